@@ -1,0 +1,30 @@
+"""Measure when a multilingual LLM should translate first, and learn a router that decides per question."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polyroute.answers import extract_answer
+    from polyroute.errors import UserError
+    from polyroute.generation.endpoint import Endpoint
+    from polyroute.records import Question, Response
+    from polyroute.routing.router import Decision, Router
+
+__all__ = ["Decision", "Endpoint", "Question", "Response", "Router", "UserError", "extract_answer"]
+
+_HOMES = {
+    "Decision": "routing.router",
+    "Endpoint": "generation.endpoint",
+    "Question": "records",
+    "Response": "records",
+    "Router": "routing.router",
+    "UserError": "errors",
+    "extract_answer": "answers",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `polyroute --help` does not wait for NumPy or the openai client."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'polyroute' has no attribute {name!r}")
+    return getattr(import_module(f"polyroute.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""A hub dataset or a user's file, as examples."""

@@ -1,0 +1,96 @@
+"""The benchmarks' columns and quirks."""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from string import ascii_uppercase
+from typing import Any
+
+from polyroute.answers.numerals import canonical
+from polyroute.benchmarks.hub import HubDataset, HubRow
+from polyroute.languages import get_language, get_prompts
+from polyroute.records import Example, Question, Reference
+
+
+def _slots(cells: Iterable[Any]) -> tuple[str, ...]:
+    """Blank options keep their slot; only the unused ones at the end go."""
+    options = ["" if cell is None else str(cell).strip() for cell in cells]
+    while options and not options[-1]:
+        options.pop()
+    return tuple(options)
+
+
+class GlobalMmlu(HubDataset):
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for row in rows:
+            options = _slots(row[f"option_{letter}"] for letter in "abcd")
+            question = Question(
+                row["question"], language, "choice", options, None, row["subject"], row["subject_category"], self.name
+            )
+            label = row["cultural_sensitivity_label"]
+            yield Example(row["sample_id"], question, Reference(row["answer"], subset=None if label == "-" else label))
+
+    def is_translation(self, example: Example, english: Example) -> bool:
+        # In this subject the Chinese rows are other questions than their English namesakes.
+        mismatched = (example.question.language, example.question.subject) == ("zh", "high_school_world_history")
+        return not mismatched and super().is_translation(example, english)
+
+
+class MmluProx(HubDataset):
+    """The id includes the row's source, so a `question_id` that names another question elsewhere joins nothing."""
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for row in rows:
+            options = _slots(row.get(f"option_{slot}") for slot in range(10))
+            question = Question(row["question"], language, "choice", options, category=row["category"], dataset=self.name)
+            key = f"{row['question_id']}/{row['src']}/{row['question_id_src']}"
+            yield Example(key, question, Reference(row["answer"]))
+
+
+class Xquad(HubDataset):
+    splits = ("validation",)
+    config_prefix = "xquad."
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for row in rows:
+            question = Question(row["question"], language, "span", context=row["context"], dataset=self.name)
+            yield Example(row["id"], question, Reference(row["answers"]["text"][0]))
+
+
+class Mcsqa(HubDataset):
+    """Hard rows of every split. The languages are not parallel, so ids carry the language."""
+
+    splits = ("train", "validation", "test")
+    parallel_to_english = False
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for row in rows:
+            if row["hard"]:
+                question = Question(row["question"], language, "choice", _slots(row["choices"]["text"]), dataset=self.name)
+                gold = ascii_uppercase[row["choices"]["label"].index(row["answerKey"])]
+                yield Example(f"{language}/{row['id']}", question, Reference(gold))
+
+
+class Xcopa(HubDataset):
+    """The column `question` only says `cause` or `effect`, and is wrong in some Indonesian and Swahili rows and
+    half the Thai ones. The Chinese rows keep COPA's even split, so every language takes it from them.
+    """
+
+    parallel_to_english = False
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        asks = {row["idx"]: row["question"] for row in (self.rows("zh") if self.has("zh") else rows)}
+        prompts = get_language(language).prompts or get_prompts("en")
+        for row in rows:
+            kind = asks.get(row["idx"], row["question"])
+            text = f"{row['premise']} {prompts.cause if kind == 'cause' else prompts.effect}"
+            question = Question(text, language, "choice", (row["choice1"], row["choice2"]), None, kind, None, self.name)
+            yield Example(str(row["idx"]), question, Reference("AB"[row["label"]]))
+
+
+class Mgsm(HubDataset):
+    """Rows have no id; they are parallel by position."""
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for position, row in enumerate(rows):
+            gold = canonical(Decimal(str(row["answer_number"]).replace(",", "")))
+            yield Example(str(position), Question(row["question"], language, "number", dataset=self.name), Reference(gold))

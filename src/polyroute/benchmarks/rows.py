@@ -1,0 +1,215 @@
+"""From the cells of a user's table to checked examples."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from polyroute.answers.numerals import DIGITS, canonical, parse_digits
+from polyroute.answers.text import plain
+from polyroute.benchmarks.tables import Line, column_key, read_table
+from polyroute.components import Component, digest
+from polyroute.errors import UserError, suggest
+from polyroute.languages import language_code
+from polyroute.records import TASKS, Example, Question, Reference, Task
+
+FIELDS = (
+    *("model", "dataset", "id", "language", "strategy", "task", "question", "options", "context", "answer"),
+    *("question_en", "options_en", "subject", "category", "subset", "response", "reasoning"),
+    *("finish_reason", "prompt_tokens", "completion_tokens", "latency", "cost", "logprobs"),
+)
+_AMOUNT = re.compile(rf"([-+]?)[$€£]? ?({DIGITS}|[.,]\d+)(?:[eE]([-+]?\d{{1,2}})|/([1-9]\d*))? ?[$€£]?")
+
+
+class Layout(Component):
+    """How a user's table maps to `FIELDS`.
+
+    `columns` names the column of a field (or the columns, for options); `values` fixes a field for all rows.
+    """
+
+    columns: dict[str, str | list[str]] = {}
+    values: dict[str, str] = {}
+    decimal: Literal[".", ","] | None = None
+    first_option: Literal[0, 1] | None = None
+
+    @field_validator("columns", "values", mode="before")
+    @classmethod
+    def _known_fields(cls, mapping: dict[str, Any]) -> dict[str, Any]:
+        for field in mapping:
+            if field not in FIELDS:
+                raise UserError(f"'{field}' is not a field. {suggest(field, FIELDS)}")
+        return {field: value for field, value in mapping.items() if value is not None}
+
+    def keys(self, field: str) -> list[str]:
+        names = self.columns.get(field, field)
+        return [column_key(name) for name in ([names] if isinstance(names, str) else names)]
+
+
+def _text(cell: Any) -> str:
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).encode(errors="replace").decode().replace("\r\n", "\n")
+
+
+class Row:
+    """One line, read by field. Every complaint names the file and the line."""
+
+    def __init__(self, line: Line, layout: Layout, keys: dict[str, list[str]]) -> None:
+        self.place, self._cells, self._semicolons = line
+        self._layout = layout
+        self._keys = keys
+
+    def error(self, problem: str) -> UserError:
+        return UserError(f"{self.place}: {problem}.")
+
+    def _cell(self, field: str) -> Any:
+        return self._layout.values.get(field) or self._cells.get(self._keys[field][0])
+
+    def raw(self, field: str) -> str:
+        cell = self._cell(field)
+        if isinstance(cell, list | dict):
+            raise self.error(f"'{field}' must be a text, not a {type(cell).__name__}")
+        return _text(cell)
+
+    def text(self, field: str) -> str:
+        return self.raw(field).strip()
+
+    def required(self, field: str) -> str:
+        if not (text := self.text(field)):
+            raise self.error(f"'{field}' is empty. Fill it in, or remove the row")
+        return text
+
+    def number(self, field: str) -> float | None:
+        return float(self._amount(field)) if self.text(field) else None
+
+    def numbers(self, field: str) -> tuple[float, ...]:
+        try:
+            return tuple(float(item) for item in self._list(field))
+        except ValueError:
+            raise self.error(f"'{field}' must be a list of numbers") from None
+
+    def _amount(self, field: str) -> Decimal:
+        cell = self._cell(field)
+        if isinstance(cell, int | float) and math.isfinite(cell):
+            return Decimal(str(float(cell) if isinstance(cell, bool) else cell))
+        text = plain(self.required(field))
+        if not (match := _AMOUNT.fullmatch(text)):
+            raise self.error(f"'{field}' must be a number, not '{text[:40]}'")
+        sign, digits, exponent, denominator = match.groups()
+        mark = self._layout.decimal
+        if mark is None and self._semicolons and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
+            raise self.error(f"'{text}' may be a decimal or a thousand and more. Set decimal=\"','\" or decimal=.")
+        if mark == ",":
+            digits = digits.translate(str.maketrans(".,", ",."))
+        return parse_digits(digits, ".").scaleb(int(exponent or 0)) / int(denominator or 1) * int(f"{sign}1")
+
+    def _list(self, field: str) -> tuple[str, ...]:
+        """A list in one cell, as JSON or as pandas writes it, or one column per item."""
+        keys = self._keys[field]
+        if len(keys) > 1:
+            items = [self._cells.get(key) for key in keys]
+        elif isinstance(items := self._cell(field), dict):
+            items = list(items.values())
+        elif not isinstance(items, list):
+            items = self._parse_list(field, _text(items).strip() or "[]")
+        texts = [_text(item).strip() for item in items]
+        while texts and not texts[-1]:
+            texts.pop()
+        return tuple(texts)
+
+    def _parse_list(self, field: str, text: str) -> list[Any]:
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                if isinstance(items := parse(text), list):
+                    return items
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+        raise self.error(
+            f'\'{field}\' must be a list such as ["one", "two"]. For one column per item, set columns.{field}=[a,b]'
+        )
+
+    def _task(self, options: Sequence[str]) -> Task:
+        name = self.text("task").lower() or ("choice" if options else "span" if self.text("context") else "number")
+        for task in TASKS:
+            if task == name:
+                return task
+        raise self.error(f"unknown task '{name}'. {suggest(name, TASKS)[:-1]}")
+
+    def _letter(self, question: Question) -> str:
+        """The gold of a choice: a letter, an option's text, or a position if `first_option` is set."""
+        if not 2 <= len(question.options) <= len(ascii_uppercase):
+            raise self.error(
+                f"a choice needs 2 to {len(ascii_uppercase)} options, and this has {len(question.options)}. "
+                "If they are in other columns, set columns.options=[a,b,c,d]"
+            )
+        gold = self.required("answer")
+        first = self._layout.first_option
+        by_position = {} if first is None else {str(n): letter for n, letter in enumerate(ascii_uppercase, first)}
+        letter = by_position.get(gold) or gold.strip("(). ").upper()
+        if letter in ascii_uppercase[: len(question.options)] and len(letter) == 1:
+            return letter
+        by_text = [letter for letter, text in question.lettered.items() if text.casefold() == gold.casefold()]
+        if len(by_text) == 1 and not (gold.isdecimal() and int(gold) <= len(question.options)):
+            return by_text[0]
+        raise self.error(
+            f"the answer '{gold[:40]}' is not a letter from A to {ascii_uppercase[len(question.options) - 1]}. "
+            "If answers are positions, set first_option=0 or first_option=1"
+        )
+
+    def example(self, dataset: str) -> Example:
+        code = self.required("language")
+        try:
+            language = language_code(code)
+        except UserError as error:
+            raise self.error(str(error).rstrip(".")) from None
+        options = self._list("options")
+        question = Question(
+            text=self.required("question"),
+            language=language,
+            task=self._task(options),
+            options=options,
+            context=self.text("context") or None,
+            subject=self.text("subject") or None,
+            category=self.text("category") or None,
+            dataset=dataset,
+        )
+        if question.task == "choice":
+            gold = self._letter(question)
+        else:
+            gold = canonical(self._amount("answer")) if question.task == "number" else self.required("answer")
+        subset = self.text("subset").upper().strip("-") or None
+        reference = Reference(gold, self.text("question_en") or None, self._list("options_en"), subset)
+        if self._keys["id"][0] in self._cells:
+            return Example(self.required("id"), question, reference)
+        content = [reference.question_en, reference.options_en] if reference.question_en else None
+        return Example(digest(content or [question.text, options, question.context]), question, reference)
+
+
+def read_rows(path: Path, layout: Layout, also_required: Sequence[str] = ()) -> Iterator[Row]:
+    keys = {field: layout.keys(field) for field in FIELDS}
+    needed = {"language", "question", "answer", *also_required, *layout.columns} - layout.values.keys()
+    empty = True
+    for line in read_table(path, {key for names in keys.values() for key in names}):
+        for field in sorted(needed):
+            missing = [key for key in keys[field] if key not in line.cells]
+            if missing and (empty or field in ("language", "question", "answer", *also_required)):
+                raise UserError(
+                    f"{line.place}: no column '{missing[0]}' among {', '.join(filter(None, line.cells))[:300]}. Name "
+                    f"the right one with columns.{field}=NAME, or fix a value with values.{field}=VALUE."
+                )
+        if empty and "options" not in line.cells and "options" not in layout.columns:
+            keys["options"] = [key for key in line.cells if re.fullmatch(r"option_?([a-z]|\d+)", key)] or ["options"]
+            keys["options"].sort(key=lambda key: (len(key), key))
+        empty = False
+        yield Row(line, layout, keys)
+    if empty:
+        raise UserError(f"{path} has no rows.")

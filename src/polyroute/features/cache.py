@@ -1,0 +1,81 @@
+"""Computed values on disk, keyed by their input.
+
+Each batch becomes one new Parquet file, put in place by a rename. So a kill loses one batch at most, and
+parallel jobs need no lock.
+"""
+
+import logging
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import orjson
+import xxhash
+from tqdm import tqdm
+
+from polyroute.files import replacing
+
+Source = TypeVar("Source")
+log = logging.getLogger(__name__)
+
+
+def _key(source: Any) -> int:
+    return xxhash.xxh3_64_intdigest(orjson.dumps(source)) >> 1
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Without a folder nothing is kept, but each distinct source is still computed once per call."""
+
+    folder: Path | None = None
+
+    def within(self, name: str) -> "Cache":
+        return Cache(self.folder and self.folder / name)
+
+    def fetch(
+        self, name: str, sources: Sequence[Source], compute: Callable[[list[Source]], Sequence[bytes]], batch: int = 4000
+    ) -> list[bytes]:
+        """A value per source. `name` must change whenever `compute` would give other values."""
+        keys = [_key(source) for source in sources]
+        values = self._read(name, keys)
+        missing = list({key: source for key, source in zip(keys, sources, strict=True) if key not in values}.items())
+        quiet = self.folder is None or not missing
+        with tqdm(total=len(missing), desc=name, delay=10, mininterval=5, leave=False, disable=quiet) as progress:
+            for start in range(0, len(missing), batch):
+                part = dict(missing[start : start + batch])
+                fresh = dict(zip(part, compute(list(part.values())), strict=True))
+                self._write(name, fresh)
+                values.update(fresh)
+                progress.update(len(part))
+        return [values[key] for key in keys]
+
+    def _read(self, name: str, keys: list[int]) -> dict[int, bytes]:
+        if self.folder is None:
+            return {}
+        import pyarrow as pa
+        import pyarrow.compute as pc
+        import pyarrow.parquet as pq
+
+        values: dict[int, bytes] = {}
+        wanted = pa.array(keys, pa.int64())
+        for path in (self.folder / name).glob("*.parquet"):
+            try:
+                table = pq.ParquetFile(path).read(use_threads=False)
+            except (OSError, pa.ArrowInvalid):
+                log.warning("Dropping the damaged cache file %s", path)
+                path.unlink(missing_ok=True)
+                continue
+            table = table.filter(pc.is_in(table["key"], wanted))
+            values.update(zip(table["key"].to_pylist(), table["value"].to_pylist(), strict=True))
+        return values
+
+    def _write(self, name: str, values: dict[int, bytes]) -> None:
+        if self.folder is None:
+            return
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        with replacing(self.folder / name / f"{uuid.uuid4().hex}.parquet") as scratch:
+            pq.write_table(pa.table({"key": list(values), "value": list(values.values())}), scratch)

@@ -1,0 +1,92 @@
+"""Table 7, LaBSE similarities. Vectors are cached per text, so a question is embedded once for all routes."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+from polyroute.errors import UserError
+from polyroute.features.base import MISSING, FeatureGroup, Matrix, Reply
+from polyroute.features.cache import Cache
+from polyroute.features.overlap import PAIRS, texts_of
+
+
+def has_native_bfloat16() -> bool:
+    import torch
+
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported()
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+@cache
+def _encoder(model: str, folder: Path | None, download: bool, device: str | None, precision: str) -> Any:
+    import torch
+    from sentence_transformers import SentenceTransformer
+
+    saved = folder / Path(model).name if folder else None
+    source = str(saved) if saved and saved.exists() else model
+    try:
+        encoder = SentenceTransformer(source, device=device, local_files_only=not download)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Could not load the encoder {model}: {' '.join(str(error).split())[:200]}\n"
+            f"Get it with `hf download {model} --local-dir FOLDER/{Path(model).name}` and set "
+            "features.models_dir=FOLDER, or go without: features.drop=[embedding]."
+        ) from None
+    halved = precision == "bfloat16" or (precision == "auto" and has_native_bfloat16())
+    return encoder.to(torch.bfloat16) if halved else encoder
+
+
+class Embedding(FeatureGroup):
+    """The encoder reads a limited number of tokens: a text's `start`, or its two `ends`, to see the conclusion.
+
+    `vectors` adds that many leading dimensions of each response's vector as features, for `classifier=neural`.
+    """
+
+    model: str = "sentence-transformers/LaBSE"
+    window: Literal["start", "ends"] = "start"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    vectors: NonNegativeInt = 0
+    device: str | None = None
+    models_dir: Path | None = None
+    download: bool = True
+
+    runtime_fields = frozenset({"vectors", "device", "models_dir", "download"})
+    batch = 512
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return *(f"labse_{a}_{b}_similarity" for a, b in PAIRS), *(f"labse_vector_{i}" for i in range(self.vectors))
+
+    def extract(self, replies: Sequence[Reply], cache: Cache) -> Matrix:
+        texts = [texts_of(reply) for reply in replies]
+        # Sorted by length, so that a batch holds little padding.
+        distinct = sorted({text for row in texts for text in row.values() if text}, key=lambda t: (len(t), t))
+        result = np.full((len(replies), len(self.columns)), MISSING, np.float32)
+        vectors = dict(zip(distinct, self.cached_rows(distinct, cache), strict=True))
+        for out, row in zip(result, texts, strict=True):
+            for index, (a, b) in enumerate(PAIRS):
+                if row[a] and row[b]:
+                    out[index] = vectors[row[a]] @ vectors[row[b]]
+            if row["response"]:
+                leading = vectors[row["response"]][: self.vectors]
+                out[len(PAIRS) : len(PAIRS) + len(leading)] = leading
+        return result
+
+    def rows(self, sources: list[str]) -> Matrix:
+        encoder = _encoder(self.model, self.models_dir, self.download, self.device, self.precision)
+        texts = [self._ends(text, encoder) for text in sources] if self.window == "ends" else sources
+        size = 8 if encoder.device.type == "cpu" else 128
+        vectors = encoder.encode(texts, batch_size=size, convert_to_tensor=True, show_progress_bar=False)
+        vectors = vectors.float().cpu().numpy()
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    @staticmethod
+    def _ends(text: str, encoder: Any) -> str:
+        offsets = encoder.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        spans, half = offsets["offset_mapping"], encoder.max_seq_length // 2 - 4
+        return text if len(spans) <= 2 * half else f"{text[: spans[half - 1][1]]} {text[spans[-half][0] :]}"

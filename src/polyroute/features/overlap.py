@@ -1,0 +1,32 @@
+"""Table 7, Word Overlap. "Answer" is the one extracted from the response."""
+
+from polyroute.features.base import MISSING, FeatureGroup, Reply, Row, clip
+from polyroute.languages.words import words
+
+PAIRS = (("answer", "response"), ("question", "answer"), ("question", "response"))
+
+
+def texts_of(reply: Reply) -> dict[str, str]:
+    return {"question": clip(reply.question.text), "answer": reply.answer_text, "response": reply.text}
+
+
+class Overlap(FeatureGroup):
+    """Over distinct words, with the first of each pair as the reference."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(f"word_overlap_{a}_{b}_{metric}" for a, b in PAIRS for metric in ("f1", "precision", "recall"))
+
+    def source(self, reply: Reply) -> dict[str, str]:
+        return texts_of(reply)
+
+    def row(self, source: dict[str, str]) -> Row:
+        sets = {name: set(words(text)) for name, text in source.items()}
+        values: list[float] = []
+        for reference, candidate in ((sets[a], sets[b]) for a, b in PAIRS):
+            common = len(reference & candidate)
+            if reference and candidate:
+                values += 2 * common / (len(reference) + len(candidate)), common / len(candidate), common / len(reference)
+            else:
+                values += [MISSING] * 3
+        return values

@@ -1,0 +1,82 @@
+"""One tagging and parsing pass per text, shared by the `pos` and `syntax` groups."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from polyroute.components import digest
+from polyroute.features.base import MISSING, Matrix, Reply, Row
+from polyroute.features.cache import Cache
+from polyroute.features.pipelines import PipelineGroup, load_stanza
+from polyroute.languages import get_language
+
+
+class Word(NamedTuple):
+    """`head` is an index within the sentence; -1 for the root."""
+
+    tag: str
+    head: int
+
+
+class Parse(NamedTuple):
+    pos_noun_verb_ratio: float
+    pos_diversity_unique_tags: float
+    pos_diversity_score: float
+    syntactic_depth_max: float
+    syntactic_complexity_score: float
+
+
+def _depth(sentence: Sequence[Word]) -> int:
+    """The root has depth 1."""
+    children: dict[int, list[int]] = {}
+    for index, word in enumerate(sentence):
+        children.setdefault(word.head, []).append(index)
+    depth, level = 0, children.get(-1, [])
+    while level:
+        depth, level = depth + 1, [child for index in level for child in children.get(index, [])]
+    return depth
+
+
+def summarise(sentences: Sequence[Sequence[Word]]) -> Parse:
+    tags = [word.tag for sentence in sentences for word in sentence if word.tag not in ("PUNCT", "SPACE")]
+    if not tags:
+        return Parse(*[MISSING] * len(Parse._fields))
+    depth = max(map(_depth, sentences))
+    ratio = (tags.count("NOUN") + tags.count("PROPN")) / max(1, tags.count("VERB"))
+    return Parse(ratio, len(set(tags)), len(set(tags)) / len(tags), depth, depth / math.log2(len(tags) + 1))
+
+
+class ParseGroup(PipelineGroup):
+    """`stanza_options` go to `stanza.Pipeline`, for instance the paths of one's own models."""
+
+    parser: Literal["stanza", "spacy"] = "stanza"
+    stanza_options: dict[str, str | bool | int] = {}
+
+    def cache_name(self) -> str:
+        return f"parse-{digest([self.version, self.model_dump(mode='json', exclude=set(self.runtime_fields))])}"
+
+    def extract(self, replies: Sequence[Reply], cache: Cache) -> Matrix:
+        parses = self.cached_rows([self.source(reply) for reply in replies], cache).reshape(-1, len(Parse._fields))
+        return parses[:, [Parse._fields.index(column) for column in self.columns]]
+
+    def rows(self, sources: list[tuple[str, str]]) -> list[Row]:
+        return self.by_language(sources, len(Parse._fields), self._stanza if self.parser == "stanza" else self._spacy)
+
+    def _stanza(self, language: str, texts: list[str]) -> Iterable[Row] | None:
+        code = get_language(language).stanza
+        if code is None:
+            return None
+        pipeline = load_stanza(code, self.models_dir, self.download, tuple(self.stanza_options.items()))
+        return [
+            summarise([[Word(word.upos, word.head - 1) for word in sentence.words] for sentence in doc.sentences])
+            for doc in pipeline.bulk_process(texts)
+        ]
+
+    def _spacy(self, language: str, texts: list[str]) -> Iterable[Row] | None:
+        nlp = self.spacy(language)
+        if not nlp:
+            return None
+        return [
+            summarise([[Word(t.pos_, -1 if t.head == t else t.head.i - s.start) for t in s] for s in doc.sents])
+            for doc in nlp.pipe(texts, batch_size=16, disable=["ner"])
+        ]

@@ -1,0 +1,97 @@
+"""Finding and loading spaCy and Stanza models, and running each text through its own language's."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import invalidate_caches
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any
+
+from polyroute.errors import UserError
+from polyroute.features.base import MISSING, FeatureGroup, Row
+from polyroute.files import locked
+from polyroute.languages import get_language
+from polyroute.languages.detection import written_in
+
+log = logging.getLogger(__name__)
+_DOWNLOADS = Path(gettempdir()) / "polyroute-download"
+
+
+class PipelineGroup(FeatureGroup):
+    """`spacy_models` replaces a language's pipeline; null there means that it has none.
+
+    `models_dir` holds `<spaCy pipeline>/` and `stanza/`, for machines that cannot download.
+    """
+
+    spacy_models: dict[str, str | None] = {}
+    models_dir: Path | None = None
+    download: bool = True
+
+    runtime_fields = frozenset({"models_dir", "download"})
+    batch = 256
+
+    def spacy(self, language: str) -> Any:
+        name = self.spacy_models.get(language, get_language(language).spacy)
+        return name and _load_spacy(name, self.models_dir, self.download)
+
+    def by_language(
+        self, sources: list[tuple[str, str]], width: int, analyse: Callable[[str, list[str]], Iterable[Row] | None]
+    ) -> list[Row]:
+        """`analyse` gets a language and the texts written in it; None from it leaves their features missing."""
+        rows: list[Row] = [[MISSING] * width for _ in sources]
+        places = defaultdict(list)
+        for place, (text, question_language) in enumerate(sources):
+            if text:
+                places[written_in(text, question_language)].append(place)
+        for language, batch in places.items():
+            for place, row in zip(batch, analyse(language, [sources[i][0] for i in batch]) or (), strict=False):
+                rows[place] = row
+        return rows
+
+
+@cache
+def _load_spacy(name: str, folder: Path | None, download: bool) -> Any:
+    import spacy
+
+    # An installed pipeline keeps its files in a versioned subfolder, and a saved one at the top.
+    saved = sorted((folder / name).glob("**/config.cfg")) if folder else []
+    try:
+        if not saved and name not in spacy.util.get_installed_models():
+            if not download:
+                raise OSError("it is not installed, and features.download is off")
+            with locked(_DOWNLOADS):
+                log.info("Downloading spaCy's %s", name)
+                spacy.cli.download(name)
+            invalidate_caches()
+        return spacy.load(saved[0].parent if saved else name, exclude=["lemmatizer"])
+    except (OSError, ImportError, ValueError, SystemExit) as error:
+        raise UserError(
+            f"Could not load spaCy's {name}: {' '.join(str(error).split())[:200]}\n"
+            f"Get it with `python -m spacy download {name}`, put it in features.models_dir, or go without: "
+            "features.drop=[entities], and pos and syntax too if features.parser=spacy."
+        ) from None
+
+
+@cache
+def load_stanza(code: str, folder: Path | None, download: bool, options: tuple[tuple[str, Any], ...]) -> Any:
+    import stanza
+
+    settings = {
+        "processors": "tokenize,pos,lemma,depparse",
+        # Stanza's default would fetch its index again on every load.
+        "download_method": stanza.DownloadMethod.REUSE_RESOURCES if download else None,
+        "logging_level": "WARNING",
+        **({"dir": str(folder / "stanza")} if folder else {}),
+        **dict(options),
+    }
+    try:
+        with locked(_DOWNLOADS):
+            return stanza.Pipeline(code, **settings)
+    except Exception as error:  # Its network, index and model errors share no base.
+        raise UserError(
+            f"Could not load Stanza's models for '{code}': {' '.join(str(error).split())[:200]}\n"
+            f"Get them with `python -c \"import stanza; stanza.download('{code}')\"`, put them in "
+            "features.models_dir under stanza/, use features.parser=spacy, or go without: features.drop=[pos,syntax]."
+        ) from None

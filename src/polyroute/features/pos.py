@@ -1,0 +1,9 @@
+"""Table 7, POS."""
+
+from polyroute.features.parsing import ParseGroup
+
+
+class Pos(ParseGroup):
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return "pos_noun_verb_ratio", "pos_diversity_unique_tags", "pos_diversity_score"

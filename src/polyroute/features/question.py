@@ -1,0 +1,20 @@
+"""Table 7, Question-Level."""
+
+import regex
+
+from polyroute.features.base import FeatureGroup, Reply, Row, share
+
+_PUNCTUATION = regex.compile(r"\p{P}")
+_DIGIT = regex.compile(r"\p{Nd}")
+
+
+class QuestionLevel(FeatureGroup):
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return "question_punct_density", "question_num_density"
+
+    def source(self, reply: Reply) -> str:
+        return reply.question.text
+
+    def row(self, source: str) -> Row:
+        return [share(len(pattern.findall(source)), len(source)) for pattern in (_PUNCTUATION, _DIGIT)]

@@ -1,0 +1,86 @@
+"""A choice of feature groups, and what it yields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, model_validator
+
+from polyroute.components import Component
+from polyroute.errors import UserError, suggest
+from polyroute.features.base import FeatureGroup, Matrix, Reply, read_replies
+from polyroute.features.cache import Cache
+from polyroute.records import Question, Response
+
+
+@dataclass(frozen=True)
+class Features:
+    """A row per reply."""
+
+    question: Matrix
+    response: Matrix
+
+
+class FeatureSet(Component):
+    name: str
+    groups: dict[str, FeatureGroup]
+    drop: Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v or ())] = ()
+
+    @model_validator(mode="after")
+    def _check_drop(self) -> Self:
+        for name in self.drop:
+            # The baseline is often run as `features.drop=[evidence]` over sets with and without that group.
+            if name not in self.groups and name != "evidence":
+                raise UserError(f"features={self.name} has no group '{name}' to drop. {suggest(name, self.groups)}")
+        if not self.active:
+            raise UserError("features.drop leaves no feature. Keep at least one group.")
+        return self
+
+    @cached_property
+    def active(self) -> dict[str, FeatureGroup]:
+        return {name: group for name, group in self.groups.items() if name not in self.drop}
+
+    @cached_property
+    def group_of(self) -> dict[str, str]:
+        """The group of each numeric column, in column order."""
+        return {column: name for name, group in self.active.items() for column in group.columns}
+
+    @cached_property
+    def question_columns(self) -> list[str]:
+        return [column for column in self.group_of if column.startswith("question_")]
+
+    @cached_property
+    def response_columns(self) -> list[str]:
+        return [column for column in self.group_of if not column.startswith("question_")]
+
+    def categories(self, question: Question) -> dict[str, str]:
+        return {key: value for group in self.active.values() for key, value in group.categories(question).items()}
+
+    def extract(self, replies: Sequence[Reply], cache: Cache) -> Features:
+        matrix = np.hstack([group.extract(replies, cache) for group in self.active.values()])
+        of_question = np.array([column.startswith("question_") for column in self.group_of], bool)
+        return Features(matrix[:, of_question], matrix[:, ~of_question])
+
+    def of_question(self, question: Question) -> Matrix:
+        """The question's columns before any response exists, as a matrix of one row."""
+        blank = read_replies([(question, Response(""), None)], Cache())
+        values: dict[str, float] = {}
+        for group in self.active.values():
+            if any(column.startswith("question_") for column in group.columns):
+                values.update(zip(group.columns, group.extract(blank, Cache())[0], strict=True))
+        return np.array([[values[column] for column in self.question_columns]], np.float32)
+
+    def spec(self) -> dict[str, Any]:
+        groups = {name: {**group.spec(), "version": group.version} for name, group in self.active.items()}
+        return {"name": self.name, "groups": groups}
+
+    @classmethod
+    def from_spec(cls, spec: dict[str, Any]) -> Self:
+        groups = {}
+        for name, settings in spec["groups"].items():
+            groups[name] = FeatureGroup.from_spec({key: value for key, value in settings.items() if key != "version"})
+            if groups[name].version != settings["version"]:
+                raise UserError(f"The feature group '{name}' has changed since this router was saved. Train it again.")
+        return cls(name=spec["name"], groups=groups)

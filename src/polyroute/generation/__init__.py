@@ -1,0 +1,1 @@
+"""Asking a model: strategies, backends and the request runner."""

@@ -1,0 +1,75 @@
+"""What a run will cost, and holding it under a cap."""
+
+import asyncio
+from dataclasses import dataclass
+
+from polyroute.generation.backend import Backend
+from polyroute.generation.strategies import Strategy, layout
+from polyroute.languages import get_prompts
+from polyroute.records import Question, Response
+
+_INSTRUCTION_TOKENS = 70
+
+
+@dataclass
+class Usage:
+    """A running total. A figure becomes None, unknown, once one part of it is."""
+
+    calls: int = 0
+    prompt_tokens: int | None = 0
+    completion_tokens: int | None = 0
+    cost: float | None = 0.0
+
+    def add(self, part: "Response | Usage") -> None:
+        self.calls += part.calls
+        for field in ("prompt_tokens", "completion_tokens", "cost"):
+            total, value = getattr(self, field), getattr(part, field)
+            setattr(self, field, None if total is None or value is None else total + value)
+
+    def __str__(self) -> str:
+        tokens = "unknown" if self.prompt_tokens is None else f"{self.prompt_tokens:,} in, {self.completion_tokens or 0:,} out"
+        return f"{self.calls:,} calls; tokens: {tokens}; cost: {dollars(self.cost)}"
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.4f}"
+
+
+def estimate(question: Question, strategy: Strategy, backend: Backend) -> Usage:
+    """Four UTF-8 bytes per token, which allows for the scripts that tokenise worse."""
+    size = len(layout(question, get_prompts("en").model_dump()).encode()) // 4 + _INSTRUCTION_TOKENS
+    prompt_tokens = strategy.calls * size
+    completion_tokens = strategy.calls * min(backend.expected_tokens, backend.max_tokens)
+    return Usage(strategy.calls, prompt_tokens, completion_tokens, backend.price(prompt_tokens, completion_tokens))
+
+
+class CostCap:
+    """Starts a question only while the spent and the expected cost of those in flight stay under the cap."""
+
+    def __init__(self, cap: float | None) -> None:
+        self.reached = False
+        self._cap = cap
+        self._spent = 0.0
+        self._settled = 0
+        self._in_flight = 0
+        self._changed = asyncio.Event()
+
+    async def admit(self) -> bool:
+        while self._cap is not None:
+            # Until one question has shown what it costs, it runs alone.
+            mean = self._spent / self._settled if self._settled else self._cap
+            if self._spent + (self._in_flight + 1) * mean <= self._cap:
+                break
+            if not self._in_flight:
+                self.reached = True
+                return False
+            self._changed.clear()
+            await self._changed.wait()
+        self._in_flight += 1
+        return True
+
+    def settle(self, cost: float, answered: bool) -> None:
+        self._spent += cost
+        self._settled += answered
+        self._in_flight -= 1
+        self._changed.set()

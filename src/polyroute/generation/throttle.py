@@ -1,0 +1,46 @@
+"""When the next request may start."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class Throttle:
+    """A rate limit, and a concurrency limit that halves on a 429 and grows back by one per round of successes."""
+
+    def __init__(self, concurrency: int, requests_per_minute: float | None) -> None:
+        self.limit = float(concurrency)
+        self._ceiling = concurrency
+        self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
+        self._active = 0
+        self._next_start = 0.0
+        self._last_cut = 0.0
+        self._door = asyncio.Lock()
+        self._freed = asyncio.Event()
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[float]:
+        """Waits its turn, and gives the time at which it started."""
+        async with self._door:
+            while (wait := self._next_start - time.monotonic()) > 0 or self._active >= int(self.limit):
+                self._freed.clear()
+                await (asyncio.sleep(wait) if wait > 0 else self._freed.wait())
+            started = time.monotonic()
+            self._next_start = started + self._interval
+            self._active += 1
+        try:
+            yield started
+        finally:
+            self._active -= 1
+            self._freed.set()
+
+    def succeeded(self) -> None:
+        self.limit = min(self._ceiling, self.limit + 1 / self.limit)
+
+    def overloaded(self, started: float, pause: float) -> None:
+        """Requests that were in flight together report one overload, so only the first of them cuts the limit."""
+        now = time.monotonic()
+        self._next_start = max(self._next_start, now + pause)
+        if started >= self._last_cut:
+            self.limit, self._last_cut = max(1.0, self.limit / 2), now

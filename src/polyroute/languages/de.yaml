@@ -1,0 +1,33 @@
+# Model-written. en.yaml explains the fields.
+name: German
+resource: high
+decimal: ","
+spacy: de_core_news_sm
+stanza: de
+numerals: ["null", eins, zwei, drei, vier, fünf, sechs, sieben, acht, neun, zehn, elf, zwölf]
+multipliers: {tausend: 1000, million: 1000000, millionen: 1000000, milliarden: 1000000000}
+articles: [der, die, das, des, dem, den, ein, eine, einen, einem, eines, einer]
+cues: [antwort, endergebnis, richtige option, korrekte option, richtige wahl, richtige lösung, ich wähle]
+links: [ist, lautet, wäre, beträgt, also, daher, somit, demnach, die, option, buchstabe, auf die frage, auf diese frage]
+verdicts: [daher, also, somit, deshalb, folglich, richtig*, korrekt*, beste*, wahrscheinlich*, plausibler*, plausibelste*, zutreffend*, passend*]
+negations: [nicht, falsch*, weniger, unwahrscheinlich*, kein*]
+conjunctions: [aber, während, weil, da, denn, obwohl]
+refusals: [nicht lösen, nicht beantworten, nicht bestimmen, nicht berechnen, nicht genug informationen,
+  nicht genügend informationen, weitere informationen, weiß nicht, weiß es nicht, beide optionen sind, schwer zu sagen,
+  schwierig zu sagen, unmöglich zu sagen]
+hedges: [vielleicht, vermutlich, möglicherweise, angenommen, unklar, ungefähr, jedoch]
+corrections: [moment, warte, korrektur, fehler, entschuldig*, eigentlich]
+prompts:
+  native: Beantworte die folgende Frage. Denke Schritt für Schritt, auf Deutsch.
+  scot: >-
+    Beantworte die folgende Frage auf Deutsch. Finde zuerst die wirksamste Lösungsstrategie und nenne sie.
+    Wende sie dann Schritt für Schritt an.
+  choice: 'Schließe mit einer Zeile der Form "Antwort: X", wobei X der Buchstabe der richtigen Option ist.'
+  number: 'Schließe mit einer Zeile der Form "Antwort: X", wobei X eine Zahl ist.'
+  span: >-
+    Schließe mit einer Zeile der Form "Antwort: X", wobei X die kürzeste wörtlich aus dem Text übernommene
+    Stelle ist, die die Frage beantwortet.
+  question: Frage
+  context: Text
+  cause: Was war die Ursache?
+  effect: Was geschah infolgedessen?

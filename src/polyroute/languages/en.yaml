@@ -1,0 +1,53 @@
+# The reference for every language file. Only `name` is required.
+name: English
+resource: high            # high, mid, low or unknown
+decimal: "."              # the decimal mark
+spacy: en_core_web_sm     # spaCy's pipeline, where one exists
+stanza: en                # Stanza's code, where it has a tagger and a parser
+letters: []               # local option labels: one string per series, in order
+numerals: [zero, one, two, three, four, five, six, seven, eight, nine, ten, eleven, twelve]
+multipliers: {thousand: 1000, million: 1000000, billion: 1000000000}
+articles: [a, an, the]    # ignored when spans are compared
+
+# Phrases match without regard to case, in replies of any language. A final * allows any ending.
+# Words that announce an answer.
+cues: [answer, final result, correct option, correct choice, best option, best choice, i choose, i pick, i select]
+# Words that may stand between a cue and its answer.
+links: [is, are, was, be, would, should, must, will, then, thus, therefore, here, the, option, choice, letter,
+  most likely, likely, probably, actually, clearly, approximately, about, to this question, to the question]
+# Words of a sentence that gives a verdict.
+verdicts: [therefore, thus, hence, so, in conclusion, correct, best, most, more likely, more plausible, choose,
+  "it's", it is, go with]
+# Words of a sentence that rejects an option.
+negations: [not, "isn't", "doesn't", incorrect, wrong, less, unlikely, eliminate*, ruled out, rule out, neither]
+# Words that open a new clause.
+conjunctions: [but, while, whereas, because, since, although]
+# Phrases of a reply that gives up.
+refusals: [cannot solve, "can't solve", cannot answer, "can't answer", cannot determine, "can't determine",
+  cannot be determined, cannot be solved, cannot be answered, cannot tell, "can't tell", cannot calculate,
+  cannot provide, unable to, not enough information, insufficient information, more information,
+  additional information, impossible to, not possible to, "don't know", do not know, no way to, no solution,
+  "don't have enough", do not have enough, please provide, none of the options,
+  it depends, equally plausible, equally likely, both options are]
+hedges: [maybe, perhaps, probably, possibly, might, assum*, unclear, not sure, ambiguous, approximately, seems,
+  however, not specified, guess, alternatively]
+corrections: [wait, actually, correction, mistake, on second thought, i meant, sorry, apolog*, let me re*]
+
+prompts:
+  # The Native strategy's instruction, and Strategic Chain-of-Thought's.
+  native: Answer the following question. Think step by step, in English.
+  scot: >-
+    Answer the following question, in English. First work out the most effective strategy for solving it, and
+    state that strategy. Then apply it step by step.
+  # How the reply must end, per task. Its first word must be among the cues.
+  choice: 'End with a line of the form "Answer: X", where X is the letter of the correct option.'
+  number: 'End with a line of the form "Answer: X", where X is a number.'
+  span: >-
+    End with a line of the form "Answer: X", where X is the shortest phrase that answers the question, copied
+    exactly from the original passage, in the passage's own language.
+  # Labels.
+  question: Question
+  context: Passage
+  # XCOPA's two questions.
+  cause: What was the cause?
+  effect: What happened as a result?

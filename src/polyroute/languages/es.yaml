@@ -1,0 +1,32 @@
+# Model-written. en.yaml explains the fields.
+name: Spanish
+resource: high
+decimal: ","
+spacy: es_core_news_sm
+stanza: es
+numerals: [cero, uno, dos, tres, cuatro, cinco, seis, siete, ocho, nueve, diez, once, doce]
+multipliers: {mil: 1000, millón: 1000000, millones: 1000000}
+articles: [el, la, los, las, un, una, unos, unas]
+cues: [respuesta, resultado final, opción correcta, elijo]
+links: [es, sería, será, la, el, correcta, final, opción, letra, de, más probable, más plausible, a la pregunta]
+verdicts: [por lo tanto, por tanto, así que, en conclusión, correct*, mejor, más probable, más plausible]
+negations: [no es, no parece, no tiene, pero no, incorrect*, menos, poco probable]
+conjunctions: [pero, mientras, porque, ya que, aunque]
+refusals: [no puedo, no se puede determinar, no se puede calcular, no se puede resolver, no podemos determinar,
+  suficiente información, más información, no es posible, no lo sé, ambas opciones son, depende del contexto]
+hedges: [quizá*, tal vez, probablemente, suponiendo, supongamos, aproximadamente, sin embargo]
+corrections: [espera, corrección, perdón, lo siento, en realidad, me equivoqué]
+prompts:
+  native: Responde a la siguiente pregunta. Piensa paso a paso, en español.
+  scot: >-
+    Responde a la siguiente pregunta en español. Primero determina la estrategia más eficaz para resolverla y
+    exponla. Después aplícala paso a paso.
+  choice: 'Termina con una línea de la forma "Respuesta: X", donde X es la letra de la opción correcta.'
+  number: 'Termina con una línea de la forma "Respuesta: X", donde X es un número.'
+  span: >-
+    Termina con una línea de la forma "Respuesta: X", donde X es el fragmento más corto, copiado literalmente
+    del texto, que responde a la pregunta.
+  question: Pregunta
+  context: Texto
+  cause: ¿Cuál fue la causa?
+  effect: ¿Qué ocurrió como resultado?

@@ -1,0 +1,25 @@
+# Model-written. en.yaml explains the fields.
+name: Korean
+resource: mid
+spacy: ko_core_news_sm
+stanza: ko
+letters: [가나다라마바사아자차, ㄱㄴㄷㄹㅁㅂㅅㅇㅈㅊ]
+multipliers: {천: 1000, 만: 10000, 백만: 1000000, 천만: 10000000, 억: 100000000}
+cues: [정답, 답변, 답]
+links: [은, 는, 이, 바로, 선택지, 보기, 옵션]
+verdicts: [따라서, 그러므로, 가장, 옳은, 올바른, 맞습니다]
+negations: [아닙니다, 아니다, 않, 틀린, 틀렸, 오답]
+conjunctions: [하지만, 왜냐하면]
+refusals: [알 수 없, 풀 수 없, 답할 수 없, 정보가 부족, 모르겠]
+hedges: [아마, 가정, 대략, 것 같, 하지만]
+corrections: [잠깐, 정정, 실수, 죄송]
+prompts:
+  native: 다음 질문에 답하세요. 한국어로 단계별로 생각하세요.
+  scot: 다음 질문에 한국어로 답하세요. 먼저 문제를 푸는 가장 효과적인 전략을 찾아 밝힌 다음, 그 전략을 단계별로 적용하세요.
+  choice: '마지막 줄은 "정답: X" 형식으로 쓰세요. X는 올바른 선택지의 알파벳입니다.'
+  number: '마지막 줄은 "정답: X" 형식으로 쓰세요. X는 숫자입니다.'
+  span: '마지막 줄은 "정답: X" 형식으로 쓰세요. X는 지문에서 그대로 옮긴, 질문에 답하는 가장 짧은 구절입니다.'
+  question: 질문
+  context: 지문
+  cause: 원인은 무엇이었나요?
+  effect: 그 결과 무슨 일이 일어났나요?

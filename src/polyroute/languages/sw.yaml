@@ -1,0 +1,26 @@
+# Model-written. en.yaml explains the fields.
+name: Swahili
+resource: low
+numerals: [sifuri, moja, mbili, tatu, nne, tano, sita, saba, nane, tisa, kumi]
+cues: [jibu, jawabu, majibu, chaguo sahihi, chaguo bora]
+links: [ni, sahihi, la mwisho, litakuwa, chaguo, bora, zaidi, hapa, kuwa, kwa swali hili, la swali hili]
+verdicts: [kwa hiyo, kwa hivyo, hivyo, sahihi, bora]
+negations: [si, sio, siyo, hapana]
+conjunctions: [lakini, kwa sababu, kwani, ingawa]
+refusals: [siwezi, sijui, hatuwezi, habari zaidi, maelezo zaidi, taarifa zaidi, haiwezekani]
+hedges: [labda, huenda, pengine, takriban, lakini]
+corrections: [subiri, samahani, kosa, marekebisho]
+prompts:
+  native: Jibu swali lifuatalo. Fikiri hatua kwa hatua, kwa Kiswahili.
+  scot: >-
+    Jibu swali lifuatalo kwa Kiswahili. Kwanza tafuta mkakati bora zaidi wa kulitatua na uutaje. Kisha
+    uutumie hatua kwa hatua.
+  choice: 'Malizia kwa mstari wa muundo "Jibu: X", ambapo X ni herufi ya chaguo sahihi.'
+  number: 'Malizia kwa mstari wa muundo "Jibu: X", ambapo X ni nambari.'
+  span: >-
+    Malizia kwa mstari wa muundo "Jibu: X", ambapo X ni maneno mafupi zaidi yanayojibu swali, yaliyonakiliwa
+    kama yalivyo kutoka kwenye kifungu.
+  question: Swali
+  context: Kifungu
+  cause: Sababu ilikuwa nini?
+  effect: Nini kilitokea kama matokeo?

@@ -1,0 +1,25 @@
+# Model-written. en.yaml explains the fields.
+name: Yoruba
+resource: low
+cues: [ìdáhùn, idahun, ìdáhun, idáhùn, èsì, àṣàyàn tí ó tọ́]
+links: [ni, jẹ́, jẹ, náà, naa, tí ó tọ́, tó tọ́, ti o tọ, to tọ, tí ó tọ̀nà, ìkẹyìn, àṣàyàn, aṣayan]
+verdicts: [nítorí náà, nitori naa, nitorina, tọ́, tọ̀nà]
+negations: [kò, kì í, kii]
+conjunctions: [ṣùgbọ́n, nítorí pé]
+refusals: [n kò mọ̀, mi ò mọ̀, n kò lè, mi ò lè]
+hedges: [bóyá, boya, ṣùgbọ́n]
+corrections: [dúró, àṣìṣe, àtúnṣe]
+prompts:
+  native: Dáhùn ìbéèrè yìí. Ronú ní ìgbésẹ̀ kọ̀ọ̀kan, ní èdè Yorùbá.
+  scot: >-
+    Dáhùn ìbéèrè yìí ní èdè Yorùbá. Kọ́kọ́ wá ọ̀nà tí ó dára jù lọ láti yanjú rẹ̀, kí o sì sọ ọ́. Lẹ́yìn náà,
+    lo ọ̀nà náà ní ìgbésẹ̀ kọ̀ọ̀kan.
+  choice: 'Parí pẹ̀lú ìlà kan báyìí: "Ìdáhùn: X", níbi tí X ti jẹ́ lẹ́tà àṣàyàn tí ó tọ́.'
+  number: 'Parí pẹ̀lú ìlà kan báyìí: "Ìdáhùn: X", níbi tí X ti jẹ́ nọ́ńbà.'
+  span: >-
+    Parí pẹ̀lú ìlà kan báyìí: "Ìdáhùn: X", níbi tí X ti jẹ́ ọ̀rọ̀ tí ó kúrú jù lọ tí ó dáhùn ìbéèrè náà, tí o
+    dà kọ gẹ́lẹ́ láti inú àyọkà.
+  question: Ìbéèrè
+  context: Àyọkà
+  cause: Kí ni ó fà á?
+  effect: Kí ni ó ṣẹlẹ̀ nítorí èyí?

@@ -1,0 +1,82 @@
+"""Responses recorded elsewhere, into the store."""
+
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from polyroute.benchmarks.rows import Layout, Row, read_rows
+from polyroute.benchmarks.tables import SUFFIXES, table_files
+from polyroute.components import digest
+from polyroute.errors import UserError
+from polyroute.records import Example, Response
+from polyroute.store.catalog import Store
+from polyroute.store.shard import Header
+
+_REQUIRED = ("model", "dataset", "strategy", "response")
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    """`added` counts new rows per shard; `fingerprint` covers every row read."""
+
+    added: list[tuple[Header, int]]
+    rows: int
+    fingerprint: str
+
+
+def _response(row: Row) -> Response:
+    prompt_tokens, completion_tokens = row.number("prompt_tokens"), row.number("completion_tokens")
+    return Response(
+        text=row.raw("response"),
+        reasoning=row.raw("reasoning") or None,
+        finish_reason=row.text("finish_reason").lower() or None,
+        prompt_tokens=None if prompt_tokens is None else int(prompt_tokens),
+        completion_tokens=None if completion_tokens is None else int(completion_tokens),
+        latency=row.number("latency"),
+        cost=row.number("cost"),
+        logprobs=row.numbers("logprobs"),
+    )
+
+
+def import_responses(path: Path, store: Store, layout: Layout) -> ImportResult:
+    """Check every row of every file, then write. Rows that are already stored change nothing."""
+    files = table_files(path)
+    if not files:
+        raise UserError(f"{path} holds no file to import. Accepted: {', '.join(SUFFIXES)}.")
+    batches: dict[tuple[str, ...], dict[str, tuple[str, Example, Response]]] = defaultdict(dict)
+    for file in files:
+        for row in tqdm(read_rows(file, layout, _REQUIRED), desc=file.name, unit=" rows", disable=None):
+            model, dataset, strategy = (row.required(name) for name in ("model", "dataset", "strategy"))
+            example, response = row.example(dataset), _response(row)
+            batch = batches[model, dataset, strategy.lower(), example.question.language]
+            first, *same = batch.setdefault(example.id, (row.place, example, response))
+            if same != [example, response]:
+                raise row.error(f"it has the model, dataset, strategy, language and id of {first}, but other text")
+
+    with ExitStack() as stack:
+        plan = []
+        for (model, dataset, strategy, language), batch in sorted(batches.items()):
+            shard = store.shard(Header(model, dataset, strategy, language))
+            writer = stack.enter_context(shard.writer())
+            for place, example, response in batch.values():
+                if writer.has_id(example) and writer.response_to(example) != response:
+                    raise UserError(
+                        f"{place}: {model} already has another {strategy} response to question {example.id} of "
+                        f"{dataset} ({language}). Stored responses are never overwritten; import these under "
+                        "another name, with values.model=NAME. Nothing was imported."
+                    )
+            plan.append((shard, writer, [row[1:] for row in batch.values() if not writer.is_current(row[1])]))
+        for shard, writer, new in plan:
+            for example, response in new:
+                writer.add(example, response)
+            writer.close()
+            if new:
+                shard.mark_used()
+    return ImportResult(
+        added=[(shard.header, len(new)) for shard, _, new in plan],
+        rows=sum(map(len, batches.values())),
+        fingerprint=digest(sorted(digest([key, row[1:]]) for key in batches for row in batches[key].values())),
+    )
