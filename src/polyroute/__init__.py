@@ -6,16 +6,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from polyroute.answers import extract_answer
     from polyroute.errors import UserError
-    from polyroute.generation.endpoint import Endpoint
+    from polyroute.generation.backend import RequestFailed
+    from polyroute.generation.endpoint import Endpoint, Provider
     from polyroute.records import Question, Response
-    from polyroute.routing.router import Decision, Router
+    from polyroute.routing.router import Router
+    from polyroute.routing.turn import Decision
 
-__all__ = ["Decision", "Endpoint", "Question", "Response", "Router", "UserError", "extract_answer"]
+__all__ = [
+    "Decision",
+    "Endpoint",
+    "Provider",
+    "Question",
+    "RequestFailed",
+    "Response",
+    "Router",
+    "UserError",
+    "extract_answer",
+]
 
 _HOMES = {
-    "Decision": "routing.router",
+    "Decision": "routing.turn",
     "Endpoint": "generation.endpoint",
+    "Provider": "generation.endpoint",
     "Question": "records",
+    "RequestFailed": "generation.backend",
     "Response": "records",
     "Router": "routing.router",
     "UserError": "errors",

@@ -26,6 +26,11 @@ class Question:
     dataset: str | None = None
 
     @property
+    def asked(self) -> tuple[object, ...]:
+        """Only what reaches the model: a corrected subject needs no new call."""
+        return self.task, self.text, self.options, self.context
+
+    @property
     def lettered(self) -> dict[str, str]:
         return {letter: text for letter, text in zip(LETTERS, self.options, strict=False) if text}
 

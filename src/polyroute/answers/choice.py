@@ -13,7 +13,9 @@ _LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
 _OPENING = re.compile(r"""(?:[\s*_$`"'“„«「(\[{<【#]|\\[(\[]|\\boxed)*""")
 _CAPITAL = re.compile(rf"(?<![{_LATIN}\d°/+=&'.-])(?<!\d )[A-Z](?![{_LATIN}\d'+=/^-]|\.[A-Za-z]| [=+<>])")
 _CLOSES = re.compile(r"[)\]}】」*]|[.:。।]?[ \t]*(?:\n|$)|\. |번|です|입니다")
-_ALTERNATIVE = re.compile(r"[)*\]]{0,3} ?(?:,|/|、|or|and|oder|und|o|y|ou|et|或|和) ?[(*\[]{0,3}[A-Z](?:[).,*\]]|$)")
+_ALTERNATIVE = re.compile(
+    r"[)*\]]{0,3} ?(?:,|/|、|or|and|oder|und|o|y|ou|et|或|和) ?[(*\[]{0,3}[A-Z](?:[).,*\]]|$)"
+)
 _WORD_AFTER = re.compile(rf" (?!(?:because|since|as|and|seems|fits|porque|car)\b)(?=[{_LATIN}\d])")
 _LABELLED = re.compile(r"[\W_]{0,6}([A-Z])[.):](?![A-Za-z]\.)")
 _CYRILLIC_TWINS = str.maketrans("АВСЕ", "ABCE")
@@ -42,7 +44,10 @@ class ChoiceReader:
 
     def statements(self) -> list[Statement]:
         """Options that stand in a box or straight after a cue."""
-        openings = [*boxes(self.text), *((cue.position, cue.rest) for cue in cues(self.text) if self._leads(cue))]
+        openings = [
+            *boxes(self.text),
+            *((cue.position, cue.rest) for cue in cues(self.text) if self._leads(cue)),
+        ]
         return sorted(Statement(at, answer) for at, rest in openings if (answer := self._opening(rest)))
 
     def announced(self) -> str | None:
@@ -77,7 +82,11 @@ class ChoiceReader:
         lines = ["", *(line.strip("* \t") for line in text.splitlines() if line.strip()), ""]
         labels = [label[1] if (label := _LABELLED.match(line)) else None for line in lines]
         for index, label in enumerate(labels):
-            if label not in self.valid or labels[index + 1] or (index > 1 and not lines[index - 1].endswith(":")):
+            if (
+                label not in self.valid
+                or labels[index + 1]
+                or (index > 1 and not lines[index - 1].endswith(":"))
+            ):
                 continue
             starts_list = label == "A" and next(filter(None, labels[index + 1 :]), None) == "B"
             if not starts_list and not says("negations", self._without_options(lines[index - 1][-30:])):
@@ -101,7 +110,9 @@ class ChoiceReader:
         spelled = [
             letter
             for letter, option in self.options.items()
-            if option and line.startswith(option) and not re.match(rf"[{_LATIN}\d]|[.,]\d", line[len(option) :])
+            if option
+            and line.startswith(option)
+            and not re.match(rf"[{_LATIN}\d]|[.,]\d", line[len(option) :])
         ]
         longest = max(spelled, key=lambda letter: len(self.options[letter]), default=None)
         if longest and len(self.options[longest]) > 1 and not re.match(r"[A-Z](?:[.):] |[.)]?$)", text):
@@ -125,7 +136,9 @@ class ChoiceReader:
         if text[at] == "A" and text[max(0, at - 2) : at].strip()[-1:].isalpha():
             return False
         option = self.options.get(text[at])
-        return not (option and rest.startswith(option)) and not re.match(r"(?:is|ist|es|est|ni|adalah)\b", rest)
+        return not (option and rest.startswith(option)) and not re.match(
+            r"(?:is|ist|es|est|ni|adalah)\b", rest
+        )
 
     def _without_options(self, sentence: str) -> str:
         folded = _fold(sentence)

@@ -8,9 +8,13 @@ from polyroute.records import Question
 
 _DECORATION = re.compile(r"(?:[\s*$€£¥₹~≈(\[{<\\-]|rs\.?|rp|usd|us)*", re.IGNORECASE)
 _OPERATOR = re.compile(r"[^\d\n=]{0,15}?(?:[+×÷*/x]|\s-)\s*[$(\d]|\s*=")
-_LIST_MARK = re.compile(r"^\W{0,4}(?:(?:step|schritt|paso|étape) \d{1,2}\b|\d{1,2}[.)](?=\s+\S))", re.IGNORECASE)
+_LIST_MARK = re.compile(
+    r"^\W{0,4}(?:(?:step|schritt|paso|étape) \d{1,2}\b|\d{1,2}[.)](?=\s+\S))", re.IGNORECASE
+)
 _ASIDE = re.compile(r"\([^()]{0,120}\)")
-_CIRCUMSTANCE = re.compile(r"\b(?:in|after|for|over|per|on|at|from|nach|für|en|après|pour)(?: the| all)? \$?$")
+_CIRCUMSTANCE = re.compile(
+    r"\b(?:in|after|for|over|per|on|at|from|nach|für|en|après|pour)(?: the| all)? \$?$"
+)
 
 
 class NumberReader:

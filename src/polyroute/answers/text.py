@@ -21,7 +21,9 @@ _VULGAR = re.compile("[¼½¾⅐-⅞]")
 _LOCAL_DIGIT = re.compile(r"[^\D0-9]")
 _FRACTION = re.compile(r"\\[dt]?frac\{(\d{1,15})\}\{(\d{1,15})\}")
 _WRAPPER = re.compile(r"\\(?:text[a-z]{0,4}|math[a-z]{2,4}|mbox)\s?\{([^{}]{0,200})\}")
-_BOXED = re.compile(r"\\(?:boxed|fbox)\s?\{((?:[^{}]|\{[^{}]{0,60}\}){0,200})\}|<answer>([^<]{0,200})</answer>")
+_BOXED = re.compile(
+    r"\\(?:boxed|fbox)\s?\{((?:[^{}]|\{[^{}]{0,60}\}){0,200})\}|<answer>([^<]{0,200})</answer>"
+)
 _SENTENCE = re.compile(r"[^\n].{0,600}?(?:[.!?](?<![ (*][A-Z]\.)(?<!^[A-Z]\.)(?=\s)|[。।]|$)", re.MULTILINE)
 _LATEX = {"{,}": ",", "\\,": " ", "\\!": "", "\\ ": " ", "\\$": "$", "\\%": "%", "\\times": "×", "\\cdot": "×",
           "\\div": "÷", "−": "-", "⁄": "/", "’": "'", "٫": ".", "٬": ",", "\u200b": "", "\r": ""}  # fmt: skip

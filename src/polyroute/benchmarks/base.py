@@ -14,14 +14,19 @@ def language_list(value: str | list[str] | tuple[str, ...] | None) -> tuple[str,
     """`dataset.languages=de` and `dataset.languages=[de]` mean the same."""
     if value is None:
         return None
-    return tuple(dict.fromkeys(language_code(str(code)) for code in ([value] if isinstance(value, str) else value)))
+    return tuple(
+        dict.fromkeys(language_code(str(code)) for code in ([value] if isinstance(value, str) else value))
+    )
+
+
+Languages = Annotated[tuple[str, ...] | None, BeforeValidator(language_list)]
 
 
 class Dataset(Component):
     """`limit` keeps that many questions per language, the same ones in each."""
 
     name: str
-    languages: Annotated[tuple[str, ...] | None, BeforeValidator(language_list)] = None
+    languages: Languages = None
     limit: PositiveInt | None = None
 
     @abstractmethod

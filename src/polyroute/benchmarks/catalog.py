@@ -24,14 +24,26 @@ class GlobalMmlu(HubDataset):
         for row in rows:
             options = _slots(row[f"option_{letter}"] for letter in "abcd")
             question = Question(
-                row["question"], language, "choice", options, None, row["subject"], row["subject_category"], self.name
+                row["question"],
+                language,
+                "choice",
+                options,
+                None,
+                row["subject"],
+                row["subject_category"],
+                self.name,
             )
             label = row["cultural_sensitivity_label"]
-            yield Example(row["sample_id"], question, Reference(row["answer"], subset=None if label == "-" else label))
+            yield Example(
+                row["sample_id"], question, Reference(row["answer"], subset=None if label == "-" else label)
+            )
 
     def is_translation(self, example: Example, english: Example) -> bool:
         # In this subject the Chinese rows are other questions than their English namesakes.
-        mismatched = (example.question.language, example.question.subject) == ("zh", "high_school_world_history")
+        mismatched = (example.question.language, example.question.subject) == (
+            "zh",
+            "high_school_world_history",
+        )
         return not mismatched and super().is_translation(example, english)
 
 
@@ -41,7 +53,9 @@ class MmluProx(HubDataset):
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for row in rows:
             options = _slots(row.get(f"option_{slot}") for slot in range(10))
-            question = Question(row["question"], language, "choice", options, category=row["category"], dataset=self.name)
+            question = Question(
+                row["question"], language, "choice", options, category=row["category"], dataset=self.name
+            )
             key = f"{row['question_id']}/{row['src']}/{row['question_id_src']}"
             yield Example(key, question, Reference(row["answer"]))
 
@@ -65,7 +79,9 @@ class Mcsqa(HubDataset):
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for row in rows:
             if row["hard"]:
-                question = Question(row["question"], language, "choice", _slots(row["choices"]["text"]), dataset=self.name)
+                question = Question(
+                    row["question"], language, "choice", _slots(row["choices"]["text"]), dataset=self.name
+                )
                 gold = ascii_uppercase[row["choices"]["label"].index(row["answerKey"])]
                 yield Example(f"{language}/{row['id']}", question, Reference(gold))
 
@@ -83,7 +99,9 @@ class Xcopa(HubDataset):
         for row in rows:
             kind = asks.get(row["idx"], row["question"])
             text = f"{row['premise']} {prompts.cause if kind == 'cause' else prompts.effect}"
-            question = Question(text, language, "choice", (row["choice1"], row["choice2"]), None, kind, None, self.name)
+            question = Question(
+                text, language, "choice", (row["choice1"], row["choice2"]), None, kind, None, self.name
+            )
             yield Example(str(row["idx"]), question, Reference("AB"[row["label"]]))
 
 
@@ -93,4 +111,8 @@ class Mgsm(HubDataset):
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for position, row in enumerate(rows):
             gold = canonical(Decimal(str(row["answer_number"]).replace(",", "")))
-            yield Example(str(position), Question(row["question"], language, "number", dataset=self.name), Reference(gold))
+            yield Example(
+                str(position),
+                Question(row["question"], language, "number", dataset=self.name),
+                Reference(gold),
+            )

@@ -44,16 +44,23 @@ class HubDataset(Dataset):
         wanted = self.languages or [code for code in self.default_languages if self.has(code)]
         languages = [code for code in wanted if code in self.available]
         if skipped := [code for code in wanted if code not in languages]:
-            log.warning("%s lacks %s: skipped. It has %s.", self.name, ", ".join(skipped), " ".join(self.available))
+            log.warning(
+                "%s lacks %s: skipped. It has %s.", self.name, ", ".join(skipped), " ".join(self.available)
+            )
         if not wanted:
-            raise UserError(f"{self.path} holds no language of {self.name}, such as {self.available[0]}.jsonl.")
+            raise UserError(
+                f"{self.path} holds no language of {self.name}, such as {self.available[0]}.jsonl."
+            )
         english = {}
         if languages and self.parallel_to_english:
             if self.has("en"):
                 english = {example.id: example for example in self._read("en")}
             else:
                 log.warning("%s has no English rows, so translations cannot be scored.", self.path)
-        return {code: [self._join(row, english.get(row.id)) for row in self._sample(self._read(code))] for code in languages}
+        return {
+            code: [self._join(row, english.get(row.id)) for row in self._sample(self._read(code))]
+            for code in languages
+        }
 
     def has(self, language: str) -> bool:
         return self.path is None or bool(self._local_files(language))
@@ -63,7 +70,9 @@ class HubDataset(Dataset):
 
         datasets.disable_progress_bars() if self.path else datasets.enable_progress_bars()
         if self.path and not self.has(language):
-            raise UserError(f"{self.path} has no file for '{language}', such as {language}.jsonl or {language}.parquet.")
+            raise UserError(
+                f"{self.path} has no file for '{language}', such as {language}.jsonl or {language}.parquet."
+            )
         try:
             if self.path:
                 files = self._local_files(language)
@@ -80,15 +89,23 @@ class HubDataset(Dataset):
     def _local_files(self, language: str) -> list[str]:
         assert self.path is not None
         nested = [f"{self.config_prefix}{language}/{split}*" for split in self.splits]
-        files = (file for pattern in [f"{language}.*", *nested] for file in sorted(self.path.expanduser().glob(pattern)))
-        return [str(file) for file in files if file.name.endswith((".jsonl", ".jsonl.gz", ".json", ".parquet"))]
+        files = (
+            file
+            for pattern in [f"{language}.*", *nested]
+            for file in sorted(self.path.expanduser().glob(pattern))
+        )
+        return [
+            str(file) for file in files if file.name.endswith((".jsonl", ".jsonl.gz", ".json", ".parquet"))
+        ]
 
     def _read(self, language: str) -> list[Example]:
         rows = self.rows(language)
         try:
             return list(self.examples(rows, language))
         except KeyError as error:
-            raise UserError(f"{self.path or self.source} ({language}) lacks {self.name}'s column {error}.") from None
+            raise UserError(
+                f"{self.path or self.source} ({language}) lacks {self.name}'s column {error}."
+            ) from None
 
     def _sample(self, examples: list[Example]) -> list[Example]:
         """Benchmarks are sorted by subject, so a limit samples: by id, and a larger one keeps the smaller's."""
@@ -99,5 +116,7 @@ class HubDataset(Dataset):
     def _join(self, example: Example, english: Example | None) -> Example:
         if english is None or not self.is_translation(example, english):
             return example
-        reference = replace(example.reference, question_en=english.question.text, options_en=english.question.options)
+        reference = replace(
+            example.reference, question_en=english.question.text, options_en=english.question.options
+        )
         return replace(example, reference=reference)

@@ -17,6 +17,7 @@ class FileDataset(Dataset, Layout):
     """A table, or a folder of them. Rows that repeat a question, as recordings do, count once."""
 
     path: Path
+    prefix = "dataset."
 
     def load(self) -> dict[str, list[Example]]:
         found: dict[str, dict[str, tuple[str, Example]]] = defaultdict(dict)
@@ -25,9 +26,13 @@ class FileDataset(Dataset, Layout):
                 example = row.example(self.name)
                 place, first = found[example.question.language].setdefault(example.id, (row.place, example))
                 if first != example:
-                    raise row.error(f"it has the id and language of {place}, but other text. Give it its own id")
+                    raise row.error(
+                        f"it has the id and language of {place}, but other text. Give it its own id"
+                    )
         if missing := [code for code in self.languages or () if code not in found]:
-            raise UserError(f"{self.path} has no question in '{missing[0]}'. It has: {', '.join(sorted(found))}.")
+            raise UserError(
+                f"{self.path} has no question in '{missing[0]}'. It has: {', '.join(sorted(found))}."
+            )
         ids = list(dict.fromkeys(key for rows in found.values() for key in rows))
         if len(found) > 1 and len(ids) == sum(map(len, found.values())):
             log.warning(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import field_validator
 
@@ -38,6 +38,8 @@ class Layout(Component):
     values: dict[str, str] = {}
     decimal: Literal[".", ","] | None = None
     first_option: Literal[0, 1] | None = None
+    # What precedes these settings in an override, for messages.
+    prefix: ClassVar[str] = ""
 
     @field_validator("columns", "values", mode="before")
     @classmethod
@@ -107,7 +109,9 @@ class Row:
         sign, digits, exponent, denominator = match.groups()
         mark = self._layout.decimal
         if mark is None and self._semicolons and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
-            raise self.error(f"'{text}' may be a decimal or a thousand and more. Set decimal=\"','\" or decimal=.")
+            raise self.error(
+                f"'{text}' may be a decimal or a thousand and more. Set {self._layout.prefix}decimal=. or \"{self._layout.prefix}decimal=','\""
+            )
         if mark == ",":
             digits = digits.translate(str.maketrans(".,", ",."))
         return parse_digits(digits, ".").scaleb(int(exponent or 0)) / int(denominator or 1) * int(f"{sign}1")
@@ -134,11 +138,13 @@ class Row:
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
         raise self.error(
-            f'\'{field}\' must be a list such as ["one", "two"]. For one column per item, set columns.{field}=[a,b]'
+            f'\'{field}\' must be a list such as ["one", "two"]. For one column per item, set {self._layout.prefix}columns.{field}=[a,b]'
         )
 
     def _task(self, options: Sequence[str]) -> Task:
-        name = self.text("task").lower() or ("choice" if options else "span" if self.text("context") else "number")
+        name = self.text("task").lower() or (
+            "choice" if options else "span" if self.text("context") else "number"
+        )
         for task in TASKS:
             if task == name:
                 return task
@@ -149,11 +155,13 @@ class Row:
         if not 2 <= len(question.options) <= len(ascii_uppercase):
             raise self.error(
                 f"a choice needs 2 to {len(ascii_uppercase)} options, and this has {len(question.options)}. "
-                "If they are in other columns, set columns.options=[a,b,c,d]"
+                f"If they are in other columns, set {self._layout.prefix}columns.options=[a,b,c,d]"
             )
         gold = self.required("answer")
         first = self._layout.first_option
-        by_position = {} if first is None else {str(n): letter for n, letter in enumerate(ascii_uppercase, first)}
+        by_position = (
+            {} if first is None else {str(n): letter for n, letter in enumerate(ascii_uppercase, first)}
+        )
         letter = by_position.get(gold) or gold.strip("(). ").upper()
         if letter in ascii_uppercase[: len(question.options)] and len(letter) == 1:
             return letter
@@ -162,7 +170,7 @@ class Row:
             return by_text[0]
         raise self.error(
             f"the answer '{gold[:40]}' is not a letter from A to {ascii_uppercase[len(question.options) - 1]}. "
-            "If answers are positions, set first_option=0 or first_option=1"
+            f"If answers are positions, set {self._layout.prefix}first_option to 0 or 1"
         )
 
     def example(self, dataset: str) -> Example:
@@ -204,10 +212,13 @@ def read_rows(path: Path, layout: Layout, also_required: Sequence[str] = ()) -> 
             if missing and (empty or field in ("language", "question", "answer", *also_required)):
                 raise UserError(
                     f"{line.place}: no column '{missing[0]}' among {', '.join(filter(None, line.cells))[:300]}. Name "
-                    f"the right one with columns.{field}=NAME, or fix a value with values.{field}=VALUE."
+                    f"the right one with {layout.prefix}columns.{field}=NAME, or fix a value with "
+                    f"{layout.prefix}values.{field}=VALUE."
                 )
         if empty and "options" not in line.cells and "options" not in layout.columns:
-            keys["options"] = [key for key in line.cells if re.fullmatch(r"option_?([a-z]|\d+)", key)] or ["options"]
+            keys["options"] = [key for key in line.cells if re.fullmatch(r"option_?([a-z]|\d+)", key)] or [
+                "options"
+            ]
             keys["options"].sort(key=lambda key: (len(key), key))
         empty = False
         yield Row(line, layout, keys)

@@ -69,7 +69,9 @@ def _delimited(path: Path, columns: Collection[str]) -> Iterator[Line]:
         top = list(islice((line for line in file if line.strip()), _HEADER_SEARCH_ROWS))
         separator = max(
             ",;\t|",
-            key=lambda mark: max((_matches(line.replace('"', "").strip().split(mark), columns) for line in top), default=0),
+            key=lambda mark: max(
+                (_matches(line.replace('"', "").strip().split(mark), columns) for line in top), default=0
+            ),
         )
         file.seek(0)
         reader = csv.reader(file, delimiter=separator, strict=True, skipinitialspace=separator != "\t")
@@ -119,7 +121,9 @@ def _workbook(path: Path, columns: Collection[str]) -> Iterator[Line]:
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
+        }
     except CalamineError as error:
         raise ValueError(error) from None
     tables = [name for name, rows in sheets.items() if any(_matches(row, columns) > 1 for row in rows[:100])]
@@ -151,7 +155,9 @@ def read_table(path: Path, columns: Collection[str]) -> Iterator[Line]:
     """`columns` are the names, as `column_key` gives them, by which to recognise the header."""
     reader = next((_READERS[suffix] for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
     if reader is None:
-        raise UserError(f"{path} is not a kind of file that polyroute reads. Accepted: {', '.join(SUFFIXES)}.")
+        raise UserError(
+            f"{path} is not a kind of file that polyroute reads. Accepted: {', '.join(SUFFIXES)}."
+        )
     try:
         yield from reader(path, columns)
     except UserError:
@@ -159,4 +165,6 @@ def read_table(path: Path, columns: Collection[str]) -> Iterator[Line]:
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8').") from None
     except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise UserError(f"{path} cannot be read ({error}). Check that it is whole and its suffix right.") from None
+        raise UserError(
+            f"{path} cannot be read ({error}). Check that it is whole and its suffix right."
+        ) from None

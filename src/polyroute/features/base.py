@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, ClassVar
 
@@ -24,8 +24,8 @@ MISSING = float("nan")
 MAX_CHARS = 20_000
 
 
-def clip(text: str, limit: int = MAX_CHARS) -> str:
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n{text[-limit // 2 :]}"
+def clip(text: str, limit: int = MAX_CHARS, gap: str = "\n") -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]}{gap}{text[-limit // 2 :]}"
 
 
 def share(part: float, whole: float) -> float:
@@ -53,8 +53,12 @@ class Reply:
 @cache
 def reader_version() -> str:
     """Changes with the extractor's code or any language's word lists, so stale answers are never reused."""
-    code = sorted(file.read_text("utf-8") for file in files("polyroute.answers").iterdir() if file.name.endswith(".py"))
-    return digest([code, {name: file.model_dump(exclude={"prompts"}) for name, file in known_languages().items()}])
+    code = sorted(
+        file.read_text("utf-8") for file in files("polyroute.answers").iterdir() if file.name.endswith(".py")
+    )
+    return digest(
+        [code, {name: file.model_dump(exclude={"prompts"}) for name, file in known_languages().items()}]
+    )
 
 
 def read_replies(items: Sequence[tuple[Question, Response, str | None]], cache: Cache) -> list[Reply]:
@@ -69,7 +73,9 @@ def read_replies(items: Sequence[tuple[Question, Response, str | None]], cache: 
         fields = orjson.loads(stored)
         reading = Reading(fields["answer"], fields["cued"], tuple(fields["stated"]))
         thinking, visible = split_thinking(response.text)
-        replies.append(Reply(question, response, reading, expected, clip(visible), response.reasoning or thinking))
+        replies.append(
+            Reply(question, response, reading, expected, clip(visible), response.reasoning or thinking)
+        )
     return replies
 
 
@@ -79,7 +85,12 @@ class FeatureGroup(Component):
     Columns named `question_*` must depend on the question alone: policies read them before any call.
     """
 
+    title: ClassVar[str] = ""
     version: ClassVar[int] = 1
+    # The column that is missing where the group's tool lacks a language.
+    probe: ClassVar[str | None] = None
+    # Whether it runs a neural model, so that even a few texts are worth more processes.
+    heavy: ClassVar[bool] = False
     # Fields that change how fast values come, and not what they are.
     runtime_fields: ClassVar[frozenset[str]] = frozenset()
     batch: ClassVar[int] = 4000
@@ -87,6 +98,10 @@ class FeatureGroup(Component):
     @property
     def columns(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return *self.columns, *self.categories(Question("", "en", "number"))
 
     def categories(self, question: Question) -> dict[str, str]:
         """Features that are names, not numbers."""
@@ -103,6 +118,7 @@ class FeatureGroup(Component):
         """Override this instead of `row` to work in batches."""
         return [self.row(source) for source in sources]
 
+    @cached_property
     def cache_name(self) -> str:
         settings = {name: value for name, value in self.spec().items() if name not in self.runtime_fields}
         return f"{type(self).__name__.lower()}-{digest([self.version, settings])}"
@@ -110,11 +126,13 @@ class FeatureGroup(Component):
     def extract(self, replies: Sequence[Reply], cache: Cache) -> Matrix:
         if not self.columns:
             return np.empty((len(replies), 0), np.float32)
-        return self.cached_rows([self.source(reply) for reply in replies], cache).reshape(-1, len(self.columns))
+        return self.cached_rows([self.source(reply) for reply in replies], cache).reshape(
+            -1, len(self.columns)
+        )
 
     def cached_rows(self, sources: Sequence[Any], cache: Cache) -> Matrix:
         def compute(part: list[Any]) -> list[bytes]:
             return [row.tobytes() for row in np.asarray(self.rows(part), np.float32)]
 
-        values = cache.fetch(self.cache_name() if cache.folder else "", sources, compute, self.batch)
+        values = cache.fetch(self.cache_name, sources, compute, self.batch)
         return np.frombuffer(b"".join(values), np.float32).reshape(len(sources), -1 if sources else 0)

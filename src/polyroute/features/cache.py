@@ -6,8 +6,8 @@ parallel jobs need no lock.
 
 import logging
 import uuid
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,33 +27,42 @@ def _key(source: Any) -> int:
 
 @dataclass(frozen=True)
 class Cache:
-    """Without a folder nothing is kept, but each distinct source is still computed once per call."""
+    """Without a folder, values are kept in memory for as long as this object lives."""
 
     folder: Path | None = None
+    _memory: dict[str, dict[int, bytes]] = field(default_factory=dict)
 
     def within(self, name: str) -> "Cache":
         return Cache(self.folder and self.folder / name)
 
     def fetch(
-        self, name: str, sources: Sequence[Source], compute: Callable[[list[Source]], Sequence[bytes]], batch: int = 4000
+        self,
+        name: str,
+        sources: Sequence[Source],
+        compute: Callable[[list[Source]], Sequence[bytes]],
+        batch: int = 4000,
     ) -> list[bytes]:
         """A value per source. `name` must change whenever `compute` would give other values."""
         keys = [_key(source) for source in sources]
         values = self._read(name, keys)
-        missing = list({key: source for key, source in zip(keys, sources, strict=True) if key not in values}.items())
-        quiet = self.folder is None or not missing
-        with tqdm(total=len(missing), desc=name, delay=10, mininterval=5, leave=False, disable=quiet) as progress:
-            for start in range(0, len(missing), batch):
-                part = dict(missing[start : start + batch])
-                fresh = dict(zip(part, compute(list(part.values())), strict=True))
-                self._write(name, fresh)
-                values.update(fresh)
-                progress.update(len(part))
+        missing = list(
+            {key: source for key, source in zip(keys, sources, strict=True) if key not in values}.items()
+        )
+        starts: Iterable[int] = range(0, len(missing), batch)
+        if len(missing) > batch:
+            starts = tqdm(
+                starts, name.partition("-")[0], unit=" batches", delay=10, mininterval=5, leave=False
+            )
+        for start in starts:
+            part = dict(missing[start : start + batch])
+            fresh = dict(zip(part, compute(list(part.values())), strict=True))
+            self._write(name, fresh)
+            values.update(fresh)
         return [values[key] for key in keys]
 
     def _read(self, name: str, keys: list[int]) -> dict[int, bytes]:
         if self.folder is None:
-            return {}
+            return self._memory.setdefault(name, {})
         import pyarrow as pa
         import pyarrow.compute as pc
         import pyarrow.parquet as pq

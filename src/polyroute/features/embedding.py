@@ -55,12 +55,17 @@ class Embedding(FeatureGroup):
     models_dir: Path | None = None
     download: bool = True
 
+    title = "Embedding Similarity"
+    probe = "labse_question_response_similarity"
+    heavy = True
     runtime_fields = frozenset({"vectors", "device", "models_dir", "download"})
     batch = 512
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return *(f"labse_{a}_{b}_similarity" for a, b in PAIRS), *(f"labse_vector_{i}" for i in range(self.vectors))
+        return *(f"labse_{a}_{b}_similarity" for a, b in PAIRS), *(
+            f"labse_vector_{i}" for i in range(self.vectors)
+        )
 
     def extract(self, replies: Sequence[Reply], cache: Cache) -> Matrix:
         texts = [texts_of(reply) for reply in replies]
@@ -87,6 +92,8 @@ class Embedding(FeatureGroup):
 
     @staticmethod
     def _ends(text: str, encoder: Any) -> str:
-        offsets = encoder.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        offsets = encoder.tokenizer(
+            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
         spans, half = offsets["offset_mapping"], encoder.max_seq_length // 2 - 4
         return text if len(spans) <= 2 * half else f"{text[: spans[half - 1][1]]} {text[spans[-half][0] :]}"

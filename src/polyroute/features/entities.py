@@ -10,6 +10,9 @@ _LABELS = {"PERSON", "GPE", "LOC", "ORG", "PER", "PS", "LC", "OG"}
 
 
 class Entities(PipelineGroup):
+    title = "Named Entities"
+    probe = "named_entity_count"
+
     @property
     def columns(self) -> tuple[str, ...]:
         return ("named_entity_count",)

@@ -36,6 +36,9 @@ def _langdetect(text: str, language: str) -> tuple[str, float] | None:
 class LanguageId(FeatureGroup):
     detector: Literal["langdetect", "py3langid"] = "langdetect"
 
+    title = "Language ID"
+    probe = "language_detection_confidence"
+
     @property
     def columns(self) -> tuple[str, ...]:
         return "language_detection_confidence", "language_mismatch"

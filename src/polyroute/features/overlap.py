@@ -13,9 +13,13 @@ def texts_of(reply: Reply) -> dict[str, str]:
 class Overlap(FeatureGroup):
     """Over distinct words, with the first of each pair as the reference."""
 
+    title = "Word Overlap"
+
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(f"word_overlap_{a}_{b}_{metric}" for a, b in PAIRS for metric in ("f1", "precision", "recall"))
+        return tuple(
+            f"word_overlap_{a}_{b}_{metric}" for a, b in PAIRS for metric in ("f1", "precision", "recall")
+        )
 
     def source(self, reply: Reply) -> dict[str, str]:
         return texts_of(reply)
@@ -26,7 +30,11 @@ class Overlap(FeatureGroup):
         for reference, candidate in ((sets[a], sets[b]) for a, b in PAIRS):
             common = len(reference & candidate)
             if reference and candidate:
-                values += 2 * common / (len(reference) + len(candidate)), common / len(candidate), common / len(reference)
+                values += (
+                    2 * common / (len(reference) + len(candidate)),
+                    common / len(candidate),
+                    common / len(reference),
+                )
             else:
                 values += [MISSING] * 3
         return values

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from polyroute.components import digest
@@ -52,15 +53,22 @@ class ParseGroup(PipelineGroup):
     parser: Literal["stanza", "spacy"] = "stanza"
     stanza_options: dict[str, str | bool | int] = {}
 
+    @cached_property
     def cache_name(self) -> str:
-        return f"parse-{digest([self.version, self.model_dump(mode='json', exclude=set(self.runtime_fields))])}"
+        return (
+            f"parse-{digest([self.version, self.model_dump(mode='json', exclude=set(self.runtime_fields))])}"
+        )
 
     def extract(self, replies: Sequence[Reply], cache: Cache) -> Matrix:
-        parses = self.cached_rows([self.source(reply) for reply in replies], cache).reshape(-1, len(Parse._fields))
+        parses = self.cached_rows([self.source(reply) for reply in replies], cache).reshape(
+            -1, len(Parse._fields)
+        )
         return parses[:, [Parse._fields.index(column) for column in self.columns]]
 
     def rows(self, sources: list[tuple[str, str]]) -> list[Row]:
-        return self.by_language(sources, len(Parse._fields), self._stanza if self.parser == "stanza" else self._spacy)
+        return self.by_language(
+            sources, len(Parse._fields), self._stanza if self.parser == "stanza" else self._spacy
+        )
 
     def _stanza(self, language: str, texts: list[str]) -> Iterable[Row] | None:
         code = get_language(language).stanza
@@ -68,7 +76,9 @@ class ParseGroup(PipelineGroup):
             return None
         pipeline = load_stanza(code, self.models_dir, self.download, tuple(self.stanza_options.items()))
         return [
-            summarise([[Word(word.upos, word.head - 1) for word in sentence.words] for sentence in doc.sentences])
+            summarise(
+                [[Word(word.upos, word.head - 1) for word in sentence.words] for sentence in doc.sentences]
+            )
             for doc in pipeline.bulk_process(texts)
         ]
 
@@ -77,6 +87,8 @@ class ParseGroup(PipelineGroup):
         if not nlp:
             return None
         return [
-            summarise([[Word(t.pos_, -1 if t.head == t else t.head.i - s.start) for t in s] for s in doc.sents])
+            summarise(
+                [[Word(t.pos_, -1 if t.head == t else t.head.i - s.start) for t in s] for s in doc.sents]
+            )
             for doc in nlp.pipe(texts, batch_size=16, disable=["ner"])
         ]

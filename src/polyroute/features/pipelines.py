@@ -30,6 +30,7 @@ class PipelineGroup(FeatureGroup):
     download: bool = True
 
     runtime_fields = frozenset({"models_dir", "download"})
+    heavy = True
     batch = 256
 
     def spacy(self, language: str) -> Any:
@@ -37,7 +38,10 @@ class PipelineGroup(FeatureGroup):
         return name and _load_spacy(name, self.models_dir, self.download)
 
     def by_language(
-        self, sources: list[tuple[str, str]], width: int, analyse: Callable[[str, list[str]], Iterable[Row] | None]
+        self,
+        sources: list[tuple[str, str]],
+        width: int,
+        analyse: Callable[[str, list[str]], Iterable[Row] | None],
     ) -> list[Row]:
         """`analyse` gets a language and the texts written in it; None from it leaves their features missing."""
         rows: list[Row] = [[MISSING] * width for _ in sources]
@@ -46,7 +50,9 @@ class PipelineGroup(FeatureGroup):
             if text:
                 places[written_in(text, question_language)].append(place)
         for language, batch in places.items():
-            for place, row in zip(batch, analyse(language, [sources[i][0] for i in batch]) or (), strict=False):
+            for place, row in zip(
+                batch, analyse(language, [sources[i][0] for i in batch]) or (), strict=False
+            ):
                 rows[place] = row
         return rows
 

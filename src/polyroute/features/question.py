@@ -9,6 +9,8 @@ _DIGIT = regex.compile(r"\p{Nd}")
 
 
 class QuestionLevel(FeatureGroup):
+    title = "Question-Level"
+
     @property
     def columns(self) -> tuple[str, ...]:
         return "question_punct_density", "question_num_density"

@@ -42,6 +42,9 @@ class ResponseQuality(FeatureGroup):
 
     rare: Literal["top10k", "median"] = "top10k"
 
+    title = "Response Quality"
+    probe = "rare_word_ratio"
+
     @property
     def columns(self) -> tuple[str, ...]:
         return (
@@ -59,7 +62,13 @@ class ResponseQuality(FeatureGroup):
         # Thai ends its sentences without a mark.
         unfinished = MISSING if language == "th" else not text.rstrip(_CLOSERS).endswith(_FINAL_MARKS)
         fluency = 0.82**malformed * (0.9 if unfinished == 1 else 1)
-        return self._rare_share(tokens, language), fluency, malformed, unfinished, share(len(set(tokens)), len(tokens))
+        return (
+            self._rare_share(tokens, language),
+            fluency,
+            malformed,
+            unfinished,
+            share(len(set(tokens)), len(tokens)),
+        )
 
     def _rare_share(self, tokens: tuple[str, ...], language: str) -> float:
         spelled = [token.casefold() for token in tokens if not token[0].isdigit()]

@@ -10,9 +10,11 @@ from pydantic import BeforeValidator, model_validator
 
 from polyroute.components import Component
 from polyroute.errors import UserError, suggest
-from polyroute.features.base import FeatureGroup, Matrix, Reply, read_replies
+from polyroute.features.base import FeatureGroup, Matrix, Reply
 from polyroute.features.cache import Cache
-from polyroute.records import Question, Response
+from polyroute.languages.detection import detect
+from polyroute.languages.words import words
+from polyroute.records import Question
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ class FeatureSet(Component):
         for name in self.drop:
             # The baseline is often run as `features.drop=[evidence]` over sets with and without that group.
             if name not in self.groups and name != "evidence":
-                raise UserError(f"features={self.name} has no group '{name}' to drop. {suggest(name, self.groups)}")
+                raise UserError(
+                    f"features={self.name} has no group '{name}' to drop. {suggest(name, self.groups)}"
+                )
         if not self.active:
             raise UserError("features.drop leaves no feature. Keep at least one group.")
         return self
@@ -55,22 +59,21 @@ class FeatureSet(Component):
     def response_columns(self) -> list[str]:
         return [column for column in self.group_of if not column.startswith("question_")]
 
+    @property
+    def is_heavy(self) -> bool:
+        return any(group.heavy for group in self.active.values())
+
     def categories(self, question: Question) -> dict[str, str]:
-        return {key: value for group in self.active.values() for key, value in group.categories(question).items()}
+        return {
+            key: value for group in self.active.values() for key, value in group.categories(question).items()
+        }
 
     def extract(self, replies: Sequence[Reply], cache: Cache) -> Features:
         matrix = np.hstack([group.extract(replies, cache) for group in self.active.values()])
+        words.cache_clear()
+        detect.cache_clear()
         of_question = np.array([column.startswith("question_") for column in self.group_of], bool)
         return Features(matrix[:, of_question], matrix[:, ~of_question])
-
-    def of_question(self, question: Question) -> Matrix:
-        """The question's columns before any response exists, as a matrix of one row."""
-        blank = read_replies([(question, Response(""), None)], Cache())
-        values: dict[str, float] = {}
-        for group in self.active.values():
-            if any(column.startswith("question_") for column in group.columns):
-                values.update(zip(group.columns, group.extract(blank, Cache())[0], strict=True))
-        return np.array([[values[column] for column in self.question_columns]], np.float32)
 
     def spec(self) -> dict[str, Any]:
         groups = {name: {**group.spec(), "version": group.version} for name, group in self.active.items()}
@@ -80,7 +83,11 @@ class FeatureSet(Component):
     def from_spec(cls, spec: dict[str, Any]) -> Self:
         groups = {}
         for name, settings in spec["groups"].items():
-            groups[name] = FeatureGroup.from_spec({key: value for key, value in settings.items() if key != "version"})
+            groups[name] = FeatureGroup.from_spec(
+                {key: value for key, value in settings.items() if key != "version"}
+            )
             if groups[name].version != settings["version"]:
-                raise UserError(f"The feature group '{name}' has changed since this router was saved. Train it again.")
+                raise UserError(
+                    f"The feature group '{name}' has changed since this router was saved. Train it again."
+                )
         return cls(name=spec["name"], groups=groups)

@@ -39,12 +39,25 @@ class Backend(Component):
     def session(self) -> AbstractAsyncContextManager[Generate]:
         """A function from a prompt to its reply. It raises `RequestFailed`, or `UserError` if none can succeed."""
 
+    def check(self) -> None:
+        """Raise a `UserError` if no request could succeed, before a dataset is downloaded."""
+
     def settings(self) -> dict[str, Any]:
         """Everything but the prompt that shapes a response. Responses are stored under its fingerprint."""
-        return {"id": self.id, "max_tokens": self.max_tokens, "temperature": self.temperature, "logprobs": self.logprobs}
+        return {
+            "id": self.id,
+            "max_tokens": self.max_tokens,
+            "temperature": self.temperature,
+            "logprobs": self.logprobs,
+        }
 
     def price(self, prompt_tokens: int | None, completion_tokens: int | None) -> float | None:
-        if prompt_tokens is None or completion_tokens is None or self.input_price is None or self.output_price is None:
+        if (
+            prompt_tokens is None
+            or completion_tokens is None
+            or self.input_price is None
+            or self.output_price is None
+        ):
             return None
         return (prompt_tokens * self.input_price + completion_tokens * self.output_price) / 1e6
 

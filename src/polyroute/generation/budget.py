@@ -1,7 +1,9 @@
 """What a run will cost, and holding it under a cap."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 from polyroute.generation.backend import Backend
 from polyroute.generation.strategies import Strategy, layout
@@ -20,6 +22,13 @@ class Usage:
     completion_tokens: int | None = 0
     cost: float | None = 0.0
 
+    @classmethod
+    def of(cls, responses: Iterable[Response]) -> Self:
+        usage = cls()
+        for response in responses:
+            usage.add(response)
+        return usage
+
     def add(self, part: "Response | Usage") -> None:
         self.calls += part.calls
         for field in ("prompt_tokens", "completion_tokens", "cost"):
@@ -27,7 +36,11 @@ class Usage:
             setattr(self, field, None if total is None or value is None else total + value)
 
     def __str__(self) -> str:
-        tokens = "unknown" if self.prompt_tokens is None else f"{self.prompt_tokens:,} in, {self.completion_tokens or 0:,} out"
+        tokens = (
+            "unknown"
+            if self.prompt_tokens is None
+            else f"{self.prompt_tokens:,} in, {self.completion_tokens or 0:,} out"
+        )
         return f"{self.calls:,} calls; tokens: {tokens}; cost: {dollars(self.cost)}"
 
 
@@ -40,7 +53,9 @@ def estimate(question: Question, strategy: Strategy, backend: Backend) -> Usage:
     size = len(layout(question, get_prompts("en").model_dump()).encode()) // 4 + _INSTRUCTION_TOKENS
     prompt_tokens = strategy.calls * size
     completion_tokens = strategy.calls * min(backend.expected_tokens, backend.max_tokens)
-    return Usage(strategy.calls, prompt_tokens, completion_tokens, backend.price(prompt_tokens, completion_tokens))
+    return Usage(
+        strategy.calls, prompt_tokens, completion_tokens, backend.price(prompt_tokens, completion_tokens)
+    )
 
 
 class CostCap:

@@ -71,7 +71,7 @@ class Connection:
         return await self.chat([{"role": "user", "content": prompt}])
 
     async def chat(self, messages: list[dict[str, Any]], **overrides: Any) -> Response:
-        body = {**self._endpoint.body(messages), **overrides}
+        body = self._endpoint.body(messages, overrides)
         attempt = 0
         while True:
             async with self._throttle.slot() as started:
@@ -90,19 +90,27 @@ class Connection:
         self._answered = True
         self._throttle.succeeded()
         priced = self._endpoint.price(response.prompt_tokens, response.completion_tokens)
-        return replace(response, latency=round(latency, 4), cost=priced if response.cost is None else response.cost)
+        return replace(
+            response, latency=round(latency, 4), cost=priced if response.cost is None else response.cost
+        )
 
     def _pause(self, rejection: _Rejected, attempt: int) -> float:
         """Seconds until the next attempt. Raises if there is to be none."""
         provider, status = self._provider, rejection.status
         # Servers echo a key that they refuse.
-        problem = " ".join((str(rejection).replace(self._key, "***") if self._key else str(rejection)).split())[:400]
+        problem = " ".join(
+            (str(rejection).replace(self._key, "***") if self._key else str(rejection)).split()
+        )[:400]
         # After a success, a 403 is a moderation verdict on one prompt.
         if status == 401 or (status == 403 and not self._answered):
             variable = provider.api_key_env or "a variable, and name it in provider.api_key_env"
-            raise UserError(f"{provider.base_url} refused the API key ({problem}). Put a valid key in {variable}.")
+            raise UserError(
+                f"{provider.base_url} refused the API key ({problem}). Put a valid key in {variable}."
+            )
         if status == 402:
-            raise UserError(f"{provider.base_url} wants payment ({problem}). Add credit, then run this again.")
+            raise UserError(
+                f"{provider.base_url} wants payment ({problem}). Add credit, then run this again."
+            )
         if status in (404, 410):
             raise UserError(
                 f"{provider.base_url} does not serve '{self._endpoint.id}' ({problem}). Switch with "
@@ -121,7 +129,9 @@ class Connection:
                 reply = await self._client.post("/chat/completions", body=body, cast_to=httpx2.Response)
                 reply = await self._poll(reply)
         except openai.APIStatusError as error:
-            raise _Rejected(error.status_code, error.response.text, _retry_after(error.response.headers)) from None
+            raise _Rejected(
+                error.status_code, error.response.text, _retry_after(error.response.headers)
+            ) from None
         except (openai.APIConnectionError, TimeoutError) as error:
             cause = str(error.__cause__ or error) or "timed out"
             raise _Rejected(None, f"no reply from {self._provider.base_url}: {cause}") from None

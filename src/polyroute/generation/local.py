@@ -24,7 +24,9 @@ def _load(model_id: str, device: str | None) -> tuple[Any, Any]:
         kind = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         model: Any = kind.from_pretrained(model_id, dtype=torch.float32 if device == "cpu" else "auto")
-        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model_id, padding_side="right" if seq2seq else "left")
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
+            model_id, padding_side="right" if seq2seq else "left"
+        )
     except (OSError, ValueError) as error:
         raise UserError(
             f"Could not load the model '{model_id}': {error}\n"
@@ -78,8 +80,12 @@ class LocalModel(Backend):
         if chat:
             turns = [[{"role": "user", "content": prompt}] for prompt in prompts]
             prompts = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
-        inputs = tokenizer(prompts, return_tensors="pt", padding=True, add_special_tokens=not chat).to(model.device)
-        sampling = {"do_sample": True, "temperature": self.temperature} if self.temperature else {"do_sample": False}
+        inputs = tokenizer(prompts, return_tensors="pt", padding=True, add_special_tokens=not chat).to(
+            model.device
+        )
+        sampling = (
+            {"do_sample": True, "temperature": self.temperature} if self.temperature else {"do_sample": False}
+        )
         with torch.inference_mode():
             output = model.generate(
                 **inputs,
@@ -89,10 +95,14 @@ class LocalModel(Backend):
                 return_dict_in_generate=True,
                 output_scores=self.logprobs,
             )
-        generated = output.sequences[:, 1 if model.config.is_encoder_decoder else inputs.input_ids.shape[1] :].tolist()
+        generated = output.sequences[
+            :, 1 if model.config.is_encoder_decoder else inputs.input_ids.shape[1] :
+        ].tolist()
         logprobs: list[list[float]] = [[] for _ in prompts]
         if self.logprobs:
-            logprobs = model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True).tolist()
+            logprobs = model.compute_transition_scores(
+                output.sequences, output.scores, normalize_logits=True
+            ).tolist()
         ends = set(torch.tensor(model.generation_config.eos_token_id).flatten().tolist())
         responses = []
         for tokens, mask, scores in zip(generated, inputs.attention_mask, logprobs, strict=True):

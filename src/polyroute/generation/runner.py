@@ -38,7 +38,12 @@ class Job:
     """One model, dataset and strategy, over the languages of `examples`."""
 
     def __init__(
-        self, store: Store, backend: Backend, strategy: Strategy, dataset: str, examples: Mapping[str, Sequence[Example]]
+        self,
+        store: Store,
+        backend: Backend,
+        strategy: Strategy,
+        dataset: str,
+        examples: Mapping[str, Sequence[Example]],
     ) -> None:
         self.backend, self.strategy, self.examples = backend, strategy, examples
         self.outcome = Outcome()
@@ -64,9 +69,13 @@ class Job:
 
     def run(self, max_cost: float | None = None) -> Outcome:
         if max_cost is not None and self.backend.price(0, 0) is None:
-            raise UserError("max_cost needs prices: set model.input_price and model.output_price ($ per million tokens).")
+            raise UserError(
+                "max_cost needs prices: set model.input_price and model.output_price ($ per million tokens)."
+            )
         with ExitStack() as stack:
-            writers = {language: stack.enter_context(shard.writer()) for language, shard in self.shards.items()}
+            writers = {
+                language: stack.enter_context(shard.writer()) for language, shard in self.shards.items()
+            }
             missing = [list(self._missing(language, writer)) for language, writer in writers.items()]
             # Languages take turns, so that a run that stops early leaves them equally covered.
             pending = [example for example in chain.from_iterable(zip_longest(*missing)) if example]
@@ -94,12 +103,15 @@ class Job:
                     return
                 cap.settle(*await self._ask(example, writers[example.question.language], generate))
                 progress.set_postfix_str(
-                    f"cost {dollars(self.outcome.usage.cost)}, failed {self.outcome.errors.total()}", refresh=False
+                    f"cost {dollars(self.outcome.usage.cost)}, failed {self.outcome.errors.total()}",
+                    refresh=False,
                 )
                 progress.update()
 
         async with self.backend.session() as generate:
-            with tqdm(total=len(pending), desc=self.strategy.name, unit=" questions", mininterval=1) as progress:
+            with tqdm(
+                total=len(pending), desc=self.strategy.name, unit=" questions", mininterval=1
+            ) as progress:
                 try:
                     async with asyncio.TaskGroup() as workers:
                         for _ in range(min(self.backend.capacity, len(pending))):
@@ -144,5 +156,7 @@ class Job:
         writer.add(example, response)
         counts.update(generated=1, truncated=int(bool(response.truncated)))
         self._failures_in_a_row = 0
-        cost = estimate(example.question, self.strategy, self.backend).cost if paid.cost is None else paid.cost
+        cost = (
+            estimate(example.question, self.strategy, self.backend).cost if paid.cost is None else paid.cost
+        )
         return cost or 0.0, True

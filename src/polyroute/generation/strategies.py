@@ -19,7 +19,9 @@ def layout(question: Question, wording: Wording, labelled: bool = True) -> str:
     """The passage, the question and its options. Users' text is joined, never formatted."""
     passage = [f"{wording['context']}: {question.context}\n"] if question.context else []
     options = [f"{letter}. {text}" for letter, text in question.lettered.items()]
-    return "\n".join([*passage, f"{wording['question']}: {question.text}" if labelled else question.text, *options])
+    return "\n".join(
+        [*passage, f"{wording['question']}: {question.text}" if labelled else question.text, *options]
+    )
 
 
 def prompt(question: Question, wording: Wording) -> str:
@@ -108,7 +110,9 @@ class SelfTranslate(Instructed):
         source = layout(replace(question, context=None) if kept else question, wording, labelled=False)
         first = await generate(f"{wording['translation']}\n\n{source}")
         english = split_thinking(first.text)[1] or source
-        return chain([first, await generate(prompt(Question(english, "en", question.task, context=kept), wording))])
+        return chain(
+            [first, await generate(prompt(Question(english, "en", question.task, context=kept), wording))]
+        )
 
 
 class PromptRouting(Instructed):
@@ -128,7 +132,11 @@ class PromptRouting(Instructed):
         wording = self.wording(question.language)
         first = await generate(f"{wording['decision']}\n\n{layout(question, wording)}")
         reply = split_thinking(first.text)[1]
-        verdicts = re.findall(r"\b(NATIVE|TRANSLATE)\b", reply) or re.findall(r"\b(NATIVE|TRANSLATE)\b", reply.upper())
-        if verdicts[-1:] == ["NATIVE"]:  # A reply that names neither goes to Translate, the paper's stronger route.
+        verdicts = re.findall(r"\b(NATIVE|TRANSLATE)\b", reply) or re.findall(
+            r"\b(NATIVE|TRANSLATE)\b", reply.upper()
+        )
+        if verdicts[-1:] == [
+            "NATIVE"
+        ]:  # A reply that names neither goes to Translate, the paper's stronger route.
             wording = {piece.removeprefix("native."): text for piece, text in wording.items() if "." in piece}
         return chain([first, await generate(prompt(question, wording))])

@@ -22,7 +22,7 @@ def is_detectable(code: str) -> bool:
     return base_code(code) in _identifier().nb_classes
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=100_000)  # As for `words`.
 def detect(text: str, hint: str | None = None) -> tuple[str, float] | None:
     """The language and its probability, or None for a text without letters.
 

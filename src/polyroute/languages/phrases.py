@@ -19,7 +19,9 @@ def lower(text: str) -> str:
 
 def _branches(node: dict[str, dict], last: str) -> str:
     """A trie as a regular expression, which `re` matches far faster than a flat list."""
-    parts = [re.escape(char) + _branches(child, char) for char, child in node.items() if char not in ("", "*")]
+    parts = [
+        re.escape(char) + _branches(child, char) for char, child in node.items() if char not in ("", "*")
+    ]
     if "*" in node:
         parts.append(f"[{_LETTER}]{{0,12}}")
     elif "" in node:
@@ -46,4 +48,6 @@ def alternation(entries: Iterable[str]) -> str:
 @cache
 def phrases(field: str) -> re.Pattern[str]:
     """Matches one list of the language files, such as `cues`, in text passed through `lower`."""
-    return re.compile(alternation(entry for file in known_languages().values() for entry in getattr(file, field)))
+    return re.compile(
+        alternation(entry for file in known_languages().values() for entry in getattr(file, field))
+    )

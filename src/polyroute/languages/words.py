@@ -1,5 +1,7 @@
 """Word segmentation for every script."""
 
+import re
+import sys
 import unicodedata
 from functools import lru_cache
 
@@ -8,6 +10,7 @@ from icu4py.breakers import WordBreaker
 
 # Marks and joiners belong to their word: `\w` in `re` would break Hindi, Sinhala and Yoruba words.
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 
 
@@ -16,10 +19,10 @@ def is_unspaced(text: str) -> bool:
     return not text.isascii() and _UNSPACED.search(text) is not None
 
 
-@lru_cache(maxsize=64)  # Several feature groups read one text in turn.
+@lru_cache(maxsize=100_000)  # Feature groups read the same texts in turn; their set empties this after them.
 def words(text: str) -> tuple[str, ...]:
     """Lower-case words and numbers. ICU's dictionaries split the scripts without spaces."""
     text = unicodedata.normalize("NFC", text).lower()
     if is_unspaced(text):
         text = " ".join(WordBreaker(text, "und"))
-    return tuple(_WORD.findall(text))
+    return tuple(map(sys.intern, (_ASCII_WORD if text.isascii() else _WORD).findall(text)))

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,16 @@ def _folder_name(name: str) -> str:
 
 def _setup(header: Header) -> str:
     return IMPORTED if header.settings is None else f"s{digest(header.settings)[:10]}"
+
+
+def sample_ids(ids: Iterable[str], limit: int | None) -> list[str]:
+    """At most `limit` of them, sorted, and the same ones in every language."""
+    return sorted(ids if limit is None else sorted(ids, key=digest)[:limit])
+
+
+def worth_workers(shards: Sequence[Shard]) -> bool:
+    """Whether reading these takes longer than starting processes to share the work."""
+    return sum(shard.path.stat().st_size for shard in shards) > 4_000_000
 
 
 @dataclass(frozen=True)

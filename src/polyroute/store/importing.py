@@ -54,7 +54,9 @@ def import_responses(path: Path, store: Store, layout: Layout) -> ImportResult:
             batch = batches[model, dataset, strategy.lower(), example.question.language]
             first, *same = batch.setdefault(example.id, (row.place, example, response))
             if same != [example, response]:
-                raise row.error(f"it has the model, dataset, strategy, language and id of {first}, but other text")
+                raise row.error(
+                    f"it has the model, dataset, strategy, language and id of {first}, but other text"
+                )
 
     with ExitStack() as stack:
         plan = []
@@ -78,5 +80,7 @@ def import_responses(path: Path, store: Store, layout: Layout) -> ImportResult:
     return ImportResult(
         added=[(shard.header, len(new)) for shard, _, new in plan],
         rows=sum(map(len, batches.values())),
-        fingerprint=digest(sorted(digest([key, row[1:]]) for key in batches for row in batches[key].values())),
+        fingerprint=digest(
+            sorted(digest([key, row[1:]]) for key in batches for row in batches[key].values())
+        ),
     )

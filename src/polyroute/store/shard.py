@@ -73,7 +73,9 @@ class Shard:
                 fields = orjson.loads(file.readline())
                 version = fields.pop("format")
             except (orjson.JSONDecodeError, KeyError):
-                raise UserError(f"{path} does not begin with a store header. Move it out of the store.") from None
+                raise UserError(
+                    f"{path} does not begin with a store header. Move it out of the store."
+                ) from None
         if version > FORMAT:
             raise UserError(f"{path} has format {version}, from a newer polyroute. Upgrade to read it.")
         return Header(**fields)
@@ -127,7 +129,9 @@ class ShardIndex:
                     if "response" in line:
                         self._note(_row(line)[0], offset)
                     elif "step" in line:
-                        self.steps.setdefault(line["id"], {})[line["prompt"]] = _record(Response, line["step"])
+                        self.steps.setdefault(line["id"], {})[line["prompt"]] = _record(
+                            Response, line["step"]
+                        )
 
     def _note(self, example: Example, offset: int) -> None:
         self._offsets[self._asked(example)] = offset
@@ -136,9 +140,7 @@ class ShardIndex:
 
     @staticmethod
     def _asked(example: Example) -> str:
-        """Only what reaches the model: a corrected gold or subject needs no new call."""
-        question = example.question
-        return digest([example.id, question.task, question.text, question.options, question.context])
+        return digest([example.id, *example.question.asked])
 
     def is_current(self, example: Example) -> bool:
         return self._newest.get(example.id) == digest(example)

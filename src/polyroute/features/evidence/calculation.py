@@ -10,11 +10,37 @@ from polyroute.features.base import Reply, clip, share
 from polyroute.features.evidence.equations import Equation, find_equations
 
 COLUMNS = (
-    *("question_numbers", "question_has_fractions", "answer_whole", "answer_positive", "answer_size", "answer_round"),
-    *("answer_over_largest_given", "answer_above_sum", "answer_is_given", "answer_mentions", "answer_is_last_number"),
+    *(
+        "question_numbers",
+        "question_has_fractions",
+        "answer_whole",
+        "answer_positive",
+        "answer_size",
+        "answer_round",
+    ),
+    *(
+        "answer_over_largest_given",
+        "answer_above_sum",
+        "answer_is_given",
+        "answer_mentions",
+        "answer_is_last_number",
+    ),
     *("answer_is_result", "answer_in_one_step", "answer_by_sums", "answer_by_all_given", "distinct_numbers"),
-    *("given_mentioned", "given_unmentioned", "given_computed", "fractional_numbers", "negative_numbers", "equations"),
-    *("equations_over_given", "equations_wrong", "equations_wrong_share", "operands_unfounded", "results_unused"),
+    *(
+        "given_mentioned",
+        "given_unmentioned",
+        "given_computed",
+        "fractional_numbers",
+        "negative_numbers",
+        "equations",
+    ),
+    *(
+        "equations_over_given",
+        "equations_wrong",
+        "equations_wrong_share",
+        "operands_unfounded",
+        "results_unused",
+    ),
     *("chain_length", "chain_holds", "chain_given", "chain_unfounded", "chain_reuse", "chain_over_given"),
     *("last_adds", "last_subtracts", "last_multiplies", "last_divides"),
 )
@@ -33,7 +59,9 @@ class Given:
 
     def __init__(self, question: str, language: str) -> None:
         text = plain(clip(question, _TEXT_CHARS))
-        self.written = [abs(float(number.value)) for number in find_numbers(text, decimal_mark(text, language))]
+        self.written = [
+            abs(float(number.value)) for number in find_numbers(text, decimal_mark(text, language))
+        ]
         spelled = [float(value) for value in find_spelled(text, language) if value > 1]
         self.numbers = (self.written + spelled)[:_MAX_GIVEN]
         self.known = {*self.written, *spelled, *(value / 100 for value in self.written if "%" in text)}
@@ -47,7 +75,12 @@ class Given:
         if len(values) == 2:
             return _combine(*values)
         rests = ((value, values[:index] + values[index + 1 :]) for index, value in enumerate(values))
-        return {result for value, rest in rests for part in self._using_all(rest) for result in _combine(value, part)}
+        return {
+            result
+            for value, rest in rests
+            for part in self._using_all(rest)
+            for result in _combine(value, part)
+        }
 
 
 _given = lru_cache(maxsize=64)(Given)
@@ -69,7 +102,9 @@ def _chain(answer: float, equations: list[Equation], given: Given) -> dict[str, 
         "chain_holds": all(step.holds for step in steps),
         "chain_given": share(len(set(given.numbers).intersection(leaves)), len(set(given.numbers))),
         "chain_unfounded": math.log1p(len(set(wanted) - given.known - _COMMONPLACE)),
-        "chain_reuse": math.log1p(sum(max(0, leaves.count(v) - max(1, given.numbers.count(v))) for v in set(leaves))),
+        "chain_reuse": math.log1p(
+            sum(max(0, leaves.count(v) - max(1, given.numbers.count(v))) for v in set(leaves))
+        ),
         "chain_over_given": math.log1p(operations) - math.log(max(1, len(given.numbers))),
         **{
             f"last_{name}": operator in steps[0].operators
@@ -102,7 +137,9 @@ def _working(values: list[float], equations: list[Equation], given: Given) -> di
 
 def number_signals(reply: Reply) -> dict[str, float]:
     given = _given(reply.question.text, reply.question.language)
-    text = plain(clip(reply.text if len(reply.text) > 200 else f"{reply.reasoning[-2000:]}\n{reply.text}", _TEXT_CHARS))
+    text = plain(
+        clip(reply.text if len(reply.text) > 200 else f"{reply.reasoning[-2000:]}\n{reply.text}", _TEXT_CHARS)
+    )
     numbers = find_numbers(text, decimal_mark(text, reply.question.language))
     values = [float(number.value) for number in numbers]
     equations = find_equations(text, numbers)

@@ -7,7 +7,19 @@ from typing import NamedTuple
 
 from polyroute.answers.numerals import Number
 
-_OPERATORS = {"+": "+", "-": "-", "–": "-", "*": "*", "×": "*", "x": "*", "·": "*", "/": "/", "÷": "/", "=": "=", "≈": "="}
+_OPERATORS = {
+    "+": "+",
+    "-": "-",
+    "–": "-",
+    "*": "*",
+    "×": "*",
+    "x": "*",
+    "·": "*",
+    "/": "/",
+    "÷": "/",
+    "=": "=",
+    "≈": "=",
+}
 # Between two numbers of a calculation stand a short unit, brackets and one operator.
 _JOINT = re.compile(
     r"(?P<percent> ?%)?(?P<unit>[^\d\n=+*×÷()\-:,]{0,32}?)(?P<close>[) ]*)"
@@ -47,7 +59,9 @@ def _evaluate(tokens: list[float | str]) -> float:
 
 def _close(a: float, b: float) -> bool:
     """A result with decimals may be rounded; a whole one must be exact."""
-    return math.isclose(a, b, rel_tol=1e-6) or (not float(b).is_integer() and math.isclose(a, b, rel_tol=0.02))
+    return math.isclose(a, b, rel_tol=1e-6) or (
+        not float(b).is_integer() and math.isclose(a, b, rel_tol=0.02)
+    )
 
 
 def find_equations(text: str, numbers: list[Number]) -> list[Equation]:
@@ -55,7 +69,11 @@ def find_equations(text: str, numbers: list[Number]) -> list[Equation]:
     chains: list[list[list[float | str]]] = []
     for previous, number in pairwise([None, *numbers]):
         joint = _JOINT.fullmatch(text, previous.end, number.start) if previous else None
-        joined = joint is not None and not re.search(r"[.。] ", joint["unit"]) and len(chains[-1][-1]) < 3 * _MAX_TERMS
+        joined = (
+            joint is not None
+            and not re.search(r"[.。] ", joint["unit"])
+            and len(chains[-1][-1]) < 3 * _MAX_TERMS
+        )
         value = float(number.value)
         if joint and joined:
             side, operator = chains[-1][-1], _OPERATORS[joint["operator"]]
@@ -76,5 +94,7 @@ def find_equations(text: str, numbers: list[Number]) -> list[Equation]:
         if operators:
             computed, result = _evaluate(left), _evaluate(right)
             holds = _close(computed, result) or (100.0 in left and _close(computed * 100, result))
-            equations.append(Equation(tuple(t for t in left if not isinstance(t, str)), operators, result, holds))
+            equations.append(
+                Equation(tuple(t for t in left if not isinstance(t, str)), operators, result, holds)
+            )
     return equations

@@ -10,9 +10,25 @@ from polyroute.languages.phrases import lower, phrases
 from polyroute.languages.words import words
 
 COLUMNS = (
-    *("question_length", "question_context_length", "parsed", "cued", "truncated", "unfinished", "length", "lines"),
+    *(
+        "question_length",
+        "question_context_length",
+        "parsed",
+        "cued",
+        "truncated",
+        "unfinished",
+        "length",
+        "lines",
+    ),
     *("length_over_question", "compression", "repeated_phrases", "asks_back", "in_english", "statements"),
-    *("statement_agreement", "hedges", "corrections", "refusals", "reasoning_length", "reasoning_compression"),
+    *(
+        "statement_agreement",
+        "hedges",
+        "corrections",
+        "refusals",
+        "reasoning_length",
+        "reasoning_compression",
+    ),
     *("reasoning_hedges", "reasoning_corrections", "reasoning_agrees", "reasoning_statement_agreement"),
     *("logprob_mean", "logprob_min", "logprob_end"),
 )

@@ -1,0 +1,39 @@
+defaults:
+  - common
+  - _self_
+  - model: null
+  - provider: null
+  - dataset: null
+  # Unused here, and listed so that one experiment file serves every command.
+  - features: null
+  - classifier: null
+  - policy: null
+  - split: null
+  - experiment: null
+  - launcher: null
+
+# Without a model or a dataset, everything in the store is analysed.
+model: {name: null}
+dataset: {name: null, languages: null, limit: null}
+runs:
+  filter: ""              # an MLflow search filter, such as "params.`policy.name` = 'pair'"
+  latest: true            # only the latest run of each configuration
+quality:                  # metrics of the model's translations; null turns one off
+  chrf:
+    _target_: polyroute.analysis.quality.Chrf
+  meteor:
+    _target_: polyroute.analysis.quality.Meteor
+    wordnet: null         # a folder with WordNet's files; default: nltk's copy, or the system's
+  bleurt:
+    _target_: polyroute.analysis.quality.Bleurt
+    checkpoint: null      # a hub name or a folder, such as Elron/bleurt-base-512
+    device: null
+samples: 1200             # the most questions in the report's sample browser
+span_metric: contains     # contains, exact or f1
+setups: []                # which stored sampling settings to read; default: the latest
+jobs: null                # processes; default: every core
+
+hydra:
+  job: {name: analyze}
+  help:
+    header: Build report.html with its tables and figures, from stored responses and training runs.

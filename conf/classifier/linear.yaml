@@ -1,0 +1,3 @@
+_target_: polyroute.routing.classifiers.dense.Linear
+name: linear
+C: 0.03

@@ -1,0 +1,11 @@
+_target_: polyroute.routing.classifiers.trees.Xgb
+name: xgb
+n_estimators: 200
+max_depth: 3
+learning_rate: 0.05
+subsample: 0.8
+colsample_bytree: 0.6
+min_child_weight: 3
+reg_lambda: 1
+max_bin: 256
+nthread: 1

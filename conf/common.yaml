@@ -1,0 +1,14 @@
+defaults:
+  - override hydra/job_logging: polyroute
+
+paths:
+  root: .                 # home of store/, cache/, outputs/, mlruns/ and mlflow.db
+plugins: []               # modules to import, so that stored files may name your own classes
+
+hydra:
+  run:
+    dir: ${paths.root}/outputs/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: ${paths.root}/outputs/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
+  help:
+    footer: Change a value with key=value, or a group with group=name. Sweep with -m key=a,b.

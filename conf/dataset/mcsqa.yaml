@@ -1,0 +1,6 @@
+defaults: [hub, _self_]
+_target_: polyroute.benchmarks.catalog.Mcsqa
+name: mcsqa
+source: yusuke1997/mCSQA
+available: [de, en, fr, ja, nl, pt, ru, zh]
+default_languages: [zh, de]

@@ -1,0 +1,2 @@
+defaults: [base, _self_]
+_target_: polyroute.benchmarks.local.Recorded

@@ -1,0 +1,6 @@
+defaults: [hub, _self_]
+_target_: polyroute.benchmarks.catalog.Xcopa
+name: xcopa
+source: cambridgeltl/xcopa
+available: [et, ht, id, it, qu, sw, ta, th, tr, vi, zh]
+default_languages: [zh, id, sw]

@@ -1,0 +1,6 @@
+defaults: [hub, _self_]
+_target_: polyroute.benchmarks.catalog.Xquad
+name: xquad
+source: google/xquad
+available: [ar, de, el, en, es, hi, ro, ru, th, tr, vi, zh]
+default_languages: [zh, es, de, hi]

@@ -1,0 +1,5 @@
+defaults: [paper, _self_]
+name: all
+groups:
+  evidence:
+    _target_: polyroute.features.evidence.Evidence

@@ -1,0 +1,6 @@
+defaults: [base, _self_]
+name: fast
+detector: py3langid
+groups:
+  evidence:
+    _target_: polyroute.features.evidence.Evidence

@@ -1,0 +1,22 @@
+defaults:
+  - common
+  - _self_
+  - model: deepseek
+  - provider: openrouter
+  - dataset: global_mmlu
+  - strategy: native
+  # Unused here, and listed so that one experiment file serves every command.
+  - features: null
+  - classifier: null
+  - policy: null
+  - split: null
+  - experiment: null
+  - launcher: null
+
+dry_run: false            # print the calls, tokens and cost that a run would take, and ask nothing
+max_cost: null            # dollars that this job may spend
+
+hydra:
+  job: {name: generate}
+  help:
+    header: Ask a model a dataset's questions under one strategy. Stored responses are not asked again.

@@ -1,0 +1,1 @@
+defaults: [endpoint, _self_]

@@ -1,0 +1,15 @@
+# What every model behind an endpoint shares.
+_target_: polyroute.generation.endpoint.Endpoint
+name: ???                 # the name that responses are stored under
+id: ???                   # the provider's id
+provider: ${provider}
+max_tokens: 4096
+temperature: 0.0
+top_p: null
+seed: null
+thinking: null            # true or false; null leaves the server's default
+logprobs: false
+extra_body: {}
+input_price: null         # dollars per million tokens
+output_price: null
+expected_tokens: 400      # a reply's length, for dry_run

@@ -1,0 +1,2 @@
+_target_: polyroute.generation.backend.recorded
+name: ???                 # the `model` of imported rows

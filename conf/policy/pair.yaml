@@ -1,0 +1,3 @@
+# The paper's router.
+_target_: polyroute.routing.policies.pair.Pair
+name: pair

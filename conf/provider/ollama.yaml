@@ -1,0 +1,6 @@
+defaults: [base, _self_]
+name: ollama
+base_url: http://127.0.0.1:11434/v1
+concurrency: 4
+thinking_on: {}
+thinking_off: {reasoning_effort: none}

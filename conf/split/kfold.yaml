@@ -1,0 +1,3 @@
+_target_: polyroute.routing.splits.KFold
+name: kfold
+folds: 5

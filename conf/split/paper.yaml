@@ -1,0 +1,3 @@
+_target_: polyroute.routing.splits.Holdout
+name: paper
+train_share: 0.1

@@ -1,0 +1,4 @@
+# Its wording is in each language's file.
+_target_: polyroute.generation.strategies.Native
+name: scot_native
+style: scot

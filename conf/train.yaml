@@ -1,0 +1,29 @@
+defaults:
+  - common
+  - _self_
+  - model: deepseek
+  - provider: openrouter
+  - dataset: global_mmlu
+  - features: fast
+  - classifier: blend
+  - policy: verify
+  - split: paper
+  - experiment: null
+  - launcher: null
+
+routes: [native, translate]
+eval_datasets: []         # further datasets to test on
+seed: 0
+tune:
+  trials: 0               # Optuna trials; 0 takes the classifier's configured values
+  folds: 3
+  prune: true
+span_metric: contains     # contains, exact or f1
+setups: []                # which stored sampling settings to read; default: the latest
+features_only: false      # fill the feature cache and stop, e.g. in a sweep over dataset.languages
+jobs: null                # processes; default: every core, or one inside a joblib or Ray sweep
+
+hydra:
+  job: {name: train}
+  help:
+    header: Train a router on stored responses, and test it on held-out questions.

@@ -1,0 +1,139 @@
+"""Each router across datasets: its significance, its selection rates, and the paper's figures beside it."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import pandas as pd
+
+from polyroute.analysis.content import Picture, Section, Table, by_language
+from polyroute.analysis.figures import heatmap
+from polyroute.analysis.sections.routers import NO_RUNS
+from polyroute.analysis.statistics import published, wilcoxon
+from polyroute.analysis.study import Study, TrainedRun, strategy_order
+from polyroute.languages import display_order
+
+
+def _by_method(study: Study) -> dict[tuple[str, str], dict[str, TrainedRun]]:
+    """For each model and method: the run to use for each dataset, one trained on it if there is one."""
+    chosen: dict[tuple[str, str], dict[str, TrainedRun]] = defaultdict(dict)
+    for run in study.main_runs():
+        for dataset in run.metrics:
+            if dataset == run.dataset or dataset not in chosen[run.model, run.method]:
+                chosen[run.model, run.method][dataset] = run
+    return chosen
+
+
+def _accuracies(runs: dict[str, TrainedRun]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"dataset": dataset, "language": language, "method": method, "accuracy": accuracy}
+        for dataset, run in runs.items()
+        for language, values in run.metrics[dataset]["languages"].items()
+        for method, accuracy in values["accuracy"].items()
+    )
+
+
+def significance(study: Study) -> Section:
+    section = Section(
+        "Significance",
+        "Wilcoxon's signed-rank test over language-dataset pairs. It is two-sided, so read the direction too. "
+        "With fewer than six pairs it cannot reach p < 0.05.",
+    )
+    rows = [
+        {"model": model, "router": method, **test}
+        for (model, method), runs in _by_method(study).items()
+        for accuracy in [_accuracies(runs).eval("accuracy = 100 * accuracy")]
+        for test in wilcoxon(
+            accuracy,
+            "router",
+            sorted({r for run in runs.values() for r in run.about["routes"]}, key=strategy_order),
+        )
+    ]
+    if rows:
+        formats = {"mean_difference": "{:+.2f}", "p_value": "{:.6f}"}
+        section.tables.append(
+            Table(
+                "table11_wilcoxon",
+                "Table 11. Routers against fixed strategies.",
+                pd.DataFrame(rows),
+                ("model",),
+                formats=formats,
+            )
+        )
+    else:
+        section.missing.append(NO_RUNS)
+    return section
+
+
+def selection(study: Study) -> Section:
+    section = Section(
+        "Translate selection rate", "How often each router picks Translate (Figures 1 and 9 to 11)."
+    )
+    rows = [
+        {"model": model, "router": method, "dataset": dataset, "language": language, "accuracy": rate}
+        for (model, method), runs in _by_method(study).items()
+        for dataset, run in runs.items()
+        if "translate" in run.about["routes"]
+        for tested in [run.tested_on(dataset)]
+        for language, rate in (tested["choice"] == "translate").groupby(tested["language"]).mean().items()
+    ]
+    if not rows:
+        section.missing.append(NO_RUNS if not study.runs else "No router has translate among its `routes`.")
+        return section
+    table = by_language(
+        "selection_rate",
+        "Translate selection rate (%).",
+        pd.DataFrame(rows),
+        ["model", "router", "dataset"],
+        ["model"],
+    )
+    section.tables.append(replace(table, folded=True, marks_best=False))
+    for model, part in table.frame.groupby("model"):
+        percent = part.set_index(part["router"] + " · " + part["dataset"])[list(table.languages)].dropna(
+            axis=1, how="all"
+        )
+        figure = heatmap(percent, str(model), "language, from high to low resource", "Translate (%)")
+        section.pictures.append(
+            Picture(f"selection {model}", f"Translate selection rate of the routers of {model}.", figure)
+        )
+    return section
+
+
+def beside_the_paper(study: Study) -> Section:
+    section = Section(
+        "Beside the paper",
+        'The accuracies published by Wu, Wei, Huang and Chen in "No One Fits All", Tables 9 and 10. The paper '
+        "does not give its prompts' text or its test questions, so expect differences.",
+    )
+    stored = study.responses.groupby(["model", "dataset", "strategy", "language"], as_index=False).agg(
+        accuracy=("correct", "mean")
+    )
+    ours = [stored.rename(columns={"strategy": "method"})]
+    for (model, method), runs in _by_method(study).items():
+        if method.startswith("pair/"):
+            names = {"router": method.removeprefix("pair/"), "oracle": "oracle"}
+            accuracy = _accuracies(runs)
+            ours.append(
+                accuracy[accuracy["method"].isin(names)].replace({"method": names}).assign(model=model)
+            )
+    keys = ["model", "dataset", "method", "language"]
+    both = (
+        published()
+        .merge(pd.concat(ours).drop_duplicates(keys), on=keys, suffixes=("_paper", ""))
+        .rename(columns={"accuracy_paper": "paper"})
+    )
+    if both.empty:
+        section.missing.append(
+            "This needs the paper's models and datasets: `polyroute generate -m model=deepseek,llama dataset=global_mmlu strategy=native,translate`."
+        )
+        return section
+    both = both.sort_values("language", key=lambda column: column.map(display_order), kind="stable")
+    rows = pd.concat([both.assign(source="yours"), both.assign(source="paper", accuracy=both["paper"] / 100)])
+    table = by_language(
+        "beside_the_paper",
+        "Accuracy (%).",
+        rows.sort_values(keys[:3], kind="stable"),
+        [*keys[:3], "source"],
+        keys[:2],
+    )
+    section.tables.append(replace(table, marks_best=False))
+    return section

@@ -1,0 +1,44 @@
+"""Finding the English translation of the question in a response."""
+
+import re
+
+from polyroute.records import Example, Response
+
+TRANSLATING = ("translate", "self_translate")
+_MAX_CHARS = 12_000
+_TAGGED = re.compile(r"<translation>(.*?)</translation>", re.IGNORECASE | re.DOTALL)
+_HEADING = re.compile(
+    r"^[^\w\n]{0,8}(?:(?:step )?1[^\w\n]{1,6})?(?:english translation|translation|translated (?:question|problem)|in english)"
+    r"[a-z ()]{0,40}(?:[*_]{0,2}:[*_]{0,2}|[*_]{0,2}[ \t]*$)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NEXT_PART = re.compile(
+    r"\n[^\w\n]{0,8}(?:\d[^\w\n]{1,6})?(?:solution|solv|step|answer|final answer|reasoning|explanation|let's|let us|now,? |to solve)"
+    r"|\n[ \t]*(?:---|#|\*\*(?!options|question|[A-J][.)]))",
+    re.IGNORECASE,
+)
+_LABELS = re.compile(
+    r"^[ \t*>-]{0,8}(?:\(?[A-J][.)]\s|(?:Question|Options|Problem)\*{0,2}:)|\*\*", re.MULTILINE
+)
+
+
+def parse_translation(response: Response, strategy: str) -> str | None:
+    """The text between the tags that our prompt asks for, or else under a heading such as `Translation:`."""
+    text = response.text[:_MAX_CHARS]
+    if strategy == "self_translate" and response.steps:
+        found = response.steps[0][:_MAX_CHARS]
+    elif tagged := _TAGGED.search(text):
+        found = tagged[1]
+    elif heading := _HEADING.search(text):
+        found = _NEXT_PART.split(text[heading.end() :].strip(), maxsplit=1)[0]
+    else:
+        return None
+    return " ".join(_LABELS.sub("", found).split()).strip('"“” ') or None
+
+
+def english_reference(example: Example) -> str | None:
+    """The question and its options, without letters, as `parse_translation` gives them."""
+    reference = example.reference
+    return reference.question_en and " ".join(
+        " ".join([reference.question_en, *reference.options_en]).split()
+    )

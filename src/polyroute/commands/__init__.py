@@ -1,0 +1,1 @@
+"""Entry points: the code that knows Hydra and MLflow."""

@@ -1,0 +1,69 @@
+"""The `polyroute` command. It imports little, so that `--help` answers at once."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.metadata import version
+
+import hydra
+from omegaconf import DictConfig
+
+from polyroute.commands import messages
+from polyroute.commands.config import CONFIG_FOLDER
+from polyroute.errors import UserError, suggest
+
+COMMANDS = {
+    "generate": "ask a model a dataset's questions, and store the responses",
+    "import": "add responses that were recorded elsewhere to the store",
+    "train": "train and test a router on stored responses",
+    "analyze": "build the report, with its tables and figures",
+    "serve": "put a router in front of a live endpoint",
+}
+_MODULES = {"import": "importing"}
+
+
+def _job(cfg: DictConfig) -> None:
+    from hydra.core.hydra_config import HydraConfig
+
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    command = HydraConfig.get().job.name
+    with messages.explained():
+        for module in cfg.plugins:
+            try:
+                import_module(module)
+            except ModuleNotFoundError as error:
+                raise UserError(f"plugins names '{module}': {error}. Add its folder to PYTHONPATH.") from None
+        import_module(f"polyroute.commands.{_MODULES.get(command, command)}").main(cfg)
+
+
+def run(command: str) -> None:
+    """Run one command with the overrides in `sys.argv`."""
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would print.
+    try:
+        messages.refuse_secrets(sys.argv[1:])
+        hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(_job)()
+    except KeyboardInterrupt:
+        print("\nStopped. What was stored is kept; run the same command to go on.", file=sys.stderr)
+        sys.exit(130)
+    except Exception as error:
+        message = messages.describe(error, command)
+        if message is None:
+            raise
+        messages.show(message)
+        sys.exit(1)
+
+
+def main() -> None:
+    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if command in ("-h", "--help"):
+        listing = "".join(f"\n  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
+        print(
+            f"usage: polyroute COMMAND [key=value ...]\n{listing}\n\n`polyroute COMMAND --help` lists its settings."
+        )
+    elif command == "--version":
+        print(version("polyroute"))
+    elif command in COMMANDS:
+        del sys.argv[1]
+        run(command)
+    else:
+        sys.exit(f"Error: there is no command '{command}'. {suggest(command, COMMANDS)}")

@@ -1,0 +1,31 @@
+"""`polyroute import`."""
+
+from collections import Counter
+from pathlib import Path
+
+from omegaconf import DictConfig, OmegaConf
+
+from polyroute.benchmarks.rows import Layout
+from polyroute.commands.config import Paths, checked
+from polyroute.store import Store
+from polyroute.store.importing import import_responses
+
+
+def main(cfg: DictConfig) -> None:
+    paths, source = Paths.of(cfg), Path(str(cfg.path)).expanduser()
+    layout = checked(
+        Layout, OmegaConf.to_container(OmegaConf.masked_copy(cfg, list(Layout.model_fields))), ""
+    )
+    result = import_responses(source, Store(paths.store), layout)
+    added: Counter[str] = Counter()
+    for header, count in result.added:
+        added[f"{header.model} {header.dataset} {header.strategy}"] += count
+    for name, count in added.items():
+        print(f"{name}: {count:,} new")
+    print(f"Imported {added.total():,} responses; {result.rows - added.total():,} were already stored.")
+
+    from polyroute.commands.tracking import tracked
+
+    with tracked(cfg, paths, "import", f"import {source.name}") as run:
+        run.tags(data_fingerprint=result.fingerprint)
+        run.metrics({"rows": result.rows, "added": added.total()})

@@ -1,0 +1,135 @@
+"""Runs in MLflow."""
+
+import logging
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import orjson
+from mlflow.entities import Metric, Param
+from omegaconf import DictConfig, OmegaConf
+
+import polyroute
+from polyroute.commands.config import Paths
+from polyroute.commands.messages import secrets
+from polyroute.errors import UserError
+from polyroute.files import locked
+from polyroute.nesting import flatten
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^\w/. -]|\.\.", "_", name)[:250]
+
+
+def _commit() -> str | None:
+    """Of the checkout that the code runs from, or of the git URL that it was installed from."""
+    checkout = Path(polyroute.__file__).parents[2]
+    if (checkout / ".git").exists():
+        done = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=checkout, capture_output=True, text=True, check=False
+        )
+        return done.stdout.strip() or None
+    origin = orjson.loads(distribution("polyroute").read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id")
+
+
+@dataclass(frozen=True)
+class Run:
+    client: mlflow.MlflowClient
+    experiment: str
+    id: str
+
+    def params(self, tree: Any) -> None:
+        params = []
+        for key, value in flatten(tree):
+            text = str(value)
+            for secret in secrets():
+                text = text.replace(secret, "***")
+            params.append(Param(_key(key), text[:6000]))
+        self.client.log_batch(self.id, params=params)
+
+    def metrics(self, tree: Mapping[str, Any]) -> None:
+        """Every number in a nested mapping. A list of numbers is a curve."""
+        now = int(time.time() * 1000)
+        metrics = [
+            Metric(_key(key), float(value), now, step)
+            for key, leaf in flatten(tree)
+            for step, value in enumerate(leaf if isinstance(leaf, list) else [leaf])
+            if isinstance(value, int | float)
+        ]
+        self.client.log_batch(self.id, metrics=metrics)
+
+    def tags(self, **tags: object) -> None:
+        for name, value in tags.items():
+            self.client.set_tag(self.id, name, value)
+
+    def child(self, name: str, params: Any, metrics: Mapping[str, Any], status: str = "FINISHED") -> None:
+        created = self.client.create_run(self.experiment, tags={"mlflow.parentRunId": self.id}, run_name=name)
+        run = Run(self.client, self.experiment, created.info.run_id)
+        run.params(params)
+        run.metrics(metrics)
+        self.client.set_terminated(run.id, status)
+
+
+def tracking_uri(paths: Paths) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{paths.root / 'mlflow.db'}"
+
+
+def experiment_name(command: str) -> str:
+    return f"polyroute {command}"
+
+
+def connect(paths: Paths, command: str) -> tuple[mlflow.MlflowClient, str]:
+    """The client, and the id of the command's experiment. A new database survives only one migration at a time."""
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    uri, name = tracking_uri(paths), experiment_name(command)
+    try:
+        with locked(paths.root / "mlflow.db"):
+            client = mlflow.MlflowClient(uri)
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                artifacts = (paths.root / "mlruns" / command).as_uri() if uri.startswith("sqlite") else None
+                return client, client.create_experiment(
+                    name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+                )
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(experiment.experiment_id)
+            return client, experiment.experiment_id
+    except mlflow.MlflowException as error:
+        problem = re.sub(r"://[^/\s]*@", "://", " ".join(error.message.split()))[:300]
+        raise UserError(
+            f"MLflow cannot be used ({problem}). Check MLFLOW_TRACKING_URI, or unset it."
+        ) from None
+
+
+@contextmanager
+def tracked(cfg: DictConfig, paths: Paths, command: str, name: str) -> Iterator[Run]:
+    """A run with the resolved config as its params, and the output folder as its artifacts."""
+    client, experiment = connect(paths, command)
+    tags = {"mlflow.source.name": f"polyroute {command}", "version": distribution("polyroute").version}
+    if commit := _commit():
+        tags["mlflow.source.git.commit"] = commit
+    run = Run(client, experiment, client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+    status = "FAILED"
+    try:
+        params: Any = OmegaConf.to_container(cfg, resolve=True)
+        params.get("model", {}).pop("provider", None)
+        run.params(params)
+        yield run
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        raise
+    finally:
+        client.log_artifacts(run.id, str(paths.output))
+        client.set_terminated(run.id, status)

@@ -1,0 +1,1 @@
+"""From features to a router: splits, classifiers, policies, tuning and evaluation."""

@@ -1,0 +1,64 @@
+"""What a classifier receives, and what it must provide."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from polyroute.components import Component
+from polyroute.routing.batch import Flags, Floats, Names, Rows
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+@dataclass(frozen=True)
+class Inputs(Rows):
+    """Rows that each show a question and none, one or two of its responses."""
+
+    question_columns: tuple[str, ...]
+    response_columns: tuple[str, ...]
+    categories: dict[str, Names]
+    question: Floats  # [row, column]
+    responses: Floats  # [row, response, column]
+
+    def __len__(self) -> int:
+        return len(self.question)
+
+    def flat(self) -> Floats:
+        """The question, each response, and the differences between responses."""
+        blocks = (self.responses, np.diff(self.responses, axis=1))
+        return np.hstack([self.question, *(block[:, at] for block in blocks for at in range(block.shape[1]))])
+
+    def flat_columns(self) -> list[str]:
+        """The feature behind each column of `flat`."""
+        return [*self.question_columns, *self.response_columns * max(0, 2 * self.responses.shape[1] - 1)]
+
+
+class Model(Component):
+    """A fitted classifier. Its fields are all of its state, and are saved as JSON."""
+
+    @abstractmethod
+    def logits(self, inputs: Inputs) -> Floats:
+        """The log-odds of each row's label."""
+
+    def gains(self) -> dict[str, float]:
+        """Split gain by feature, for models made of trees."""
+        return {}
+
+    def curves(self) -> dict[str, list[float]]:
+        """Losses by epoch, for models trained in epochs."""
+        return {}
+
+
+class Classifier(Component):
+    name: str
+
+    @abstractmethod
+    def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
+        """Rows that share an id are one question, and belong on one side of any inner split."""
+
+    def suggest(self, trial: "Trial") -> Self:
+        """A copy with the settings that Optuna wants to try."""
+        return self

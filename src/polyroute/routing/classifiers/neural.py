@@ -1,0 +1,96 @@
+"""A neural router. `network.py` holds what needs PyTorch and Lightning."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from polyroute.components import Component
+from polyroute.routing.batch import Flags, Floats, Names
+from polyroute.routing.classifiers.base import Classifier, Inputs, Model
+from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+class Encoding(Component):
+    """One scaler serves all responses, as one encoder does."""
+
+    question: Scaler
+    response: Scaler
+    vocabulary: Vocabulary
+    responses: int
+
+    def __call__(self, inputs: Inputs) -> tuple[np.ndarray, ...]:
+        return self.question(inputs.question), self.response(inputs.responses), self.vocabulary.codes(inputs)
+
+    def network(self, width: int, embedding: int, dropout: float = 0.0) -> Any:
+        from polyroute.routing.classifiers.network import Network
+
+        names = [len(known) for known in self.vocabulary.names.values()]
+        return Network(
+            self.question.width, self.response.width, self.responses, names, width, embedding, dropout
+        )
+
+
+class NeuralModel(Model):
+    encoding: Encoding
+    width: int
+    embedding: int
+    weights: dict[str, list[Any]]
+    losses: dict[str, list[float]]
+
+    @cached_property
+    def _network(self) -> Any:
+        return self.encoding.network(self.width, self.embedding).restore(self.weights)
+
+    def logits(self, inputs: Inputs) -> Floats:
+        return self._network.logits(self.encoding(inputs))
+
+    def curves(self) -> dict[str, list[float]]:
+        return self.losses
+
+
+class Neural(Classifier):
+    """`trainer` holds arguments of Lightning's Trainer. Training stops on a held-out share of the questions."""
+
+    name: str = "neural"
+    width: PositiveInt = 48
+    embedding: PositiveInt = 8
+    dropout: float = Field(0.3, ge=0, lt=1)
+    learning_rate: PositiveFloat = 5e-3
+    weight_decay: NonNegativeFloat = 0.1
+    batch_size: PositiveInt = 256
+    patience: PositiveInt = 3
+    validation_share: float = Field(0.15, gt=0, lt=1)
+    trainer: dict[str, Any] = {"max_epochs": 60, "accelerator": "auto", "devices": 1}
+
+    def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
+        from polyroute.routing.classifiers.network import seeded, train
+
+        count, shown, columns = inputs.responses.shape
+        encoding = Encoding(
+            question=Scaler.fit(inputs.question),
+            response=Scaler.fit(inputs.responses.reshape(count * shown, columns)),
+            vocabulary=Vocabulary.fit(inputs),
+            responses=shown,
+        )
+        questions = np.random.default_rng(seed).permutation(np.array(sorted(set(ids)), object))
+        held = set(questions[: max(1, round(len(questions) * self.validation_share))])
+        with seeded(seed):
+            network = encoding.network(self.width, self.embedding, self.dropout)
+            losses = train(network, (*encoding(inputs), labels), np.array([key in held for key in ids]), self)
+        weights = {name: tensor.tolist() for name, tensor in network.state_dict().items()}
+        return NeuralModel(
+            encoding=encoding, width=self.width, embedding=self.embedding, weights=weights, losses=losses
+        )
+
+    def suggest(self, trial: "Trial") -> Self:
+        return self.replace(
+            width=trial.suggest_int("width", 16, 128, log=True),
+            dropout=trial.suggest_float("dropout", 0.0, 0.5),
+            learning_rate=trial.suggest_float("learning_rate", 3e-4, 1e-2, log=True),
+            weight_decay=trial.suggest_float("weight_decay", 1e-3, 1.0, log=True),
+        )

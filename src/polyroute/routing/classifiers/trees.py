@@ -1,0 +1,88 @@
+"""XGBoost."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from polyroute.routing.batch import Flags, Floats, Names
+from polyroute.routing.classifiers.base import Classifier, Inputs, Model
+from polyroute.routing.classifiers.encoding import Vocabulary
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+def _encode(inputs: Inputs, kept: list[int], vocabulary: Vocabulary) -> Floats:
+    return np.hstack(
+        [inputs.flat()[:, kept], vocabulary.one_hot(inputs), np.zeros((len(inputs), 1), np.float32)]
+    )
+
+
+class TreeModel(Model):
+    """`booster` is XGBoost's own JSON, and `columns` names the feature behind each of its inputs."""
+
+    kept: list[int]
+    vocabulary: Vocabulary
+    columns: list[str]
+    booster: str
+
+    @cached_property
+    def _booster(self) -> Any:
+        import xgboost
+
+        booster = xgboost.Booster(model_file=bytearray(self.booster.encode()))
+        booster.set_param("nthread", 1)
+        return booster
+
+    def logits(self, inputs: Inputs) -> Floats:
+        matrix = _encode(inputs, self.kept, self.vocabulary)
+        return self._booster.inplace_predict(matrix, predict_type="margin").astype(float)
+
+    def gains(self) -> dict[str, float]:
+        totals: dict[str, float] = defaultdict(float)
+        for column, gain in self._booster.get_score(importance_type="total_gain").items():
+            totals[self.columns[int(column[1:])]] += gain
+        return totals
+
+
+class Xgb(Classifier):
+    """One thread by default, so that a result does not depend on the machine's cores."""
+
+    name: str = "xgb"
+    n_estimators: PositiveInt = 200
+    max_depth: PositiveInt = 3
+    learning_rate: PositiveFloat = 0.05
+    subsample: float = Field(0.8, gt=0, le=1)
+    colsample_bytree: float = Field(0.6, gt=0, le=1)
+    min_child_weight: NonNegativeFloat = 3
+    reg_lambda: NonNegativeFloat = 1
+    max_bin: int = Field(256, ge=2)
+    nthread: PositiveInt = 1
+
+    def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
+        import xgboost
+
+        vocabulary, names = Vocabulary.fit(inputs), inputs.flat_columns()
+        kept = np.flatnonzero(~np.isnan(inputs.flat()).all(axis=0)).tolist()
+        settings = self.model_dump(exclude={"name", "n_estimators"}) | {
+            "objective": "binary:logistic",
+            "seed": seed,
+        }
+        matrix = xgboost.DMatrix(_encode(inputs, kept, vocabulary), labels, nthread=self.nthread)
+        booster = xgboost.train(settings, matrix, self.n_estimators).save_raw("json").decode()
+        columns = [*(names[index] for index in kept), *vocabulary.columns()]
+        return TreeModel(kept=kept, vocabulary=vocabulary, columns=columns, booster=booster)
+
+    def suggest(self, trial: "Trial") -> Self:
+        """Appendix B.1."""
+        return self.replace(
+            n_estimators=trial.suggest_int("n_estimators", 100, 600),
+            max_depth=trial.suggest_int("max_depth", 3, 12),
+            learning_rate=trial.suggest_float("learning_rate", 0.01, 0.3, log=True),
+            subsample=trial.suggest_float("subsample", 0.6, 1.0),
+            colsample_bytree=trial.suggest_float("colsample_bytree", 0.6, 1.0),
+            min_child_weight=trial.suggest_float("min_child_weight", 1.0, 10.0),
+        )

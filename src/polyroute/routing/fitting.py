@@ -1,0 +1,141 @@
+"""Fitting a policy and its classifier to training questions. Nothing here sees a test question."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field, NonNegativeInt
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from polyroute.components import Component
+from polyroute.errors import UserError
+from polyroute.routing.batch import Flags, Floats, Labelled, language_mean, picked
+from polyroute.routing.classifiers import Classifier, Model
+from polyroute.routing.policies import Policy, Rule, play
+from polyroute.routing.policies.fixed import Fixed, gains, safest
+from polyroute.routing.splits import held_out_folds
+
+MIN_LABELS = 10
+
+
+class Tuning(Component):
+    """With `prune`, a trial that is below the median after some folds is given up."""
+
+    trials: NonNegativeInt = 0
+    folds: int = Field(3, ge=2)
+    prune: bool = True
+
+
+class Trial(NamedTuple):
+    settings: dict[str, Any]
+    accuracy: float
+    pruned: bool
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`classifier` has the settings that were used. `fallback` says what replaced the policy's rule, if anything."""
+
+    classifier: Classifier
+    model: Model
+    rule: Rule
+    per_language: Fixed
+    ids: frozenset[str]
+    fallback: str | None = None
+    trials: tuple[Trial, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    policy: Policy
+    classifier: Classifier
+    tuning: Tuning = Tuning()
+    seed: int = 0
+
+    def check(self, data: Labelled) -> None:
+        labels = self.policy.examples(data).labels
+        if len(labels) < MIN_LABELS:
+            raise UserError(
+                f"Too few training labels: policy={self.policy.name} learns from {self.policy.labels}, and the "
+                f"training part of {data.dataset} has {len(labels)} where it needs {MIN_LABELS}. Generate more "
+                "questions, or train on more of them with split=kfold; policy=verify learns from every response."
+            )
+        if len(set(labels)) == 1:
+            raise UserError(
+                f"The training labels of {data.dataset} have a single class: {self.policy.classes[int(labels[0])]} "
+                f"(routes: {', '.join(data.batch.routes)}). There is nothing to learn; use a fixed strategy, or "
+                "train on more questions with split=kfold or a larger dataset.limit."
+            )
+
+    def fit(self, data: Labelled) -> Fit:
+        # One thread, so that a result does not depend on the machine's cores.
+        with threadpool_limits(1):
+            tuned, trials = self._tune(data) if self.tuning.trials else (self, ())
+            return replace(tuned.settle(data, *tuned.learn(data)), trials=trials)
+
+    def learn(self, data: Labelled) -> tuple[Model, Floats]:
+        """The classifier fitted on all training rows, and held-out scores for them."""
+        logits = np.zeros(data.correct.shape)
+        if self.policy.validates or self.policy.fallback:
+            for held, scores in self._held_out(data, self.policy.folds):
+                logits[held] = scores
+        return self.classifier.fit(*self.policy.examples(data), self.seed), logits
+
+    def settle(self, data: Labelled, model: Model, logits: Floats) -> Fit:
+        """Fit the policy's rule, and keep it only if it beats a fixed route on the held-out scores."""
+        policy = self.policy
+        rule = policy.rule(logits, data)
+        fit = Fit(self.classifier, model, rule, Fixed.fit(data, per_language=True), frozenset(data.ids))
+        if policy.fallback:
+            fixed, baseline = safest(data, policy.folds, policy.margin)
+            if not gains(
+                picked(data.correct, play(rule, data.batch, logits).choice), baseline, data, policy.margin
+            ):
+                return replace(fit, rule=fixed, fallback=fixed.describe(data.batch.routes))
+        return fit
+
+    def _held_out(self, data: Labelled, folds: int) -> Iterator[tuple[Flags, Floats]]:
+        """Each fold's scores, from a classifier fitted on the others. Zero if those have a single class."""
+        for held in held_out_folds(data, folds, self.seed):
+            examples = self.policy.examples(data.take(~held))
+            if len(set(examples.labels)) < 2:
+                yield held, np.zeros(data.correct[held].shape)
+            else:
+                yield (
+                    held,
+                    self.policy.logits(self.classifier.fit(*examples, self.seed), data.batch.take(held)),
+                )
+
+    def _tune(self, data: Labelled) -> tuple["Recipe", tuple[Trial, ...]]:
+        """Optuna maximises the routed accuracy on validation folds grouped by question."""
+        import optuna
+
+        def objective(trial: optuna.Trial) -> float:
+            candidate = replace(self, classifier=self.classifier.suggest(trial))
+            logits, done = np.zeros(data.correct.shape), np.zeros(len(data), bool)
+            for step, (held, scores) in enumerate(candidate._held_out(data, self.tuning.folds)):
+                logits[held], done = scores, done | held
+                part = data.take(done)
+                choice = play(self.policy.rule(logits[done], part), part.batch, logits[done]).choice
+                accuracy = float(language_mean(picked(part.correct, choice), part.batch.languages))
+                trial.report(accuracy, step)
+                if not done.all() and trial.should_prune():
+                    raise optuna.TrialPruned
+            return accuracy
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        pruner = optuna.pruners.MedianPruner() if self.tuning.prune else optuna.pruners.NopPruner()
+        study = optuna.create_study(
+            direction="maximize", sampler=optuna.samplers.TPESampler(seed=self.seed), pruner=pruner
+        )
+        for _ in tqdm(
+            range(self.tuning.trials), desc="tuning", unit=" trials", delay=2, mininterval=2, leave=False
+        ):
+            study.optimize(objective, n_trials=1)
+        trials = tuple(
+            Trial(t.params, t.value or 0.0, t.state == optuna.trial.TrialState.PRUNED) for t in study.trials
+        )
+        best: Any = optuna.trial.FixedTrial(study.best_params)
+        return replace(self, classifier=self.classifier.suggest(best)), trials

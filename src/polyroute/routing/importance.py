@@ -1,0 +1,79 @@
+"""What each feature group contributes, and which languages it covers."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from polyroute.features import FeatureSet
+from polyroute.routing.batch import Labelled
+from polyroute.routing.fitting import Fit
+from polyroute.routing.policies import Policy
+
+_MAX_QUESTIONS = 3000
+_SHUFFLES = 3
+
+
+def _loss(policy: Policy, fit: Fit, data: Labelled) -> float:
+    inputs, labels, _ = policy.examples(data)
+    return (
+        float(np.logaddexp(0, fit.model.logits(inputs) * np.where(labels, -1, 1)).sum())
+        if len(labels)
+        else 0.0
+    )
+
+
+def _shuffled(data: Labelled, members: set[str], random: np.random.Generator) -> Labelled:
+    """Each question takes another question's values for the features in `members`."""
+    batch = data.batch
+    donor = batch.take(random.permutation(len(batch)))
+    mixed = replace(
+        batch,
+        categories={
+            name: (donor if name in members else batch).categories[name] for name in batch.categories
+        },
+        question=np.where(
+            [name in members for name in batch.question_columns], donor.question, batch.question
+        ),
+        responses=np.where(
+            [name in members for name in batch.response_columns], donor.responses, batch.responses
+        ),
+    )
+    return replace(data, batch=mixed)
+
+
+def importance(
+    policy: Policy, features: FeatureSet, tested: Sequence[tuple[Fit, Labelled]], seed: int
+) -> pd.DataFrame:
+    """Each group's share of split gain, and of the test loss that shuffling its features adds."""
+    random = np.random.default_rng(seed)
+    members = {name: set(group.features) for name, group in features.active.items()}
+    gain: dict[str, float] = defaultdict(float)
+    added: dict[str, float] = defaultdict(float)
+    for fit, test in tested:
+        sample = test.take(random.permutation(len(test))[: max(1, _MAX_QUESTIONS // len(tested))])
+        base, gains = _loss(policy, fit, sample), fit.model.gains()
+        for name, own in members.items():
+            gain[name] += sum(value for feature, value in gains.items() if feature.partition(":")[0] in own)
+            added[name] += sum(
+                _loss(policy, fit, _shuffled(sample, own, random)) - base for _ in range(_SHUFFLES)
+            )
+    table = pd.DataFrame({"gain": gain, "permutation": added}).clip(lower=0)
+    shares = (table / table.sum()).rename_axis("group").reset_index()
+    return shares.assign(title=[features.active[name].title or name for name in shares["group"]])
+
+
+def coverage(features: FeatureSet, data: Labelled) -> pd.DataFrame:
+    """For each group whose tool may lack a language, the share of responses that it gave a value for."""
+    batch = data.batch
+    rows = [
+        (name, language, route, 1 - np.isnan(values[batch.languages == language, index]).mean())
+        for name, group in features.active.items()
+        if group.probe
+        for values in [batch.responses[:, :, batch.response_columns.index(group.probe)]]
+        for language in dict.fromkeys(batch.languages)
+        for index, route in enumerate(batch.routes)
+    ]
+    return pd.DataFrame(rows, columns=["group", "language", "route", "covered"])

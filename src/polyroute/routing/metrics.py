@@ -1,0 +1,93 @@
+"""What a router's predictions amount to."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+RESAMPLES = 2000
+_CALIBRATION_BINS = 10
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def paired_bootstrap(rows: pd.DataFrame, difference: pd.Series, seed: int = 0) -> Interval:
+    """The mean over languages of a difference, with a 95% interval from resampling question ids."""
+    cells = difference.astype(float).groupby([rows["id"], rows["language"]])
+    sums, counts = (table.unstack(fill_value=0).to_numpy(float) for table in (cells.sum(), cells.count()))
+    random, size = np.random.default_rng(seed), len(sums)
+    means = []
+    for _ in range(RESAMPLES):
+        weights = np.bincount(random.integers(size, size=size), minlength=size).astype(float)
+        drawn = weights @ counts
+        means.append(np.mean((weights @ sums)[drawn > 0] / drawn[drawn > 0]))
+    low, high = np.percentile(means, [2.5, 97.5])
+    return Interval(float(np.mean(sums.sum(axis=0) / counts.sum(axis=0))), float(low), float(high))
+
+
+def calibration(confidence: pd.Series, correct: pd.Series) -> dict[str, float | None]:
+    """Expected calibration error over ten equal bins, and the Brier score."""
+    error = confidence - correct.astype(float)
+    if error.empty:
+        return {"ece": None, "brier": None}
+    bins = (confidence * _CALIBRATION_BINS).astype(int).clip(upper=_CALIBRATION_BINS - 1)
+    return {
+        "ece": float(error.groupby(bins).sum().abs().sum() / len(error)),
+        "brier": float((error**2).mean()),
+    }
+
+
+def outcomes(rows: pd.DataFrame, routes: Sequence[str]) -> pd.DataFrame:
+    """Each question's score under each route, the per-language choice, the router and the oracle."""
+    fixed = pd.DataFrame({route: rows[f"{route}.correct"] for route in routes})
+    return fixed.assign(
+        per_language=rows["per_language"], router=rows["correct"].astype(float), oracle=fixed.max(axis=1)
+    )
+
+
+def known_mean(values: pd.Series) -> float | None:
+    """None if any value was not recorded."""
+    mean = float(values.mean(skipna=False))
+    return None if math.isnan(mean) else mean
+
+
+def summarise(rows: pd.DataFrame, routes: Sequence[str], comparative: bool = False) -> dict[str, Any]:
+    """One dataset's entry of metrics.json. A `comparative` confidence is judged where exactly one route is right."""
+    scores = outcomes(rows, routes)
+    by_language = scores.groupby(rows["language"]).mean()
+    accuracy = by_language.mean()
+    best = str(accuracy[list(routes)].idxmax())
+    headroom = accuracy["oracle"] - accuracy[best]
+    gain = paired_bootstrap(rows, scores["router"] - scores[best])
+    judged = rows[(scores[list(routes)] >= 0.5).sum(axis=1) == 1] if comparative else rows
+    return {
+        "n": len(rows),
+        **{f"{name}_per_question": known_mean(rows[name]) for name in ("calls", "tokens", "cost")},
+        "accuracy": accuracy.to_dict(),
+        "best_fixed": best,
+        "gain": gain._asdict(),
+        "headroom": headroom,
+        "headroom_recovered": gain.mean / headroom if headroom > 1e-12 else None,
+        "calibration": calibration(judged["confidence"], judged["correct"]),
+        "fallback_share": known_mean(rows["fallback"]),
+        "routes": {
+            route: {
+                "chosen": known_mean(rows["choice"] == route),
+                **{
+                    name: known_mean(rows[f"{route}.{name}"])
+                    for name in ("calls", "tokens", "cost", "unparsed", "truncated")
+                },
+            }
+            for route in routes
+        },
+        "languages": {
+            language: {"n": int((rows["language"] == language).sum()), "accuracy": values.to_dict()}
+            for language, values in by_language.iterrows()
+        },
+    }

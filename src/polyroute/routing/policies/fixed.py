@@ -1,0 +1,91 @@
+"""Always one route, or one per language: the baselines, and what a router falls back to."""
+
+from typing import Self
+
+import numpy as np
+
+from polyroute.components import Component
+from polyroute.routing.batch import Flags, Floats, Labelled, Names, language_mean, picked
+from polyroute.routing.policies.base import Rule, View
+from polyroute.routing.splits import held_out_folds
+
+# A language's rates start from this many questions at the overall rates.
+_PRIOR_QUESTIONS = 10
+
+
+class Rates(Component):
+    """A rate per route, by language. A language that training never saw gets the overall ones."""
+
+    overall: list[float]
+    by_language: dict[str, list[float]]
+
+    @classmethod
+    def fit(cls, outcomes: Floats, languages: Names) -> Self:
+        overall = (outcomes.sum(axis=0) + 0.5) / (len(outcomes) + 1)
+        own = {code: outcomes[languages == code] for code in sorted(set(languages))}
+        shrunk = {
+            code: ((rows.sum(axis=0) + _PRIOR_QUESTIONS * overall) / (len(rows) + _PRIOR_QUESTIONS)).tolist()
+            for code, rows in own.items()
+        }
+        return cls(overall=overall.tolist(), by_language=shrunk)
+
+    def of(self, languages: Names) -> Floats:
+        return np.array([self.by_language.get(language, self.overall) for language in languages])
+
+
+class Fixed(Rule):
+    default: int
+    by_language: dict[str, int] = {}
+    accuracy: Rates
+    reads = "nothing"
+
+    @classmethod
+    def fit(cls, data: Labelled, per_language: bool) -> Self:
+        languages = data.batch.languages
+        overall = language_mean(data.correct, languages)
+        own = {code: data.correct[languages == code].mean(axis=0) for code in sorted(set(languages))}
+        best = {
+            code: int(np.lexsort((overall, accuracy))[-1]) for code, accuracy in own.items() if per_language
+        }
+        return cls(
+            default=int(overall.argmax()), by_language=best, accuracy=Rates.fit(data.correct, languages)
+        )
+
+    def routes(self, languages: Names) -> np.ndarray:
+        return np.array([self.by_language.get(language, self.default) for language in languages], int)
+
+    def wanted(self, view: View) -> Flags:
+        return self.routes(view.languages)[:, None] == np.arange(view.asked.shape[1])
+
+    def confidence(self, view: View) -> Floats:
+        return self.accuracy.of(view.languages)
+
+    def describe(self, routes: tuple[str, ...]) -> str:
+        others = [
+            f"{routes[route]} for {code}" for code, route in self.by_language.items() if route != self.default
+        ]
+        return (
+            f"{', '.join(others)}, otherwise {routes[self.default]}"
+            if others
+            else f"always {routes[self.default]}"
+        )
+
+
+def gains(correct: Floats, baseline: Floats, data: Labelled, margin: float) -> bool:
+    """Whether the gain is more than `margin` standard errors, with a question's translations as one unit."""
+    _, language, sizes = np.unique(data.batch.languages, return_inverse=True, return_counts=True)
+    by_id = np.bincount(np.unique(data.ids, return_inverse=True)[1], (correct - baseline) / sizes[language])
+    return bool(by_id.sum() > margin * by_id.std() * np.sqrt(len(by_id)) + 1e-12)
+
+
+def safest(data: Labelled, folds: int, margin: float) -> tuple[Fixed, Floats]:
+    """The best fixed route, or each language's if that holds up on held-out questions; and its scores there."""
+    fixed = Fixed.fit(data, per_language=False)
+    always, by_language = data.correct[:, fixed.default], data.correct[:, fixed.default].copy()
+    for held in held_out_folds(data, folds, seed=0):
+        if not held.all():
+            choice = Fixed.fit(data.take(~held), per_language=True).routes(data.batch.languages[held])
+            by_language[held] = picked(data.correct[held], choice)
+    if gains(by_language, always, data, margin):
+        return Fixed.fit(data, per_language=True), by_language
+    return fixed, always

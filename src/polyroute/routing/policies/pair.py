@@ -1,0 +1,50 @@
+"""The paper's router."""
+
+import numpy as np
+
+from polyroute.errors import UserError
+from polyroute.routing.batch import Batch, Flags, Floats, Labelled
+from polyroute.routing.classifiers import Inputs, Model
+from polyroute.routing.policies.base import Examples, Policy, Rule, View
+from polyroute.routing.policies.calibration import sigmoid
+
+
+class Compare(Rule):
+    """Its confidence is that the chosen route is the right one, given that exactly one is."""
+
+    def wanted(self, view: View) -> Flags:
+        return ~view.asked
+
+    def confidence(self, view: View) -> Floats:
+        return sigmoid(view.logits)
+
+
+class Pair(Policy):
+    """Sees both responses and their differences, and learns only where exactly one route is right."""
+
+    name: str = "pair"
+    fallback: bool = False
+
+    labels = "questions on which exactly one route is right"
+    classes = ("only the first route is ever right alone", "only the second route is ever right alone")
+    validates = False
+    comparative = True
+
+    def check(self, routes: tuple[str, ...]) -> None:
+        if len(routes) != 2:
+            raise UserError(f"policy=pair compares exactly two routes, not {len(routes)}. Use policy=verify.")
+
+    def inputs(self, batch: Batch) -> Inputs:
+        return Inputs(
+            batch.question_columns, batch.response_columns, batch.categories, batch.question, batch.responses
+        )
+
+    def examples(self, data: Labelled) -> Examples:
+        decisive = data.take(data.right.sum(axis=1) == 1)
+        return Examples(self.inputs(decisive.batch), decisive.right[:, 1], decisive.ids)
+
+    def logits(self, model: Model, batch: Batch) -> Floats:
+        return model.logits(self.inputs(batch))[:, None] * np.array([-1, 1])
+
+    def rule(self, logits: Floats, data: Labelled) -> Rule:
+        return Compare()

@@ -1,0 +1,91 @@
+"""Dividing questions by id, so that no translation of a test question is trained on."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from polyroute.components import Component
+from polyroute.errors import UserError
+from polyroute.routing.batch import Flags, Integers, Labelled
+
+
+def _ranks(data: Labelled, seed: int) -> Integers:
+    """A random rank per id. Ids of the same languages are adjacent, so every n-th covers languages evenly."""
+    languages = defaultdict(list)
+    for key, language in zip(data.ids, data.batch.languages, strict=True):
+        languages[key].append(language)
+    shuffled = np.random.default_rng(seed).permutation(np.array(sorted(languages), object))
+    rank = {key: index for index, key in enumerate(sorted(shuffled, key=lambda key: sorted(languages[key])))}
+    return np.array([rank[key] for key in data.ids])
+
+
+def held_out_folds(data: Labelled, count: int, seed: int) -> list[Flags]:
+    """Fewer than `count` if there are fewer questions."""
+    ranks = _ranks(data, seed)
+    return [ranks % count == fold for fold in range(min(count, ranks.max() + 1))]
+
+
+class Split(Component):
+    """With `refits`, the router that is saved is fitted once more, on all rows."""
+
+    name: str
+    refits: ClassVar[bool] = True
+
+    @abstractmethod
+    def parts(self, data: Labelled, seed: int) -> list[tuple[Flags, Flags]]:
+        """Pairs of training rows and test rows."""
+
+
+class Holdout(Split):
+    train_share: float = Field(0.1, gt=0, lt=1)
+    refits = False
+
+    def parts(self, data: Labelled, seed: int) -> list[tuple[Flags, Flags]]:
+        ranks = _ranks(data, seed)
+        train = np.floor((ranks + 1) * self.train_share + 1e-9) > np.floor(ranks * self.train_share + 1e-9)
+        return [(train, ~train)]
+
+
+class KFold(Split):
+    folds: int = Field(5, ge=2)
+
+    def parts(self, data: Labelled, seed: int) -> list[tuple[Flags, Flags]]:
+        return [(~test, test) for test in held_out_folds(data, self.folds, seed)]
+
+
+class LeaveLanguageOut(KFold):
+    """Each test row is new twice over: neither its language nor its question was trained on."""
+
+    def parts(self, data: Labelled, seed: int) -> list[tuple[Flags, Flags]]:
+        languages = data.batch.languages
+        if len(set(languages)) < 2:
+            raise UserError(f"split={self.name} needs two languages or more. Use split=kfold.")
+        folds = super().parts(data, seed)
+        pairs = [
+            (a & (languages != code), b & (languages == code))
+            for code in sorted(set(languages))
+            for a, b in folds
+        ]
+        return [(train, test) for train, test in pairs if test.any()]
+
+
+def shared_questions(source: Labelled, other: Labelled) -> dict[str, set[str]]:
+    """For each id of `other` that asks a question of `source`, in English or its own language: the ids there.
+
+    Unrelated datasets may both count from 0, so equal ids match only once texts show that they share ids.
+    """
+    ids_by_wording = defaultdict(set)
+    for key, wordings in zip(source.ids, source.wordings, strict=True):
+        for wording in filter(None, wordings):
+            ids_by_wording[wording].add(key)
+    shared = defaultdict(set)
+    for key, wordings in zip(other.ids, other.wordings, strict=True):
+        for wording in ids_by_wording.keys() & set(wordings):
+            shared[key] |= ids_by_wording[wording]
+    if 2 * sum(key in keys for key, keys in shared.items()) > len(shared):
+        for key in set(source.ids) & set(other.ids):
+            shared[key].add(key)
+    return dict(shared)

@@ -1,0 +1,128 @@
+"""One question on its way through a policy."""
+
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+
+from polyroute.errors import UserError
+from polyroute.features import Cache, Reply
+from polyroute.features.base import read_replies
+from polyroute.generation.budget import Usage
+from polyroute.records import Question, Response
+from polyroute.routing.batch import answer_codes, make_batch
+from polyroute.routing.policies import View
+from polyroute.routing.saved import Saved
+
+# Tokenizers and NLP pipelines are not safe to share between threads.
+_ONE_AT_A_TIME = Lock()
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`asked` lists the routes whose responses were read, and `missing` those that the policy wanted but that
+    failed or were not given. `usage` sums the calls; its tokens and cost are None where they are not known.
+    """
+
+    strategy: str
+    answer: str | None
+    confidence: float
+    language: str
+    response: Response | None
+    asked: tuple[str, ...]
+    missing: tuple[str, ...]
+    usage: Usage
+
+    @property
+    def calls(self) -> int:
+        return self.usage.calls
+
+    @property
+    def cost(self) -> float | None:
+        return self.usage.cost
+
+
+class Turn:
+    """To the rule, a route that failed looks like one that gave no answer. `paid` collects live calls."""
+
+    def __init__(self, saved: Saved, question: Question) -> None:
+        self.question = question
+        self.paid: list[Response] = []
+        self._saved = saved
+        self._responses: dict[str, Response | None] = {}
+        self._cache = Cache()
+        self._state: tuple[View, list[Reply]] | None = None
+
+    def wanted(self) -> list[str]:
+        """The routes to ask now. If all that the rule wants have failed, any other will do."""
+        view, _ = self._look()
+        left = [route for route in self._saved.routes if route not in self._responses]
+        marks = dict(zip(self._saved.routes, self._saved.rule.wanted(view)[0], strict=True))
+        return [route for route in left if marks[route]] or (
+            [] if any(self._responses.values()) else left[:1]
+        )
+
+    def receive(self, responses: dict[str, Response | None]) -> None:
+        self._responses |= responses
+        self._state = None
+
+    def decision(self) -> Decision:
+        routes, (view, replies) = self._saved.routes, self._look()
+        answered = {route: response for route, response in self._responses.items() if response}
+        [choice], [confidence] = self._saved.rule.choose(
+            view, np.array([[route in answered for route in routes]])
+        )
+        usage = Usage.of(self.paid or answered.values())
+        missing = tuple(route for route in self._responses if route not in answered)
+        answer, route = replies[choice].reading.answer, routes[choice]
+        return Decision(
+            route,
+            answer,
+            float(confidence),
+            self.question.language,
+            answered[route],
+            tuple(answered),
+            missing,
+            usage,
+        )
+
+    def plan(self) -> Decision:
+        """Before any response: the one route to ask first."""
+        routes = self.wanted()
+        if len(routes) > 1:
+            raise UserError(
+                f"This router compares responses. Pass responses= with the keys {', '.join(routes)}."
+            )
+        confidence = self._saved.rule.prior(self._look()[0])[0, self._saved.routes.index(routes[0])]
+        return Decision(
+            routes[0], None, float(confidence), self.question.language, None, (), tuple(routes), Usage()
+        )
+
+    def _look(self) -> tuple[View, list[Reply]]:
+        if self._state is None:
+            saved, question = self._saved, self.question
+            items = [
+                (
+                    question,
+                    self._responses.get(route) or Response(""),
+                    saved.reply_language(route, question.language),
+                )
+                for route in saved.routes
+            ]
+            needs_logits = saved.rule.reads == "question" or (
+                saved.rule.reads == "responses" and self._responses
+            )
+            replies = read_replies(items, self._cache) if needs_logits or self._responses else []
+            asked = np.array([[route in self._responses for route in saved.routes]])
+            logits = np.zeros(asked.shape)
+            if needs_logits:
+                with _ONE_AT_A_TIME:
+                    logits = saved.policy.logits(
+                        saved.model, make_batch(saved.features, saved.routes, replies, self._cache)
+                    )
+            answers = np.array([answer_codes(replies) if replies else [0] * len(items)])
+            self._state = (
+                saved.rule.view(np.array([question.language], object), asked, answers, logits),
+                replies,
+            )
+        return self._state
