@@ -1,5 +1,6 @@
 """Independent pieces of work, over processes and with progress."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -7,6 +8,9 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 Result = TypeVar("Result")
+
+# loky replaces a worker that has grown, as one does by loading a model. No work is lost.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs")
 
 
 def run_all(

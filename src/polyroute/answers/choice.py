@@ -30,6 +30,11 @@ def _clause_break() -> re.Pattern[str]:
     return re.compile(rf"[;—]|(?<=[,、]) ?{phrases('conjunctions').pattern}|, (?=not |nicht )")
 
 
+@cache
+def _copula() -> re.Pattern[str]:
+    return re.compile(rf"(?!option|choice|letter|the)(?:{phrases('links').pattern})[\s:*]*$")
+
+
 def _clauses(sentence: str) -> list[str]:
     return _clause_break().split(sentence)
 
@@ -37,6 +42,7 @@ def _clauses(sentence: str) -> list[str]:
 class ChoiceReader:
     def __init__(self, text: str, question: Question) -> None:
         self.text = plain(text)
+        self.asks_for_exception = says("negations", question.text[-WINDOW:])
         self.valid = set(question.lettered) or set(ascii_uppercase[:10])
         self.options = {letter: _fold(plain(option)) for letter, option in question.lettered.items()}
         series = get_language(question.language).letters
@@ -75,21 +81,38 @@ class ChoiceReader:
         if len(everything) == 1:
             return everything.pop()
         closing = named and len(named[-1]) == 1 and not (listing and self._opening(parts[-1]))
-        return min(named[-1]) if closing else None
+        return min(named[-1]) if closing else self._singled_out(parts)
+
+    def _singled_out(self, parts: list[str]) -> str | None:
+        """The last clause that points at one letter: `... is B`, a verdict that a colon explains, or a
+        rejection where the question asks which option does not hold.
+        """
+        for part in reversed(parts):
+            head = part.partition(":")[0]
+            if len(self._named(head)) == 1 and head != part and says("verdicts", head):
+                return min(self._named(head))
+            if len(letters := self._letters(part)) == 1:
+                rejects = says("negations", self._without_options(part))
+                before = part[: next(m.start() for m in _CAPITAL.finditer(part) if m[0] in letters)]
+                if self.asks_for_exception if rejects else _copula().search(lower(before[-20:])):
+                    return letters.pop()
+        return None
+
+    def _letters(self, sentence: str) -> set[str]:
+        capitals = (match for match in _CAPITAL.finditer(sentence) if match[0] in self.valid)
+        return {match[0] for match in capitals if not self._is_word(sentence, match.start())}
 
     def _headline(self, text: str) -> str | None:
         """A line such as `B. Lisbon` that opens the reply or follows a colon, and starts no list."""
         lines = ["", *(line.strip("* \t") for line in text.splitlines() if line.strip()), ""]
         labels = [label[1] if (label := _LABELLED.match(line)) else None for line in lines]
         for index, label in enumerate(labels):
-            if (
-                label not in self.valid
-                or labels[index + 1]
-                or (index > 1 and not lines[index - 1].endswith(":"))
-            ):
+            lead = re.split("[,､、]", lines[index - 1][-30:])[-1]
+            introduced = index == 1 or lead.endswith(":") or _copula().search(lower(lead))
+            if label not in self.valid or labels[index + 1] or not introduced:
                 continue
             starts_list = label == "A" and next(filter(None, labels[index + 1 :]), None) == "B"
-            if not starts_list and not says("negations", self._without_options(lines[index - 1][-30:])):
+            if not starts_list and (self.asks_for_exception or not says("negations", self._without_options(lead))):
                 return label
         return None
 
@@ -148,11 +171,7 @@ class ChoiceReader:
 
     def _named(self, sentence: str) -> set[str]:
         """The options that a sentence names, by letter or else in full, unless it rejects them."""
-        letters = {
-            match[0]
-            for match in _CAPITAL.finditer(sentence)
-            if match[0] in self.valid and not self._is_word(sentence, match.start())
-        }
+        letters = self._letters(sentence)
         if not letters:
             folded = _fold(sentence)
             quoted = {

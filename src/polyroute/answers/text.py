@@ -13,6 +13,8 @@ from typing import NamedTuple
 from polyroute.languages.phrases import lower, phrases
 
 WINDOW = 400
+# A reply with more cues is stuck in a loop; its first and last ones are read.
+_MAX_CUES = 200
 _OPEN = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
 _CLOSE = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _POWERS = re.compile("[²³¹⁰⁴-⁹]")
@@ -80,7 +82,9 @@ def _lead_in() -> re.Pattern[str]:
 
 def cues(text: str) -> Iterator[Cue]:
     lowered = lower(text)
-    for match in phrases("cues").finditer(lowered):
+    matches = list(phrases("cues").finditer(lowered))
+    del matches[_MAX_CUES // 2 : -_MAX_CUES // 2]
+    for match in matches:
         lead = _lead_in().match(lowered, match.end())
         assert lead is not None
         announced = lead[1] is not None or "\n" in lead[0] or match[0].endswith(":")

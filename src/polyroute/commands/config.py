@@ -53,6 +53,13 @@ def build_model(cfg: DictConfig) -> Any:
     return build(cfg, "model")
 
 
+def build_features(cfg: DictConfig) -> Any:
+    from polyroute.features import FeatureSet
+
+    groups = build(cfg, "features.groups")
+    return checked(FeatureSet, {"name": cfg.features.name, "drop": names(cfg, "features.drop"), "groups": groups}, "features")
+
+
 def checked(kind: Any, value: Any, key: str) -> Any:
     """A value, validated as `kind`. `key` names it in the message."""
     from pydantic import TypeAdapter, ValidationError

@@ -13,12 +13,12 @@ from pydantic import Field, PositiveInt
 
 from polyroute.answers import SpanMetric
 from polyroute.benchmarks.base import Languages
-from polyroute.commands.config import Paths, build, checked, command_line, job_count, names, setting
+from polyroute.commands.config import Paths, build, build_features, command_line, job_count, names, setting
 from polyroute.commands.printing import print_coverage, print_results
 from polyroute.commands.strategies import configured_strategy
 from polyroute.components import digest
 from polyroute.errors import UserError
-from polyroute.features import Cache, FeatureSet
+from polyroute.features import Cache
 from polyroute.routing.experiment import Experiment, run_experiment
 from polyroute.routing.fitting import Recipe, Tuning
 from polyroute.routing.importance import coverage, importance
@@ -35,16 +35,11 @@ def _loader(cfg: DictConfig, paths: Paths) -> Loader:
     routes = names(cfg, "routes")
     if len(routes) < 2:
         raise UserError("A router needs two routes or more, such as routes=[native,translate].")
-    features = {
-        "name": cfg.features.name,
-        "drop": names(cfg, "features.drop"),
-        "groups": build(cfg, "features.groups"),
-    }
     return Loader(
         store=Store(paths.store),
         model=str(cfg.model.name),
         routes=routes,
-        features=checked(FeatureSet, features, "features"),
+        features=build_features(cfg),
         cache=Cache(paths.cache),
         span_metric=setting(cfg, "span_metric", SpanMetric),
         setups=names(cfg, "setups"),

@@ -14,10 +14,9 @@ from polyroute.errors import UserError
 from polyroute.routing.batch import Flags, Floats, Labelled, language_mean, picked
 from polyroute.routing.classifiers import Classifier, Model
 from polyroute.routing.policies import Policy, Rule, play
+from polyroute.routing.policies.base import MIN_LABELS
 from polyroute.routing.policies.fixed import Fixed, gains, safest
 from polyroute.routing.splits import held_out_folds
-
-MIN_LABELS = 10
 
 
 class Tuning(Component):

@@ -11,6 +11,8 @@ from polyroute.components import Component
 from polyroute.routing.batch import UNPARSED, Batch, Flags, Floats, Integers, Labelled, Names, picked
 from polyroute.routing.classifiers import Inputs, Model
 
+MIN_LABELS = 10
+
 
 @dataclass(frozen=True)
 class View:

@@ -5,10 +5,10 @@ from pydantic import Field
 
 from polyroute.errors import UserError
 from polyroute.routing.batch import Flags, Floats, Labelled, picked
-from polyroute.routing.policies.base import Policy, Rule, View, play
+from polyroute.routing.policies.base import Rule, View, play
 from polyroute.routing.policies.calibration import Jury
 from polyroute.routing.policies.fixed import Fixed, Rates, safest
-from polyroute.routing.policies.verify import AskAll
+from polyroute.routing.policies.verify import AskAll, Verify
 
 _BISECTIONS = 16
 
@@ -37,7 +37,7 @@ class AskInTurn(AskAll):
         )
 
 
-class Cascade(Policy):
+class Cascade(Verify):
     """The most promising route, and one more when in doubt. `budget` is mean LLM calls per question."""
 
     name: str = "cascade"
