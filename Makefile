@@ -19,7 +19,7 @@ demo: install
 	@echo "A model this small, on 60 model-written questions, shows the workflow and not the paper's result."
 
 test: install
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest -n 2 $(PYTEST_ARGS)
 
 lint:
 	$(BIN)/ruff check

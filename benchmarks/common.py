@@ -27,8 +27,8 @@ TWO_ROUTES = ("native", "translate")
 
 def parser(description, recordings=True):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--root", type=Path, default=Path("outputs/benchmarks"), help="the working folder")
     if recordings:
+        parser.add_argument("--root", type=Path, default=Path("outputs/benchmarks"), help="the working folder")
         parser.add_argument("recordings", type=Path, help="a file or folder that `polyroute import` reads")
     return parser
 

@@ -2,7 +2,7 @@ defaults:
   - common
   - _self_
   - model: null
-  - provider: null
+  - provider: openrouter
   - dataset: null
   # Unused here, and listed so that one experiment file serves every command.
   - features: null

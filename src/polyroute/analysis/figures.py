@@ -68,6 +68,12 @@ def dots(percent: pd.DataFrame, title: str) -> Figure:
 @rc_context(STYLE)
 def frontier(points: pd.DataFrame, title: str) -> Figure:
     """`points` has method, kind (fixed, router or oracle), series, accuracy, calls and tokens."""
+    # A route far below the others would squeeze them together, so it is only named.
+    others = points[(points["kind"] != "fixed") | (points["accuracy"] == points.groupby("kind")["accuracy"].transform("max"))]
+    floor = others["accuracy"].min() - max(3, np.ptp(others["accuracy"]))
+    below = points["accuracy"] < floor
+    named = points["series"] + points["accuracy"].map(" ({:.1f}, off scale)".format)
+    points = points.assign(series=points["series"].mask(below, named), accuracy=points["accuracy"].mask(below))
     prices = [name for name in ("calls", "tokens") if points[name].notna().any()]
     figure = Figure(
         (2.4 + 3.6 * len(prices), max(3.2, 0.6 + 0.23 * points["series"].nunique())), layout="constrained"

@@ -125,7 +125,7 @@ class Bleurt(Metric):
     def score(self, pairs: list[Pair]) -> list[float]:
         if self.checkpoint is None:
             raise Unavailable(
-                "BLEURT needs a checkpoint: add quality.bleurt.checkpoint=Elron/bleurt-base-512, or a folder."
+                "BLEURT needs a checkpoint: run `polyroute analyze quality.bleurt.checkpoint=Elron/bleurt-base-512`, or name a folder."
             )
         import torch
 

@@ -97,6 +97,10 @@ class TrainedRun:
         budget = f"@{self.about['budget']:g}" if self.about["budget"] else ""
         return f"{self.about['policy']}{budget}/{self.about['classifier']}"
 
+    @property
+    def routed_method(self) -> str:
+        return f"{self.method} ({routes})" if (routes := self.traits()["routes"]) else self.method
+
     def traits(self) -> dict[str, str]:
         """What, besides the method, may tell it from another run."""
         about = self.about
@@ -141,17 +145,17 @@ class Study:
         return f"{run.method} ({', '.join(notes)})" if notes else run.method
 
     def main_runs(self) -> list[TrainedRun]:
-        """Per model, dataset and method, the newest run with the fewest dropped features."""
-        chosen: dict[tuple[str, str, str], TrainedRun] = {}
+        """Per model, dataset, method and routes, the newest run with the fewest dropped features."""
+        chosen: dict[tuple[str, ...], TrainedRun] = {}
         for run in sorted(self.runs, key=lambda run: len(run.about["dropped"])):
-            chosen.setdefault((run.model, run.dataset, run.method), run)
+            chosen.setdefault((run.model, run.dataset, run.routed_method), run)
         return [chosen[key] for key in sorted(chosen)]
 
     def router_for(self, model: str, dataset: str, routes: Sequence[str] = ()) -> TrainedRun | None:
-        """The router to show beside single questions: one trained on that dataset if possible, then the newest."""
+        """The router to show beside single questions: the newest, preferring those trained there that route."""
         main = self.main_runs()
         fitting = [
             run for run in self.runs
             if run in main and run.model == model and dataset in run.metrics and set(routes) <= set(run.about["routes"])
         ]  # fmt: skip
-        return min(fitting, key=lambda run: run.dataset != dataset, default=None)
+        return min(fitting, key=lambda run: (run.dataset != dataset, bool(run.about["fallback"])), default=None)

@@ -18,6 +18,7 @@ _ALTERNATIVE = re.compile(
 )
 _WORD_AFTER = re.compile(rf" (?!(?:because|since|as|and|seems|fits|porque|car)\b)(?=[{_LATIN}\d])")
 _LABELLED = re.compile(r"[\W_]{0,6}([A-Z])[.):](?![A-Za-z]\.)")
+_REJECTING = re.compile(r"[*(]{0,3}[A-Z][*)]{0,3} (?:is|ist|es|est) ")
 _CYRILLIC_TWINS = str.maketrans("АВСЕ", "ABCE")
 
 
@@ -68,9 +69,11 @@ class ChoiceReader:
     def conclusion(self, text: str) -> str | None:
         """An option set out on its own line; else the last verdict; else the only option named, or the last."""
         listing = self._lists_options(text)
-        if headline := self._headline(text) or (not listing and self._opening(text[:WINDOW])):
-            return headline
         parts = [clause for sentence in sentences(text) for clause in _clauses(sentence)]
+        opens_by_rejecting = parts and _REJECTING.match(parts[0]) and says("negations", parts[0][:20])
+        skips_opening = listing or (opens_by_rejecting and not self.asks_for_exception)
+        if headline := self._headline(text) or (not skips_opening and self._opening(text[:WINDOW])):
+            return headline
         named = [self._named(part) for part in parts]
         for part, options in zip(reversed(parts), reversed(named), strict=True):
             if len(options) == 1 and says("verdicts", self._without_options(part)):

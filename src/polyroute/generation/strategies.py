@@ -25,7 +25,8 @@ def layout(question: Question, wording: Wording, labelled: bool = True) -> str:
 
 
 def prompt(question: Question, wording: Wording) -> str:
-    return f"{wording['instruction']}\n\n{layout(question, wording)}\n\n{wording[question.task]}"
+    """The question comes last: small models echo an instruction that follows it."""
+    return f"{wording['instruction']} {wording[question.task]}\n\n{layout(question, wording)}"
 
 
 def chain(responses: Sequence[Response]) -> Response:

@@ -18,8 +18,8 @@ def _by_method(study: Study) -> dict[tuple[str, str], dict[str, TrainedRun]]:
     chosen: dict[tuple[str, str], dict[str, TrainedRun]] = defaultdict(dict)
     for run in study.main_runs():
         for dataset in run.metrics:
-            if dataset == run.dataset or dataset not in chosen[run.model, run.method]:
-                chosen[run.model, run.method][dataset] = run
+            if dataset == run.dataset or dataset not in chosen[run.model, run.routed_method]:
+                chosen[run.model, run.routed_method][dataset] = run
     return chosen
 
 
@@ -36,7 +36,7 @@ def significance(study: Study) -> Section:
     section = Section(
         "Significance",
         "Wilcoxon's signed-rank test over language-dataset pairs. It is two-sided, so read the direction too. "
-        "With fewer than six pairs it cannot reach p < 0.05.",
+        "With fewer than six pairs it cannot reach p < 0.05. Each method's newest run is used.",
     )
     rows = [
         {"model": model, "router": method, **test}
@@ -109,7 +109,7 @@ def beside_the_paper(study: Study) -> Section:
     )
     ours = [stored.rename(columns={"strategy": "method"})]
     for (model, method), runs in _by_method(study).items():
-        if method.startswith("pair/"):
+        if method in ("pair/xgb", "pair/mlp"):
             names = {"router": method.removeprefix("pair/"), "oracle": "oracle"}
             accuracy = _accuracies(runs)
             ours.append(

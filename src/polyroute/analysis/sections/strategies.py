@@ -1,5 +1,7 @@
 """What the stored responses show without a router: RQ1, their health and their numbers."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from polyroute.analysis.content import Picture, Section, Table, by_language
@@ -20,7 +22,9 @@ def _ordered(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _accuracy(rows: pd.DataFrame, name: str, caption: str, *by: str) -> Table:
     means = rows.groupby([*by, "strategy", "language"], as_index=False).agg(accuracy=("correct", "mean"))
-    return by_language(name, caption, _ordered(means), [*by, "strategy"], by)
+    table = by_language(name, caption, _ordered(means), [*by, "strategy"], by)
+    faults = 100 * rows.groupby([*by, "strategy"])[["unparsed", "truncated"]].mean()
+    return replace(table, frame=table.frame.join(faults, on=[*by, "strategy"]), blank="unknown")
 
 
 def fixed_strategies(study: Study) -> Section:

@@ -104,6 +104,11 @@ def translation_quality(study: Study, metrics: Sequence[Metric], cache: Cache, j
                 shares,
             )
         )
+        section.notes += [
+            f"Only {row.scorable:.0f}% of the {row.strategy} responses of {row.model} on {row.dataset} can be scored, so its bins below say little about the rest."
+            for row in shares.itertuples()
+            if row.scorable < 50 and row.scorable * row.responses >= 100 * _MIN_TRANSLATIONS
+        ]
     rows = rows[usable].groupby(_PLACE).filter(lambda part: len(part) >= _MIN_TRANSLATIONS)
     tables: dict[str, list[pd.DataFrame]] = {
         name: [] for name in ("cumulative", "deciles", "levels", "regression")
@@ -155,7 +160,7 @@ def translation_quality(study: Study, metrics: Sequence[Metric], cache: Cache, j
     by = (*_PLACE, "metric", "routed_by")
     signed = dict.fromkeys(("points", "low", "high", "gap"), "{:+.1f}") | {
         "quality": "{:.3g}",
-        "p_value": "{:.4f}",
+        "p_value": "{:.2g}",
     }
     for key, name, caption, folded in (
         ("cumulative", "table4_quality", "Tables 4 and 12 to 16. Accuracy, gap and selection rate (%) up to each quality percentile.", False),

@@ -1,0 +1,135 @@
+import contextlib
+import io
+import gzip
+import json
+import logging
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from polyroute.commands import cli as command_line
+from polyroute.commands import messages
+from tests.server import Server
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+REPOSITORY = Path(__file__).parents[1]
+POLYROUTE = str(Path(sys.executable).with_name("polyroute"))
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+def pytest_sessionfinish(session):
+    """CI installs every optional part, so a skip there means that something went untested."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("POLYROUTE_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def read_rows(path):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
+        return [json.loads(line) for line in file]
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def hub_model(name):
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"])
+    except Exception as error:
+        pytest.skip(f"{name} cannot be downloaded: {type(error).__name__}")
+    return name
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = REPOSITORY.parent / "shared"
+    if not (folder / "recordings").is_dir():
+        pytest.skip("needs the recordings and benchmark rows in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def models_dir():
+    """A folder of spaCy pipelines, as `features.models_dir` takes it."""
+    if not (folder := os.environ.get("POLYROUTE_TEST_MODELS")):
+        pytest.skip("needs spaCy's English, German and Chinese pipelines in the folder POLYROUTE_TEST_MODELS")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def new_root(tmp_path_factory):
+    """Makes a `paths.root` whose MLflow database is already migrated, which saves seconds each time."""
+    import mlflow
+
+    database = tmp_path_factory.mktemp("template") / "mlflow.db"
+    mlflow.MlflowClient(f"sqlite:///{database}").search_experiments()
+
+    def make():
+        root = tmp_path_factory.mktemp("root")
+        shutil.copy(database, root)
+        return root
+
+    return make
+
+
+@pytest.fixture
+def root(new_root):
+    return new_root()
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+class Finished(NamedTuple):
+    code: int
+    text: str
+
+
+def run_cli(root, *arguments):
+    """The command, in this process. Its output, with its log, is collected."""
+    output, code, before = io.StringIO(), 0, sys.argv
+    sys.argv = ["polyroute", *map(str, arguments), f"paths.root={root}"]
+    handlers = logging.getLogger().handlers[:]
+    messages._shown.clear()
+    try:
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+            command_line.main()
+    except SystemExit as stop:
+        code = stop.code
+    finally:
+        sys.argv, logging.getLogger().handlers[:] = before, handlers
+    return Finished(code, output.getvalue())
+
+
+def succeed(root, *arguments):
+    code, text = run_cli(root, *arguments)
+    assert not code, text
+    return text
+
+
+def latest(root, command, name):
+    return sorted((root / "outputs" / command).glob(f"**/{name}"))[-1]
+
+
+def tracked_runs(root, command):
+    import mlflow
+
+    client = mlflow.MlflowClient(f"sqlite:///{root}/mlflow.db")
+    return client.search_runs([client.get_experiment_by_name(f"polyroute {command}").experiment_id])

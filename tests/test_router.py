@@ -1,0 +1,141 @@
+"""Saved routers, offline and live."""
+
+import asyncio
+import json
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+
+from polyroute import Endpoint, RequestFailed, Response, Router, UserError
+from tests import toy
+from tests.conftest import latest, succeed, tracked_runs, write_rows
+from tests.server import replay
+
+ROWS = toy.rows(60)
+QUESTION = toy.QUESTIONS["de"].format(4, 5)
+RIGHT, WRONG = "We add them up.\nAnswer: 9", "Maybe, I am not sure, 4 + 5 = 11.\nAnswer: 11"
+
+
+@pytest.fixture(scope="module")
+def home(new_root):
+    root = new_root()
+    succeed(root, "import", f"path={write_rows(root / 'rows.jsonl', ROWS)}")
+    return root
+
+
+@pytest.fixture(scope="module")
+def trained(home):
+    folders = {}
+
+    def train(policy, classifier="blend"):
+        if (policy, classifier) not in folders:
+            settings = ["routes=[native,translate,sel_trans]"] * (policy == "vote") + ["policy.fallback=false"] * (policy == "upfront")
+            data = ["model=recorded", "model.name=toy", "dataset=recorded", "dataset.name=toy", "split.train_share=0.7"]
+            succeed(home, "train", *data, f"policy={policy}", f"classifier={classifier}", *settings)
+            folders[policy, classifier] = latest(home, "train", "router")
+        return folders[policy, classifier]
+
+    return train
+
+
+def endpoint(server):
+    return Endpoint(id="toy", provider={"base_url": server.url, "retries": 0}, input_price=1, output_price=2)
+
+
+@pytest.mark.parametrize(
+    ("policy", "classifier"),
+    [("pair", "mlp"), ("verify", "blend"), ("upfront", "xgb"), ("cascade", "blend"), ("vote", "linear"), ("pair", "neural")],
+)
+def test_live_decisions_equal_the_offline_predictions(trained, server, policy, classifier):
+    folder = trained(policy, classifier)
+    router, predictions = Router.load(folder), pd.read_parquet(folder.parent / "predictions.parquet")
+    server.reply = replay(ROWS)
+    for row in predictions.itertuples():
+        own = {r["strategy"]: r for r in ROWS if (r["id"], r["language"]) == (row.id, row.language)}
+        text = own["native"]["question"]
+        given = router.choose(text, row.language, "number", {route: own[route] for route in router.routes})
+        for decision in (given, router.ask(text, endpoint(server), language=row.language)):
+            assert (decision.strategy, decision.answer, set(decision.asked)) == (row.choice, row.answer, set(row.asked.split(",")))
+            assert decision.confidence == pytest.approx(row.confidence, abs=1e-5)
+        assert (given.cost, decision.cost) == (None, pytest.approx(0.0002 * row.calls))
+    assert len(server.requests) == predictions["calls"].sum()
+
+
+def test_the_language_is_detected_and_new_languages_and_tasks_work(trained):
+    router = Router.load(trained("verify"))
+    decision = router.choose(QUESTION, responses={"native": Response(RIGHT, finish_reason="stop"), "translate": WRONG})
+    assert (decision.language, decision.strategy, decision.answer) == ("de", "native", "9")
+    responses = {"native": "Não sei.", "translate": {"text": "Answer: B", "logprobs": [-0.1]}}
+    assert router.choose("Qual?", "pt", responses=responses, options=["x", "y"], subject="new").answer == "B"
+
+
+def test_missing_and_unknown_responses(trained):
+    verify, cascade = Router.load(trained("verify")), Router.load(trained("cascade"))
+    decision = verify.choose(QUESTION, responses={"translate": WRONG})
+    assert (decision.strategy, decision.missing) == ("translate", ("native",))
+    plan = cascade.choose(QUESTION)
+    assert (plan.answer, plan.missing, plan.calls) == (None, (plan.strategy,), 0)
+    with pytest.raises(UserError, match="Pass responses="):
+        verify.choose(QUESTION)
+    with pytest.raises(UserError, match="Did you mean 'native'"):
+        verify.choose(QUESTION, responses={"nativ": RIGHT})
+
+
+def test_routes_that_are_needed_together_are_asked_together(trained):
+    async def ask():
+        both = asyncio.Barrier(2)
+
+        async def generate(prompt):
+            await asyncio.wait_for(both.wait(), 20)
+            return Response(RIGHT)
+
+        return await Router.load(trained("verify")).aask(QUESTION, generate)
+
+    assert asyncio.run(ask()).calls == 2
+
+
+@pytest.mark.parametrize(("policy", "classifier"), [("pair", "mlp"), ("verify", "blend"), ("upfront", "xgb"), ("cascade", "blend")])
+def test_if_one_route_fails_the_other_answers(trained, server, policy, classifier):
+    router = Router.load(trained(policy, classifier))
+    for broken, working in (("translate", "native"), ("native", "translate")):
+        server.reply = lambda r, broken=broken: (500, {}, {}) if ("<translation>" in r.prompt) == (broken == "translate") else WRONG
+        decision = router.ask(QUESTION, endpoint(server))
+        assert (decision.strategy, decision.answer, decision.calls) == (working, "11", 1)
+    server.script((500, {}, {}))
+    with pytest.raises(RequestFailed, match="HTTP 500"):
+        router.ask(QUESTION, endpoint(server))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model": {"_target_": "this.s"}}, "imports no code that a file names"),
+        ({"model": {"_target_": "os.getcwd"}}, "not a Model"),
+        ({"format": 99}, "newer polyroute"),
+        ({"rule": None}, "not a whole router"),
+    ],
+)
+def test_a_router_file_runs_no_code_and_its_faults_are_named(trained, tmp_path, change, message):
+    folder = shutil.copytree(trained("verify"), tmp_path / "router")
+    assert sorted(path.name for path in folder.iterdir()) == ["MLmodel", "router.json"]
+    (folder / "router.json").write_text(json.dumps(json.loads((folder / "router.json").read_bytes()) | change))
+    with pytest.raises(UserError, match=message):
+        Router.load(folder)
+    assert "this" not in sys.modules
+
+
+def test_a_router_can_be_registered_and_loaded_by_uri(trained, home, monkeypatch):
+    import mlflow
+
+    trained("verify")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{home}/mlflow.db")
+    [run] = [run for run in tracked_runs(home, "train") if "verify" in run.info.run_name]
+    mlflow.register_model(f"runs:/{run.info.run_id}/router", "toy")
+    for uri in (f"runs:/{run.info.run_id}/router", "models:/toy/1"):
+        assert Router.load(uri).choose(QUESTION, responses={"native": RIGHT, "translate": WRONG}).answer == "9"
+    rows = pd.DataFrame([{"question": QUESTION, "language": None, "native": WRONG, "translate": RIGHT}])
+    assert mlflow.pyfunc.load_model("models:/toy/1").predict(rows)["strategy"].tolist() == ["translate"]
+    with pytest.raises(UserError, match="cannot fetch"):
+        Router.load("models:/absent/1")

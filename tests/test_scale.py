@@ -1,0 +1,98 @@
+"""Sweeps on each launcher, and the paper's grid."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import zlib
+from contextlib import contextmanager, suppress
+
+import httpx2
+import pandas as pd
+import pytest
+
+from tests import toy
+from tests.conftest import ENCODER, POLYROUTE, hub_model, latest, succeed, tracked_runs, write_rows
+from tests.test_benchmarks import mcsqa_row, prox_row
+
+SWEEP = ["train", "-m", "model=recorded", "model.name=toy", "dataset.name=toy", "split.train_share=0.5", "classifier=xgb,mlp"]
+
+
+def predictions(root):
+    sweep = latest(root, "train", "multirun.yaml").parent
+    return pd.concat(pd.read_parquet(sweep / job / "predictions.parquet") for job in "01")
+
+
+@pytest.fixture(scope="module")
+def serial(new_root):
+    root = new_root()
+    succeed(root, "import", f"path={write_rows(root / 'rows.jsonl', toy.rows(30))}")
+    succeed(root, *SWEEP)
+    return root, predictions(root)
+
+
+def sweep_on(launcher, root, **environment):
+    command = [POLYROUTE, *SWEEP, f"launcher={launcher}", f"paths.root={root}"]
+    done = subprocess.run(command, cwd=root, env=os.environ | environment, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return predictions(root)
+
+
+@contextmanager
+def mlflow_server(root):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    command = [sys.executable, "-m", "mlflow", "server", "--port", str(port), "--workers", "1"]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    process = subprocess.Popen(command, cwd=root, env=environment, start_new_session=True)
+    try:
+        for _ in range(240):
+            with suppress(httpx2.TransportError):
+                httpx2.get(f"{url}/health")
+                break
+            time.sleep(0.5)
+        yield url
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "slurm_local"])
+def test_a_launcher_gives_the_serial_predictions(serial, launcher):
+    if launcher == "slurm_local":
+        pytest.importorskip("submitit", reason="needs the extra slurm")
+    pd.testing.assert_frame_equal(sweep_on(launcher, serial[0]), serial[1])
+
+
+def test_ray_with_a_tracking_server_gives_the_serial_predictions(serial, root):
+    pytest.importorskip("ray", reason="needs the extra ray")
+    with mlflow_server(root) as url:
+        found = sweep_on("ray", serial[0], MLFLOW_TRACKING_URI=url, RAY_ADDRESS="local", RAY_USAGE_STATS_ENABLED="0")
+    pd.testing.assert_frame_equal(found, serial[1])
+    assert [run.info.status for run in tracked_runs(root, "train")] == ["FINISHED"] * 2
+    assert len(list(root.glob("mlartifacts/**/router.json"))) == 2
+
+
+def test_the_papers_grid_at_small_size(shared, server, root, models_dir):
+    for code in ("de", "en"):
+        write_rows(root / "data" / "mmlu_prox" / f"{code}.jsonl", [prox_row(n, f"Frage {code} {n}?", list("xyz"), "A") for n in range(4)])
+    write_rows(root / "data" / "mcsqa" / "de.jsonl", [mcsqa_row(str(n), True) for n in range(4)])
+    for name, source in (("global_mmlu", "global_mmlu_lite"), ("xquad", "xquad"), ("xcopa", "xcopa")):
+        (root / "data" / name).symlink_to(shared / "benchmarks" / source)
+    server.reply = lambda request: f"We think it over.\nAnswer: {'ABC'[zlib.crc32(request.prompt.encode()) % 3]}"
+    paper = ["-m", "experiment=paper", "model=deepseek,llama"]
+    asking = ["generate", *paper, "provider=vllm", f"provider.base_url={server.url}", f"dataset.path={root}/data/${{dataset.name}}", "strategy=native,translate"]
+    succeed(root, *asking, "dataset=global_mmlu", "dataset.limit=30", "dataset.languages=[de,sw]")
+    assert "xcopa lacks de" in succeed(root, *asking, "dataset=xcopa", "dataset.limit=2", "dataset.languages=[de,sw]")
+    succeed(root, *asking, "dataset=mmlu_prox,xquad,mcsqa", "dataset.limit=2", "dataset.languages=[de]")
+    nlp = ["features.parser=spacy", f"features.models_dir={models_dir}", f"features.encoder={hub_model(ENCODER)}", "features.download=false"]
+    succeed(root, "train", *paper, "classifier=xgb,mlp", *nlp, "tune.trials=1", "split.train_share=0.7", "jobs=1")
+    about = json.loads(latest(root, "train", "run.json").read_text())
+    assert (about["policy"], about["features"], about["split"]) == ("pair", "paper", "paper")
+    succeed(root, "analyze", "experiment=paper")
+    table = pd.read_csv(latest(root, "analyze", "table2_routers.csv"))
+    assert len(table[table["method"].isin(["pair/xgb", "pair/mlp"])]) == 2 * 2 * 5

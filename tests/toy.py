@@ -1,0 +1,65 @@
+"""Made-up sums and responses with a signal to learn: most wrong responses hedge, and their arithmetic fails."""
+
+import random
+from functools import cache
+
+from hydra import compose, initialize_config_dir
+
+from polyroute.benchmarks.rows import Layout
+from polyroute.commands.config import CONFIG_FOLDER, build, build_features
+from polyroute.routing.fitting import Recipe, Tuning
+from polyroute.routing.loading import Loader
+from polyroute.store import Store
+from polyroute.store.importing import import_responses
+from tests.conftest import write_rows
+
+QUESTIONS = {
+    "de": "Anna hat {} Äpfel und kauft {} dazu. Wie viele Äpfel hat sie jetzt?",
+    "es": "Ana tiene {} manzanas y compra {} más. ¿Cuántas manzanas tiene ahora?",
+    "sw": "Anna ana matufaha {} na ananunua mengine {}. Sasa ana matufaha mangapi?",
+}
+ENGLISH = "Anna has {} apples and buys {} more. How many apples does she have now?"
+ROUTES = ("native", "translate", "sel_trans")
+_ACCURACY = {"native": 0.6, "translate": 0.7, "sel_trans": 0.6}
+
+
+def rows(count=60, dataset="toy", model="toy", routes=ROUTES, start=0, telling=0.9):
+    """`telling` is the share of wrong responses that give themselves away."""
+    made = []
+    for number in range(start, start + count):
+        a, b = 10 + number, 3 + number * 7 % 11
+        for language, template in QUESTIONS.items():
+            for strategy in routes:
+                chance = random.Random(f"{number}{language}{strategy}")
+                total = a + b + (0 if chance.random() < _ACCURACY[strategy] else chance.randint(1, 9))
+                hedge = total != a + b and chance.random() < telling
+                working = f"Maybe, I am not sure, {a} + {b} = {total}." if hedge else "We add them up."
+                words = ENGLISH.format(a, b).split()[: chance.randint(5, 14)]
+                lead = f"<translation>{' '.join(words)}</translation>\n" * (strategy == "translate")
+                place = {"model": model, "dataset": dataset, "id": f"q{number}", "language": language}
+                question = {"question": template.format(a, b), "question_en": ENGLISH.format(a, b), "task": "number"}
+                response = {"strategy": strategy, "response": f"{lead}{working}\nAnswer: {total}"}
+                made.append({**place, **question, **response, "answer": str(a + b)})
+    return made
+
+
+@cache
+def config(*overrides, command="train"):
+    with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
+        return compose(command, list(overrides))
+
+
+def strategy(name, *overrides):
+    return build(config(f"strategy={name}", *overrides, command="generate"), "strategy")
+
+
+def recipe(policy, classifier="linear", *overrides, seed=0, trials=0):
+    cfg = config(f"policy={policy}", f"classifier={classifier}", *overrides)
+    return Recipe(build(cfg, "policy"), build(cfg, "classifier"), Tuning(trials=trials), seed)
+
+
+def loader(folder, made, routes=ROUTES[:2], *overrides):
+    store = Store(folder / "store")
+    import_responses(write_rows(folder / "rows.jsonl", made), store, Layout())
+    assumed = {route: strategy(route) for route in routes}
+    return Loader(store, made[0]["model"], routes, build_features(config(*overrides)), assumed=assumed)
