@@ -2,8 +2,8 @@
 
 import subprocess
 from collections import defaultdict
-from tempfile import mkdtemp
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import pandas as pd
@@ -25,10 +25,25 @@ def main():
     imported(options.recordings, options.root)
     drops = ["", *config("features=all").features.groups, ",".join(SLOW)]
     sweep = mkdtemp(prefix="ablation-", dir=options.root)
-    data = ["model=recorded", f"model.name={options.models}", "dataset=recorded", f"dataset.name={options.dataset}"]
+    data = [
+        "model=recorded",
+        f"model.name={options.models}",
+        "dataset=recorded",
+        f"dataset.name={options.dataset}",
+    ]
     varied = [f"features.drop={','.join(f'[{drop}]' for drop in drops)}", f"seed={options.seeds}"]
     places = [f"paths.root={options.root}", f"hydra.sweep.dir={sweep}"]
-    command = [POLYROUTE, "train", "-m", "features=all", "split=kfold", *data, *varied, *places, *options.overrides]
+    command = [
+        POLYROUTE,
+        "train",
+        "-m",
+        "features=all",
+        "split=kfold",
+        *data,
+        *varied,
+        *places,
+        *options.overrides,
+    ]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     seeds = defaultdict(list)
@@ -39,8 +54,13 @@ def main():
     for (drop, model), frames in seeds.items():
         without, full = (pd.concat(parts, ignore_index=True) for parts in (frames, seeds["", model]))
         added = 100 * np.array(paired_bootstrap(full, full["correct"].astype(float) - without["correct"]))
-        rows[drop][model] = "{:+.2f} ({:+.1f}, {:+.1f})".format(*added) if drop else f"{100 * full['correct'].mean():.1f}%"
-    print_table("Points that each group adds (95% interval)", [{"group": d or "all groups", **c} for d, c in rows.items()])
+        rows[drop][model] = (
+            "{:+.2f} ({:+.1f}, {:+.1f})".format(*added) if drop else f"{100 * full['correct'].mean():.1f}%"
+        )
+    print_table(
+        "Points that each group adds (95% interval)",
+        [{"group": d or "all groups", **c} for d, c in rows.items()],
+    )
 
 
 if __name__ == "__main__":

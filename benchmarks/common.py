@@ -28,7 +28,9 @@ TWO_ROUTES = ("native", "translate")
 def parser(description, recordings=True):
     parser = argparse.ArgumentParser(description=description)
     if recordings:
-        parser.add_argument("--root", type=Path, default=Path("outputs/benchmarks"), help="the working folder")
+        parser.add_argument(
+            "--root", type=Path, default=Path("outputs/benchmarks"), help="the working folder"
+        )
         parser.add_argument("recordings", type=Path, help="a file or folder that `polyroute import` reads")
     return parser
 
@@ -54,9 +56,13 @@ def imported(recordings, root):
 
 def loader(root, model, routes=TWO_ROUTES, overrides=(), jobs=2):
     configured = [route for route in routes if (CONFIG_FOLDER / "strategy" / f"{route}.yaml").exists()]
-    assumed = {route: build(config(f"strategy={route}", command="generate"), "strategy") for route in configured}
+    assumed = {
+        route: build(config(f"strategy={route}", command="generate"), "strategy") for route in configured
+    }
     features = build_features(config(*overrides))
-    return Loader(Store(root / "store"), model, routes, features, Cache(root / "cache"), assumed=assumed, jobs=jobs)
+    return Loader(
+        Store(root / "store"), model, routes, features, Cache(root / "cache"), assumed=assumed, jobs=jobs
+    )
 
 
 class Timing(NamedTuple):
@@ -70,7 +76,9 @@ def timed(command, **options):
     process = psutil.Popen([str(part) for part in command], stdout=subprocess.DEVNULL, **options)
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+            peak = max(
+                peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
+            )
         time.sleep(0.1)
     if process.returncode:
         sys.exit(f"Failed: {command}")

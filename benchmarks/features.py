@@ -26,7 +26,9 @@ def plain_row(reply, encoder, pipelines):
         _ = len(document.ents), [(token.pos_, len(list(token.ancestors))) for token in document]
     try:
         detect_langs(reply.text)
-        _ = [word_frequency(word, language) for word in words(reply.text) if language in available_languages()]
+        _ = [
+            word_frequency(word, language) for word in words(reply.text) if language in available_languages()
+        ]
     except (LangDetectException, ImportError):
         pass
     texts = texts_of(reply)
@@ -72,20 +74,34 @@ def main():
     shards, items = everything.store.select(options.model, options.dataset), []
     for language in dict.fromkeys(data.batch.languages):
         stored = [shards[route, language].read().rows for route in TWO_ROUTES]
-        items += [(rows[key][0].question, rows[key][1], "en") for key in sample_ids(stored[0], options.limit) for rows in stored]
+        items += [
+            (rows[key][0].question, rows[key][1], "en")
+            for key in sample_ids(stored[0], options.limit)
+            for rows in stored
+        ]
     replies, groups = read_replies(items, Cache()), everything.features.active
     first_of_each = replies[:: 2 * options.limit] + replies[1 :: 2 * options.limit]
     for reply in first_of_each:
         plain_row(reply, encoder, groups["entities"])
-    plain, expected = milliseconds(lambda: [plain_row(r, encoder, groups["entities"]) for r in replies], len(replies))
+    plain, expected = milliseconds(
+        lambda: [plain_row(r, encoder, groups["entities"]) for r in replies], len(replies)
+    )
     columns = [data.batch.response_columns.index(f"labse_{a}_{b}_similarity") for a, b in PAIRS]
     error = np.nanmax(np.abs(data.batch.responses[:, :, columns].reshape(-1, 3) - np.array(expected)))
     times = {"plain loop": plain, "paper": paper, "paper, in float32": exact, "fast": fast}
-    rows = [{"": name, "ms per response": f"{ms:.1f}", "speed-up": f"{plain / ms:.1f}"} for name, ms in times.items()]
-    print_table(f"Native bfloat16: {has_native_bfloat16()}. Largest change in a similarity: {error:.4f}", rows)
+    rows = [
+        {"": name, "ms per response": f"{ms:.1f}", "speed-up": f"{plain / ms:.1f}"}
+        for name, ms in times.items()
+    ]
+    print_table(
+        f"Native bfloat16: {has_native_bfloat16()}. Largest change in a similarity: {error:.4f}", rows
+    )
 
     costs = []
-    for name, group in {**groups, "language_id (py3langid)": uncached().features.active["language_id"]}.items():
+    for name, group in {
+        **groups,
+        "language_id (py3langid)": uncached().features.active["language_id"],
+    }.items():
         alone = everything.features.replace(groups={name: group})
         alone.extract(first_of_each, Cache())
         cost, _ = milliseconds(lambda alone=alone: alone.extract(replies, Cache()), len(replies) / 2)

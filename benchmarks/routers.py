@@ -22,7 +22,9 @@ MANY_ROUTES = ("verify", "cascade", "vote")
 def evaluate(recipes, split, data, other):
     """Each policy's predictions on the split's test parts, or on `other` after training on everything."""
     first = next(iter(recipes.values()))
-    parts = [(data, other)] if other else [(data.take(a), data.take(b)) for a, b in split.parts(data, first.seed)]
+    parts = (
+        [(data, other)] if other else [(data.take(a), data.take(b)) for a, b in split.parts(data, first.seed)]
+    )
     frames = defaultdict(list)
     for train, test in parts:
         try:
@@ -51,7 +53,15 @@ def plan(options):
                 data = baseline if family == ("pair",) else full
                 yield "Five folds", name, family, classifier, "kfold", data, None
             if len(routes) > 2:
-                yield "All stored routes", name, MANY_ROUTES, classifier, "kfold", load(model, dataset, routes), None
+                yield (
+                    "All stored routes",
+                    name,
+                    MANY_ROUTES,
+                    classifier,
+                    "kfold",
+                    load(model, dataset, routes),
+                    None,
+                )
         for family, classifier, data in ((FAMILIES[0], "blend", full), (("pair",), "xgb", baseline)):
             yield "The 10% split", name, family, classifier, "paper", data, None
             if len(set(data.batch.languages)) > 1:
@@ -74,13 +84,20 @@ def report(title, found):
     for (method, column), (seeds, routes) in found.items():
         text, result = cell(seeds, routes)
         accuracy = result["accuracy"]
-        gains["best fixed, oracle"][column] = f"{100 * accuracy[result['best_fixed']]:.1f}, {100 * accuracy['oracle']:.1f}"
+        gains["best fixed, oracle"][column] = (
+            f"{100 * accuracy[result['best_fixed']]:.1f}, {100 * accuracy['oracle']:.1f}"
+        )
         gains[method][column] = text
         if method.endswith("/blend") or method == "pair/xgb":
-            shares[method][column] = f"{result['headroom_recovered'] or 0:.0%} at {result['calls_per_question']:.2f}"
+            shares[method][column] = (
+                f"{result['headroom_recovered'] or 0:.0%} at {result['calls_per_question']:.2f}"
+            )
         if method == "verify/blend":
             shares["calibration error of verify/blend"][column] = f"{result['calibration']['ece']:.3f}"
-    for name, table in (("gain in points (95% interval)", gains), ("headroom recovered, at mean calls", shares)):
+    for name, table in (
+        ("gain in points (95% interval)", gains),
+        ("headroom recovered, at mean calls", shares),
+    ):
         print_table(f"{title}: {name}", [{"": method, **cells} for method, cells in sorted(table.items())])
 
 
@@ -93,11 +110,15 @@ def main():
     places, work = [], []
     for table, column, family, classifier, split, data, other in plan(options):
         for seed in range(options.seeds):
-            recipes = {policy: recipe(f"policy={policy}", f"classifier={classifier}", seed=seed) for policy in family}
+            recipes = {
+                policy: recipe(f"policy={policy}", f"classifier={classifier}", seed=seed) for policy in family
+            }
             places.append((table, column, classifier, data.batch.routes))
             work.append((recipes, build(config(f"split={split}"), "split"), data, other))
     tables = defaultdict(dict)
-    for (table, column, classifier, routes), result in zip(places, run_all(evaluate, work, options.jobs, "fits"), strict=True):
+    for (table, column, classifier, routes), result in zip(
+        places, run_all(evaluate, work, options.jobs, "fits"), strict=True
+    ):
         for policy, predictions in result.items():
             tables[table].setdefault((f"{policy}/{classifier}", column), ([], routes))[0].append(predictions)
     for title, found in tables.items():

@@ -30,16 +30,33 @@ def main():
     imported(options.recordings, options.root)
     stored = Store(options.root / "store").select(options.model, options.dataset)
     shards = [shard for (route, _), shard in stored.items() if route in TWO_ROUTES]
-    data = ["model=recorded", f"model.name={options.model}", "dataset=recorded", f"dataset.name={options.dataset}"]
+    data = [
+        "model=recorded",
+        f"model.name={options.model}",
+        "dataset=recorded",
+        f"dataset.name={options.dataset}",
+    ]
     pair = ["train", *data, "features=fast", "policy=pair", "classifier=xgb"]
-    steps = {"pair/xgb, cold": pair, "pair/xgb, cached": pair, "verify/blend, cached": ["train", *data], "analyze": ["analyze"]}
+    steps = {
+        "pair/xgb, cold": pair,
+        "pair/xgb, cached": pair,
+        "verify/blend, cached": ["train", *data],
+        "analyze": ["analyze"],
+    }
     rows = []
     for size in (options.responses // 10, options.responses):
         with TemporaryDirectory(dir=options.root) as root:
             multiply(shards, Store(Path(root, "store")), size)
             for name, step in steps.items() if size == options.responses else list(steps.items())[:2]:
                 seconds, megabytes = timed([POLYROUTE, *step, f"paths.root={root}"])
-                rows.append({"responses": f"{size:,}", "step": name, "time": f"{seconds:.0f} s", "peak memory": f"{megabytes / 1000:.1f} GB"})
+                rows.append(
+                    {
+                        "responses": f"{size:,}",
+                        "step": name,
+                        "time": f"{seconds:.0f} s",
+                        "peak memory": f"{megabytes / 1000:.1f} GB",
+                    }
+                )
             for report in Path(root).glob("outputs/analyze/*/report.html"):
                 rows[-1]["report"] = f"{report.stat().st_size / 1e6:.1f} MB"
     print_table("Whole commands", rows)

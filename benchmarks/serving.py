@@ -42,7 +42,11 @@ async def load(url, questions):
         await api.models.list()
         started = time.perf_counter()
         await asyncio.gather(*(client(api) for _ in range(CLIENTS)))
-    return {**percentiles(times), "errors": str(len(errors)), "per second": f"{len(times) / (time.perf_counter() - started):.0f}"}
+    return {
+        **percentiles(times),
+        "errors": str(len(errors)),
+        "per second": f"{len(times) / (time.perf_counter() - started):.0f}",
+    }
 
 
 def main():
@@ -52,7 +56,12 @@ def main():
     options = arguments.parse_args()
     imported(options.recordings, options.root)
     output, root = mkdtemp(prefix="serving-", dir=options.root), f"paths.root={options.root}"
-    data = ["model=recorded", f"model.name={options.model}", "dataset=recorded", f"dataset.name={options.dataset}"]
+    data = [
+        "model=recorded",
+        f"model.name={options.model}",
+        "dataset=recorded",
+        f"dataset.name={options.dataset}",
+    ]
     timed([POLYROUTE, "train", *data, "split=kfold", root, f"hydra.run.dir={output}"])
     router, asked = Router.load(output), {}
     for (route, _), shard in Store(options.root / "store").select(options.model, options.dataset).items():
@@ -67,7 +76,12 @@ def main():
     rows = [{"": "Router.choose", **percentiles(times)}]
 
     with upstream(LATENCY, [text for responses in asked.values() for text in responses.values()]) as url:
-        model = ["model=llama", "provider=vllm", f"provider.base_url={url}", f"provider.concurrency={2 * CLIENTS}"]
+        model = [
+            "model=llama",
+            "provider=vllm",
+            f"provider.base_url={url}",
+            f"provider.concurrency={2 * CLIENTS}",
+        ]
         command = [POLYROUTE, "serve", f"router={output}", "port=0", *model, root]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as proxy:
             try:

@@ -19,9 +19,15 @@ def _serve(listener, latency, replies):
         arrived = time.perf_counter()
         await request.read()
         await asyncio.sleep(latency)
-        choice = {"index": 0, "message": {"role": "assistant", "content": next(texts)}, "finish_reason": "stop"}
+        choice = {
+            "index": 0,
+            "message": {"role": "assistant", "content": next(texts)},
+            "finish_reason": "stop",
+        }
         times.append((arrived, time.perf_counter()))
-        return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 300}})
+        return web.json_response(
+            {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 300}}
+        )
 
     async def rate(_):
         return web.json_response([len(times), len(times) / (times[-1][1] - min(times)[0])])
@@ -35,7 +41,9 @@ def _serve(listener, latency, replies):
 def upstream(latency, replies):
     """Its base URL."""
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        process = multiprocessing.get_context("fork").Process(target=_serve, args=(listener, latency, replies))
+        process = multiprocessing.get_context("fork").Process(
+            target=_serve, args=(listener, latency, replies)
+        )
         process.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"

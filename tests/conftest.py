@@ -1,6 +1,6 @@
 import contextlib
-import io
 import gzip
+import io
 import json
 import logging
 import os

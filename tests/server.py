@@ -31,7 +31,9 @@ def replay(rows):
     def reply(request):
         marks = {"<translation>": "translate", "without translating": "sel_trans"}
         strategy = next((name for mark, name in marks.items() if mark in request.prompt), "native")
-        return next(text for (asked, name), text in recorded.items() if name == strategy and asked in request.prompt)
+        return next(
+            text for (asked, name), text in recorded.items() if name == strategy and asked in request.prompt
+        )
 
     return reply
 
@@ -54,7 +56,11 @@ class Handler(BaseHTTPRequestHandler):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         with suppress(OSError):
             self.send_response(status)
-            for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
+            for name, value in {
+                "content-type": "application/json",
+                "content-length": len(data),
+                **headers,
+            }.items():
                 self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(data)

@@ -48,8 +48,16 @@ def test_parsing_translations(text, expected):
 
 
 def test_real_translations_are_parsed_and_score_well(shared):
-    rows = [row for row in read_rows(shared / "recordings" / "gpt41.mgsm.jsonl.gz") if row["strategy"] == "translate"]
-    pairs = [(text, row["question_en"]) for row in rows if (text := parse_translation(Response(row["response"]), "translate"))]
+    rows = [
+        row
+        for row in read_rows(shared / "recordings" / "gpt41.mgsm.jsonl.gz")
+        if row["strategy"] == "translate"
+    ]
+    pairs = [
+        (text, row["question_en"])
+        for row in rows
+        if (text := parse_translation(Response(row["response"]), "translate"))
+    ]
     assert len(pairs) > 0.97 * len(rows)
     assert np.mean([len(text) < 1.6 * len(reference) for text, reference in pairs]) > 0.98
     assert np.median(Chrf().cached(pairs, Cache())) > 60
@@ -57,7 +65,9 @@ def test_real_translations_are_parsed_and_score_well(shared):
 
 def test_meteor_knows_synonyms(tmp_path):
     try:
-        synonym, other = Meteor().score([("the car is red", "the auto is red"), ("the cow is red", "the auto is red")])
+        synonym, other = Meteor().score(
+            [("the car is red", "the auto is red"), ("the cow is red", "the auto is red")]
+        )
     except Unavailable:
         pytest.skip("needs WordNet")
     assert synonym > 0.99 > 0.7 > other
@@ -70,21 +80,31 @@ def test_bleurt_reads_the_reference_first_and_refuses_a_checkpoint_without_a_hea
     from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
 
     torch.manual_seed(0)
-    tokenizer = BertTokenizer({word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "cat", "dog"])})
+    tokenizer = BertTokenizer(
+        {word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "cat", "dog"])}
+    )
     shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
-    model = BertForSequenceClassification(BertConfig(vocab_size=7, num_labels=1, initializer_range=1.0, **shape)).eval()
+    model = BertForSequenceClassification(
+        BertConfig(vocab_size=7, num_labels=1, initializer_range=1.0, **shape)
+    ).eval()
     for name, part in (("whole", model), ("headless", model.bert)):
         part.save_pretrained(tmp_path / name)
         tokenizer.save_pretrained(tmp_path / name)
-    scores = Bleurt(checkpoint=str(tmp_path / "whole")).score([("dog dog", "cat"), ("cat", "dog dog"), ("cat " * 900, "dog")])
-    assert scores[0] == pytest.approx(model(**tokenizer("cat", "dog dog", return_tensors="pt")).logits.item(), abs=1e-4)
+    scores = Bleurt(checkpoint=str(tmp_path / "whole")).score(
+        [("dog dog", "cat"), ("cat", "dog dog"), ("cat " * 900, "dog")]
+    )
+    assert scores[0] == pytest.approx(
+        model(**tokenizer("cat", "dog dog", return_tensors="pt")).logits.item(), abs=1e-4
+    )
     assert scores[0] != pytest.approx(scores[1], abs=1e-3)
     with pytest.raises(Unavailable, match="not a BLEURT checkpoint"):
         Bleurt(checkpoint=str(tmp_path / "headless")).score([("a", "a")])
 
 
 def test_cumulative_bins_end_at_the_overall_result():
-    rows = pd.DataFrame({"decile": range(1, 11), "native": [0] * 5 + [1] * 5}).assign(translate=1, router=1, gain=0, translate_rate=1, quality=1)
+    rows = pd.DataFrame({"decile": range(1, 11), "native": [0] * 5 + [1] * 5}).assign(
+        translate=1, router=1, gain=0, translate_rate=1, quality=1
+    )
     assert quality_bins(rows, cumulative=True)["native"].iloc[[4, 9]].tolist() == [0, 50]
     assert quality_bins(rows, cumulative=False)["native"].iloc[[4, 9]].tolist() == [0, 100]
 
@@ -92,7 +112,9 @@ def test_cumulative_bins_end_at_the_overall_result():
 def test_the_regression_tells_resource_level_from_the_quality_that_goes_with_it():
     random = np.random.default_rng(0)
     low = np.arange(4000) % 2
-    rows = pd.DataFrame({"id": np.arange(4000) // 2, "level": np.where(low, "low", "high"), "quality": random.normal(-low)})
+    rows = pd.DataFrame(
+        {"id": np.arange(4000) // 2, "level": np.where(low, "low", "high"), "quality": random.normal(-low)}
+    )
     _, level, quality = gain_regression(rows.assign(gain=random.binomial(1, 0.1 + 0.3 * low))).itertuples()
     assert level.low < 30 < level.high and quality.low < 0 < quality.high
 
@@ -102,4 +124,6 @@ def test_text_stays_text_in_csv_and_latex(tmp_path):
     write_table(Table("t", "Caption.", frame), tmp_path)
     assert pd.read_csv(tmp_path / "t.csv")["text"][:4].tolist() == ["'=1+1", "' @x", "'-2+3", "-2"]
     latex = (tmp_path / "t.tex").read_text().partition("\n")[2]
-    assert r"{[}a] \textbackslash{}input\{x\} 5\% \& \$\_\#" in latex and not re.search(r"(?<!\\)[%$#^~]", latex)
+    assert r"{[}a] \textbackslash{}input\{x\} 5\% \& \$\_\#" in latex and not re.search(
+        r"(?<!\\)[%$#^~]", latex
+    )

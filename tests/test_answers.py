@@ -101,7 +101,25 @@ def test_formatted_numbers_come_back(whole, cents, language):
     assert Decimal(extract_answer(f"Antwort: {text}", "number", language)) == value
 
 
-PIECES = ["Answer:", "A", "B.", "(", ")", "\n", " ", "1", ",", ".", "/", "0", "=", "\\boxed{", "}", "</think>", "is"]
+PIECES = [
+    "Answer:",
+    "A",
+    "B.",
+    "(",
+    ")",
+    "\n",
+    " ",
+    "1",
+    ",",
+    ".",
+    "/",
+    "0",
+    "=",
+    "\\boxed{",
+    "}",
+    "</think>",
+    "is",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25).map("".join))
@@ -123,7 +141,9 @@ def test_recordings_score_as_their_readme_says(shared, name, native, translate):
     rows = read_rows(shared / "recordings" / f"{name}.jsonl.gz")
     for strategy, expected in (("native", native), ("translate", translate)):
         own = [row for row in rows if row["strategy"] == strategy]
-        answers = [extract_answer(r["response"], "number", r["language"], question=r["question"]) for r in own]
+        answers = [
+            extract_answer(r["response"], "number", r["language"], question=r["question"]) for r in own
+        ]
         right = [a is not None and float(a) == float(r["answer"]) for a, r in zip(answers, own, strict=True)]
         assert 100 * sum(right) / len(own) == pytest.approx(expected, abs=1)
         assert answers.count(None) / len(own) < 0.02

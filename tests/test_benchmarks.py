@@ -10,7 +10,9 @@ from tests.toy import config
 
 
 def load(name, path, *overrides):
-    return build(config(f"dataset={name}", f"dataset.path={path}", *overrides, command="generate"), "dataset").load()
+    return build(
+        config(f"dataset={name}", f"dataset.path={path}", *overrides, command="generate"), "dataset"
+    ).load()
 
 
 def prox_row(number, text, options, answer):
@@ -21,7 +23,14 @@ def prox_row(number, text, options, answer):
 
 def mcsqa_row(key, hard):
     choices = {"label": list("ABCDE"), "text": [f"Wort {n}" for n in range(5)]}
-    return {"id": key, "question": f"Frage {key}?", "question_concept": "x", "choices": choices, "answerKey": "C", "hard": hard}
+    return {
+        "id": key,
+        "question": f"Frage {key}?",
+        "question_concept": "x",
+        "choices": choices,
+        "answerKey": "C",
+        "hard": hard,
+    }
 
 
 def test_global_mmlu_keeps_labels_and_joins_only_true_translations(shared):
@@ -29,7 +38,9 @@ def test_global_mmlu_keeps_labels_and_joins_only_true_translations(shared):
     assert list(found) == ["zh", "de", "bn", "sw"]
     assert Counter(example.reference.subset for example in found["de"]) == {"CS": 200, "CA": 200}
     assert all(example.reference.question_en for example in found["de"])
-    assert Counter(e.question.subject for e in found["zh"] if not e.reference.question_en) == {"high_school_world_history": 10}
+    assert Counter(e.question.subject for e in found["zh"] if not e.reference.question_en) == {
+        "high_school_world_history": 10
+    }
 
 
 def test_a_limit_takes_the_same_questions_in_every_language_across_subjects(shared):
@@ -46,7 +57,10 @@ def test_xquad(shared):
 
 def test_xcopa_asks_the_same_in_every_language(shared):
     found = load("xcopa", shared / "benchmarks" / "xcopa")
-    asked = [[(e.question.subject, e.reference.answer, e.reference.question_en) for e in rows] for rows in found.values()]
+    asked = [
+        [(e.question.subject, e.reference.answer, e.reference.question_en) for e in rows]
+        for rows in found.values()
+    ]
     assert asked[0] == asked[1] == asked[2] and len(asked[0]) == 500
 
 
@@ -57,7 +71,13 @@ def test_mgsm_is_parallel_by_position_and_skips_a_language_it_lacks(shared, capl
 
 
 def test_mmlu_prox_letters_follow_slots(tmp_path):
-    write_rows(tmp_path / "zh.jsonl", [prox_row(1, "哪个？", [*"甲乙丙丁戊己庚辛", "", "癸"], "J"), prox_row(2, "几？", list("一二三"), "A")])
+    write_rows(
+        tmp_path / "zh.jsonl",
+        [
+            prox_row(1, "哪个？", [*"甲乙丙丁戊己庚辛", "", "癸"], "J"),
+            prox_row(2, "几？", list("一二三"), "A"),
+        ],
+    )
     write_rows(tmp_path / "en.jsonl", [prox_row(2, "How many?", ["one", "two", "three"], "A")])
     first, second = load("mmlu_prox", tmp_path)["zh"]
     assert (first.question.lettered["J"], "I" in first.question.lettered) == ("癸", False)
@@ -70,14 +90,21 @@ def test_mcsqa_takes_hard_rows_of_every_split(tmp_path):
         rows = [mcsqa_row(f"{split}1", True), mcsqa_row(f"{split}2", False)]
         pd.DataFrame(rows).to_parquet(tmp_path / "de" / f"{split}-00000-of-00001.parquet")
     found = load("mcsqa", tmp_path)["de"]
-    assert [(e.id, e.reference.answer) for e in found] == [(f"de/{s}1", "C") for s in ("train", "validation", "test")]
+    assert [(e.id, e.reference.answer) for e in found] == [
+        (f"de/{s}1", "C") for s in ("train", "validation", "test")
+    ]
 
 
 def test_the_hub_call_names_the_right_config_and_split(tmp_path):
     """`source` is a repository on disk here, which `datasets` reads as it does one on the hub."""
     card = "---\nconfigs:\n"
     for code in ("de", "en"):
-        row = {"id": "a", "context": "Köln", "question": f"{code}?", "answers": {"text": ["Köln"], "answer_start": [0]}}
+        row = {
+            "id": "a",
+            "context": "Köln",
+            "question": f"{code}?",
+            "answers": {"text": ["Köln"], "answer_start": [0]},
+        }
         write_rows(tmp_path / f"{code}.jsonl", [row])
         card += f"- config_name: xquad.{code}\n  data_files:\n  - split: validation\n    path: {code}.jsonl\n"
     (tmp_path / "README.md").write_text(card + "---\n")

@@ -14,13 +14,24 @@ from tests.server import replay
 
 TOY = ["model=recorded", "model.name=toy", "dataset=recorded", "dataset.name=toy"]
 KEY = "sk-or-0123456789abcdef"
-GROUPS = {"generate": ["model", "provider", "dataset", "strategy"], "train": ["features", "classifier", "policy", "split"]}
-REQUIRED = {"model": ["++model.name=m", "++model.id=m"], "provider": ["provider.base_url=http://127.0.0.1/v1"], "dataset": ["dataset.name=d"]}
+GROUPS = {
+    "generate": ["model", "provider", "dataset", "strategy"],
+    "train": ["features", "classifier", "policy", "split"],
+}
+REQUIRED = {
+    "model": ["++model.name=m", "++model.id=m"],
+    "provider": ["provider.base_url=http://127.0.0.1/v1"],
+    "dataset": ["dataset.name=d"],
+}
 
 
 @pytest.fixture
 def stocked(root):
-    succeed(root, "import", f"path={write_rows(root / 'rows.jsonl', toy.rows(40) + toy.rows(10, 'other', start=50))}")
+    succeed(
+        root,
+        "import",
+        f"path={write_rows(root / 'rows.jsonl', toy.rows(40) + toy.rows(10, 'other', start=50))}",
+    )
     return root
 
 
@@ -35,14 +46,29 @@ def stocked(root):
     ],
 )
 def test_every_config_builds(command, group, name):
-    cfg = toy.config(f"{group}={name}", *REQUIRED.get(group, []), *["dataset.path=x"] * (name == "file"), command=command)
+    cfg = toy.config(
+        f"{group}={name}", *REQUIRED.get(group, []), *["dataset.path=x"] * (name == "file"), command=command
+    )
     built = build_features(cfg) if group == "features" else build(cfg, group)
     assert built.name == cfg[group].name
 
 
-@pytest.mark.parametrize("arguments", [["train.py", "--help"], ["generate.py", "--cfg", "job"], ["analyze.py", "experiment=paper", "--cfg", "job"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["train.py", "--help"],
+        ["generate.py", "--cfg", "job"],
+        ["analyze.py", "experiment=paper", "--cfg", "job"],
+    ],
+)
 def test_help_loads_no_heavy_library(arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", *arguments], cwd=REPOSITORY, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *arguments],
+        cwd=REPOSITORY,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "paths:" in done.stdout and not loaded & {"numpy", "pandas", "mlflow", "torch", "openai", "ray"}
 
@@ -81,12 +107,29 @@ def test_a_mistake_gets_one_message_with_the_fix(root, monkeypatch, arguments, m
 
 
 def test_a_training_run_is_written_and_tracked(stocked):
-    text = succeed(stocked, "train", *TOY, "split=kfold", "split.folds=2", "policy=pair", "classifier=neural", "tune.trials=2", "tune.folds=2", "classifier.trainer.max_epochs=3", "eval_datasets=[other]", "jobs=1")
+    text = succeed(
+        stocked,
+        "train",
+        *TOY,
+        "split=kfold",
+        "split.folds=2",
+        "policy=pair",
+        "classifier=neural",
+        "tune.trials=2",
+        "tune.folds=2",
+        "classifier.trainer.max_epochs=3",
+        "eval_datasets=[other]",
+        "jobs=1",
+    )
     metrics = json.loads(latest(stocked, "train", "metrics.json").read_text())
     predictions = pd.read_parquet(latest(stocked, "train", "predictions.parquet"))
-    assert {name: (m["n"], m["calls_per_question"], m["tokens_per_question"]) for name, m in metrics.items()} == {"toy": (120, 2, None), "other": (30, 2, None)}
+    assert {
+        name: (m["n"], m["calls_per_question"], m["tokens_per_question"]) for name, m in metrics.items()
+    } == {"toy": (120, 2, None), "other": (30, 2, None)}
     assert list(metrics["toy"]["accuracy"]) == ["native", "translate", "per_language", "router", "oracle"]
-    assert predictions.query("dataset == 'toy'")["correct"].mean() == pytest.approx(metrics["toy"]["accuracy"]["router"])
+    assert predictions.query("dataset == 'toy'")["correct"].mean() == pytest.approx(
+        metrics["toy"]["accuracy"]["router"]
+    )
     assert "response_quality covers" in text
     *trials, parent = tracked_runs(stocked, "train")
     assert parent.info.run_name == "toy toy pair neural fast kfold seed 0"
@@ -98,35 +141,74 @@ def test_a_training_run_is_written_and_tracked(stocked):
 
 
 def test_the_suggested_command_supplies_what_train_lacks(shared, server, root):
-    rows = [r for r in read_rows(shared / "recordings" / "gpt35.mgsm.jsonl.gz") if r["language"] in ("de", "sw")]
+    rows = [
+        r for r in read_rows(shared / "recordings" / "gpt35.mgsm.jsonl.gz") if r["language"] in ("de", "sw")
+    ]
     server.reply = replay(rows)
-    data = ["dataset=file", "dataset.name=mgsm", f"dataset.path={write_rows(root / 'rows.jsonl', rows)}", "dataset.limit=80"]
-    sweep = ["train", "-m", "classifier=xgb,mlp", "model=deepseek,llama", *data, "provider=vllm", f"provider.base_url={server.url}", "split.train_share=0.5", "jobs=1"]
+    data = [
+        "dataset=file",
+        "dataset.name=mgsm",
+        f"dataset.path={write_rows(root / 'rows.jsonl', rows)}",
+        "dataset.limit=80",
+    ]
+    sweep = [
+        "train",
+        "-m",
+        "classifier=xgb,mlp",
+        "model=deepseek,llama",
+        *data,
+        "provider=vllm",
+        f"provider.base_url={server.url}",
+        "split.train_share=0.5",
+        "jobs=1",
+    ]
     code, text = run_cli(root, *sweep)
-    commands = [shlex.split(line)[2:-1] for line in text.splitlines() if line.startswith("  ") and "generate" in line]
+    commands = [
+        shlex.split(line)[2:-1] for line in text.splitlines() if line.startswith("  ") and "generate" in line
+    ]
     assert code == 1 and len(commands) == 2
     for command in commands:
         succeed(root, "generate", *command)
     succeed(root, *sweep)
-    assert [run.data.metrics["mgsm.tokens_per_question"] >= 150 for run in tracked_runs(root, "train")] == [True] * 4
+    assert [run.data.metrics["mgsm.tokens_per_question"] >= 150 for run in tracked_runs(root, "train")] == [
+        True
+    ] * 4
 
 
 def test_failed_requests_fail_the_command_and_are_never_scored(server, root):
     rows = toy.rows(30)
     answer = replay(rows)
-    server.reply = lambda request: (400, {"error": "no"}, {}) if "hat 10 " in request.prompt else answer(request)
-    data = ["model=llama", "provider=vllm", f"provider.base_url={server.url}", "dataset=file", "dataset.name=toy", f"dataset.path={write_rows(root / 'rows.jsonl', rows)}"]
+    server.reply = lambda request: (
+        (400, {"error": "no"}, {}) if "hat 10 " in request.prompt else answer(request)
+    )
+    data = [
+        "model=llama",
+        "provider=vllm",
+        f"provider.base_url={server.url}",
+        "dataset=file",
+        "dataset.name=toy",
+        f"dataset.path={write_rows(root / 'rows.jsonl', rows)}",
+    ]
     assert "estimated: 90 calls" in succeed(root, "generate", *data, "dry_run=true") and not server.requests
     code, text = run_cli(root, "generate", "-m", *data, "strategy=native,translate")
     assert code == 1 and "run this again" in text
-    assert "native lacks 1 (de 1)" in succeed(root, "train", *data, "split=kfold", "classifier=linear", "jobs=1")
+    assert "native lacks 1 (de 1)" in succeed(
+        root, "train", *data, "split=kfold", "classifier=linear", "jobs=1"
+    )
     assert len(pd.read_parquet(latest(root, "train", "predictions.parquet"))) == 89
 
 
 def test_a_router_keeps_the_prompts_that_its_responses_were_made_with(server, root):
     rows = toy.rows(20)
     server.reply = replay(rows)
-    data = ["model=llama", "provider=vllm", f"provider.base_url={server.url}", "dataset=file", "dataset.name=toy", f"dataset.path={write_rows(root / 'rows.jsonl', rows)}"]
+    data = [
+        "model=llama",
+        "provider=vllm",
+        f"provider.base_url={server.url}",
+        "dataset=file",
+        "dataset.name=toy",
+        f"dataset.path={write_rows(root / 'rows.jsonl', rows)}",
+    ]
     succeed(root, "generate", *data)
     succeed(root, "generate", *data, "strategy=translate", "strategy.instruction='Use <translation> tags.'")
     succeed(root, "train", *data, "split.train_share=0.5", "classifier=linear")
@@ -141,7 +223,11 @@ def test_keys_reach_no_file(server, root, monkeypatch):
     data = ["generate", f"provider.base_url={server.url}", "dataset=sample", "dataset.limit=1"]
     texts = [run_cli(root, *data).text]
     assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
-    for override in (f"+provider.api_key=x{KEY[::-1]}", f"provider.api_key_env={KEY}", f"provider.base_url=http://u:{KEY}@127.0.0.1/v1"):
+    for override in (
+        f"+provider.api_key=x{KEY[::-1]}",
+        f"provider.api_key_env={KEY}",
+        f"provider.base_url=http://u:{KEY}@127.0.0.1/v1",
+    ):
         texts.append(run_cli(root, *data, override).text)
         assert "provider.api_key_env=NAME" in texts[-1]
     saved = b"".join(path.read_bytes() for path in root.rglob("*") if path.is_file()).decode(errors="ignore")
@@ -150,6 +236,17 @@ def test_keys_reach_no_file(server, root, monkeypatch):
 
 def test_a_user_adds_a_feature_group_with_one_class_and_one_file(stocked, tmp_path):
     (tmp_path / "features").mkdir()
-    (tmp_path / "features" / "mine.yaml").write_text("defaults: [fast, _self_]\ngroups:\n  size: {_target_: tests.test_features.Counted}\n")
-    succeed(stocked, "train", "--config-dir", tmp_path, *TOY, "features=mine", "classifier=linear", "split.train_share=0.5")
+    (tmp_path / "features" / "mine.yaml").write_text(
+        "defaults: [fast, _self_]\ngroups:\n  size: {_target_: tests.test_features.Counted}\n"
+    )
+    succeed(
+        stocked,
+        "train",
+        "--config-dir",
+        tmp_path,
+        *TOY,
+        "features=mine",
+        "classifier=linear",
+        "split.train_share=0.5",
+    )
     assert "size" in Router.load(latest(stocked, "train", "router")).saved.features.response_columns

@@ -45,10 +45,16 @@ def test_table_7_response_quality(text, column, expected):
 
 
 def test_table_7_other_examples():
-    assert values(ResponseQuality(rare="median"), "The method uses sophisticated techniques")["rare_word_ratio"] == pytest.approx(0.4)
+    assert values(ResponseQuality(rare="median"), "The method uses sophisticated techniques")[
+        "rare_word_ratio"
+    ] == pytest.approx(0.4)
     assert list(values(QuestionLevel(), "").values()) == pytest.approx([1 / 12, 2 / 12])
-    overlap = values(Overlap(), "The answer is Paris", Question("Capital?", "en", "choice", ("Rome", "Paris")))
-    assert [overlap[f"word_overlap_answer_response_{m}"] for m in ("precision", "recall", "f1")] == pytest.approx([0.25, 1, 0.4])
+    overlap = values(
+        Overlap(), "The answer is Paris", Question("Capital?", "en", "choice", ("Rome", "Paris"))
+    )
+    assert [
+        overlap[f"word_overlap_answer_response_{m}"] for m in ("precision", "recall", "f1")
+    ] == pytest.approx([0.25, 1, 0.4])
 
 
 @pytest.mark.parametrize(
@@ -65,16 +71,25 @@ def test_words(text, expected):
     assert words(text) == expected
 
 
-@pytest.mark.parametrize(("language", "text"), [("sw", SWAHILI), ("yo", YORUBA), ("si", SINHALA), ("th", "เด็กเล่นฟุตบอลทุกวัน")])
+@pytest.mark.parametrize(
+    ("language", "text"), [("sw", SWAHILI), ("yo", YORUBA), ("si", SINHALA), ("th", "เด็กเล่นฟุตบอลทุกวัน")]
+)
 def test_no_english_word_list_stands_in(language, text):
     question = Question("?", language, "number")
     assert math.isnan(values(ResponseQuality(), text, question)["rare_word_ratio"])
-    assert values(ResponseQuality(), "The children play in the field every day.", question)["rare_word_ratio"] == 0
+    assert (
+        values(ResponseQuality(), "The children play in the field every day.", question)["rare_word_ratio"]
+        == 0
+    )
 
 
-@pytest.mark.parametrize(("language", "text"), [("yo", YORUBA), ("si", SINHALA), ("en", "12 + 3"), ("en", "")])
+@pytest.mark.parametrize(
+    ("language", "text"), [("yo", YORUBA), ("si", SINHALA), ("en", "12 + 3"), ("en", "")]
+)
 def test_langdetect_gives_nothing_for_what_it_cannot_read(language, text):
-    assert np.isnan(list(values(LanguageId(), text, Question("?", language, "number"), language).values())).all()
+    assert np.isnan(
+        list(values(LanguageId(), text, Question("?", language, "number"), language).values())
+    ).all()
 
 
 @pytest.mark.parametrize("detector", ["langdetect", "py3langid"])
@@ -86,19 +101,30 @@ def test_mismatch_is_against_the_language_that_the_strategy_asked_for(detector):
 
 def test_evidence_for_a_number():
     question = Question("Tom has 3 boxes of 12 pens and loses 5. How many are left?", "en", "number")
-    sound = values(Evidence(), Response("3 × 12 = 36 pens.\n36 - 5 = 31.\nAnswer: 31", "So it is 31.", "stop", logprobs=(-1, -3)), question)
+    sound = values(
+        Evidence(),
+        Response("3 × 12 = 36 pens.\n36 - 5 = 31.\nAnswer: 31", "So it is 31.", "stop", logprobs=(-1, -3)),
+        question,
+    )
     shaky = values(Evidence(), Response("Maybe 3 × 12 = 38. Wait, so 38", "So it is 36.", "length"), question)
     names = ("cued", "chain_holds", "chain_given", "reasoning_agrees", "truncated")
-    assert [[row[name] for name in names] for row in (sound, shaky)] == [[1, 1, 1, 1, 0], [0, 0, pytest.approx(2 / 3), 0, 1]]
+    assert [[row[name] for name in names] for row in (sound, shaky)] == [
+        [1, 1, 1, 1, 0],
+        [0, 0, pytest.approx(2 / 3), 0, 1],
+    ]
     assert sound["hedges"] == sound["corrections"] == 0 < min(shaky["hedges"], shaky["corrections"])
     assert sound["logprob_mean"] == -2 and math.isnan(shaky["logprob_mean"])
 
 
 def test_evidence_for_a_choice_and_a_span():
-    choice = values(Evidence(), "It is Paris, so B.\nAnswer: B", Question("?", "en", "choice", ("Rome", "Paris")))
+    choice = values(
+        Evidence(), "It is Paris, so B.\nAnswer: B", Question("?", "en", "choice", ("Rome", "Paris"))
+    )
     assert (choice["letter_share"], choice["option_support_margin"]) == (1, 1)
     question = Question("Who won?", "en", "span", context="It rained. Denver won the game.")
-    assert [values(Evidence(), f"Answer: {span}", question)["span_in_passage"] for span in ("Denver", "Boston")] == [1, 0]
+    assert [
+        values(Evidence(), f"Answer: {span}", question)["span_in_passage"] for span in ("Denver", "Boston")
+    ] == [1, 0]
 
 
 class Counted(FeatureGroup):
@@ -129,9 +155,12 @@ def test_the_cache_computes_only_what_is_new_and_survives_damage(tmp_path):
 
 
 def test_the_sets_hold_the_groups_of_the_interface():
-    fast, paper, everything = (list(build_features(config(f"features={n}")).active) for n in ("fast", "paper", "all"))
+    fast, paper, everything = (
+        list(build_features(config(f"features={n}")).active) for n in ("fast", "paper", "all")
+    )
     assert paper == [*fast[:5], "entities", "pos", "syntax", "embedding"]
     assert fast == ["metadata", "question", "response_quality", "language_id", "overlap", "evidence"]
+    assert build_features(config("features.drop=[embedding,overlap]")).drop == ("overlap",)
     assert everything == [*paper, "evidence"]
     with pytest.raises(UserError, match="Did you mean 'overlap'"):
         build_features(config("features.drop=[overlab]"))

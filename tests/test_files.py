@@ -14,14 +14,25 @@ from polyroute import UserError
 from polyroute.benchmarks.local import FileDataset, Sample
 
 ROWS = [
-    {"id": "007", "language": "de", "question": 'Was, "bitte";\nist das?', "a": "None", "b": "NA", "answer": "B"},
+    {
+        "id": "007",
+        "language": "de",
+        "question": 'Was, "bitte";\nist das?',
+        "a": "None",
+        "b": "NA",
+        "answer": "B",
+    },
     {"id": "1e3", "language": "sw", "question": "null", "a": "007", "b": "1.50", "answer": "A"},
 ]
 
 
 def load(path, **settings):
     found = FileDataset(name="mine", path=path, **{"columns": {"options": ["a", "b"]}, **settings}).load()
-    return [(e.id, e.question.text, e.question.options, e.reference.answer) for rows in found.values() for e in rows]
+    return [
+        (e.id, e.question.text, e.question.options, e.reference.answer)
+        for rows in found.values()
+        for e in rows
+    ]
 
 
 def delimited(rows, separator=","):
@@ -48,7 +59,10 @@ JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
         ("a.tsv", delimited(ROWS, "\t")),
         ("A.CSV", "\ufeff" + delimited(ROWS, ";")),
         ("a.csv", "My questions,,,\n\n" + delimited(ROWS) + ",,,,,\n\n"),
-        ("a.csv", delimited(ROWS).replace("id,language,question", " ID ,Language,QUESTION").replace(",de,", ",DE,")),
+        (
+            "a.csv",
+            delimited(ROWS).replace("id,language,question", " ID ,Language,QUESTION").replace(",de,", ",DE,"),
+        ),
         ("a.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
         ("a.jsonl.gz", gzip.compress(JSONL.encode(), mtime=0)),
     ],
@@ -63,14 +77,18 @@ def test_parquet_and_xlsx(tmp_path):
     assert load(tmp_path / "a.parquet") == load(tmp_path / "a.xlsx") == EXPECTED
 
 
-CELL = st.text(st.characters(exclude_categories=["Cs", "Cc"], include_characters='\n",;\t'), min_size=1).map(str.strip)
+CELL = st.text(st.characters(exclude_categories=["Cs", "Cc"], include_characters='\n",;\t'), min_size=1).map(
+    str.strip
+)
 
 
 @given(CELL.filter(bool), CELL.filter(bool), st.sampled_from(",;\t"))
 def test_any_text_survives_a_delimited_file(question, option, separator):
     row = {**ROWS[0], "question": question, "a": option}
     with TemporaryDirectory() as folder:
-        assert load(saved(Path(folder), "a.csv", delimited([row], separator))) == [("007", question, (option, "NA"), "B")]
+        assert load(saved(Path(folder), "a.csv", delimited([row], separator))) == [
+            ("007", question, (option, "NA"), "B")
+        ]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,12 @@ def test_logprobs_are_stored_and_missing_usage_is_unknown(server, job):
     server.script({"choices": [{"message": {"content": "7"}, "logprobs": {"content": [{"logprob": -0.5}]}}]})
     response = only_response(job(logprobs=True, input_price=1, output_price=1))
     assert server.requests[0].body["logprobs"] is True
-    assert (response.logprobs, response.tokens, response.cost, response.truncated) == ((-0.5,), None, None, None)
+    assert (response.logprobs, response.tokens, response.cost, response.truncated) == (
+        (-0.5,),
+        None,
+        None,
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -168,19 +173,32 @@ def test_concurrency_backs_off_to_what_the_server_allows(server, job):
 def test_a_rerun_asks_only_for_what_is_missing_or_changed(server, job):
     job(3).run()
     first, second, *rest = examples(4)
-    asked = [replace(first, reference=Reference("8")), replace(second, question=Question("Neu?", "de", "number")), *rest]
+    asked = [
+        replace(first, reference=Reference("8")),
+        replace(second, question=Question("Neu?", "de", "number")),
+        *rest,
+    ]
     rerun = job(asked=asked)
     rerun.run()
-    assert sorted(request.prompt.rpartition(": ")[2] for request in server.requests[3:]) == ["Frage 3?", "Neu?"]
+    assert sorted(request.prompt.rpartition(": ")[2] for request in server.requests[3:]) == [
+        "Frage 3?",
+        "Neu?",
+    ]
     assert rerun.shards["de"].read().rows["0"][0].reference.answer == "8"
 
 
-@pytest.mark.parametrize("change", [{"id": "other"}, {"temperature": 0.7}, {"max_tokens": 9}, {"thinking": True}, "prompt"])
+@pytest.mark.parametrize(
+    "change", [{"id": "other"}, {"temperature": 0.7}, {"max_tokens": 9}, {"thinking": True}, "prompt"]
+)
 def test_other_settings_never_reuse_mix_or_delete(server, job, tmp_path, caplog, change):
     old = job(2, "translate")
     old.run()
     server.script("new")
-    new = job(1, strategy("translate", "strategy.instruction=Hi")) if change == "prompt" else job(1, "translate", **change)
+    new = (
+        job(1, strategy("translate", "strategy.instruction=Hi"))
+        if change == "prompt"
+        else job(1, "translate", **change)
+    )
     assert only_response(new).text == "new" and len(responses(old)) == 2
     assert list(Store(tmp_path).select("model", "d").values()) == [new.shards["de"]]
     assert "several" in caplog.text
@@ -221,7 +239,12 @@ def test_each_provider_gets_its_own_id_and_thinking_switch(provider, model_id, s
 
 @pytest.mark.parametrize("name", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_a_local_model_answers_alike_alone_and_in_a_batch(tmp_path, name):
-    asked = {"en": [Example(text, Question(text, "en", "number"), Reference("2")) for text in ("1 + 1?", "What is two times four, please?")]}
+    asked = {
+        "en": [
+            Example(text, Question(text, "en", "number"), Reference("2"))
+            for text in ("1 + 1?", "What is two times four, please?")
+        ]
+    }
     found = []
     for size in (1, 2):
         model = LocalModel(id=hub_model(name), max_tokens=3, batch_size=size, logprobs=True)

@@ -27,7 +27,9 @@ def install(source, folder):
 def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
     for name in ("src", "conf"):
-        shutil.copytree(REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
+        shutil.copytree(
+            REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info")
+        )
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(REPOSITORY / name, folder)
     for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
@@ -37,7 +39,9 @@ def source(tmp_path_factory):
 
 def test_a_git_url_installs_every_file(source, tmp_path):
     listed = run("git", "ls-files", "src", "conf", cwd=source).split()
-    expected = {name.removeprefix("src/") if name.startswith("src/") else f"polyroute/{name}" for name in listed}
+    expected = {
+        name.removeprefix("src/") if name.startswith("src/") else f"polyroute/{name}" for name in listed
+    }
     assert install(f"git+{source.as_uri()}", tmp_path) == expected
 
 
@@ -47,9 +51,19 @@ def test_the_wheel_runs_the_demos_steps_in_an_empty_folder(source, tmp_path, roo
     install(next(tmp_path.glob("*.whl")), tmp_path / "site")
     # -S leaves out the editable install, which would supply whatever the wheel lacks.
     python = [sys.executable, "-S"]
-    options = {"cwd": root, "env": os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), *site.getsitepackages()])}}
-    assert Path(run(*python, "-c", "import polyroute; print(polyroute.__file__)", **options)).is_relative_to(tmp_path)
+    options = {
+        "cwd": root,
+        "env": os.environ
+        | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), *site.getsitepackages()])},
+    }
+    assert Path(run(*python, "-c", "import polyroute; print(polyroute.__file__)", **options)).is_relative_to(
+        tmp_path
+    )
     demo = ["model=local", f"model.id={model}", "model.max_tokens=3", "dataset=sample", "dataset.limit=10"]
-    for step in (["generate", "-m", "strategy=native,translate"], ["train", "split=kfold", "jobs=1"], ["analyze"]):
+    for step in (
+        ["generate", "-m", "strategy=native,translate"],
+        ["train", "split=kfold", "jobs=1"],
+        ["analyze"],
+    ):
         output = run(*python, tmp_path / "site" / "bin" / "polyroute", *step, *demo, **options)
     assert "local on sample: Use" in output and list(root.glob("outputs/analyze/*/report.html"))

@@ -37,10 +37,14 @@ def test_entities_are_counted_in_the_language_of_the_text(models_dir, language, 
 def test_spacy_as_tagger_and_parser(models_dir):
     settings = {"parser": "spacy", "models_dir": models_dir, "download": False}
     assert list(values(Pos(**settings), "The cat sat on the mat").values()) == pytest.approx([2, 4, 4 / 6])
-    assert list(values(Syntax(**settings), "The cat sat on the mat").values()) == pytest.approx([4, 4 / math.log2(7)])
+    assert list(values(Syntax(**settings), "The cat sat on the mat").values()) == pytest.approx(
+        [4, 4 / math.log2(7)]
+    )
 
 
-@pytest.mark.parametrize("group", [Entities(download=False), Pos(download=False), Syntax(parser="spacy", download=False)])
+@pytest.mark.parametrize(
+    "group", [Entities(download=False), Pos(download=False), Syntax(parser="spacy", download=False)]
+)
 def test_a_language_without_a_model_is_missing(group):
     assert np.isnan(list(values(group, SWAHILI, Question("?", "sw", "number")).values())).all()
 
@@ -48,7 +52,10 @@ def test_a_language_without_a_model_is_missing(group):
 def test_a_model_that_cannot_be_had_says_how_to_get_it_or_go_without(tmp_path):
     offline = {"models_dir": tmp_path, "download": False}
     for group, message in (
-        (Entities(spacy_models={"en": "en_core_web_trf"}, **offline), r"spacy download en_core_web_trf.*drop=\[entities\]"),
+        (
+            Entities(spacy_models={"en": "en_core_web_trf"}, **offline),
+            r"spacy download en_core_web_trf.*drop=\[entities\]",
+        ),
         (Pos(**offline), r"stanza\.download\('en'\).*drop=\[pos,syntax\]"),
         (Embedding(model="nobody/nothing", **offline), r"hf download nobody/nothing.*drop=\[embedding\]"),
     ):
@@ -65,16 +72,31 @@ def tiny_stanza(tmp_path_factory):
     (folder / "resources.json").write_text("{}")
     treebank = folder / "toy.conllu"
     roles = (("DET", 2, "det"), ("NOUN", 3, "nsubj"), ("VERB", 0, "root"))
-    sentences = [(a, b, c) for a in ("the", "a") for b in ("cat", "dog", "bird") for c in ("sat", "ran", "slept")]
+    sentences = [
+        (a, b, c) for a in ("the", "a") for b in ("cat", "dog", "bird") for c in ("sat", "ran", "slept")
+    ]
     treebank.write_text(
         "".join(
-            "".join(f"{n}\t{word}\t{word}\t{tag}\t{tag}\t_\t{head}\t{role}\t_\t_\n" for n, word, (tag, head, role) in zip((1, 2, 3), words, roles, strict=True)) + "\n"
+            "".join(
+                f"{n}\t{word}\t{word}\t{tag}\t{tag}\t_\t{head}\t{role}\t_\t_\n"
+                for n, word, (tag, head, role) in zip((1, 2, 3), words, roles, strict=True)
+            )
+            + "\n"
             for words in sentences
         )
     )
-    shared = f"--train_file {treebank} --eval_file {treebank} --lang en --shorthand en_toy --mode train --save_dir {folder} "
-    shared += "--no_pretrain --no_char --hidden_dim 16 --deep_biaff_hidden_dim 16 --num_layers 1 --max_steps 100 --eval_interval 50 "
-    shared += f"--dropout 0 --word_dropout 0 --lr 0.02 --device cpu --output_file {folder / 'out.conllu'} --save_name "
+    shared = (
+        f"--train_file {treebank} --eval_file {treebank} --lang en --shorthand en_toy --mode train "
+        f"--save_dir {folder} "
+    )
+    shared += (
+        "--no_pretrain --no_char --hidden_dim 16 --deep_biaff_hidden_dim 16 --num_layers 1 --max_steps 100 "
+        "--eval_interval 50 "
+    )
+    shared += (
+        f"--dropout 0 --word_dropout 0 --lr 0.02 --device cpu --output_file {folder / 'out.conllu'} "
+        "--save_name "
+    )
     tagger.main((shared + "tagger.pt").split())
     parser.main((shared + "parser.pt").split())
     options = {"allow_unknown_language": True, "tokenize_pretokenized": True, "lemma_use_identity": True}
@@ -97,24 +119,36 @@ def encoder():
 
 
 def similarity(group, text):
-    return values(group, text, Question("La capital es París", "es", "span"))["labse_question_response_similarity"]
+    return values(group, text, Question("La capital es París", "es", "span"))[
+        "labse_question_response_similarity"
+    ]
 
 
 def test_similarity_crosses_languages_in_either_precision(encoder):
     exact, halved = (Embedding(model=encoder, precision=name) for name in ("float32", "bfloat16"))
     assert similarity(exact, "The capital is Paris") > 0.85 > 0.5 > similarity(exact, "Seven dogs bark")
-    assert similarity(halved, "The capital is Paris") == pytest.approx(similarity(exact, "The capital is Paris"), abs=0.01)
+    assert similarity(halved, "The capital is Paris") == pytest.approx(
+        similarity(exact, "The capital is Paris"), abs=0.01
+    )
 
 
 def test_a_long_reply_is_truncated_unless_its_ends_are_asked_for(encoder):
     start, ends = (Embedding(model=encoder, precision="float32", window=name) for name in ("start", "ends"))
-    texts = ["We count the sheep. " * 100 + ending * 5 for ending in ("The capital is Paris. ", "Seven dogs bark. ")]
+    texts = [
+        "We count the sheep. " * 100 + ending * 5
+        for ending in ("The capital is Paris. ", "Seven dogs bark. ")
+    ]
     assert similarity(start, texts[0]) == pytest.approx(similarity(start, texts[1]), abs=1e-5)
     assert similarity(ends, texts[0]) > similarity(ends, texts[1]) + 0.01
 
 
 def test_a_cached_rerun_loads_no_model_and_vectors_reach_the_neural_router(tmp_path, models_dir, encoder):
-    settings = ["features=all", "features.parser=spacy", f"features.models_dir={models_dir}", "features.download=false"]
+    settings = [
+        "features=all",
+        "features.parser=spacy",
+        f"features.models_dir={models_dir}",
+        "features.download=false",
+    ]
     settings += [f"features.encoder={encoder}", "features.vectors=4", "features.precision=float32"]
     rows = [row for row in toy.rows(12) if row["language"] == "de"]
     loader = replace(toy.loader(tmp_path, rows, toy.ROUTES[:2], *settings), cache=Cache(tmp_path / "cache"))
@@ -122,5 +156,9 @@ def test_a_cached_rerun_loads_no_model_and_vectors_reach_the_neural_router(tmp_p
     model, _ = toy.recipe("verify", "neural", "policy.folds=2", "classifier.trainer.max_epochs=1").learn(data)
     assert data.batch.response_columns.index("labse_vector_3") in model.encoding.response.kept
     script = "import pickle, sys; pickle.load(sys.stdin.buffer).load('toy'); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(loader), capture_output=True, check=True)
-    assert not {"torch", "spacy", "stanza", "langdetect", "py3langid", "wordfreq"} & set(done.stdout.decode().split())
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps(loader), capture_output=True, check=True
+    )
+    assert not {"torch", "spacy", "stanza", "langdetect", "py3langid", "wordfreq"} & set(
+        done.stdout.decode().split()
+    )

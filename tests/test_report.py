@@ -7,7 +7,10 @@ from polyroute.analysis import report as reporting
 from tests import toy
 from tests.conftest import latest, read_rows, run_cli, succeed, tracked_runs, write_rows
 
-MARKUP = '=1+1 </script><script>window.ran = 1</script><img src=x onerror="window.ran = 1"> <!-- $x^2_\\bad{ & 5% I cannot answer.'
+MARKUP = (
+    '=1+1 </script><script>window.ran = 1</script><img src=x onerror="window.ran = 1"> <!-- $x^2_\\bad{ & '
+    "5% I cannot answer."
+)
 NAME = "=<b>m$_{x"
 DATA = ["model=recorded", "model.name=llama", "dataset=global_mmlu", "split=kfold", "split.folds=2", "jobs=1"]
 
@@ -15,12 +18,18 @@ DATA = ["model=recorded", "model.name=llama", "dataset=global_mmlu", "split=kfol
 @pytest.fixture(scope="module")
 def home(new_root):
     root = new_root()
-    rows = [{**row, "subset": "CS" if row["id"] < "q3" else "CA"} for row in toy.rows(50, "global_mmlu", "llama")]
+    rows = [
+        {**row, "subset": "CS" if row["id"] < "q3" else "CA"} for row in toy.rows(50, "global_mmlu", "llama")
+    ]
     odd = [
         {**row, "response": MARKUP if row["strategy"] == "native" else row["response"], "question": MARKUP}
         for row in toy.rows(2, "odd", NAME, toy.ROUTES[:2])
     ]
-    succeed(root, "import", f"path={write_rows(root / 'rows.jsonl', rows + odd + toy.rows(10, 'xcopa', 'llama', start=70))}")
+    succeed(
+        root,
+        "import",
+        f"path={write_rows(root / 'rows.jsonl', rows + odd + toy.rows(10, 'xcopa', 'llama', start=70))}",
+    )
     succeed(root, "train", *DATA, "policy=pair", "classifier=xgb", "eval_datasets=[xcopa]")
     succeed(root, "train", "-m", *DATA, "classifier=linear", "features.drop=[],[],[evidence]")
     succeed(root, "train", "-m", *DATA, "classifier=linear", "policy=cascade", "policy.budget=1.1,1.3")
@@ -40,10 +49,21 @@ def test_every_table_and_figure_is_written_in_both_forms(report, home):
     text, path = report
     names = {file.stem for file in (path.parent / "tables").glob("*.csv")}
     assert {name.partition("_")[0] for name in names} >= {f"table{n}" for n in (1, 2, 3, 4, 5, 6, 8, 11)}
-    assert names >= {"ablations", "accuracy_against_cost", "beside_the_paper", "gain_regression", "health_flags"}
+    assert names >= {
+        "ablations",
+        "accuracy_against_cost",
+        "beside_the_paper",
+        "gain_regression",
+        "health_flags",
+    }
     assert names == {file.stem for file in (path.parent / "tables").glob("*.tex")}
     figures = [{file.stem for file in (path.parent / "figures").glob(f"*.{kind}")} for kind in ("png", "pdf")]
-    assert figures[0] == figures[1] and {name.partition("_")[0] for name in figures[0]} == {"strategies", "cost", "selection", "quality"}
+    assert figures[0] == figures[1] and {name.partition("_")[0] for name in figures[0]} == {
+        "strategies",
+        "cost",
+        "selection",
+        "quality",
+    }
     assert "llama on global_mmlu: Use the router" in text and "out of domain" in text and str(path) in text
     assert "quality.bleurt.checkpoint=" in path.read_text()
     assert tracked_runs(home, "analyze")[0].data.tags["training_runs"] == "5"
@@ -58,7 +78,13 @@ def test_the_tables_agree_with_the_responses_and_with_each_other(report):
     assert first.loc["native", "sw"] == second.loc["native", "sw"] == pytest.approx(expected)
     last = table(path, "table4_quality").query("dataset == 'global_mmlu' and metric == 'chrF'").iloc[-1]
     assert last["translate"] == pytest.approx(first.loc["translate", "mean"])
-    assert table(path, "table3_importance").set_index(["router", "measure"]).filter(like="pair", axis=0)["Evidence"].min() > 30
+    assert (
+        table(path, "table3_importance")
+        .set_index(["router", "measure"])
+        .filter(like="pair", axis=0)["Evidence"]
+        .min()
+        > 30
+    )
     assert table(path, "ablations")["dropped"].tolist() == ["nothing", "evidence"]
     assert set(table(path, "health_flags")["dataset"]) == {"odd"}
     assert table(path, "health")["truncated"].isna().all()
@@ -72,7 +98,15 @@ def test_no_cell_is_a_formula(report):
 
 def test_filters_and_the_size_limit(home, report, monkeypatch):
     monkeypatch.setattr(reporting, "MAX_BYTES", 250_000)
-    succeed(home, "analyze", "model=llama", "dataset=global_mmlu", "runs.filter=\"params.policy.name = 'pair'\"", "quality.meteor=null", "quality.chrf=null")
+    succeed(
+        home,
+        "analyze",
+        "model=llama",
+        "dataset=global_mmlu",
+        "runs.filter=\"params.policy.name = 'pair'\"",
+        "quality.meteor=null",
+        "quality.chrf=null",
+    )
     path = latest(home, "analyze", "report.html")
     assert set(table(path, "router_gains")["router"]) == {"pair/xgb"}
     assert set(table(path, "table8_datasets")["dataset"]) == {"global_mmlu"}
@@ -98,7 +132,10 @@ def browse():
             page, problems = browser.new_page(offline=True), []
             page.on("pageerror", problems.append)
             page.on("console", lambda message: problems.append(message.text))
-            page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
+            page.on(
+                "request",
+                lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url),
+            )
             page.goto(path.as_uri())
             return page, problems
 
@@ -116,17 +153,24 @@ def test_in_a_browser_text_stays_text_and_filters_work(report, browse):
     page.select_option("select[name=outcome]", "routes differ, router right")
     assert all("· sw ·" in title for title in page.locator(".question h3").all_inner_texts())
     assert page.locator(".reply.right", has_text="(chosen)").count() == page.locator(".question").count() > 0
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 400) && document.images.length > 5")
+    assert page.evaluate(
+        "[...document.images].every(image => image.naturalWidth > 400) && document.images.length > 5"
+    )
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert problems == []
 
 
 def test_in_a_browser_every_script_of_the_recordings_has_glyphs(shared, root, browse):
-    rows = [row for row in read_rows(shared / "recordings" / "gpt35.mgsm.jsonl.gz") if row["id"] == "0" or row["id"] == 0]
+    rows = [
+        row
+        for row in read_rows(shared / "recordings" / "gpt35.mgsm.jsonl.gz")
+        if row["id"] == "0" or row["id"] == 0
+    ]
     succeed(root, "import", f"path={write_rows(root / 'rows.jsonl', rows)}")
     succeed(root, "analyze")
     page, problems = browse(latest(root, "analyze", "report.html"))
-    drawn = """letter => { const c = document.createElement('canvas').getContext('2d'); c.font = '30px system-ui';
+    drawn = """letter => { const c = document.createElement('canvas').getContext('2d');
+        c.font = '30px system-ui';
         c.fillText(letter, 5, 40); return c.canvas.toDataURL(); }"""
     for language in {row["language"] for row in rows}:
         page.select_option("select[name=language]", language)

@@ -31,8 +31,16 @@ def trained(home):
 
     def train(policy, classifier="blend"):
         if (policy, classifier) not in folders:
-            settings = ["routes=[native,translate,sel_trans]"] * (policy == "vote") + ["policy.fallback=false"] * (policy == "upfront")
-            data = ["model=recorded", "model.name=toy", "dataset=recorded", "dataset.name=toy", "split.train_share=0.7"]
+            settings = ["routes=[native,translate,sel_trans]"] * (policy == "vote") + [
+                "policy.fallback=false"
+            ] * (policy == "upfront")
+            data = [
+                "model=recorded",
+                "model.name=toy",
+                "dataset=recorded",
+                "dataset.name=toy",
+                "split.train_share=0.7",
+            ]
             succeed(home, "train", *data, f"policy={policy}", f"classifier={classifier}", *settings)
             folders[policy, classifier] = latest(home, "train", "router")
         return folders[policy, classifier]
@@ -46,7 +54,14 @@ def endpoint(server):
 
 @pytest.mark.parametrize(
     ("policy", "classifier"),
-    [("pair", "mlp"), ("verify", "blend"), ("upfront", "xgb"), ("cascade", "blend"), ("vote", "linear"), ("pair", "neural")],
+    [
+        ("pair", "mlp"),
+        ("verify", "blend"),
+        ("upfront", "xgb"),
+        ("cascade", "blend"),
+        ("vote", "linear"),
+        ("pair", "neural"),
+    ],
 )
 def test_live_decisions_equal_the_offline_predictions(trained, server, policy, classifier):
     folder = trained(policy, classifier)
@@ -57,7 +72,11 @@ def test_live_decisions_equal_the_offline_predictions(trained, server, policy, c
         text = own["native"]["question"]
         given = router.choose(text, row.language, "number", {route: own[route] for route in router.routes})
         for decision in (given, router.ask(text, endpoint(server), language=row.language)):
-            assert (decision.strategy, decision.answer, set(decision.asked)) == (row.choice, row.answer, set(row.asked.split(",")))
+            assert (decision.strategy, decision.answer, set(decision.asked)) == (
+                row.choice,
+                row.answer,
+                set(row.asked.split(",")),
+            )
             assert decision.confidence == pytest.approx(row.confidence, abs=1e-5)
         assert (given.cost, decision.cost) == (None, pytest.approx(0.0002 * row.calls))
     assert len(server.requests) == predictions["calls"].sum()
@@ -65,7 +84,9 @@ def test_live_decisions_equal_the_offline_predictions(trained, server, policy, c
 
 def test_the_language_is_detected_and_new_languages_and_tasks_work(trained):
     router = Router.load(trained("verify"))
-    decision = router.choose(QUESTION, responses={"native": Response(RIGHT, finish_reason="stop"), "translate": WRONG})
+    decision = router.choose(
+        QUESTION, responses={"native": Response(RIGHT, finish_reason="stop"), "translate": WRONG}
+    )
     assert (decision.language, decision.strategy, decision.answer) == ("de", "native", "9")
     responses = {"native": "Não sei.", "translate": {"text": "Answer: B", "logprobs": [-0.1]}}
     assert router.choose("Qual?", "pt", responses=responses, options=["x", "y"], subject="new").answer == "B"
@@ -96,11 +117,15 @@ def test_routes_that_are_needed_together_are_asked_together(trained):
     assert asyncio.run(ask()).calls == 2
 
 
-@pytest.mark.parametrize(("policy", "classifier"), [("pair", "mlp"), ("verify", "blend"), ("upfront", "xgb"), ("cascade", "blend")])
+@pytest.mark.parametrize(
+    ("policy", "classifier"), [("pair", "mlp"), ("verify", "blend"), ("upfront", "xgb"), ("cascade", "blend")]
+)
 def test_if_one_route_fails_the_other_answers(trained, server, policy, classifier):
     router = Router.load(trained(policy, classifier))
     for broken, working in (("translate", "native"), ("native", "translate")):
-        server.reply = lambda r, broken=broken: (500, {}, {}) if ("<translation>" in r.prompt) == (broken == "translate") else WRONG
+        server.reply = lambda r, broken=broken: (
+            (500, {}, {}) if ("<translation>" in r.prompt) == (broken == "translate") else WRONG
+        )
         decision = router.ask(QUESTION, endpoint(server))
         assert (decision.strategy, decision.answer, decision.calls) == (working, "11", 1)
     server.script((500, {}, {}))
@@ -120,7 +145,9 @@ def test_if_one_route_fails_the_other_answers(trained, server, policy, classifie
 def test_a_router_file_runs_no_code_and_its_faults_are_named(trained, tmp_path, change, message):
     folder = shutil.copytree(trained("verify"), tmp_path / "router")
     assert sorted(path.name for path in folder.iterdir()) == ["MLmodel", "router.json"]
-    (folder / "router.json").write_text(json.dumps(json.loads((folder / "router.json").read_bytes()) | change))
+    (folder / "router.json").write_text(
+        json.dumps(json.loads((folder / "router.json").read_bytes()) | change)
+    )
     with pytest.raises(UserError, match=message):
         Router.load(folder)
     assert "this" not in sys.modules
@@ -134,7 +161,9 @@ def test_a_router_can_be_registered_and_loaded_by_uri(trained, home, monkeypatch
     [run] = [run for run in tracked_runs(home, "train") if "verify" in run.info.run_name]
     mlflow.register_model(f"runs:/{run.info.run_id}/router", "toy")
     for uri in (f"runs:/{run.info.run_id}/router", "models:/toy/1"):
-        assert Router.load(uri).choose(QUESTION, responses={"native": RIGHT, "translate": WRONG}).answer == "9"
+        assert (
+            Router.load(uri).choose(QUESTION, responses={"native": RIGHT, "translate": WRONG}).answer == "9"
+        )
     rows = pd.DataFrame([{"question": QUESTION, "language": None, "native": WRONG, "translate": RIGHT}])
     assert mlflow.pyfunc.load_model("models:/toy/1").predict(rows)["strategy"].tolist() == ["translate"]
     with pytest.raises(UserError, match="cannot fetch"):

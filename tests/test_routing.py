@@ -6,7 +6,7 @@ import pytest
 
 from polyroute import UserError
 from polyroute.commands.config import build
-from polyroute.routing.batch import picked
+from polyroute.routing.batch import UNPARSED, picked
 from polyroute.routing.experiment import predict, run_experiment
 from polyroute.routing.loading import MissingResponses
 from polyroute.routing.metrics import calibration, paired_bootstrap, summarise
@@ -38,7 +38,9 @@ def test_gold_answers_and_references_change_no_feature(tmp_path, two):
     assert two.correct.any() and not other.correct.any()
 
 
-@pytest.mark.parametrize(("name", "trained", "tested"), [("paper", 30, 270), ("kfold", 240, 300), ("language", 100, 300)])
+@pytest.mark.parametrize(
+    ("name", "trained", "tested"), [("paper", 30, 270), ("kfold", 240, 300), ("language", 100, 300)]
+)
 def test_no_question_is_on_both_sides_of_a_split(two, name, trained, tested):
     parts = build(toy.config(f"split={name}"), "split").parts(two, seed=3)
     for train, test in parts:
@@ -71,10 +73,15 @@ def test_every_classifier_works_with_every_policy(two, three, policy, classifier
 @pytest.mark.parametrize("classifier", ["xgb", "mlp", "neural"])
 def test_tuning_is_repeatable_and_uses_the_best_trial(two, classifier):
     settings = ["classifier.trainer.max_epochs=2"] * (classifier == "neural")
-    a, b = (run_experiment(toy.recipe("pair", classifier, *settings, seed=1, trials=2), HALF, two) for _ in range(2))
+    a, b = (
+        run_experiment(toy.recipe("pair", classifier, *settings, seed=1, trials=2), HALF, two)
+        for _ in range(2)
+    )
     pd.testing.assert_frame_equal(a.predictions, b.predictions)
     best = max(a.final.trials, key=lambda trial: trial.accuracy).settings
-    assert all(getattr(a.final.classifier, name) == value for name, value in best.items() if "learning" in name)
+    assert all(
+        getattr(a.final.classifier, name) == value for name, value in best.items() if "learning" in name
+    )
 
 
 def test_weak_trials_are_pruned(two):
@@ -83,12 +90,28 @@ def test_weak_trials_are_pruned(two):
 
 
 def test_the_pair_learns_only_where_exactly_one_route_is_right(two):
-    assert len(toy.recipe("pair").policy.examples(two).labels) == (two.correct.sum(axis=1) == 1).sum() < len(two)
+    assert (
+        len(toy.recipe("pair").policy.examples(two).labels) == (two.correct.sum(axis=1) == 1).sum() < len(two)
+    )
 
 
-@pytest.mark.parametrize(("policy", "budget"), [("cascade", 1.0), ("cascade", 1.15), ("cascade", 1.3), ("vote", 1.5)])
+@pytest.mark.parametrize(
+    ("policy", "budget"), [("cascade", 1.0), ("cascade", 1.15), ("cascade", 1.3), ("vote", 1.5)]
+)
 def test_budgets_hold_on_test_questions(three, policy, budget):
-    assert budget - 0.15 <= result(toy.recipe(policy, "linear", f"policy.budget={budget}"), three)["calls_per_question"] <= budget
+    assert (
+        budget - 0.15
+        <= result(toy.recipe(policy, "linear", f"policy.budget={budget}"), three)["calls_per_question"]
+        <= budget
+    )
+
+
+def test_on_a_new_task_the_cascade_pays_again_only_for_a_missing_answer(two):
+    recipe = toy.recipe("cascade")
+    fit, silent = recipe.fit(two), np.arange(len(two)) % 10 == 0
+    answers = np.where(silent[:, None], UNPARSED, two.batch.answers)
+    batch = replace(two.batch, tasks=np.full(len(two), "choice", object), answers=answers)
+    assert (predict(recipe.policy, fit, replace(two, batch=batch))["calls"] == 1 + silent).all()
 
 
 @pytest.mark.parametrize("policy", ["upfront", "cascade", "vote"])
@@ -96,9 +119,15 @@ def test_a_response_that_was_not_paid_for_is_not_read(three, policy):
     recipe = toy.recipe(policy, "linear", "policy.fallback=false")
     fit = recipe.fit(three)
     before = predict(recipe.policy, fit, three)
-    unpaid = np.array([[route not in asked.split(",") for route in three.batch.routes] for asked in before["asked"]])
+    unpaid = np.array(
+        [[route not in asked.split(",") for route in three.batch.routes] for asked in before["asked"]]
+    )
     noise = np.random.default_rng(0).normal(size=three.batch.responses.shape).astype(np.float32)
-    batch = replace(three.batch, responses=np.where(unpaid[:, :, None], noise, three.batch.responses), answers=np.where(unpaid, 9, three.batch.answers))
+    batch = replace(
+        three.batch,
+        responses=np.where(unpaid[:, :, None], noise, three.batch.responses),
+        answers=np.where(unpaid, 9, three.batch.answers),
+    )
     assert unpaid.any()
     pd.testing.assert_frame_equal(predict(recipe.policy, fit, replace(three, batch=batch)), before)
 
@@ -110,12 +139,16 @@ def test_without_a_gain_the_router_falls_back_to_a_fixed_or_per_language_route(t
     by_language = replace(always, correct=np.where(german[:, None], always.correct[:, ::-1], always.correct))
     fit = toy.recipe("verify").fit(by_language)
     assert fit.fallback == "native for de, otherwise translate"
-    assert (picked(by_language.correct, fit.rule.routes(two.batch.languages)) == by_language.correct.max(axis=1)).all()
+    assert (
+        picked(by_language.correct, fit.rule.routes(two.batch.languages)) == by_language.correct.max(axis=1)
+    ).all()
 
 
 def test_upfront_learns_from_the_question(two):
     long = two.batch.question[:, 1] > np.median(two.batch.question[:, 1])
-    found = result(toy.recipe("upfront", "xgb"), replace(two, correct=np.column_stack([long, ~long]).astype(float)), HALF)
+    found = result(
+        toy.recipe("upfront", "xgb"), replace(two, correct=np.column_stack([long, ~long]).astype(float)), HALF
+    )
     assert found["accuracy"]["router"] > 0.9 > found["accuracy"]["per_language"]
 
 
@@ -124,7 +157,10 @@ def test_verify_is_calibrated(two):
 
 
 def test_questions_shared_under_other_ids_are_never_tested_by_a_fit_that_saw_them(tmp_path):
-    other = [{**row, "id": f"x{row['id']}", "question": f"{row['question']}!!! Ja?"} for row in toy.rows(40, "other", start=40)]
+    other = [
+        {**row, "id": f"x{row['id']}", "question": f"{row['question']}!!! Ja?"}
+        for row in toy.rows(40, "other", start=40)
+    ]
     loader = toy.loader(tmp_path, toy.rows(60) + other)
     data, extra = (loader.load(name).data for name in ("toy", "other"))
     half, folds = (run_experiment(toy.recipe("verify"), split, data, [extra]) for split in (HALF, KFOLD))
@@ -135,7 +171,7 @@ def test_questions_shared_under_other_ids_are_never_tested_by_a_fit_that_saw_the
 
 
 def test_too_few_labels_and_a_single_class_are_explained(two):
-    with pytest.raises(UserError, match="Too few training labels.*split=kfold"):
+    with pytest.raises(UserError, match=r"Too few training labels.*split=kfold"):
         run_experiment(toy.recipe("pair"), Holdout(name="tiny", train_share=0.02), two)
     one_sided = replace(two, correct=two.correct * [0, 1])
     with pytest.raises(UserError, match="single class: only the second route"):

@@ -18,7 +18,15 @@ from tests import toy
 from tests.conftest import ENCODER, POLYROUTE, hub_model, latest, succeed, tracked_runs, write_rows
 from tests.test_benchmarks import mcsqa_row, prox_row
 
-SWEEP = ["train", "-m", "model=recorded", "model.name=toy", "dataset.name=toy", "split.train_share=0.5", "classifier=xgb,mlp"]
+SWEEP = [
+    "train",
+    "-m",
+    "model=recorded",
+    "model.name=toy",
+    "dataset.name=toy",
+    "split.train_share=0.5",
+    "classifier=xgb,mlp",
+]
 
 
 def predictions(root):
@@ -36,7 +44,9 @@ def serial(new_root):
 
 def sweep_on(launcher, root, **environment):
     command = [POLYROUTE, *SWEEP, f"launcher={launcher}", f"paths.root={root}"]
-    done = subprocess.run(command, cwd=root, env=os.environ | environment, capture_output=True, text=True, timeout=400)
+    done = subprocess.run(
+        command, cwd=root, env=os.environ | environment, capture_output=True, text=True, timeout=400
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return predictions(root)
 
@@ -71,7 +81,9 @@ def test_a_launcher_gives_the_serial_predictions(serial, launcher):
 def test_ray_with_a_tracking_server_gives_the_serial_predictions(serial, root):
     pytest.importorskip("ray", reason="needs the extra ray")
     with mlflow_server(root) as url:
-        found = sweep_on("ray", serial[0], MLFLOW_TRACKING_URI=url, RAY_ADDRESS="local", RAY_USAGE_STATS_ENABLED="0")
+        found = sweep_on(
+            "ray", serial[0], MLFLOW_TRACKING_URI=url, RAY_ADDRESS="local", RAY_USAGE_STATS_ENABLED="0"
+        )
     pd.testing.assert_frame_equal(found, serial[1])
     assert [run.info.status for run in tracked_runs(root, "train")] == ["FINISHED"] * 2
     assert len(list(root.glob("mlartifacts/**/router.json"))) == 2
@@ -79,18 +91,39 @@ def test_ray_with_a_tracking_server_gives_the_serial_predictions(serial, root):
 
 def test_the_papers_grid_at_small_size(shared, server, root, models_dir):
     for code in ("de", "en"):
-        write_rows(root / "data" / "mmlu_prox" / f"{code}.jsonl", [prox_row(n, f"Frage {code} {n}?", list("xyz"), "A") for n in range(4)])
+        write_rows(
+            root / "data" / "mmlu_prox" / f"{code}.jsonl",
+            [prox_row(n, f"Frage {code} {n}?", list("xyz"), "A") for n in range(4)],
+        )
     write_rows(root / "data" / "mcsqa" / "de.jsonl", [mcsqa_row(str(n), True) for n in range(4)])
     for name, source in (("global_mmlu", "global_mmlu_lite"), ("xquad", "xquad"), ("xcopa", "xcopa")):
         (root / "data" / name).symlink_to(shared / "benchmarks" / source)
-    server.reply = lambda request: f"We think it over.\nAnswer: {'ABC'[zlib.crc32(request.prompt.encode()) % 3]}"
+    server.reply = lambda request: (
+        f"We think it over.\nAnswer: {'ABC'[zlib.crc32(request.prompt.encode()) % 3]}"
+    )
     paper = ["-m", "experiment=paper", "model=deepseek,llama"]
-    asking = ["generate", *paper, "provider=vllm", f"provider.base_url={server.url}", f"dataset.path={root}/data/${{dataset.name}}", "strategy=native,translate"]
+    asking = [
+        "generate",
+        *paper,
+        "provider=vllm",
+        f"provider.base_url={server.url}",
+        f"dataset.path={root}/data/${{dataset.name}}",
+        "strategy=native,translate",
+    ]
     succeed(root, *asking, "dataset=global_mmlu", "dataset.limit=30", "dataset.languages=[de,sw]")
-    assert "xcopa lacks de" in succeed(root, *asking, "dataset=xcopa", "dataset.limit=2", "dataset.languages=[de,sw]")
+    assert "xcopa lacks de" in succeed(
+        root, *asking, "dataset=xcopa", "dataset.limit=2", "dataset.languages=[de,sw]"
+    )
     succeed(root, *asking, "dataset=mmlu_prox,xquad,mcsqa", "dataset.limit=2", "dataset.languages=[de]")
-    nlp = ["features.parser=spacy", f"features.models_dir={models_dir}", f"features.encoder={hub_model(ENCODER)}", "features.download=false"]
-    succeed(root, "train", *paper, "classifier=xgb,mlp", *nlp, "tune.trials=1", "split.train_share=0.7", "jobs=1")
+    nlp = [
+        "features.parser=spacy",
+        f"features.models_dir={models_dir}",
+        f"features.encoder={hub_model(ENCODER)}",
+        "features.download=false",
+    ]
+    succeed(
+        root, "train", *paper, "classifier=xgb,mlp", *nlp, "tune.trials=1", "split.train_share=0.7", "jobs=1"
+    )
     about = json.loads(latest(root, "train", "run.json").read_text())
     assert (about["policy"], about["features"], about["split"]) == ("pair", "paper", "paper")
     succeed(root, "analyze", "experiment=paper")

@@ -24,8 +24,17 @@ def running(new_root):
     succeed(root, "train", "model=recorded", "model.name=toy", "dataset.name=toy", "split.train_share=0.8")
     with Server() as upstream:
         model = ["model=llama", "provider=vllm", f"provider.base_url={upstream.url}", "provider.retries=0"]
-        command = [POLYROUTE, "serve", f"router={latest(root, 'train', 'router')}", "port=0", *model, f"paths.root={root}"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"POLYROUTE_API_KEY": KEY}) as process:
+        command = [
+            POLYROUTE,
+            "serve",
+            f"router={latest(root, 'train', 'router')}",
+            "port=0",
+            *model,
+            f"paths.root={root}",
+        ]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=os.environ | {"POLYROUTE_API_KEY": KEY}
+        ) as process:
             try:
                 yield upstream, process.stdout.readline().split()[-1]
             finally:
@@ -47,7 +56,9 @@ def client(running, upstream):
 
 
 def chat(client, text=QUESTION, before=(), **options):
-    return client.chat.completions.create(model="any", messages=[*before, {"role": "user", "content": text}], **options)
+    return client.chat.completions.create(
+        model="any", messages=[*before, {"role": "user", "content": text}], **options
+    )
 
 
 def test_it_answers_and_names_the_route(client, upstream):
@@ -56,7 +67,11 @@ def test_it_answers_and_names_the_route(client, upstream):
     assert client.base_url.host == "127.0.0.1"
     assert (reply.choices[0].message.content, reply.usage.total_tokens) == (RIGHT, 300)
     assert raw.headers["x-polyroute-route"] == reply.polyroute["route"] == "native"
-    assert (reply.polyroute["answer"], reply.polyroute["language"], reply.polyroute["calls"]) == ("9", "de", 2)
+    assert (reply.polyroute["answer"], reply.polyroute["language"], reply.polyroute["calls"]) == (
+        "9",
+        "de",
+        2,
+    )
     for request in upstream.requests:
         assert (request.body["messages"][0]["content"], request.body["max_tokens"]) == ("Be brief.", 50)
         assert KEY not in str(request.headers)
@@ -81,13 +96,19 @@ def test_options_are_read_from_the_text_and_details_from_the_request(client, ups
     [
         ("english", toy.ENGLISH.format(4, 5), []),
         ("free-form", "Schreibe mir bitte ein Gedicht über den Herbst.", []),
-        ("multi-turn", QUESTION, [{"role": "user", "content": "Hallo"}, {"role": "assistant", "content": "Hi"}]),
+        (
+            "multi-turn",
+            QUESTION,
+            [{"role": "user", "content": "Hallo"}, {"role": "assistant", "content": "Hi"}],
+        ),
     ],
 )
 def test_what_the_router_was_not_trained_on_goes_straight_through(client, upstream, reason, text, before):
     reply = chat(client, text, before)
     assert (reply.polyroute["route"], reply.polyroute["reason"]) == ("direct", reason)
-    assert [request.body["messages"] for request in upstream.requests] == [[*before, {"role": "user", "content": text}]]
+    assert [request.body["messages"] for request in upstream.requests] == [
+        [*before, {"role": "user", "content": text}]
+    ]
 
 
 def test_failures_upstream(client, upstream):
@@ -109,7 +130,13 @@ def test_the_key_guards_all_but_health(client, running, upstream):
 
 
 @pytest.mark.parametrize(
-    "options", [{"n": 2}, {"tools": [{"type": "function"}]}, {"extra_body": {"polyroute": {"language": "??"}}}, {"extra_body": {"messages": []}}]
+    "options",
+    [
+        {"n": 2},
+        {"tools": [{"type": "function"}]},
+        {"extra_body": {"polyroute": {"language": "??"}}},
+        {"extra_body": {"messages": []}},
+    ],
 )
 def test_bad_requests(client, upstream, options):
     with pytest.raises(openai.BadRequestError):
@@ -119,11 +146,19 @@ def test_bad_requests(client, upstream, options):
 
 def test_an_oversized_request_is_refused_before_its_body_is_sent(client):
     with socket.create_connection((client.base_url.host, client.base_url.port), timeout=20) as connection:
-        head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\nContent-Length: 999999999\r\n\r\n"
+        head = (
+            "POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer "
+            f"{KEY}\r\nContent-Length: 999999999\r\n\r\n"
+        )
         connection.sendall(head.encode())
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
     headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
-    assert httpx2.post(f"{client.base_url}chat/completions", content=iter([b" " * 110_000] * 2), headers=headers).status_code == 413
+    assert (
+        httpx2.post(
+            f"{client.base_url}chat/completions", content=iter([b" " * 110_000] * 2), headers=headers
+        ).status_code
+        == 413
+    )
 
 
 def test_concurrent_clients_each_get_their_own_answer(client, upstream):

@@ -36,7 +36,9 @@ def test_any_text_and_any_name_come_back(replies, name):
                 writer.add(example(key, text), Response(text, logprobs=(-0.5,)))
         [found] = store.shards(name)
         assert found.path.resolve().is_relative_to(Path(folder).resolve())
-        assert found.read().rows == {k: (example(k, t), Response(t, logprobs=(-0.5,))) for k, t in replies.items()}
+        assert found.read().rows == {
+            k: (example(k, t), Response(t, logprobs=(-0.5,))) for k, t in replies.items()
+        }
 
 
 @given(st.integers(1, 500))
@@ -64,7 +66,9 @@ def test_importing_twice_changes_nothing(tmp_path):
 
 def test_a_bad_row_in_the_last_file_imports_nothing(tmp_path):
     write_rows(tmp_path / "in" / "a.jsonl", toy.rows(2))
-    write_rows(tmp_path / "in" / "b.jsonl", [*toy.rows(1, start=5), {**toy.rows(1, start=9)[0], "answer": "many"}])
+    write_rows(
+        tmp_path / "in" / "b.jsonl", [*toy.rows(1, start=5), {**toy.rows(1, start=9)[0], "answer": "many"}]
+    )
     with pytest.raises(UserError, match=r"b\.jsonl, line 10: 'answer' must be a number"):
         import_responses(tmp_path / "in", Store(tmp_path / "store"), Layout())
     assert Store(tmp_path / "store").shards() == []
@@ -95,6 +99,11 @@ def test_format_1_responses_open_whole():
 
 
 def test_format_1_routers_open_and_decide_as_they_did():
-    responses = {"native": "We add them up.\nAnswer: 9", "translate": "Maybe, I am not sure, 4 + 5 = 11.\nAnswer: 11"}
-    decision = Router.load(RELEASED / "1" / "router").choose(toy.QUESTIONS["de"].format(4, 5), "de", "number", responses)
+    responses = {
+        "native": "We add them up.\nAnswer: 9",
+        "translate": "Maybe, I am not sure, 4 + 5 = 11.\nAnswer: 11",
+    }
+    decision = Router.load(RELEASED / "1" / "router").choose(
+        toy.QUESTIONS["de"].format(4, 5), "de", "number", responses
+    )
     assert (decision.strategy, decision.answer, decision.asked) == ("native", "9", ("translate", "native"))

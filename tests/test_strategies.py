@@ -6,7 +6,16 @@ from polyroute import Question, Response, UserError
 from polyroute.languages import FOLDER_VARIABLE, get_language, get_prompts, known_languages
 from tests.toy import strategy
 
-NAMES = ["native", "translate", "sel_trans", "scot_native", "scot_trans", "prompt_routing", "self_translate", "pivot"]
+NAMES = [
+    "native",
+    "translate",
+    "sel_trans",
+    "scot_native",
+    "scot_trans",
+    "prompt_routing",
+    "self_translate",
+    "pivot",
+]
 LANGUAGES = "zh es de hi bn id ko si sw yo en fr ja ru te th"
 
 
@@ -35,7 +44,9 @@ def test_the_strategies_differ():
     assert len({ask(strategy(name), Question("?", "de", "number"))[1][0] for name in NAMES}) == len(NAMES)
 
 
-@pytest.mark.parametrize(("verdict", "route"), [("NATIVE", "native"), ("**Translate**", "translate"), ("?", "translate")])
+@pytest.mark.parametrize(
+    ("verdict", "route"), [("NATIVE", "native"), ("**Translate**", "translate"), ("?", "translate")]
+)
 def test_prompt_routing_follows_its_decision_and_counts_both_calls(verdict, route):
     question = Question("Wie viel?", "de", "number")
     response, prompts = ask(strategy("prompt_routing"), question, verdict, "Answer: 3")

@@ -1,4 +1,6 @@
-"""Made-up sums and responses with a signal to learn: most wrong responses hedge, and their arithmetic fails."""
+"""Made-up sums and responses with a signal to learn: most wrong responses hedge, and their
+arithmetic fails.
+"""
 
 import random
 from functools import cache
@@ -37,7 +39,11 @@ def rows(count=60, dataset="toy", model="toy", routes=ROUTES, start=0, telling=0
                 words = ENGLISH.format(a, b).split()[: chance.randint(5, 14)]
                 lead = f"<translation>{' '.join(words)}</translation>\n" * (strategy == "translate")
                 place = {"model": model, "dataset": dataset, "id": f"q{number}", "language": language}
-                question = {"question": template.format(a, b), "question_en": ENGLISH.format(a, b), "task": "number"}
+                question = {
+                    "question": template.format(a, b),
+                    "question_en": ENGLISH.format(a, b),
+                    "task": "number",
+                }
                 response = {"strategy": strategy, "response": f"{lead}{working}\nAnswer: {total}"}
                 made.append({**place, **question, **response, "answer": str(a + b)})
     return made

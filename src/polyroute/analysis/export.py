@@ -25,7 +25,9 @@ _FORMULA = re.compile(r"\s*[=+@-](?!\d+(?:\.\d+)?$)|[\t\r]")
 
 @dataclass(frozen=True)
 class Grid:
-    """Formatted cells. `levels` spans the header with (resource level, width), and a cell is (text, is best)."""
+    """Formatted cells. `levels` spans the header with (resource level, width), and a cell is
+    (text, is best).
+    """
 
     title: str
     header: list[str]

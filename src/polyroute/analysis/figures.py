@@ -1,6 +1,9 @@
-"""Figures, in colours that colour-blind readers can tell apart and with shapes or numbers beside the colours."""
+"""Figures, in colours that colour-blind readers can tell apart and with shapes or numbers beside
+the colours.
+"""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +14,7 @@ from matplotlib.figure import Figure
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = ("o", "^", "D", "v", "P", "X", "*")
 # Names are text, never TeX.
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,
     "font.size": 10,
     "axes.spines.top": False,
@@ -69,11 +72,16 @@ def dots(percent: pd.DataFrame, title: str) -> Figure:
 def frontier(points: pd.DataFrame, title: str) -> Figure:
     """`points` has method, kind (fixed, router or oracle), series, accuracy, calls and tokens."""
     # A route far below the others would squeeze them together, so it is only named.
-    others = points[(points["kind"] != "fixed") | (points["accuracy"] == points.groupby("kind")["accuracy"].transform("max"))]
+    others = points[
+        (points["kind"] != "fixed")
+        | (points["accuracy"] == points.groupby("kind")["accuracy"].transform("max"))
+    ]
     floor = others["accuracy"].min() - max(3, np.ptp(others["accuracy"]))
     below = points["accuracy"] < floor
     named = points["series"] + points["accuracy"].map(" ({:.1f}, off scale)".format)
-    points = points.assign(series=points["series"].mask(below, named), accuracy=points["accuracy"].mask(below))
+    points = points.assign(
+        series=points["series"].mask(below, named), accuracy=points["accuracy"].mask(below)
+    )
     prices = [name for name in ("calls", "tokens") if points[name].notna().any()]
     figure = Figure(
         (2.4 + 3.6 * len(prices), max(3.2, 0.6 + 0.23 * points["series"].nunique())), layout="constrained"

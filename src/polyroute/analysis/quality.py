@@ -106,7 +106,8 @@ def _bleurt(checkpoint: str, device: str | None) -> tuple[Any, Any]:
         tokenizer = AutoTokenizer.from_pretrained(checkpoint, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise Unavailable(
-            f"The BLEURT checkpoint {checkpoint} did not load ({' '.join(str(error).split())[:160]}). {advice}"
+            f"The BLEURT checkpoint {checkpoint} did not load ({' '.join(str(error).split())[:160]}). "
+            f"{advice}"
         ) from None
     # transformers would fill a missing regression head with random weights.
     if report["missing_keys"] or model.config.num_labels != 1:
@@ -125,7 +126,8 @@ class Bleurt(Metric):
     def score(self, pairs: list[Pair]) -> list[float]:
         if self.checkpoint is None:
             raise Unavailable(
-                "BLEURT needs a checkpoint: run `polyroute analyze quality.bleurt.checkpoint=Elron/bleurt-base-512`, or name a folder."
+                "BLEURT needs a checkpoint: run `polyroute analyze "
+                "quality.bleurt.checkpoint=Elron/bleurt-base-512`, or name a folder."
             )
         import torch
 

@@ -152,10 +152,18 @@ class Study:
         return [chosen[key] for key in sorted(chosen)]
 
     def router_for(self, model: str, dataset: str, routes: Sequence[str] = ()) -> TrainedRun | None:
-        """The router to show beside single questions: the newest, preferring those trained there that route."""
+        """The router to show beside single questions: the newest, preferring those trained there
+        that route.
+        """
         main = self.main_runs()
         fitting = [
-            run for run in self.runs
-            if run in main and run.model == model and dataset in run.metrics and set(routes) <= set(run.about["routes"])
-        ]  # fmt: skip
-        return min(fitting, key=lambda run: (run.dataset != dataset, bool(run.about["fallback"])), default=None)
+            run
+            for run in self.runs
+            if run in main
+            and run.model == model
+            and dataset in run.metrics
+            and set(routes) <= set(run.about["routes"])
+        ]
+        return min(
+            fitting, key=lambda run: (run.dataset != dataset, bool(run.about["fallback"])), default=None
+        )

@@ -8,12 +8,14 @@ TRANSLATING = ("translate", "self_translate")
 _MAX_CHARS = 12_000
 _TAGGED = re.compile(r"<translation>(.*?)</translation>", re.IGNORECASE | re.DOTALL)
 _HEADING = re.compile(
-    r"^[^\w\n]{0,8}(?:(?:step )?1[^\w\n]{1,6})?(?:english translation|translation|translated (?:question|problem)|in english)"
+    r"^[^\w\n]{0,8}(?:(?:step )?1[^\w\n]{1,6})?"
+    r"(?:english translation|translation|translated (?:question|problem)|in english)"
     r"[a-z ()]{0,40}(?:[*_]{0,2}:[*_]{0,2}|[*_]{0,2}[ \t]*$)",
     re.IGNORECASE | re.MULTILINE,
 )
 _NEXT_PART = re.compile(
-    r"\n[^\w\n]{0,8}(?:\d[^\w\n]{1,6})?(?:solution|solv|step|answer|final answer|reasoning|explanation|let's|let us|now,? |to solve)"
+    r"\n[^\w\n]{0,8}(?:\d[^\w\n]{1,6})?"
+    r"(?:solution|solv|step|answer|final answer|reasoning|explanation|let's|let us|now,? |to solve)"
     r"|\n[ \t]*(?:---|#|\*\*(?!options|question|[A-J][.)]))",
     re.IGNORECASE,
 )

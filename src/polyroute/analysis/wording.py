@@ -4,7 +4,10 @@ from typing import Any
 
 
 def interval(gain: dict[str, float]) -> str:
-    return f"{100 * gain['mean']:+.1f} points (95% interval {100 * gain['low']:+.1f} to {100 * gain['high']:+.1f})"
+    return (
+        f"{100 * gain['mean']:+.1f} points (95% interval {100 * gain['low']:+.1f} to "
+        f"{100 * gain['high']:+.1f})"
+    )
 
 
 def gain_of(result: dict[str, Any]) -> str:

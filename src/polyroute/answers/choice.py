@@ -67,7 +67,9 @@ class ChoiceReader:
         return None
 
     def conclusion(self, text: str) -> str | None:
-        """An option set out on its own line; else the last verdict; else the only option named, or the last."""
+        """An option set out on its own line; else the last verdict; else the only option named,
+        or the last.
+        """
         listing = self._lists_options(text)
         parts = [clause for sentence in sentences(text) for clause in _clauses(sentence)]
         opens_by_rejecting = parts and _REJECTING.match(parts[0]) and says("negations", parts[0][:20])
@@ -108,14 +110,16 @@ class ChoiceReader:
     def _headline(self, text: str) -> str | None:
         """A line such as `B. Lisbon` that opens the reply or follows a colon, and starts no list."""
         lines = ["", *(line.strip("* \t") for line in text.splitlines() if line.strip()), ""]
-        labels = [label[1] if (label := _LABELLED.match(line)) else None for line in lines]
+        labels = [match[1] if (match := _LABELLED.match(line)) else None for line in lines]
         for index, label in enumerate(labels):
             lead = re.split("[,､、]", lines[index - 1][-30:])[-1]
             introduced = index == 1 or lead.endswith(":") or _copula().search(lower(lead))
             if label not in self.valid or labels[index + 1] or not introduced:
                 continue
             starts_list = label == "A" and next(filter(None, labels[index + 1 :]), None) == "B"
-            if not starts_list and (self.asks_for_exception or not says("negations", self._without_options(lead))):
+            if not starts_list and (
+                self.asks_for_exception or not says("negations", self._without_options(lead))
+            ):
                 return label
         return None
 

@@ -48,7 +48,9 @@ class GlobalMmlu(HubDataset):
 
 
 class MmluProx(HubDataset):
-    """The id includes the row's source, so a `question_id` that names another question elsewhere joins nothing."""
+    """The id includes the row's source, so a `question_id` that names another question elsewhere joins
+    nothing.
+    """
 
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for row in rows:
@@ -87,8 +89,8 @@ class Mcsqa(HubDataset):
 
 
 class Xcopa(HubDataset):
-    """The column `question` only says `cause` or `effect`, and is wrong in some Indonesian and Swahili rows and
-    half the Thai ones. The Chinese rows keep COPA's even split, so every language takes it from them.
+    """The column `question` only says `cause` or `effect`, and is wrong in some Indonesian and Swahili rows
+    and half the Thai ones. The Chinese rows keep COPA's even split, so every language takes it from them.
     """
 
     parallel_to_english = False

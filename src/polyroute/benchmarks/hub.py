@@ -17,7 +17,8 @@ HubRow = dict[str, Any]
 
 
 class HubDataset(Dataset):
-    """`source` is a hub id, a copy of the hub repository, or a folder of `<language>.jsonl[.gz]` or `.parquet`.
+    """`source` is a hub id, a copy of the hub repository, or a folder of `<language>.jsonl[.gz]` or
+    `.parquet`.
 
     A language outside `available` is skipped with a note, so that one sweep can cover every benchmark.
     """
@@ -108,7 +109,9 @@ class HubDataset(Dataset):
             ) from None
 
     def _sample(self, examples: list[Example]) -> list[Example]:
-        """Benchmarks are sorted by subject, so a limit samples: by id, and a larger one keeps the smaller's."""
+        """Benchmarks are sorted by subject, so a limit samples: by id, and a larger one keeps the
+        smaller's.
+        """
         if self.limit is None:
             return examples
         return sorted(examples, key=lambda example: random.Random(example.id).random())[: self.limit]

@@ -36,7 +36,8 @@ class FileDataset(Dataset, Layout):
         ids = list(dict.fromkeys(key for rows in found.values() for key in rows))
         if len(found) > 1 and len(ids) == sum(map(len, found.values())):
             log.warning(
-                "No id in %s occurs in two languages. If rows are translations of each other, give them one id, "
+                "No id in %s occurs in two languages. If rows are translations of each other, give them "
+                "one id, "
                 "or a router will be tested on translations of its training questions.", self.path,
             )  # fmt: skip
         return {

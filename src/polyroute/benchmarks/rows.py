@@ -110,7 +110,8 @@ class Row:
         mark = self._layout.decimal
         if mark is None and self._semicolons and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
             raise self.error(
-                f"'{text}' may be a decimal or a thousand and more. Set {self._layout.prefix}decimal=. or \"{self._layout.prefix}decimal=','\""
+                f"'{text}' may be a decimal or a thousand and more. Set {self._layout.prefix}decimal=. or "
+                f"\"{self._layout.prefix}decimal=','\""
             )
         if mark == ",":
             digits = digits.translate(str.maketrans(".,", ",."))
@@ -138,7 +139,8 @@ class Row:
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
         raise self.error(
-            f'\'{field}\' must be a list such as ["one", "two"]. For one column per item, set {self._layout.prefix}columns.{field}=[a,b]'
+            f'\'{field}\' must be a list such as ["one", "two"]. For one column per item, set '
+            f"{self._layout.prefix}columns.{field}=[a,b]"
         )
 
     def _task(self, options: Sequence[str]) -> Task:
@@ -169,8 +171,9 @@ class Row:
         if len(by_text) == 1 and not (gold.isdecimal() and int(gold) <= len(question.options)):
             return by_text[0]
         raise self.error(
-            f"the answer '{gold[:40]}' is not a letter from A to {ascii_uppercase[len(question.options) - 1]}. "
-            f"If answers are positions, set {self._layout.prefix}first_option to 0 or 1"
+            f"the answer '{gold[:40]}' is not a letter from A to "
+            f"{ascii_uppercase[len(question.options) - 1]}. If answers are positions, set "
+            f"{self._layout.prefix}first_option to 0 or 1"
         )
 
     def example(self, dataset: str) -> Example:
@@ -211,8 +214,9 @@ def read_rows(path: Path, layout: Layout, also_required: Sequence[str] = ()) -> 
             missing = [key for key in keys[field] if key not in line.cells]
             if missing and (empty or field in ("language", "question", "answer", *also_required)):
                 raise UserError(
-                    f"{line.place}: no column '{missing[0]}' among {', '.join(filter(None, line.cells))[:300]}. Name "
-                    f"the right one with {layout.prefix}columns.{field}=NAME, or fix a value with "
+                    f"{line.place}: no column '{missing[0]}' among "
+                    f"{', '.join(filter(None, line.cells))[:300]}. Name the right one with "
+                    f"{layout.prefix}columns.{field}=NAME, or fix a value with "
                     f"{layout.prefix}values.{field}=VALUE."
                 )
         if empty and "options" not in line.cells and "options" not in layout.columns:

@@ -84,7 +84,8 @@ def _delimited(path: Path, columns: Collection[str]) -> Iterator[Line]:
                     start = reader.line_num + 1
             except csv.Error as error:
                 raise UserError(
-                    f"{path}, line {start}: {error}. Check the quotes: a quote inside a quoted text is written "
+                    f"{path}, line {start}: {error}. Check the quotes: a quote inside a quoted text is "
+                    "written "
                     f'twice (""). A cell may hold {MAX_CELL_CHARS:,} characters.'
                 ) from None
 

@@ -63,7 +63,8 @@ def _finished(client: mlflow.MlflowClient, query: str) -> Iterator[mlflow.entiti
 def _runs(
     cfg: DictConfig, client: mlflow.MlflowClient, models: tuple[str, ...], datasets: tuple[str, ...]
 ) -> list[TrainedRun]:
-    latest, chosen = setting(cfg, "runs.latest", bool), {}
+    latest = setting(cfg, "runs.latest", bool)
+    chosen: dict[str, mlflow.entities.RunInfo] = {}
     for run in _finished(client, setting(cfg, "runs.filter", str)):
         model, tested = run.data.params["model.name"], set(run.data.tags["datasets"].splitlines())
         if model in (models or [model]) and tested & set(datasets or tested):

@@ -58,7 +58,8 @@ def main() -> None:
     if command in ("-h", "--help"):
         listing = "".join(f"\n  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
         print(
-            f"usage: polyroute COMMAND [key=value ...]\n{listing}\n\n`polyroute COMMAND --help` lists its settings."
+            f"usage: polyroute COMMAND [key=value ...]\n{listing}\n\n`polyroute COMMAND --help` lists its "
+            "settings."
         )
     elif command == "--version":
         print(version("polyroute"))

@@ -54,10 +54,16 @@ def build_model(cfg: DictConfig) -> Any:
 
 
 def build_features(cfg: DictConfig) -> Any:
+    """Dropping a shipped group that this set lacks is no mistake, so that one sweep can cover
+    several sets.
+    """
     from polyroute.features import FeatureSet
 
     groups = build(cfg, "features.groups")
-    return checked(FeatureSet, {"name": cfg.features.name, "drop": names(cfg, "features.drop"), "groups": groups}, "features")
+    sets: list[Any] = [OmegaConf.load(path) for path in (CONFIG_FOLDER / "features").glob("*.yaml")]
+    absent = {name for each in sets for name in each.get("groups", ())} - groups.keys()
+    drop = [name for name in names(cfg, "features.drop") if name not in absent]
+    return checked(FeatureSet, {"name": cfg.features.name, "drop": drop, "groups": groups}, "features")
 
 
 def checked(kind: Any, value: Any, key: str) -> Any:

@@ -56,5 +56,6 @@ def main(cfg: DictConfig) -> None:
         if outcome.errors:
             causes = "".join(f"\n  {count:,} x {error}" for error, count in outcome.errors.most_common(3))
             raise UserError(
-                f"{totals['failed']:,} requests of {title} failed. They are not scored; run this again to retry them.{causes}"
+                f"{totals['failed']:,} requests of {title} failed. They are not scored; run this again to "
+                f"retry them.{causes}"
             )

@@ -41,8 +41,9 @@ def refuse_secrets(arguments: Sequence[str]) -> None:
     for argument in arguments:
         if _SECRET_OVERRIDE.search(argument) or any(secret in argument for secret in secrets()):
             raise UserError(
-                f"The override of {argument.partition('=')[0][:40]} seems to hold a key or password, and overrides are "
-                "saved. Export the key in a variable, and give that variable's name as provider.api_key_env=NAME."
+                f"The override of {argument.partition('=')[0][:40]} seems to hold a key or password, and "
+                "overrides are saved. Export the key in a variable, and give that variable's name as "
+                "provider.api_key_env=NAME."
             )
 
 
@@ -105,7 +106,10 @@ def describe(error: BaseException, command: str) -> str | None:
     if isinstance(error, OmegaConfBaseException):
         return text.partition("\n")[0]
     if isinstance(error, OSError) and error.filename:
-        return f"Cannot use {error.filename}: {error.strerror}. Check the path, its permissions and the free space."
+        return (
+            f"Cannot use {error.filename}: {error.strerror}. Check the path, its permissions and the free "
+            "space."
+        )
     return None
 
 

@@ -54,11 +54,13 @@ def print_results(title: str, metrics: dict[str, Any], fallback: str | None) -> 
             print(f"Calibration error: {error:.3f}.")
         if overlap := result.get("overlap"):
             print(
-                f"{overlap['shared_questions']:,} questions are also in the training dataset; {overlap['left_out']:,} were trained on, and are left out."
+                f"{overlap['shared_questions']:,} questions are also in the training dataset; "
+                f"{overlap['left_out']:,} were trained on, and are left out."
             )
         if 0 < result["fallback_share"] < 1:
             print(
-                f"{result['fallback_share']:.0%} of these were routed by a fold that fell back to a fixed route."
+                f"{result['fallback_share']:.0%} of these were routed by a fold that fell back to a fixed "
+                "route."
             )
     if fallback:
         print(f"Validation showed no gain from routing, so the saved router falls back to: {fallback}.")

@@ -24,7 +24,8 @@ def main(cfg: DictConfig) -> None:
     source, backend = str(cfg.router), build_model(cfg)
     if not isinstance(backend, Endpoint):
         raise UserError(
-            "serve needs a model behind an endpoint, such as model=llama or model=custom. Run a local model under vLLM or Ollama."
+            "serve needs a model behind an endpoint, such as model=llama or model=custom. Run a local "
+            "model under vLLM or Ollama."
         )
     backend.check()
     if is_uri(source):
@@ -37,7 +38,8 @@ def main(cfg: DictConfig) -> None:
     trained = router.saved.trained_on
     if trained["settings"] is None:
         log.warning(
-            "This router learned from imported responses of %s, whose prompts may differ from those it sends.",
+            "This router learned from imported responses of %s, whose prompts may differ from those it "
+            "sends.",
             trained["model"],
         )
     elif trained["settings"] != backend.settings():

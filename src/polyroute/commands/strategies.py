@@ -20,7 +20,7 @@ def _read(name: str) -> DictConfig | None:
     if (path := next(found, None)) is None:
         return None
     own = DictConfig(OmegaConf.load(path))
-    parents = [_read(parent) or {} for parent in own.pop("defaults", []) if parent != "_self_"]
+    parents = [_read(parent) or DictConfig({}) for parent in own.pop("defaults", []) if parent != "_self_"]
     return DictConfig(OmegaConf.merge({}, *parents, own))
 
 

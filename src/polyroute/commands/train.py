@@ -83,7 +83,9 @@ def _load(cfg: DictConfig, loader: Loader, dataset: str, languages: Any) -> Load
 
 
 def _describe(cfg: DictConfig, loader: Loader, recipe: Recipe, languages: Any) -> dict[str, Any]:
-    """run.json: what tells this run from another. Reruns share a `configuration`, and ablations a `family`."""
+    """run.json: what tells this run from another. Reruns share a `configuration`, and ablations a
+    `family`.
+    """
     keys = [
         "features",
         "classifier",
@@ -119,7 +121,10 @@ def _describe(cfg: DictConfig, loader: Loader, recipe: Recipe, languages: Any) -
 def _run_name(about: dict[str, Any]) -> str:
     policy = about["policy"] + (f"@{about['budget']:g}" if about["budget"] else "")
     features = "-".join([about["features"], *about["dropped"]])
-    return f"{about['model']} {about['dataset']} {policy} {about['classifier']} {features} {about['split']} seed {about['seed']}"
+    return (
+        f"{about['model']} {about['dataset']} {policy} {about['classifier']} {features} {about['split']} "
+        f"seed {about['seed']}"
+    )
 
 
 def _save_router(
@@ -137,7 +142,7 @@ def _save_router(
         "model": loader.model,
         "settings": loaded.settings,
         "languages": languages,
-        "tasks": sorted(loaded.tasks),
+        "tasks": sorted(set(loaded.data.batch.tasks)),
     }
     parts = (strategies, loader.features, recipe.policy, fit.rule, fit.model)
     Saved(loader.routes, loaded.data.dataset, trained_on, fit.fallback, *parts).write(folder)
@@ -195,4 +200,9 @@ def main(cfg: DictConfig) -> None:
             name = f"trial {number}{' (pruned)' * trial.pruned}"
             run.child(name, trial.settings, {"validation_accuracy": trial.accuracy})
     print_results(_run_name(about), metrics, fit.fallback)
+    for dataset, result in metrics.items():
+        if about["budget"] and result["calls_per_question"] > about["budget"]:
+            log.warning(
+                "On %s the router went over policy.budget, which it fits to the training questions.", dataset
+            )
     print(f"Router: {paths.output / 'router'} (in MLflow: runs:/{run.id}/router)")

@@ -43,7 +43,9 @@ class PipelineGroup(FeatureGroup):
         width: int,
         analyse: Callable[[str, list[str]], Iterable[Row] | None],
     ) -> list[Row]:
-        """`analyse` gets a language and the texts written in it; None from it leaves their features missing."""
+        """`analyse` gets a language and the texts written in it; None from it leaves their
+        features missing.
+        """
         rows: list[Row] = [[MISSING] * width for _ in sources]
         places = defaultdict(list)
         for place, (text, question_language) in enumerate(sources):
@@ -99,5 +101,6 @@ def load_stanza(code: str, folder: Path | None, download: bool, options: tuple[t
         raise UserError(
             f"Could not load Stanza's models for '{code}': {' '.join(str(error).split())[:200]}\n"
             f"Get them with `python -c \"import stanza; stanza.download('{code}')\"`, put them in "
-            "features.models_dir under stanza/, use features.parser=spacy, or go without: features.drop=[pos,syntax]."
+            "features.models_dir under stanza/, use features.parser=spacy, or go without: "
+            "features.drop=[pos,syntax]."
         ) from None

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from polyroute.components import Component
 from polyroute.errors import UserError, suggest
@@ -28,13 +28,12 @@ class Features:
 class FeatureSet(Component):
     name: str
     groups: dict[str, FeatureGroup]
-    drop: Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v or ())] = ()
+    drop: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _check_drop(self) -> Self:
         for name in self.drop:
-            # The baseline is often run as `features.drop=[evidence]` over sets with and without that group.
-            if name not in self.groups and name != "evidence":
+            if name not in self.groups:
                 raise UserError(
                     f"features={self.name} has no group '{name}' to drop. {suggest(name, self.groups)}"
                 )

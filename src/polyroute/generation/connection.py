@@ -114,7 +114,8 @@ class Connection:
         if status in (404, 410):
             raise UserError(
                 f"{provider.base_url} does not serve '{self._endpoint.id}' ({problem}). Switch with "
-                "provider=openrouter, provider=vllm or provider.base_url=URL, or name another model with model.id=ID."
+                "provider=openrouter, provider=vllm or provider.base_url=URL, or name another model with "
+                "model.id=ID."
             )
         transient = status is None or status in (408, 409, 429) or status >= 500
         if not transient or attempt >= provider.retries or (rejection.retry_after or 0) > MAX_RETRY_AFTER:
@@ -146,7 +147,9 @@ class Connection:
         return response
 
     async def _poll(self, reply: httpx2.Response) -> httpx2.Response:
-        """NIM answers 202 while a request is pending. The key goes to NVIDIA's status host only from NVIDIA's API."""
+        """NIM answers 202 while a request is pending. The key goes to NVIDIA's status host only from NVIDIA's
+        API.
+        """
         provider = self._provider
         request = quote(reply.headers.get("nvcf-reqid", ""), safe="")
         hosted = (urlsplit(provider.base_url).hostname or "").endswith(".nvidia.com")

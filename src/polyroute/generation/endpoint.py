@@ -43,7 +43,7 @@ class Endpoint(Backend):
     provider: Provider
     ids: dict[str, str] = {}
     thinking: bool | None = None
-    top_p: float | None = Field(None, gt=0, le=1)
+    top_p: float | None = Field(default=None, gt=0, le=1)
     seed: int | None = None
     extra_body: dict[str, Any] = {}
 

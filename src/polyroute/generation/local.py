@@ -30,7 +30,8 @@ def _load(model_id: str, device: str | None) -> tuple[Any, Any]:
     except (OSError, ValueError) as error:
         raise UserError(
             f"Could not load the model '{model_id}': {error}\n"
-            f"Check model.id. Offline, run `hf download {model_id} --local-dir FOLDER` elsewhere and set model.id=FOLDER."
+            f"Check model.id. Offline, run `hf download {model_id} --local-dir FOLDER` elsewhere and set "
+            "model.id=FOLDER."
         ) from None
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     return tokenizer, model.to(device).eval()

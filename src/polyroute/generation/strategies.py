@@ -1,4 +1,6 @@
-"""How a question is put to a model. The English instructions are in conf/strategy, the others in languages/."""
+"""How a question is put to a model. The English instructions are in conf/strategy, the others in
+languages/.
+"""
 
 import re
 from abc import abstractmethod
@@ -46,7 +48,9 @@ def _wording(instruction: str, language: str) -> Wording:
 
 
 class Strategy(Component):
-    """`pinned` holds the wording that responses were made with, so a saved router outlives an edited prompt."""
+    """`pinned` holds the wording that responses were made with, so a saved router outlives an
+    edited prompt.
+    """
 
     name: str
     pinned: dict[str, Wording] = {}
@@ -97,7 +101,9 @@ class Instructed(Strategy):
 
 
 class SelfTranslate(Instructed):
-    """One call translates, another answers the translation. A passage stays as it is if a span of it is wanted."""
+    """One call translates, another answers the translation. A passage stays as it is if a span of it is
+    wanted.
+    """
 
     translation: str
     calls = 2

@@ -7,7 +7,9 @@ from contextlib import asynccontextmanager
 
 
 class Throttle:
-    """A rate limit, and a concurrency limit that halves on a 429 and grows back by one per round of successes."""
+    """A rate limit, and a concurrency limit that halves on a 429 and grows back by one per round of
+    successes.
+    """
 
     def __init__(self, concurrency: int, requests_per_minute: float | None) -> None:
         self.limit = float(concurrency)
@@ -39,7 +41,9 @@ class Throttle:
         self.limit = min(self._ceiling, self.limit + 1 / self.limit)
 
     def overloaded(self, started: float, pause: float) -> None:
-        """Requests that were in flight together report one overload, so only the first of them cuts the limit."""
+        """Requests that were in flight together report one overload, so only the first of them cuts the
+        limit.
+        """
         now = time.monotonic()
         self._next_start = max(self._next_start, now + pause)
         if started >= self._last_cut:

@@ -49,6 +49,7 @@ class Batch(Rows):
     question_columns: tuple[str, ...]
     response_columns: tuple[str, ...]
     languages: Names
+    tasks: Names
     categories: dict[str, Names]
     question: Floats  # [question, column]
     responses: Floats  # [question, route, column]
@@ -98,6 +99,7 @@ def make_batch(features: FeatureSet, routes: Sequence[str], replies: Sequence[Re
         question_columns=tuple(features.question_columns),
         response_columns=tuple(features.response_columns),
         languages=np.array([question.language for question in questions], object),
+        tasks=np.array([question.task for question in questions], object),
         categories={name: np.array([row[name] for row in categories], object) for name in categories[0]},
         question=extracted.question[::width].copy(),
         responses=extracted.response.reshape(len(questions), width, len(features.response_columns)),

@@ -1,7 +1,7 @@
 """Fitting a policy and its classifier to training questions. Nothing here sees a test question."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ class Tuning(Component):
     """With `prune`, a trial that is below the median after some folds is given up."""
 
     trials: NonNegativeInt = 0
-    folds: int = Field(3, ge=2)
+    folds: int = Field(default=3, ge=2)
     prune: bool = True
 
 
@@ -35,7 +35,9 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
-    """`classifier` has the settings that were used. `fallback` says what replaced the policy's rule, if anything."""
+    """`classifier` has the settings that were used. `fallback` says what replaced the policy's rule, if
+    anything.
+    """
 
     classifier: Classifier
     model: Model
@@ -50,22 +52,24 @@ class Fit:
 class Recipe:
     policy: Policy
     classifier: Classifier
-    tuning: Tuning = Tuning()
+    tuning: Tuning = field(default_factory=Tuning)
     seed: int = 0
 
     def check(self, data: Labelled) -> None:
         labels = self.policy.examples(data).labels
         if len(labels) < MIN_LABELS:
             raise UserError(
-                f"Too few training labels: policy={self.policy.name} learns from {self.policy.labels}, and the "
-                f"training part of {data.dataset} has {len(labels)} where it needs {MIN_LABELS}. Generate more "
-                "questions, or train on more of them with split=kfold; policy=verify learns from every response."
+                f"Too few training labels: policy={self.policy.name} learns from {self.policy.labels}, and "
+                f"the training part of {data.dataset} has {len(labels)} where it needs {MIN_LABELS}. "
+                "Generate more questions, or train on more of them with split=kfold; policy=verify learns "
+                "from every response."
             )
         if len(set(labels)) == 1:
             raise UserError(
-                f"The training labels of {data.dataset} have a single class: {self.policy.classes[int(labels[0])]} "
-                f"(routes: {', '.join(data.batch.routes)}). There is nothing to learn; use a fixed strategy, or "
-                "train on more questions with split=kfold or a larger dataset.limit."
+                f"The training labels of {data.dataset} have a single class: "
+                f"{self.policy.classes[int(labels[0])]} (routes: {', '.join(data.batch.routes)}). There is "
+                "nothing to learn; use a fixed strategy, or train on more questions with split=kfold or a "
+                "larger dataset.limit."
             )
 
     def fit(self, data: Labelled) -> Fit:

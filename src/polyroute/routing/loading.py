@@ -39,7 +39,6 @@ class Loaded:
     fingerprint: str
     strategies: dict[str, Strategy]
     settings: dict[str, object] | None
-    tasks: set[str]
     gaps: MissingResponses | None
 
 
@@ -48,7 +47,6 @@ class _Part:
     data: Labelled | None
     lacking: list[int]
     fingerprint: str = ""
-    tasks: frozenset[str] = frozenset()
 
 
 def _wording(text: str | None, language: str) -> str:
@@ -92,9 +90,8 @@ class Loader:
             raise gaps or MissingResponses(
                 f"Every request to {self.model} failed.", dataset, self.routes, wanted
             )
-        tasks = {task for part in parts for task in part.tasks}
         fingerprint = digest([part.fingerprint for part in parts])
-        return Loaded(Labelled.join(complete), fingerprint, strategies, used[0].header.settings, tasks, gaps)
+        return Loaded(Labelled.join(complete), fingerprint, strategies, used[0].header.settings, gaps)
 
     def _strategy(self, route: str, shards: Mapping[tuple[str, str], Shard]) -> Strategy | None:
         """The strategy with the wording that each language's responses were made with."""
@@ -117,7 +114,10 @@ class Loader:
             f"{route} lacks {sum(by.values()):,} ({', '.join(f'{code} {n:,}' for code, n in by.items())})"
             for route, by in counts.items()
         )
-        problem = f"Some questions of {dataset} are missing a response of {self.model}, and are left out: {listing}."
+        problem = (
+            f"Some questions of {dataset} are missing a response of {self.model}, and are left out: "
+            f"{listing}."
+        )
         languages = sorted({code for by in counts.values() for code in by})
         return MissingResponses(problem, dataset, list(counts), languages) if counts else None
 
@@ -140,7 +140,7 @@ class Loader:
         responses = [response for example in examples for response in table[example.id] if response]
         data = self._label(dataset, examples, responses, strategies)
         fingerprint = digest([digest(item) for item in (*examples, *responses)])
-        return _Part(data, lacking, fingerprint, frozenset(example.question.task for example in examples))
+        return _Part(data, lacking, fingerprint)
 
     def _label(
         self,

@@ -58,7 +58,9 @@ def known_mean(values: pd.Series) -> float | None:
 
 
 def summarise(rows: pd.DataFrame, routes: Sequence[str], comparative: bool = False) -> dict[str, Any]:
-    """One dataset's entry of metrics.json. A `comparative` confidence is judged where exactly one route is right."""
+    """One dataset's entry of metrics.json. A `comparative` confidence is judged where exactly one route is
+    right.
+    """
     scores = outcomes(rows, routes)
     by_language = scores.groupby(rows["language"]).mean()
     accuracy = by_language.mean()

@@ -41,7 +41,9 @@ class Router:
 
     @classmethod
     def load(cls, source: str | Path, models_dir: str | Path | None = None) -> Self:
-        """From a folder or an MLflow URI. `models_dir` says where this machine keeps the features' NLP models."""
+        """From a folder or an MLflow URI. `models_dir` says where this machine keeps the features' NLP
+        models.
+        """
         return cls(Saved.read(source, None if models_dir is None else Path(models_dir)))
 
     def save(self, folder: str | Path) -> None:
@@ -62,7 +64,9 @@ class Router:
         category: str | None = None,
         dataset: str | None = None,
     ) -> Question:
-        """The language is detected if not given. The task is choice with options, span with a context, else number."""
+        """The language is detected if not given. The task is choice with options, span with a context, else
+        number.
+        """
         listed = () if options is None else tuple(options)
         task = task or ("choice" if listed else "span" if context else "number")
         if task not in TASKS:
@@ -140,7 +144,9 @@ class Router:
             return pool.submit(asyncio.run, self.aask(question, llm, **details)).result()
 
     def warm_up(self) -> None:
-        """Load the word lists and models of the training languages now, so that no first question waits for them."""
+        """Load the word lists and models of the training languages now, so that no first question waits for
+        them.
+        """
         for language in dict.fromkeys(["en", *self.saved.trained_on["languages"]]):
             prompts = get_language(language).prompts or get_prompts("en")
             self.choose(prompts.effect, language, responses=dict.fromkeys(self.routes, prompts.scot))

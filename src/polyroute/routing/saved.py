@@ -57,8 +57,8 @@ class Saved:
     def strategy(self, route: str) -> Strategy:
         if route not in self.strategies:
             raise UserError(
-                f"The responses of the route '{route}' were imported, and no strategy has that name, so it cannot "
-                f"be asked. Add strategy/{route}.yaml to your config folder and train again."
+                f"The responses of the route '{route}' were imported, and no strategy has that name, so it "
+                f"cannot be asked. Add strategy/{route}.yaml to your config folder and train again."
             )
         return self.strategies[route]
 

@@ -40,7 +40,7 @@ class Split(Component):
 
 
 class Holdout(Split):
-    train_share: float = Field(0.1, gt=0, lt=1)
+    train_share: float = Field(default=0.1, gt=0, lt=1)
     refits = False
 
     def parts(self, data: Labelled, seed: int) -> list[tuple[Flags, Flags]]:
@@ -50,7 +50,7 @@ class Holdout(Split):
 
 
 class KFold(Split):
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
 
     def parts(self, data: Labelled, seed: int) -> list[tuple[Flags, Flags]]:
         return [(~test, test) for test in held_out_folds(data, self.folds, seed)]
@@ -81,7 +81,7 @@ def shared_questions(source: Labelled, other: Labelled) -> dict[str, set[str]]:
     for key, wordings in zip(source.ids, source.wordings, strict=True):
         for wording in filter(None, wordings):
             ids_by_wording[wording].add(key)
-    shared = defaultdict(set)
+    shared: dict[str, set[str]] = defaultdict(set)
     for key, wordings in zip(other.ids, other.wordings, strict=True):
         for wording in ids_by_wording.keys() & set(wordings):
             shared[key] |= ids_by_wording[wording]

@@ -10,7 +10,7 @@ from polyroute.features import Cache, Reply
 from polyroute.features.base import read_replies
 from polyroute.generation.budget import Usage
 from polyroute.records import Question, Response
-from polyroute.routing.batch import answer_codes, make_batch
+from polyroute.routing.batch import Floats, answer_codes, make_batch
 from polyroute.routing.policies import View
 from polyroute.routing.saved import Saved
 
@@ -114,15 +114,13 @@ class Turn:
             )
             replies = read_replies(items, self._cache) if needs_logits or self._responses else []
             asked = np.array([[route in self._responses for route in saved.routes]])
-            logits = np.zeros(asked.shape)
+            logits: Floats = np.zeros(asked.shape)
             if needs_logits:
                 with _ONE_AT_A_TIME:
                     logits = saved.policy.logits(
                         saved.model, make_batch(saved.features, saved.routes, replies, self._cache)
                     )
             answers = np.array([answer_codes(replies) if replies else [0] * len(items)])
-            self._state = (
-                saved.rule.view(np.array([question.language], object), asked, answers, logits),
-                replies,
-            )
+            language, task = (np.array([name], object) for name in (question.language, question.task))
+            self._state = saved.rule.view(language, task, asked, answers, logits), replies
         return self._state

@@ -66,9 +66,9 @@ def import_responses(path: Path, store: Store, layout: Layout) -> ImportResult:
             for place, example, response in batch.values():
                 if writer.has_id(example) and writer.response_to(example) != response:
                     raise UserError(
-                        f"{place}: {model} already has another {strategy} response to question {example.id} of "
-                        f"{dataset} ({language}). Stored responses are never overwritten; import these under "
-                        "another name, with values.model=NAME. Nothing was imported."
+                        f"{place}: {model} already has another {strategy} response to question {example.id} "
+                        f"of {dataset} ({language}). Stored responses are never overwritten; import these "
+                        "under another name, with values.model=NAME. Nothing was imported."
                     )
             plan.append((shard, writer, [row[1:] for row in batch.values() if not writer.is_current(row[1])]))
         for shard, writer, new in plan:

@@ -35,8 +35,8 @@ def _accuracies(runs: dict[str, TrainedRun]) -> pd.DataFrame:
 def significance(study: Study) -> Section:
     section = Section(
         "Significance",
-        "Wilcoxon's signed-rank test over language-dataset pairs. It is two-sided, so read the direction too. "
-        "With fewer than six pairs it cannot reach p < 0.05. Each method's newest run is used.",
+        "Wilcoxon's signed-rank test over language-dataset pairs. It is two-sided, so read the direction "
+        "too. With fewer than six pairs it cannot reach p < 0.05. Each method's newest run is used.",
     )
     rows = [
         {"model": model, "router": method, **test}
@@ -101,7 +101,8 @@ def selection(study: Study) -> Section:
 def beside_the_paper(study: Study) -> Section:
     section = Section(
         "Beside the paper",
-        'The accuracies published by Wu, Wei, Huang and Chen in "No One Fits All", Tables 9 and 10. The paper '
+        'The accuracies published by Wu, Wei, Huang and Chen in "No One Fits All", Tables 9 and 10. The '
+        "paper "
         "does not give its prompts' text or its test questions, so expect differences.",
     )
     stored = study.responses.groupby(["model", "dataset", "strategy", "language"], as_index=False).agg(
@@ -123,7 +124,8 @@ def beside_the_paper(study: Study) -> Section:
     )
     if both.empty:
         section.missing.append(
-            "This needs the paper's models and datasets: `polyroute generate -m model=deepseek,llama dataset=global_mmlu strategy=native,translate`."
+            "This needs the paper's models and datasets: `polyroute generate -m model=deepseek,llama "
+            "dataset=global_mmlu strategy=native,translate`."
         )
         return section
     both = both.sort_values("language", key=lambda column: column.map(display_order), kind="stable")

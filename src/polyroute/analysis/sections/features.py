@@ -20,8 +20,8 @@ def _place(study: Study, run: TrainedRun) -> dict[str, str]:
 def importance(study: Study) -> Section:
     section = Section(
         "Features and hyperparameters",
-        "Gain is a group's share of XGBoost's split gain. Permutation is its share of the test loss that is added "
-        "by shuffling each group in turn, and applies to every classifier.",
+        "Gain is a group's share of XGBoost's split gain. Permutation is its share of the test loss that "
+        "is added by shuffling each group in turn, and applies to every classifier.",
     )
     runs = study.main_runs()
     if not runs:

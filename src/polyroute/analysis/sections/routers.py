@@ -7,13 +7,18 @@ from polyroute.analysis.figures import frontier
 from polyroute.analysis.study import Study, strategy_order
 from polyroute.components import digest
 
-NO_RUNS = "No router has been trained. Run `polyroute train model=recorded model.name=MODEL dataset=recorded dataset.name=DATASET`."
+NO_RUNS = (
+    "No router has been trained. Run `polyroute train model=recorded model.name=MODEL dataset=recorded "
+    "dataset.name=DATASET`."
+)
 _PLACE = ["model", "dataset", "test_set"]
 _KINDS = ("fixed", "per_language", "router", "oracle")
 
 
 def results(study: Study) -> pd.DataFrame:
-    """A row per method and language. Runs on the same test questions share a `test_set`, and its fixed strategies."""
+    """A row per method and language. Runs on the same test questions share a `test_set`, and its fixed
+    strategies.
+    """
     rows = []
     test_sets: dict[tuple[str, str, str], str] = {}
     for run in sorted(study.runs, key=lambda run: (run.model, run.dataset, study.label(run))):
@@ -105,8 +110,8 @@ def table2(study: Study) -> Table:
 def routers(study: Study) -> Section:
     section = Section(
         "RQ2: learned routers",
-        "Can the choice be learned? A router is named policy/classifier, with its budget after an @. The oracle is "
-        "right whenever one route is; headroom is its lead over the best fixed strategy.",
+        "Can the choice be learned? A router is named policy/classifier, with its budget after an @. The "
+        "oracle is right whenever one route is; headroom is its lead over the best fixed strategy.",
     )
     if study.runs:
         section.tables += [table2(study), _summary(study)]

@@ -9,7 +9,10 @@ from polyroute.analysis.figures import dots
 from polyroute.analysis.study import Study, strategy_order
 from polyroute.languages import display_order
 
-NO_RESPONSES = "There are no responses. Run `polyroute generate -m strategy=native,translate` or `polyroute import path=FILE`."
+NO_RESPONSES = (
+    "There are no responses. Run `polyroute generate -m strategy=native,translate` or `polyroute import "
+    "path=FILE`."
+)
 # A fault is flagged when it exceeds the best strategy's by this many points, and by half the gap.
 _FLAG_POINTS = 2
 
@@ -30,8 +33,9 @@ def _accuracy(rows: pd.DataFrame, name: str, caption: str, *by: str) -> Table:
 def fixed_strategies(study: Study) -> Section:
     section = Section(
         "RQ1: fixed strategies",
-        "Does one strategy fit every language? Languages are grouped by resource level, and the best strategy "
-        "for each is bold. A failed request is left out, and a reply without an answer counts as wrong.",
+        "Does one strategy fit every language? Languages are grouped by resource level, and the best "
+        "strategy for each is bold. A failed request is left out, and a reply without an answer counts as "
+        "wrong.",
     )
     rows = study.responses
     if rows.empty:
@@ -49,7 +53,8 @@ def fixed_strategies(study: Study) -> Section:
         )
     if (labelled := rows[rows["subset"].notna()]).empty:
         section.missing.append(
-            "Table 5 needs CS and CA labels: `polyroute generate -m dataset=global_mmlu_lite strategy=native,translate`."
+            "Table 5 needs CS and CA labels: `polyroute generate -m dataset=global_mmlu_lite "
+            "strategy=native,translate`."
         )
     else:
         caption = (
@@ -75,8 +80,9 @@ def _flag(row: pd.Series, best: pd.Series) -> str:
 def health(study: Study) -> Section:
     section = Section(
         "Unparsed, truncated and failed",
-        "A gap between strategies may come from replies that were cut off or could not be read, and not from the "
-        "language. A row is flagged when such replies could explain half its gap to that language's best strategy.",
+        "A gap between strategies may come from replies that were cut off or could not be read, and not "
+        "from the language. A row is flagged when such replies could explain half its gap to that "
+        "language's best strategy.",
     )
     if study.requests.empty:
         section.missing.append(NO_RESPONSES)

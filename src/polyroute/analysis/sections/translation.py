@@ -1,4 +1,6 @@
-"""RQ3: does translation help because of a language's resource level, or because of the translation's quality?"""
+"""RQ3: does translation help because of a language's resource level, or because of the
+translation's quality?
+"""
 
 from collections.abc import Sequence
 
@@ -16,6 +18,18 @@ from polyroute.languages import LEVELS, get_language
 from polyroute.parallel import run_all
 
 _PLACE = ["model", "dataset", "strategy"]
+_BY = (*_PLACE, "metric", "routed_by")
+_CAPTIONS = {
+    "table4_quality": "Tables 4 and 12 to 16. Accuracy, gap and selection rate (%) up to each percentile.",
+    "quality_deciles": "The same, within each decile.",
+    "quality_by_level": "Each resource level's translations (%) by decile.",
+    "gain_regression": "Translation's gain over native, in points, regressed on resource level and quality. "
+    "The 95% intervals are clustered by question, so they speak of these languages only.",
+}
+_FORMATS = dict.fromkeys(("points", "low", "high", "gap"), "{:+.1f}") | {
+    "quality": "{:.3g}",
+    "p_value": "{:.2g}",
+}
 _BINS = 10
 _MIN_TRANSLATIONS = 20
 _PAIRS_WORTH_WORKERS = 3000
@@ -32,9 +46,11 @@ def _scores(rows: pd.DataFrame, metric: Metric, cache: Cache, jobs: int) -> pd.S
 
 
 def _questions(
-    study: Study, model: str, dataset: str, strategy: str, rows: pd.DataFrame
+    study: Study, rows: pd.DataFrame, model: str, dataset: str, strategy: str
 ) -> tuple[pd.DataFrame, str]:
-    """Each scored translation with both routes' outcomes, and the router's if there is one; and the router's name."""
+    """Each scored translation with both routes' outcomes, and the router's if there is one; and the router's
+    name.
+    """
     stored = study.responses
     native = stored[
         (stored["model"] == model) & (stored["dataset"] == dataset) & (stored["strategy"] == "native")
@@ -57,7 +73,9 @@ def _questions(
 
 
 def quality_bins(rows: pd.DataFrame, cumulative: bool) -> pd.DataFrame:
-    """Means by `decile`. Cumulative rows hold that decile and all below it, so the last is the overall result."""
+    """Means by `decile`. Cumulative rows hold that decile and all below it, so the last is the overall
+    result.
+    """
     table = []
     for decile in range(1, _BINS + 1):
         part = rows[rows["decile"] <= decile] if cumulative else rows[rows["decile"] == decile]
@@ -82,102 +100,72 @@ def _with_deciles(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _add_parsed_shares(section: Section, rows: pd.DataFrame) -> None:
+    parsed, referenced = rows["translation"].notna(), rows["reference"].notna()
+    flags = rows[_PLACE].assign(parsed=parsed, with_reference=referenced, scorable=parsed & referenced)
+    grouped = flags.groupby(_PLACE)
+    shares = (100 * grouped.mean()).assign(responses=grouped.size()).reset_index()
+    caption = "Share (%) of responses whose translation could be parsed and scored."
+    section.tables.append(Table("translations_parsed", caption, shares))
+    section.notes += [
+        f"Only {row.scorable:.0f}% of the {row.strategy} responses of {row.model} on {row.dataset} can "
+        "be scored, so its bins below say little about the rest."
+        for row in shares.itertuples()
+        if row.scorable < 50 and row.scorable * row.responses >= 100 * _MIN_TRANSLATIONS
+    ]
+
+
+def _binned(questions: pd.DataFrame, place: dict[str, str]) -> tuple[dict[str, pd.DataFrame], Picture]:
+    """One model's and metric's rows of each table, and its figure."""
+    levels = 100 * pd.crosstab(questions["level"], questions["decile"], normalize="index")
+    levels = levels.loc[[level for level in LEVELS if level in levels.index]]
+    frames = {
+        "table4_quality": quality_bins(questions, cumulative=True),
+        "quality_deciles": quality_bins(questions, cumulative=False),
+        "quality_by_level": levels.rename(columns=str).reset_index(),
+        "gain_regression": gain_regression(questions),
+    }
+    placed = {
+        name: rows.assign(**place)[[*place, *rows]] for name, rows in frames.items() if rows is not None
+    }
+    title = " · ".join(place[name] for name in ("model", "dataset", "metric"))
+    figure = heatmap(levels, title, "quality decile, from worst to best", "share of level (%)", top=None)
+    caption = f"Resource level by quality bin (Figures 2, 12 and 13), for {place['strategy']}."
+    return placed, Picture(f"quality {title} {place['strategy']}", caption, figure)
+
+
 def translation_quality(study: Study, metrics: Sequence[Metric], cache: Cache, jobs: int) -> Section:
     section = Section(
         "RQ3: translation quality",
-        "The model's own translation is parsed from its response and scored against the benchmark's English text. "
-        "Questions are then binned by that score; where there is a router, only its test questions are.",
+        "The model's own translation is parsed from its response and scored against the benchmark's "
+        "English text. Questions are then binned by that score; where there is a router, only its test "
+        "questions are.",
     )
     rows = study.responses[study.responses["strategy"].isin(TRANSLATING)]
-    usable = rows["translation"].notna() & rows["reference"].notna()
     if not rows.empty:
-        flags = rows[_PLACE].assign(
-            parsed=rows["translation"].notna(), with_reference=rows["reference"].notna(), scorable=usable
-        )
-        shares = (
-            (100 * flags.groupby(_PLACE).mean()).assign(responses=flags.groupby(_PLACE).size()).reset_index()
-        )
-        section.tables.append(
-            Table(
-                "translations_parsed",
-                "Share (%) of responses whose translation could be parsed and scored.",
-                shares,
-            )
-        )
-        section.notes += [
-            f"Only {row.scorable:.0f}% of the {row.strategy} responses of {row.model} on {row.dataset} can be scored, so its bins below say little about the rest."
-            for row in shares.itertuples()
-            if row.scorable < 50 and row.scorable * row.responses >= 100 * _MIN_TRANSLATIONS
-        ]
-    rows = rows[usable].groupby(_PLACE).filter(lambda part: len(part) >= _MIN_TRANSLATIONS)
-    tables: dict[str, list[pd.DataFrame]] = {
-        name: [] for name in ("cumulative", "deciles", "levels", "regression")
-    }
-    for metric in metrics if len(rows) else ():
+        _add_parsed_shares(section, rows)
+    rows = rows.dropna(subset=["translation", "reference"])
+    found = []
+    for metric in metrics if len(rows) >= _MIN_TRANSLATIONS else ():
         try:
             scored = rows.assign(quality=_scores(rows, metric, cache, jobs))
         except Unavailable as problem:
             section.missing.append(str(problem))
             continue
-        for (model, dataset, strategy), part in scored.groupby(_PLACE):
-            questions, router = _questions(study, str(model), str(dataset), str(strategy), part)
-            if len(questions) < _MIN_TRANSLATIONS:
-                continue
-            questions = _with_deciles(questions)
-            levels = 100 * pd.crosstab(questions["level"], questions["decile"], normalize="index")
-            levels = levels.loc[[level for level in LEVELS if level in levels.index]]
-            found = {
-                "cumulative": quality_bins(questions, cumulative=True),
-                "deciles": quality_bins(questions, cumulative=False),
-                "levels": levels.rename(columns=str).reset_index(),
-                "regression": gain_regression(questions),
-            }
-            place = {
-                "model": model,
-                "dataset": dataset,
-                "strategy": strategy,
-                "metric": metric.title,
-                "routed_by": router,
-            }
-            for name, frame in found.items():
-                tables[name] += [] if frame is None else [frame.assign(**place)[[*place, *frame.columns]]]
-            title = f"{model} · {dataset} · {metric.title}"
-            figure = heatmap(
-                levels, title, "quality decile, from worst to best", "share of level (%)", top=None
-            )
-            section.pictures.append(
-                Picture(
-                    f"quality {title} {strategy}",
-                    f"Resource level by quality bin (Figures 2, 12 and 13), for {strategy}.",
-                    figure,
-                )
-            )
-    if not tables["cumulative"]:
+        for key, part in scored.groupby(_PLACE):
+            questions, router = _questions(study, part, *key)
+            if len(questions) >= _MIN_TRANSLATIONS:
+                place = dict(zip(_BY, (*key, metric.title, router), strict=True))
+                frames, picture = _binned(_with_deciles(questions), place)
+                found.append(frames)
+                section.pictures.append(picture)
+    if not found:
         section.missing.append(
-            f"This needs native responses, and at least {_MIN_TRANSLATIONS} translations with an English reference: "
-            "`polyroute generate -m dataset=global_mmlu_lite strategy=native,translate`."
+            f"This needs native responses, and at least {_MIN_TRANSLATIONS} translations with an English "
+            "reference: `polyroute generate -m dataset=global_mmlu_lite strategy=native,translate`."
         )
-    by = (*_PLACE, "metric", "routed_by")
-    signed = dict.fromkeys(("points", "low", "high", "gap"), "{:+.1f}") | {
-        "quality": "{:.3g}",
-        "p_value": "{:.2g}",
-    }
-    for key, name, caption, folded in (
-        ("cumulative", "table4_quality", "Tables 4 and 12 to 16. Accuracy, gap and selection rate (%) up to each quality percentile.", False),
-        ("deciles", "quality_deciles", "The same, within each decile.", True),
-        ("levels", "quality_by_level", "Each resource level's translations (%) by decile.", True),
-        ("regression", "gain_regression", "Translation's gain over native, in points, regressed on resource level and quality together. "
-            "The 95% intervals are clustered by question, so they speak of these languages only.", False),
-    ):  # fmt: skip
-        if tables[key]:
-            section.tables.append(
-                Table(
-                    name,
-                    caption,
-                    pd.concat(tables[key], ignore_index=True),
-                    by,
-                    formats=signed,
-                    folded=folded,
-                )
-            )
+    for name, caption in _CAPTIONS.items():
+        if parts := [frames[name] for frames in found if name in frames]:
+            frame, folded = pd.concat(parts, ignore_index=True), name.startswith("quality_")
+            section.tables.append(Table(name, caption, frame, _BY, formats=_FORMATS, folded=folded))
     return section

@@ -67,7 +67,7 @@ def _close(a: float, b: float) -> bool:
 def find_equations(text: str, numbers: list[Number]) -> list[Equation]:
     """`12 apples × $2 = $24` is one equation, and `(3 + 4) × 2 = 7 × 2 = 14` two."""
     chains: list[list[list[float | str]]] = []
-    for previous, number in pairwise([None, *numbers]):
+    for previous, number in zip([None, *numbers], numbers, strict=False):
         joint = _JOINT.fullmatch(text, previous.end, number.start) if previous else None
         joined = (
             joint is not None
@@ -77,7 +77,8 @@ def find_equations(text: str, numbers: list[Number]) -> list[Equation]:
         value = float(number.value)
         if joint and joined:
             side, operator = chains[-1][-1], _OPERATORS[joint["operator"]]
-            side += [*(["/", 100.0] if joint["percent"] else []), *joint["close"].replace(" ", "")]
+            side += ["/", 100.0] if joint["percent"] else []
+            side += joint["close"].replace(" ", "")
             if operator == "=":
                 chains[-1].append([])
             else:

@@ -49,7 +49,7 @@ class _Dense(Classifier):
     @abstractmethod
     def layers(self, matrix: Floats, labels: Flags, seed: int) -> Layers: ...
 
-    def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
+    def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> DenseModel:
         from sklearn.exceptions import ConvergenceWarning
 
         scaler, vocabulary = Scaler.fit(inputs.flat()), Vocabulary.fit(inputs)

@@ -25,7 +25,9 @@ _UNKNOWN_SHARE = 0.1
 
 
 class Network(nn.Module):
-    """One encoder reads each response in turn, beside the question and its language and subject embeddings."""
+    """One encoder reads each response in turn, beside the question and its language and subject
+    embeddings.
+    """
 
     def __init__(
         self,

@@ -54,17 +54,19 @@ class NeuralModel(Model):
 
 
 class Neural(Classifier):
-    """`trainer` holds arguments of Lightning's Trainer. Training stops on a held-out share of the questions."""
+    """`trainer` holds arguments of Lightning's Trainer. Training stops on a held-out share of the
+    questions.
+    """
 
     name: str = "neural"
     width: PositiveInt = 48
     embedding: PositiveInt = 8
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
     learning_rate: PositiveFloat = 5e-3
     weight_decay: NonNegativeFloat = 0.1
     batch_size: PositiveInt = 256
     patience: PositiveInt = 3
-    validation_share: float = Field(0.15, gt=0, lt=1)
+    validation_share: float = Field(default=0.15, gt=0, lt=1)
     trainer: dict[str, Any] = {"max_epochs": 60, "accelerator": "auto", "devices": 1}
 
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:

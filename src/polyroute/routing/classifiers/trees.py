@@ -34,7 +34,7 @@ class TreeModel(Model):
         import xgboost
 
         booster = xgboost.Booster(model_file=bytearray(self.booster.encode()))
-        booster.set_param("nthread", 1)
+        booster.set_param({"nthread": 1})
         return booster
 
     def logits(self, inputs: Inputs) -> Floats:
@@ -55,14 +55,14 @@ class Xgb(Classifier):
     n_estimators: PositiveInt = 200
     max_depth: PositiveInt = 3
     learning_rate: PositiveFloat = 0.05
-    subsample: float = Field(0.8, gt=0, le=1)
-    colsample_bytree: float = Field(0.6, gt=0, le=1)
+    subsample: float = Field(default=0.8, gt=0, le=1)
+    colsample_bytree: float = Field(default=0.6, gt=0, le=1)
     min_child_weight: NonNegativeFloat = 3
     reg_lambda: NonNegativeFloat = 1
-    max_bin: int = Field(256, ge=2)
+    max_bin: int = Field(default=256, ge=2)
     nthread: PositiveInt = 1
 
-    def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
+    def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> TreeModel:
         import xgboost
 
         vocabulary, names = Vocabulary.fit(inputs), inputs.flat_columns()

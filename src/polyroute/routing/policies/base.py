@@ -19,6 +19,7 @@ class View:
     """What is known once the routes in `asked` have been paid for. Arrays are [question, route]."""
 
     languages: Names
+    tasks: Names
     asked: Flags
     answers: Integers
     logits: Floats
@@ -41,10 +42,10 @@ class Rule(Component):
         """The same, before any route is asked."""
         return self.confidence(view)
 
-    def view(self, languages: Names, asked: Flags, answers: Integers, logits: Floats) -> View:
+    def view(self, languages: Names, tasks: Names, asked: Flags, answers: Integers, logits: Floats) -> View:
         """Hides all that has not been paid for."""
         shown = logits if self.reads == "question" else np.where(asked, logits, 0.0)
-        return View(languages, asked, np.where(asked, answers, UNPARSED), shown)
+        return View(languages, tasks, asked, np.where(asked, answers, UNPARSED), shown)
 
     def choose(self, view: View, available: Flags) -> tuple[Integers, Floats]:
         """The route and its confidence. Among equally confident routes, the response that looks best wins."""
@@ -63,7 +64,7 @@ def play(rule: Rule, batch: Batch, logits: Floats) -> Played:
     """Route stored responses as if each had to be bought."""
     asked = np.zeros(batch.answers.shape, bool)
     while True:
-        view = rule.view(batch.languages, asked, batch.answers, logits)
+        view = rule.view(batch.languages, batch.tasks, asked, batch.answers, logits)
         more = rule.wanted(view) & ~asked
         if not more.any():
             return Played(*rule.choose(view, asked), asked)
@@ -101,13 +102,14 @@ class Policy(Component):
     """
 
     name: str
-    folds: int = Field(4, ge=2)
+    folds: int = Field(default=4, ge=2)
     fallback: bool = True
-    margin: float = Field(0.5, ge=0)
+    margin: float = Field(default=0.5, ge=0)
 
     labels: ClassVar[str] = "responses"
     classes: ClassVar[tuple[str, str]] = ("every response is wrong", "every response is right")
-    # Whether the rule is fitted to held-out scores, and whether its confidence assumes that one route is right.
+    # Whether the rule is fitted to held-out scores, and whether its confidence assumes that one route is
+    # right.
     validates: ClassVar[bool] = True
     comparative: ClassVar[bool] = False
 

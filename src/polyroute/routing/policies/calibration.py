@@ -69,7 +69,8 @@ class Jury(Component):
             asked = np.array([np.isin(np.arange(width), subset) for subset in subsets]).repeat(
                 len(answers), axis=0
             )
-            scores, codes, labels = (np.tile(array, (len(subsets), 1)) for array in (logits, answers, right))
+            copies = len(subsets), 1
+            scores, codes, labels = np.tile(logits, copies), np.tile(answers, copies), np.tile(right, copies)
             parsed = asked & (codes != UNPARSED)
             models.append(Logistic.fit(_testimony(scores, codes, asked)[parsed], labels[parsed]))
         return cls(models=models)

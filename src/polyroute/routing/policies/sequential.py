@@ -16,6 +16,9 @@ _BISECTIONS = 16
 class AskInTurn(AskAll):
     """A route's worth is the chance that the best answer so far is wrong, times the chance that this route is
     right where the first is wrong (`rescue`), per call that it takes. It is asked if that tops `threshold`.
+
+    On a task outside `tasks` the confidence is not calibrated and would break the budget, so there only a
+    missing answer counts as doubt.
     """
 
     first: Fixed
@@ -23,6 +26,7 @@ class AskInTurn(AskAll):
     calls: list[float]
     most_routes: int
     threshold: float
+    tasks: list[str]
 
     def prior(self, view: View) -> Floats:
         return self.first.confidence(view)
@@ -30,6 +34,7 @@ class AskInTurn(AskAll):
     def wanted(self, view: View) -> Flags:
         count = view.asked.sum(axis=1, keepdims=True)
         doubt = 1 - self.confidence(view).max(axis=1, keepdims=True)
+        doubt = np.where(np.isin(view.tasks, self.tasks)[:, None], doubt, doubt == 1)
         worth = np.where(view.asked, -1, doubt * self.rescue.of(view.languages) / np.array(self.calls))
         best = worth.argmax(axis=1)[:, None] == np.arange(len(self.calls))
         return np.where(
@@ -41,7 +46,7 @@ class Cascade(Verify):
     """The most promising route, and one more when in doubt. `budget` is mean LLM calls per question."""
 
     name: str = "cascade"
-    budget: float = Field(1.3, ge=1)
+    budget: float = Field(default=1.3, ge=1)
 
     def most_routes(self, available: int) -> int:
         return 2
@@ -61,6 +66,7 @@ class Cascade(Verify):
             calls=data.calls.mean(axis=0).tolist(),
             most_routes=self.most_routes(len(data.batch.routes)),
             threshold=0.0,
+            tasks=sorted(set(data.batch.tasks)),
         )
         low, high = 0.0, 1.0
         for _ in range(_BISECTIONS):
@@ -81,7 +87,7 @@ class Vote(Cascade):
     """Routes join one by one until their agreement, weighted by confidence, leaves little doubt."""
 
     name: str = "vote"
-    budget: float = Field(2.0, ge=1)
+    budget: float = Field(default=2.0, ge=1)
 
     def check(self, routes: tuple[str, ...]) -> None:
         if len(routes) < 3:

@@ -19,8 +19,8 @@ class Verify(Policy):
     name: str = "verify"
 
     def examples(self, data: Labelled) -> Examples:
-        """A response without an answer is wrong by rule. Learning that from its missing features would make every
-        response to another task look wrong, so it is left out where the others have both classes.
+        """A response without an answer is wrong by rule. Learning that from its missing features would make
+        every response to another task look wrong, so it is left out where the others have both classes.
         """
         inputs, labels, ids = everything = super().examples(data)
         parsed = data.batch.answers.ravel() != UNPARSED
