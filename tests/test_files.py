@@ -110,8 +110,9 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, name, text, message):
         load(saved(tmp_path, name, text))
 
 
-def test_an_ambiguous_number_needs_its_decimal_mark(tmp_path):
-    path = saved(tmp_path, "a.csv", "id;Frage;answer\n1;Wie viel?;1.250\n")
+@pytest.mark.parametrize("separator", ";\t")
+def test_an_ambiguous_number_needs_its_decimal_mark(tmp_path, separator):
+    path = saved(tmp_path, "a.csv", "id;Frage;answer\n1;Wie viel?;1.250\n".replace(";", separator))
     settings = {"columns": {"question": "Frage"}, "values": {"language": "de"}}
     with pytest.raises(UserError, match=r"line 2: '1\.250' may be a decimal"):
         load(path, **settings)

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -25,6 +26,7 @@ FIELDS = (
     *("question_en", "options_en", "subject", "category", "subset", "response", "reasoning"),
     *("finish_reason", "prompt_tokens", "completion_tokens", "latency", "cost", "logprobs"),
 )
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _AMOUNT = re.compile(rf"([-+]?)[$€£]? ?({DIGITS}|[.,]\d+)(?:[eE]([-+]?\d{{1,2}})|/([1-9]\d*))? ?[$€£]?")
 
 
@@ -66,7 +68,7 @@ class Row:
     """One line, read by field. Every complaint names the file and the line."""
 
     def __init__(self, line: Line, layout: Layout, keys: dict[str, list[str]]) -> None:
-        self.place, self._cells, self._semicolons = line
+        self.place, self._cells, self._doubtful_marks = line
         self._layout = layout
         self._keys = keys
 
@@ -90,6 +92,16 @@ class Row:
             raise self.error(f"'{field}' is empty. Fill it in, or remove the row")
         return text
 
+    def name(self, field: str) -> str:
+        """Names that look the same are the same."""
+        return unicodedata.normalize("NFKC", self.required(field))
+
+    def count(self, field: str) -> int | None:
+        value = self.number(field)
+        if value is not None and (value < 0 or not value.is_integer()):
+            raise self.error(f"'{field}' must be a whole number, not {self.text(field)}")
+        return None if value is None else int(value)
+
     def number(self, field: str) -> float | None:
         return float(self._amount(field)) if self.text(field) else None
 
@@ -108,7 +120,7 @@ class Row:
             raise self.error(f"'{field}' must be a number, not '{text[:40]}'")
         sign, digits, exponent, denominator = match.groups()
         mark = self._layout.decimal
-        if mark is None and self._semicolons and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
+        if mark is None and _GROUPED.fullmatch(digits) and digits[-4] in self._doubtful_marks:
             raise self.error(
                 f"'{text}' may be a decimal or a thousand and more. Set {self._layout.prefix}decimal=. or "
                 f"\"{self._layout.prefix}decimal=','\""
@@ -200,7 +212,7 @@ class Row:
         subset = self.text("subset").upper().strip("-") or None
         reference = Reference(gold, self.text("question_en") or None, self._list("options_en"), subset)
         if self._keys["id"][0] in self._cells:
-            return Example(self.required("id"), question, reference)
+            return Example(self.name("id"), question, reference)
         content = [reference.question_en, reference.options_en] if reference.question_en else None
         return Example(digest(content or [question.text, options, question.context]), question, reference)
 

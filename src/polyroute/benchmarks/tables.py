@@ -17,11 +17,11 @@ _HEADER_SEARCH_ROWS = 30
 
 
 class Line(NamedTuple):
-    """`semicolons` hints at a locale in which `1.234` may be a thousand and more."""
+    """`doubtful_marks` are those that, in this kind of file, may be a decimal mark or group thousands."""
 
     place: str
     cells: dict[str, Any]
-    semicolons: bool = False
+    doubtful_marks: str = ""
 
 
 def column_key(name: object) -> str:
@@ -90,7 +90,7 @@ def _delimited(path: Path, columns: Collection[str]) -> Iterator[Line]:
                 ) from None
 
         for line in _grid(f"{path}, line", numbered(), columns):
-            yield line._replace(semicolons=separator == ";")
+            yield line._replace(doubtful_marks={",": "", ";": ".,"}.get(separator, "."))
 
 
 def _json_lines(path: Path, columns: Collection[str]) -> Iterator[Line]:
@@ -129,7 +129,8 @@ def _workbook(path: Path, columns: Collection[str]) -> Iterator[Line]:
         raise ValueError(error) from None
     tables = [name for name, rows in sheets.items() if any(_matches(row, columns) > 1 for row in rows[:100])]
     for name in tables or list(sheets)[:1]:
-        yield from _grid(f"{path}, sheet {name}, row", enumerate(sheets[name], start=1), columns)
+        for line in _grid(f"{path}, sheet {name}, row", enumerate(sheets[name], start=1), columns):
+            yield line._replace(doubtful_marks=".")
 
 
 _TEXT_READERS = {".csv": _delimited, ".tsv": _delimited, ".jsonl": _json_lines}

@@ -4,6 +4,7 @@ import os
 import sys
 from importlib import import_module
 from importlib.metadata import version
+from io import TextIOWrapper
 
 import hydra
 from omegaconf import DictConfig
@@ -39,6 +40,8 @@ def _job(cfg: DictConfig) -> None:
 def run(command: str) -> None:
     """Run one command with the overrides in `sys.argv`."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would print.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         messages.refuse_secrets(sys.argv[1:])
         hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(_job)()

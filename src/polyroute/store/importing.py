@@ -28,13 +28,12 @@ class ImportResult:
 
 
 def _response(row: Row) -> Response:
-    prompt_tokens, completion_tokens = row.number("prompt_tokens"), row.number("completion_tokens")
     return Response(
         text=row.raw("response"),
         reasoning=row.raw("reasoning") or None,
         finish_reason=row.text("finish_reason").lower() or None,
-        prompt_tokens=None if prompt_tokens is None else int(prompt_tokens),
-        completion_tokens=None if completion_tokens is None else int(completion_tokens),
+        prompt_tokens=row.count("prompt_tokens"),
+        completion_tokens=row.count("completion_tokens"),
         latency=row.number("latency"),
         cost=row.number("cost"),
         logprobs=row.numbers("logprobs"),
@@ -49,7 +48,7 @@ def import_responses(path: Path, store: Store, layout: Layout) -> ImportResult:
     batches: dict[tuple[str, ...], dict[str, tuple[str, Example, Response]]] = defaultdict(dict)
     for file in files:
         for row in tqdm(read_rows(file, layout, _REQUIRED), desc=file.name, unit=" rows", disable=None):
-            model, dataset, strategy = (row.required(name) for name in ("model", "dataset", "strategy"))
+            model, dataset, strategy = (row.name(field) for field in ("model", "dataset", "strategy"))
             example, response = row.example(dataset), _response(row)
             batch = batches[model, dataset, strategy.lower(), example.question.language]
             first, *same = batch.setdefault(example.id, (row.place, example, response))
