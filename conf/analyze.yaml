@@ -31,7 +31,7 @@ quality:                  # metrics of the model's translations; null turns one 
 samples: 1200             # the most questions in the report's sample browser
 span_metric: contains     # contains, exact or f1
 setups: []                # which stored sampling settings to read; default: the latest
-jobs: null                # processes; default: every core
+jobs: null                # processes; default: every core up to 8
 
 hydra:
   job: {name: analyze}

@@ -21,7 +21,7 @@ tune:
 span_metric: contains     # contains, exact or f1
 setups: []                # which stored sampling settings to read; default: the latest
 features_only: false      # fill the feature cache and stop, e.g. in a sweep over dataset.languages
-jobs: null                # processes; default: every core, or one inside a joblib or Ray sweep
+jobs: null                # processes; default: every core up to 8, or one inside a joblib or Ray sweep
 
 hydra:
   job: {name: train}

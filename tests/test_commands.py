@@ -25,6 +25,16 @@ REQUIRED = {
 }
 
 
+def asking(server, root, rows):
+    model = ["model=llama", "provider=vllm", f"provider.base_url={server.url}"]
+    return [
+        *model,
+        "dataset=file",
+        "dataset.name=toy",
+        f"dataset.path={write_rows(root / 'rows.jsonl', rows)}",
+    ]
+
+
 @pytest.fixture
 def stocked(root):
     succeed(
@@ -95,6 +105,8 @@ def test_help_loads_no_heavy_library(arguments):
         ("generate model=custom model.name=m", "model.id is not set"),
         ("generate model=recorded model.name=m", "cannot be asked"),
         ("generate model=local dataset=file dataset.name=d dataset.path=absent.csv", "does not exist"),
+        ("generate provider.api_key_env=hf_abcDEF0123456789", "seems to hold a key"),
+        ("train dataset=file dataset.name=mine hydra.job.name=x", "dataset.path=FILE"),
         ("import", "path is not set"),
         ("serve router=absent provider=vllm", "holds no router"),
         ("analyze runs.latest=perhaps", "runs.latest=perhaps is not valid"),
@@ -181,14 +193,7 @@ def test_failed_requests_fail_the_command_and_are_never_scored(server, root):
     server.reply = lambda request: (
         (400, {"error": "no"}, {}) if "hat 10 " in request.prompt else answer(request)
     )
-    data = [
-        "model=llama",
-        "provider=vllm",
-        f"provider.base_url={server.url}",
-        "dataset=file",
-        "dataset.name=toy",
-        f"dataset.path={write_rows(root / 'rows.jsonl', rows)}",
-    ]
+    data = asking(server, root, rows)
     assert "estimated: 90 calls" in succeed(root, "generate", *data, "dry_run=true") and not server.requests
     code, text = run_cli(root, "generate", "-m", *data, "strategy=native,translate")
     assert code == 1 and "run this again" in text
@@ -201,14 +206,7 @@ def test_failed_requests_fail_the_command_and_are_never_scored(server, root):
 def test_a_router_keeps_the_prompts_that_its_responses_were_made_with(server, root):
     rows = toy.rows(20)
     server.reply = replay(rows)
-    data = [
-        "model=llama",
-        "provider=vllm",
-        f"provider.base_url={server.url}",
-        "dataset=file",
-        "dataset.name=toy",
-        f"dataset.path={write_rows(root / 'rows.jsonl', rows)}",
-    ]
+    data = asking(server, root, rows)
     succeed(root, "generate", *data)
     succeed(root, "generate", *data, "strategy=translate", "strategy.instruction='Use <translation> tags.'")
     succeed(root, "train", *data, "split.train_share=0.5", "classifier=linear")

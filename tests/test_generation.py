@@ -86,7 +86,6 @@ def test_logprobs_are_stored_and_missing_usage_is_unknown(server, job):
         (429, {"error": "slow down"}, {}),
         {"error": {"code": 502, "message": "upstream broke"}},
         {"choices": [{"message": {"content": "half"}, "finish_reason": "error"}]},
-        completion(None),
         (200, b"<html>proxy</html>", {}),
         None,
     ],
@@ -99,6 +98,34 @@ def test_a_fault_is_retried_and_if_it_lasts_is_left_for_the_next_run(server, job
     server.script(fault, "7")
     assert only_response(job()).text == "7"
     assert failing.shards["de"].read().failed == set()
+
+
+def test_an_empty_reply_is_charged_and_left_for_the_next_run(server, job):
+    server.script(completion(None))
+    outcome = job(input_price=1, output_price=2).run()
+    assert (outcome.total("failed"), outcome.usage.cost, len(server.requests)) == (1, 0.0002, 1)
+
+
+def test_questions_that_always_fail_do_not_block_the_rest(server, job):
+    flagged = 403, {"error": {"message": "Your input was flagged"}}, {}
+    server.reply = lambda request: flagged if int(request.prompt.split()[-1][:-1]) < 60 else "7"
+    for _ in range(2):
+        with pytest.raises(UserError, match="in a row"):
+            job(70, provider={"concurrency": 1}).run()
+    assert len(responses(job())) == 10
+
+
+def test_a_run_without_a_response_does_not_hide_earlier_ones(server, job, tmp_path):
+    good = job()
+    good.run()
+    server.script((400, {}, {}))
+    job(id="other").run()
+    assert list(Store(tmp_path).select("model", "d").values()) == [good.shards["de"]]
+
+
+def test_another_thinking_switch_is_another_setting(job):
+    shards = (job(thinking=True, provider={"thinking_on": {name: True}}).shards["de"] for name in "ab")
+    assert len({shard.path for shard in shards}) == 2
 
 
 def test_a_slow_server_times_out(server, job):
@@ -123,6 +150,7 @@ def test_a_pending_request_is_polled(server, job):
     ("reply", "message"),
     [
         ((401, {"error": f"bad key {KEY}"}, {}), "refused the API key.*TEST_KEY"),
+        ((403, {"detail": "Authorization failed"}, {}), "refused the API key"),
         ({"error": {"code": 402, "message": "no credit"}}, "Add credit"),
         ((404, b"404 page not found", {}), "provider=openrouter"),
         ((410, {"detail": "retired"}, {}), "retired.*provider=openrouter"),

@@ -88,7 +88,10 @@ def test_the_language_is_detected_and_new_languages_and_tasks_work(trained):
         QUESTION, responses={"native": Response(RIGHT, finish_reason="stop"), "translate": WRONG}
     )
     assert (decision.language, decision.strategy, decision.answer) == ("de", "native", "9")
-    responses = {"native": "Não sei.", "translate": {"text": "Answer: B", "logprobs": [-0.1]}}
+    responses = {
+        "native": "Não sei.",
+        "translate": {"text": "Answer: B", "logprobs": [-0.1], "reasoning": float("nan")},
+    }
     assert router.choose("Qual?", "pt", responses=responses, options=["x", "y"], subject="new").answer == "B"
 
 

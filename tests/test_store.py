@@ -84,6 +84,18 @@ def test_a_stored_response_is_never_overwritten(tmp_path):
     assert contents(store.folder) == before
 
 
+def test_imported_failures_are_not_responses(tmp_path):
+    first, second, third = (row for row in toy.rows(3, routes=["native"]) if row["language"] == "de")
+    file = write_rows(
+        tmp_path / "a.jsonl", [first, {**second, "response": None}, {**third, "finish_reason": "error"}]
+    )
+    import_responses(file, Store(tmp_path / "store"), Layout())
+    before = contents(tmp_path)
+    import_responses(file, Store(tmp_path / "store"), Layout())
+    rows, failed = Store(tmp_path / "store").shards()[0].read()
+    assert (list(rows), failed, contents(tmp_path)) == (["q0"], {"q1", "q2"}, before)
+
+
 def test_a_newer_format_is_refused(tmp_path):
     write_rows(tmp_path / "m" / "d" / "s" / "de.imported.jsonl", [{"format": 99}])
     with pytest.raises(UserError, match="newer polyroute"):

@@ -79,5 +79,10 @@ class Response:
         return self.prompt_tokens + self.completion_tokens
 
     @property
+    def is_empty(self) -> bool:
+        """For no stated reason. A reply that the token limit or a filter cut off is the model's own."""
+        return not (self.text or self.reasoning or self.finish_reason in ("length", "content_filter"))
+
+    @property
     def truncated(self) -> bool | None:
         return None if self.finish_reason is None else self.finish_reason == "length"

@@ -72,5 +72,5 @@ def extract_answer(
     """
     if task not in TASKS:
         raise UserError(f"Unknown task '{task}'. {suggest(str(task), TASKS)}")
-    asked = Question(question, language_code(language), task, tuple(options or ()))
+    asked = Question(question, language_code(language), task, () if options is None else tuple(options))
     return read_answer(response or "", asked).answer

@@ -1,7 +1,6 @@
 """Loading a benchmark with `datasets`, from the hub or from a folder, and joining its English reference."""
 
 import logging
-import random
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from polyroute.benchmarks.base import Dataset
+from polyroute.components import digest
 from polyroute.errors import UserError
 from polyroute.records import Example
 
@@ -114,7 +114,7 @@ class HubDataset(Dataset):
         """
         if self.limit is None:
             return examples
-        return sorted(examples, key=lambda example: random.Random(example.id).random())[: self.limit]
+        return sorted(examples, key=lambda example: digest(example.id))[: self.limit]
 
     def _join(self, example: Example, english: Example | None) -> Example:
         if english is None or not self.is_translation(example, english):

@@ -1,6 +1,5 @@
 """Datasets that need no hub: a user's file, the shipped sample, and a name in the store."""
 
-import logging
 from collections import defaultdict
 from pathlib import Path
 
@@ -9,8 +8,6 @@ from polyroute.benchmarks.rows import Layout, read_rows
 from polyroute.benchmarks.tables import table_files
 from polyroute.errors import UserError
 from polyroute.records import Example
-
-log = logging.getLogger(__name__)
 
 
 class FileDataset(Dataset, Layout):
@@ -34,12 +31,6 @@ class FileDataset(Dataset, Layout):
                 f"{self.path} has no question in '{missing[0]}'. It has: {', '.join(sorted(found))}."
             )
         ids = list(dict.fromkeys(key for rows in found.values() for key in rows))
-        if len(found) > 1 and len(ids) == sum(map(len, found.values())):
-            log.warning(
-                "No id in %s occurs in two languages. If rows are translations of each other, give them "
-                "one id, "
-                "or a router will be tested on translations of its training questions.", self.path,
-            )  # fmt: skip
         return {
             code: [found[code][key][1] for key in ids if key in found[code]][: self.limit]
             for code in self.languages or found

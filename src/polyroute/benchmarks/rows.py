@@ -78,6 +78,9 @@ class Row:
     def _cell(self, field: str) -> Any:
         return self._layout.values.get(field) or self._cells.get(self._keys[field][0])
 
+    def is_null(self, field: str) -> bool:
+        return self._cell(field) is None
+
     def raw(self, field: str) -> str:
         cell = self._cell(field)
         if isinstance(cell, list | dict):

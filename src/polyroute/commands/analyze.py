@@ -18,6 +18,7 @@ from polyroute.analysis.sections.verdicts import verdicts
 from polyroute.analysis.study import Study, TrainedRun, score_shards
 from polyroute.answers import SpanMetric
 from polyroute.benchmarks.base import Languages
+from polyroute.commands.advice import store_listing
 from polyroute.commands.config import Paths, build, job_count, names, setting
 from polyroute.commands.printing import print_grid
 from polyroute.commands.tracking import Run, experiment_name, tracked
@@ -34,8 +35,7 @@ def _shards(cfg: DictConfig, store: Store, models: tuple[str, ...], datasets: tu
     stored = sorted({(shard.header.model, shard.header.dataset) for shard in store.shards()})
     wanted = [(m, d) for m, d in stored if m in (models or [m]) and d in (datasets or [d])]
     if stored and not wanted:
-        listing = ", ".join(f"{model} on {dataset}" for model, dataset in stored)
-        raise UserError(f"No stored responses match that model and dataset. The store holds: {listing}.")
+        raise UserError(f"No stored responses match that model and dataset.{store_listing(store)}")
     languages = setting(cfg, "dataset.languages", Languages)
     shards = (shard for pair in wanted for shard in store.select(*pair, names(cfg, "setups")).values())
     return [shard for shard in shards if languages is None or shard.header.language in languages]

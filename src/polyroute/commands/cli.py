@@ -27,7 +27,7 @@ def _job(cfg: DictConfig) -> None:
     from hydra.core.hydra_config import HydraConfig
 
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    command = HydraConfig.get().job.name
+    command = str(HydraConfig.get().job.config_name)
     with messages.explained():
         for module in cfg.plugins:
             try:
@@ -43,7 +43,7 @@ def run(command: str) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        messages.refuse_secrets(sys.argv[1:])
+        messages.check_overrides(sys.argv[1:])
         hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(_job)()
     except KeyboardInterrupt:
         print("\nStopped. What was stored is kept; run the same command to go on.", file=sys.stderr)

@@ -1,6 +1,5 @@
 """From Hydra's config to plain objects and paths."""
 
-import shlex
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -97,16 +96,6 @@ def job_count(cfg: DictConfig) -> int:
 
     shares_cores = HydraConfig.get().runtime.choices.get("hydra/launcher") in ("joblib", "ray")
     return setting(cfg, "jobs", PositiveInt | None) or (1 if shares_cores else min(8, cpu_count()))
-
-
-def command_line(command: str, *overrides: str) -> str:
-    """A command to suggest, in the form that the user runs them and on the same `paths.root`."""
-    hydra = HydraConfig.get()
-    script = Path(hydra.runtime.cwd, f"{command}.py")
-    root = [override for override in hydra.overrides.task if override.startswith("paths.root=")]
-    return shlex.join(
-        [*(["python", script.name] if script.exists() else ["polyroute", command]), *overrides, *root]
-    )
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`polyroute generate`."""
 
+import gc
 import logging
 from dataclasses import asdict
 
@@ -36,6 +37,7 @@ def main(cfg: DictConfig) -> None:
         run.tags(
             data_fingerprint=digest([digest(example) for rows in job.examples.values() for example in rows])
         )
+        gc.freeze()  # Or every full collection walks through MLflow and the dataset, and stalls the requests.
         try:
             job.run(max_cost)
         finally:

@@ -23,6 +23,11 @@ def main(cfg: DictConfig) -> None:
     for name, count in added.items():
         print(f"{name}: {count:,} new")
     print(f"Imported {added.total():,} responses; {result.rows - added.total():,} were already stored.")
+    if result.failed:
+        print(
+            f"{result.failed:,} rows with a null response or an error count as failed requests, and are not "
+            "scored."
+        )
 
     from polyroute.commands.tracking import tracked
 

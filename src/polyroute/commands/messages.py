@@ -19,7 +19,8 @@ from polyroute.nesting import flatten
 
 _SECRET_NAME = r"(?:api[_-]?key|[_.-]token|secret|password|authorization)"
 _SECRET_OVERRIDE = re.compile(
-    rf"{_SECRET_NAME}['\"]?\s*[=:]|://[^/\s]*@|://\S*\?\S*key=|api_key_env=(?!\w{{1,48}}$)", re.IGNORECASE
+    rf"(?i:(?:{_SECRET_NAME}|\bkey|\btoken)['\"]?\s*[=:](?!\s))|://[^/\s]*@"
+    r"|api_key_env=(?!(?:[A-Z_]{2}[A-Z0-9_]*|[a-z_]+)$)"
 )
 # Groups' files that only hold what others share.
 _PARTIAL = {"base", "hub", "endpoint"}
@@ -36,9 +37,11 @@ def secrets() -> list[str]:
     return [value for value in named if len(value) >= 12]
 
 
-def refuse_secrets(arguments: Sequence[str]) -> None:
-    """Hydra saves its overrides before a job starts, so a key among them must stop the command first."""
+def check_overrides(arguments: Sequence[str]) -> None:
+    """Hydra makes its folder and saves its overrides before a job starts, so these must stop it first."""
     for argument in arguments:
+        if re.match(r"""paths\.root=['"]?~""", argument):
+            raise UserError("paths.root does not expand ~. Write $HOME in its place.")
         if _SECRET_OVERRIDE.search(argument) or any(secret in argument for secret in secrets()):
             raise UserError(
                 f"The override of {argument.partition('=')[0][:40]} seems to hold a key or password, and "
@@ -119,7 +122,7 @@ def explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        message = describe(error, HydraConfig.get().job.name)
+        message = describe(error, str(HydraConfig.get().job.config_name))
         if message is None:
             raise
         show(message)

@@ -71,12 +71,12 @@ class Run:
         for name, value in tags.items():
             self.client.set_tag(self.id, name, value)
 
-    def child(self, name: str, params: Any, metrics: Mapping[str, Any], status: str = "FINISHED") -> None:
+    def child(self, name: str, params: Any, metrics: Mapping[str, Any]) -> None:
         created = self.client.create_run(self.experiment, tags={"mlflow.parentRunId": self.id}, run_name=name)
         run = Run(self.client, self.experiment, created.info.run_id)
         run.params(params)
         run.metrics(metrics)
-        self.client.set_terminated(run.id, status)
+        self.client.set_terminated(run.id)
 
 
 def tracking_uri(paths: Paths) -> str:

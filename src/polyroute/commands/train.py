@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 import orjson
 import pandas as pd
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 from pydantic import Field, PositiveInt
 
 from polyroute.answers import SpanMetric
 from polyroute.benchmarks.base import Languages
-from polyroute.commands.config import Paths, build, build_features, command_line, job_count, names, setting
+from polyroute.commands.advice import how_to_supply, store_listing
+from polyroute.commands.config import Paths, build, build_features, job_count, names, setting
 from polyroute.commands.printing import print_coverage, print_results
 from polyroute.commands.strategies import configured_strategy
 from polyroute.components import digest
@@ -28,6 +28,10 @@ from polyroute.routing.saved import Saved
 from polyroute.store import Store
 
 log = logging.getLogger(__name__)
+_RECIPE_KEYS = (
+    *("features", "classifier", "policy", "split", "tune", "seed"),
+    *("routes", "eval_datasets", "span_metric", "setups"),
+)
 _JSON = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY
 
 
@@ -48,62 +52,36 @@ def _loader(cfg: DictConfig, paths: Paths) -> Loader:
     )
 
 
-def _advice(missing: MissingResponses, cfg: DictConfig, store: Store) -> str:
-    """The problem, and the command that supplies the responses."""
-    hydra = HydraConfig.get()
-    held = sorted({f"{shard.header.model} on {shard.header.dataset}" for shard in store.shards()})
-    listing = f"\nThe store holds: {', '.join(held[:20])}." if held else ""
-    if hydra.runtime.choices["model"] == "recorded":
-        return f"{missing} Import them with:\n  {command_line('import', 'path=FILE')}{listing}"
-    own = missing.dataset == str(cfg.dataset.name)
-    prefixes = ("model.", "provider", *(["dataset."] if own else []))
-    overrides = [
-        f"model={hydra.runtime.choices['model']}",
-        f"dataset={hydra.runtime.choices['dataset'] if own else missing.dataset}",
-        *(
-            o
-            for o in hydra.overrides.task
-            if o.lstrip("+").startswith(prefixes) and "dataset.languages" not in o
-        ),
-        *([f"dataset.languages=[{','.join(missing.languages)}]"] if missing.languages else []),
-        f"strategy={','.join(missing.routes)}",
-    ]
-    sweep = ["-m"] if len(missing.routes) > 1 else []
-    return f"{missing} Generate them with:\n  {command_line('generate', *sweep, *overrides)}{listing}"
-
-
-def _load(cfg: DictConfig, loader: Loader, dataset: str, languages: Any) -> Loaded:
-    try:
-        loaded = loader.load(dataset, languages, setting(cfg, "dataset.limit", PositiveInt | None))
-    except MissingResponses as missing:
-        raise UserError(_advice(missing, cfg, loader.store)) from None
-    if loaded.gaps:
-        log.warning("%s", _advice(loaded.gaps, cfg, loader.store).partition("\nThe store holds")[0])
+def _load(cfg: DictConfig, loader: Loader, languages: tuple[str, ...] | None) -> list[Loaded]:
+    """The training dataset, then those to test on."""
+    limit, loaded = setting(cfg, "dataset.limit", PositiveInt | None), []
+    for index, dataset in enumerate(dict.fromkeys([str(cfg.dataset.name), *names(cfg, "eval_datasets")])):
+        stored = {shard.header.language for shard in loader.store.shards(loader.model, dataset)}
+        if index and stored and stored.isdisjoint(languages or stored):
+            log.warning("%s has none of dataset.languages: skipped.", dataset)
+            continue
+        try:
+            loaded.append(loader.load(dataset, languages, limit))
+        except MissingResponses as missing:
+            raise UserError(f"{how_to_supply(missing, cfg)}{store_listing(loader.store)}") from None
+        if gaps := loaded[-1].gaps:
+            log.warning("%s", how_to_supply(gaps, cfg))
     return loaded
 
 
-def _describe(cfg: DictConfig, loader: Loader, recipe: Recipe, languages: Any) -> dict[str, Any]:
-    """run.json: what tells this run from another. Reruns share a `configuration`, and ablations a
-    `family`.
+def _describe(cfg: DictConfig, loader: Loader, recipe: Recipe, loaded: list[Loaded]) -> dict[str, Any]:
+    """run.json. Reruns share a `configuration`, ablations a `family`, and runs whose routes score alike a
+    `scoring`.
     """
-    keys = [
-        "features",
-        "classifier",
-        "policy",
-        "split",
-        "routes",
-        "eval_datasets",
-        "tune",
-        "seed",
-        "span_metric",
-        "setups",
-    ]
-    settings: Any = OmegaConf.to_container(OmegaConf.masked_copy(cfg, keys), resolve=True)
+    settings: Any = OmegaConf.to_container(OmegaConf.masked_copy(cfg, list(_RECIPE_KEYS)), resolve=True)
     del settings["features"]["drop"]
-    family = digest([loader.model, str(cfg.dataset.name), languages, cfg.dataset.limit, settings])
+    first = loaded[0]
+    family = digest(
+        [loader.model, first.data.dataset, names(cfg, "dataset.languages"), cfg.dataset.limit, settings]
+    )
     return {
         "model": loader.model,
-        "dataset": str(cfg.dataset.name),
+        "dataset": first.data.dataset,
         "routes": loader.routes,
         "policy": recipe.policy.name,
         "budget": getattr(recipe.policy, "budget", None),
@@ -113,6 +91,8 @@ def _describe(cfg: DictConfig, loader: Loader, recipe: Recipe, languages: Any) -
         "split": cfg.split.name,
         "seed": recipe.seed,
         "trials": recipe.tuning.trials,
+        "fingerprint": digest([each.fingerprint for each in loaded]),
+        "scoring": digest([loader.span_metric, first.settings]),
         "family": family,
         "configuration": digest([family, sorted(loader.features.drop)]),
     }
@@ -155,9 +135,8 @@ def main(cfg: DictConfig) -> None:
     seed = setting(cfg, "seed", Annotated[int, Field(ge=0, lt=2**32)])
     recipe = Recipe(build(cfg, "policy"), build(cfg, "classifier"), setting(cfg, "tune", Tuning), seed)
     recipe.policy.check(loader.routes)
-    languages = setting(cfg, "dataset.languages", Languages)
-    datasets = dict.fromkeys([str(cfg.dataset.name), *names(cfg, "eval_datasets")])
-    first, *others = loaded = [_load(cfg, loader, dataset, languages) for dataset in datasets]
+    first, *others = loaded = _load(cfg, loader, setting(cfg, "dataset.languages", Languages))
+    datasets = [each.data.dataset for each in loaded]
     covered = pd.concat(
         [coverage(loader.features, each.data).assign(dataset=each.data.dataset) for each in loaded]
     )
@@ -167,10 +146,10 @@ def main(cfg: DictConfig) -> None:
 
     from polyroute.commands.tracking import tracked
 
-    about = _describe(cfg, loader, recipe, languages)
+    about = _describe(cfg, loader, recipe, loaded)
     with tracked(cfg, paths, "train", _run_name(about)) as run:
         run.tags(
-            data_fingerprint=digest([each.fingerprint for each in loaded]),
+            data_fingerprint=about["fingerprint"],
             configuration=about["configuration"],
             datasets="\n".join(datasets),
         )

@@ -17,6 +17,10 @@ Generate = Callable[[str], Awaitable[Response]]
 class RequestFailed(Exception):
     """One request got no usable reply. That is never a wrong answer: the next run asks again."""
 
+    def __init__(self, message: str, paid: Response | None = None) -> None:
+        super().__init__(message)
+        self.paid = paid
+
 
 class Backend(Component):
     """Prices are dollars per million tokens. `expected_tokens` is a reply's length, for estimates only."""

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import random
+import re
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -90,9 +91,11 @@ class Connection:
         self._answered = True
         self._throttle.succeeded()
         priced = self._endpoint.price(response.prompt_tokens, response.completion_tokens)
-        return replace(
-            response, latency=round(latency, 4), cost=priced if response.cost is None else response.cost
-        )
+        cost = priced if response.cost is None else response.cost
+        response = replace(response, latency=round(latency, 4), cost=cost)
+        if response.is_empty:
+            raise RequestFailed("an empty reply", paid=response)
+        return response
 
     def _pause(self, rejection: _Rejected, attempt: int) -> float:
         """Seconds until the next attempt. Raises if there is to be none."""
@@ -101,8 +104,9 @@ class Connection:
         problem = " ".join(
             (str(rejection).replace(self._key, "***") if self._key else str(rejection)).split()
         )[:400]
-        # After a success, a 403 is a moderation verdict on one prompt.
-        if status == 401 or (status == 403 and not self._answered):
+        # A 403 is a bad key at NIM, and a verdict on one prompt at OpenRouter.
+        about_prompt = self._answered or re.search("moderat|flagged|content|policy", problem, re.IGNORECASE)
+        if status == 401 or (status == 403 and not about_prompt):
             variable = provider.api_key_env or "a variable, and name it in provider.api_key_env"
             raise UserError(
                 f"{provider.base_url} refused the API key ({problem}). Put a valid key in {variable}."
@@ -138,13 +142,11 @@ class Connection:
             raise _Rejected(None, f"no reply from {self._provider.base_url}: {cause}") from None
         try:
             content = json.loads(reply.content)
-            failure = error_in(content)
-            response = None if failure else to_response(content)
+            if not (failure := error_in(content)):
+                return to_response(content)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise _Rejected(None, f"not a chat completion: {reply.text}") from None
-        if response is None:
-            raise _Rejected(*(failure or (None, "an empty reply")), _retry_after(reply.headers))
-        return response
+        raise _Rejected(*failure, _retry_after(reply.headers))
 
     async def _poll(self, reply: httpx2.Response) -> httpx2.Response:
         """NIM answers 202 while a request is pending. The key goes to NVIDIA's status host only from NVIDIA's

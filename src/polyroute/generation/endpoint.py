@@ -51,20 +51,23 @@ class Endpoint(Backend):
     def capacity(self) -> int:
         return self.provider.concurrency
 
+    @property
+    def _switch(self) -> dict[str, Any]:
+        return {True: self.provider.thinking_on, False: self.provider.thinking_off, None: {}}[self.thinking]
+
     def check(self) -> None:
         self.provider.key()
 
     def settings(self) -> dict[str, Any]:
         optional = self.model_dump(include={"thinking", "top_p", "seed", "extra_body"}, exclude_defaults=True)
-        return {**super().settings(), **optional}
+        return {**super().settings(), **optional, **({"switch": self._switch} if self._switch else {})}
 
     def body(self, messages: list[dict[str, Any]], overrides: dict[str, Any]) -> dict[str, Any]:
-        switch = {True: self.provider.thinking_on, False: self.provider.thinking_off, None: {}}[self.thinking]
         sampling = self.model_dump(include={"max_tokens", "temperature", "top_p", "seed"})
         body = {"model": self.id, "messages": messages, **sampling, "logprobs": self.logprobs or None}
         return {
             name: value
-            for name, value in {**body, **switch, **self.extra_body, **overrides}.items()
+            for name, value in {**body, **self._switch, **self.extra_body, **overrides}.items()
             if value is not None
         }
 

@@ -27,14 +27,15 @@ def _load(model_id: str, device: str | None) -> tuple[Any, Any]:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
             model_id, padding_side="right" if seq2seq else "left"
         )
-    except (OSError, ValueError) as error:
+        model.to(device)
+    except (OSError, ValueError, RuntimeError, AssertionError) as error:
         raise UserError(
             f"Could not load the model '{model_id}': {error}\n"
-            f"Check model.id. Offline, run `hf download {model_id} --local-dir FOLDER` elsewhere and set "
-            "model.id=FOLDER."
+            f"Check model.id and model.device. Offline, run `hf download {model_id} --local-dir FOLDER` "
+            "elsewhere and set model.id=FOLDER."
         ) from None
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return tokenizer, model.to(device).eval()
+    return tokenizer, model.eval()
 
 
 class LocalModel(Backend):

@@ -25,15 +25,12 @@ def error_in(body: Any) -> tuple[int | None, str] | None:
     return None
 
 
-def to_response(body: Any) -> Response | None:
-    """None if the reply is empty for no stated reason. One cut off by the token limit or a filter is kept."""
+def to_response(body: Any) -> Response:
     choice = body["choices"][0]
     message, usage = choice["message"], body.get("usage") or {}
     inline, visible = split_thinking(_text(message.get("content") or message.get("refusal")))
     fields = (_text(message.get(name)) for name in ("reasoning_content", "reasoning", "reasoning_details"))
     reasoning = next(filter(None, fields), inline)
-    if not visible and not reasoning and choice.get("finish_reason") not in ("length", "content_filter"):
-        return None
     return Response(
         text=visible,
         reasoning=reasoning or None,

@@ -79,8 +79,11 @@ class Job:
             missing = [list(self._missing(language, writer)) for language, writer in writers.items()]
             # Languages take turns, so that a run that stops early leaves them equally covered.
             pending = [example for example in chain.from_iterable(zip_longest(*missing)) if example]
-            for shard in self.shards.values():
-                shard.mark_used()
+            # Those that failed before come last, so that they cannot stop the run before the others.
+            pending.sort(key=lambda example: example.id in writers[example.question.language].failed)
+            for language, counts in self.outcome.counts.items():
+                if counts["stored"]:
+                    self.shards[language].mark_used()
             if pending:
                 asyncio.run(self._ask_all(pending, writers, CostCap(max_cost)))
         return self.outcome
@@ -143,6 +146,9 @@ class Job:
         try:
             response = await self.strategy.ask(example.question, generate_once)
         except RequestFailed as error:
+            if error.paid:
+                paid.add(error.paid)
+                self.outcome.usage.add(error.paid)
             writer.add_failure(example, str(error))
             counts["failed"] += 1
             self.outcome.errors[str(error)] += 1
@@ -154,6 +160,8 @@ class Job:
                 ) from None
             return paid.cost or 0.0, False
         writer.add(example, response)
+        if not counts["generated"]:
+            self.shards[example.question.language].mark_used()
         counts.update(generated=1, truncated=int(bool(response.truncated)))
         self._failures_in_a_row = 0
         cost = (

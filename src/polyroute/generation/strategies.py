@@ -39,6 +39,8 @@ def chain(responses: Sequence[Response]) -> Response:
         return None if None in values else sum(values)
 
     usage = {field: total(field) for field in ("prompt_tokens", "completion_tokens", "latency", "cost")}
+    if any(response.truncated for response in responses):
+        usage["finish_reason"] = "length"
     return replace(responses[-1], steps=tuple(response.text for response in responses[:-1]), **usage)
 
 

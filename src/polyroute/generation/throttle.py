@@ -5,6 +5,11 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+# Seconds between the first requests. Started at once, they would end at once, and each wait for all the
+# others
+# to be handled.
+_STAGGER = 0.002
+
 
 class Throttle:
     """A rate limit, and a concurrency limit that halves on a 429 and grows back by one per round of
@@ -16,6 +21,7 @@ class Throttle:
         self._ceiling = concurrency
         self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
         self._active = 0
+        self._started = 0
         self._next_start = 0.0
         self._last_cut = 0.0
         self._door = asyncio.Lock()
@@ -29,7 +35,8 @@ class Throttle:
                 self._freed.clear()
                 await (asyncio.sleep(wait) if wait > 0 else self._freed.wait())
             started = time.monotonic()
-            self._next_start = started + self._interval
+            self._next_start = started + max(self._interval, _STAGGER * (self._started < self._ceiling))
+            self._started += 1
             self._active += 1
         try:
             yield started

@@ -91,7 +91,14 @@ class Loader:
                 f"Every request to {self.model} failed.", dataset, self.routes, wanted
             )
         fingerprint = digest([part.fingerprint for part in parts])
-        return Loaded(Labelled.join(complete), fingerprint, strategies, used[0].header.settings, gaps)
+        data = Labelled.join(complete)
+        if len(complete) > 1 and len(set(data.ids)) == len(data):
+            log.warning(
+                "No id of %s occurs in two languages. If its rows are translations of each other, give "
+                "them one id, or the router is tested on translations of its training questions.",
+                dataset,
+            )
+        return Loaded(data, fingerprint, strategies, used[0].header.settings, gaps)
 
     def _strategy(self, route: str, shards: Mapping[tuple[str, str], Shard]) -> Strategy | None:
         """The strategy with the wording that each language's responses were made with."""
@@ -126,7 +133,8 @@ class Loader:
     ) -> _Part:
         stored = [shard.read() if shard else ({}, set()) for shard in shards]
         known = {key for rows, failed in stored for key in (*rows, *failed)}
-        ids = sample_ids(known, limit)
+        answered = known.intersection(*(rows for rows, _ in stored))
+        ids = sample_ids(answered if limit and len(answered) >= limit else known, limit)
         # The route that was stored last has the current text and gold; a reply to an older text is no reply.
         newest = sorted(
             range(len(shards)), key=[shard.last_used if shard else 0 for shard in shards].__getitem__

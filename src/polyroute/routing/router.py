@@ -1,6 +1,7 @@
 """A trained router: choosing among given responses, or asking a model by its policy."""
 
 import asyncio
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -20,17 +21,27 @@ MAX_OPTIONS = 26
 ResponseLike = str | Response | Mapping[str, Any] | None
 
 
+def _is_blank(cell: Any) -> bool:
+    """pandas marks an empty cell with NaN."""
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
 def _as_response(value: ResponseLike) -> Response | None:
     """A mapping may be a row of an import file, whose `response` is the text."""
-    if value is None or isinstance(value, Response):
+    if _is_blank(value):
+        return None
+    if isinstance(value, Response):
         return value
     if isinstance(value, str):
         return Response(value)
     if not isinstance(value, Mapping) or not value.keys() & {"text", "response"}:
         raise UserError("A response is a string, a Response, or a mapping with the key 'text' or 'response'.")
-    known = {field.name: value[field.name] for field in fields(Response) if value.get(field.name) is not None}
-    lists = {name: tuple(known.get(name, ())) for name in ("logprobs", "steps")}
-    return Response(**{"text": value.get("response") or "", **known, **lists})
+    given = {name: cell for name, cell in value.items() if not _is_blank(cell)}
+    known = {field.name: given[field.name] for field in fields(Response) if field.name in given}
+    lists = {
+        name: tuple(map(kind, known.get(name, ()))) for name, kind in (("logprobs", float), ("steps", str))
+    }
+    return Response(**{"text": given.get("response", ""), **known, **lists})
 
 
 @dataclass(frozen=True)
@@ -45,9 +56,6 @@ class Router:
         models.
         """
         return cls(Saved.read(source, None if models_dir is None else Path(models_dir)))
-
-    def save(self, folder: str | Path) -> None:
-        self.saved.write(Path(folder))
 
     @property
     def routes(self) -> tuple[str, ...]:

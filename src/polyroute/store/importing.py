@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from tqdm import tqdm
@@ -24,6 +24,7 @@ class ImportResult:
 
     added: list[tuple[Header, int]]
     rows: int
+    failed: int
     fingerprint: str
 
 
@@ -46,11 +47,16 @@ def import_responses(path: Path, store: Store, layout: Layout) -> ImportResult:
     if not files:
         raise UserError(f"{path} holds no file to import. Accepted: {', '.join(SUFFIXES)}.")
     batches: dict[tuple[str, ...], dict[str, tuple[str, Example, Response]]] = defaultdict(dict)
+    failures: dict[tuple[str, ...], list[Example]] = defaultdict(list)
     for file in files:
         for row in tqdm(read_rows(file, layout, _REQUIRED), desc=file.name, unit=" rows", disable=None):
             model, dataset, strategy = (row.name(field) for field in ("model", "dataset", "strategy"))
             example, response = row.example(dataset), _response(row)
-            batch = batches[model, dataset, strategy.lower(), example.question.language]
+            key = model, dataset, strategy.lower(), example.question.language
+            batch = batches[key]
+            if response.finish_reason == "error" or (row.is_null("response") and response.is_empty):
+                failures[key].append(example)
+                continue
             first, *same = batch.setdefault(example.id, (row.place, example, response))
             if same != [example, response]:
                 raise row.error(
@@ -73,12 +79,16 @@ def import_responses(path: Path, store: Store, layout: Layout) -> ImportResult:
         for shard, writer, new in plan:
             for example, response in new:
                 writer.add(example, response)
+            for example in failures[astuple(shard.header)[:4]]:
+                if example.id not in writer.failed and not writer.has_id(example):
+                    writer.add_failure(example, "imported as failed")
             writer.close()
             if new:
                 shard.mark_used()
     return ImportResult(
         added=[(shard.header, len(new)) for shard, _, new in plan],
         rows=sum(map(len, batches.values())),
+        failed=sum(map(len, failures.values())),
         fingerprint=digest(
             sorted(digest([key, row[1:]]) for key in batches for row in batches[key].values())
         ),

@@ -124,12 +124,15 @@ class ShardIndex:
         self.path = path
         self._offsets: dict[str, int] = {}
         self._newest: dict[str, str] = {}
+        self.failed: set[str] = set()
         self.steps: dict[str, dict[str, Response]] = {}
         if path.exists():
             with path.open("rb") as file:
                 for offset, line in _lines(file, path):
                     if "response" in line:
                         self._note(_row(line)[0], offset)
+                    elif "error" in line:
+                        self.failed.add(line["id"])
                     elif "step" in line:
                         self.steps.setdefault(line["id"], {})[line["prompt"]] = _record(
                             Response, line["step"]

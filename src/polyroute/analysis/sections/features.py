@@ -68,11 +68,12 @@ def importance(study: Study) -> Section:
 def ablations(study: Study) -> Section:
     section = Section(
         "Feature ablations",
-        "Runs that differ only in the groups they drop, against the one that drops the fewest.",
+        "Runs that differ only in the groups they drop, on the same responses, against the one that drops "
+        "the fewest.",
     )
     families = defaultdict(list)
     for run in study.runs:
-        families[run.about["family"]].append(run)
+        families[run.about["family"], run.about["fingerprint"]].append(run)
     rows = []
     for family in (family for family in families.values() if len(family) > 1):
         full, *_ = ordered = sorted(family, key=lambda run: (len(run.about["dropped"]), run.about["dropped"]))

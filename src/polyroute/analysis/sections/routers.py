@@ -27,7 +27,11 @@ def results(study: Study) -> pd.DataFrame:
         for dataset, result in run.metrics.items():
             tested = run.tested_on(dataset)
             domain = "in domain" if dataset == run.dataset else f"out of domain, trained on {run.dataset}"
-            key = run.model, dataset, digest([domain, tested["language"].tolist(), tested["id"].tolist()])
+            key = (
+                run.model,
+                dataset,
+                digest([domain, tested["language"].tolist(), tested["id"].tolist(), run.about["scoring"]]),
+            )
             if key not in test_sets:
                 name = f"{domain}, {len(tested):,} questions"
                 twins = sum(

@@ -27,6 +27,7 @@ def _accuracy(rows: pd.DataFrame, name: str, caption: str, *by: str) -> Table:
     means = rows.groupby([*by, "strategy", "language"], as_index=False).agg(accuracy=("correct", "mean"))
     table = by_language(name, caption, _ordered(means), [*by, "strategy"], by)
     faults = 100 * rows.groupby([*by, "strategy"])[["unparsed", "truncated"]].mean()
+    faults["n"] = rows.groupby([*by, "strategy"]).size()
     return replace(table, frame=table.frame.join(faults, on=[*by, "strategy"]), blank="unknown")
 
 
@@ -51,6 +52,11 @@ def fixed_strategies(study: Study) -> Section:
         section.pictures.append(
             Picture(f"strategies {model} {dataset}", caption, dots(percent, f"{model} · {dataset}"))
         )
+        if part["n"].nunique() > 1:
+            section.notes.append(
+                f"The strategies of {model} on {dataset} answered different numbers of questions (n), so "
+                "compare them with care."
+            )
     if (labelled := rows[rows["subset"].notna()]).empty:
         section.missing.append(
             "Table 5 needs CS and CA labels: `polyroute generate -m dataset=global_mmlu_lite "

@@ -51,7 +51,7 @@ class Rule(Component):
         """The route and its confidence. Among equally confident routes, the response that looks best wins."""
         confidence = self.confidence(view)
         choice = np.lexsort((view.logits, confidence.round(9), available), axis=1)[:, -1]
-        return choice, picked(confidence, choice)
+        return choice, picked(confidence * (view.answers != UNPARSED), choice)
 
 
 class Played(NamedTuple):

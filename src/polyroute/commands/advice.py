@@ -1,0 +1,60 @@
+"""The command that supplies missing responses."""
+
+import shlex
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from polyroute.commands.config import CONFIG_FOLDER
+from polyroute.routing.loading import MissingResponses
+from polyroute.store import Store
+
+
+def _command_line(command: str, *overrides: str) -> str:
+    """A command to suggest, in the form that the user runs them and on the same `paths.root`."""
+    hydra = HydraConfig.get()
+    script = Path(hydra.runtime.cwd, f"{command}.py")
+    root = [override for override in hydra.overrides.task if override.startswith("paths.root=")]
+    return shlex.join(
+        [*(["python", script.name] if script.exists() else ["polyroute", command]), *overrides, *root]
+    )
+
+
+def _dataset_overrides(name: str, cfg: DictConfig) -> list[str]:
+    hydra = HydraConfig.get()
+    choice, as_file = (
+        hydra.runtime.choices["dataset"],
+        ["dataset=file", f"dataset.name={name}", "dataset.path=FILE"],
+    )
+    if name != str(cfg.dataset.name):
+        return [f"dataset={name}"] if (CONFIG_FOLDER / "dataset" / f"{name}.yaml").exists() else as_file
+    if choice == "recorded" or OmegaConf.is_missing(cfg.dataset, "path"):
+        return as_file
+    given = (each for each in hydra.overrides.task if each.lstrip("+").startswith("dataset."))
+    return [f"dataset={choice}", *(each for each in given if "dataset.languages" not in each)]
+
+
+def how_to_supply(missing: MissingResponses, cfg: DictConfig) -> str:
+    hydra = HydraConfig.get()
+    if hydra.runtime.choices["model"] == "recorded":
+        return f"{missing} Import them with:\n  {_command_line('import', 'path=FILE')}"
+    overrides = [
+        *(["-m"] if len(missing.routes) > 1 else []),
+        f"model={hydra.runtime.choices['model']}",
+        *(each for each in hydra.overrides.task if each.lstrip("+").startswith(("model.", "provider"))),
+        *_dataset_overrides(missing.dataset, cfg),
+        *([f"dataset.languages=[{','.join(missing.languages)}]"] if missing.languages else []),
+        f"strategy={','.join(missing.routes)}",
+    ]
+    whole = (
+        ""
+        if cfg.dataset.limit
+        else "\nThat asks the whole dataset, unless you add dataset.limit=N; dry_run=true shows the cost."
+    )
+    return f"{missing} Generate them with:\n  {_command_line('generate', *overrides)}{whole}"
+
+
+def store_listing(store: Store) -> str:
+    held = sorted({f"{shard.header.model} on {shard.header.dataset}" for shard in store.shards()})
+    return f"\nThe store holds: {', '.join(held[:20])}." if held else ""
