@@ -13,6 +13,7 @@ from polyroute.features import Cache
 from polyroute.features.base import read_replies
 from polyroute.features.embedding import has_native_bfloat16
 from polyroute.features.overlap import PAIRS, texts_of
+from polyroute.languages import display_order
 from polyroute.languages.detection import written_in
 from polyroute.languages.words import words
 from polyroute.store.catalog import sample_ids
@@ -42,13 +43,67 @@ def milliseconds(work, count):
     return 1000 * (time.perf_counter() - started) / count, result
 
 
+def sample(each, options):
+    """The replies that `each.load` reads, in its order; and each language's first two, to warm up with."""
+    shards, items = each.store.select(options.model, options.dataset), []
+    for language in sorted({language for _, language in shards}, key=display_order):
+        stored = [shards[route, language].read().rows for route in TWO_ROUTES]
+        ids = sample_ids(stored[0], options.limit)
+        items += [(rows[key][0].question, rows[key][1], "en") for key in ids for rows in stored]
+    replies = read_replies(items, Cache())
+    return replies, replies[:: 2 * options.limit] + replies[1 :: 2 * options.limit]
+
+
+def speed(uncached, encoder, options):
+    def timed_load(limit, *overrides):
+        """The first load brings up the workers and their models."""
+        each = uncached(*overrides)
+        each.load(options.dataset, limit=limit and 1)
+        total, loaded = milliseconds(lambda: each.load(options.dataset, limit=limit), 1)
+        return total / loaded.data.correct.size, loaded.data.batch
+
+    fast, _ = timed_load(None, "features=fast")
+    paper, batch = timed_load(options.limit, "features=paper")
+    exact, _ = timed_load(options.limit, "features=paper", "features.precision=float32")
+    replies, first = sample(uncached(), options)
+    pipelines = uncached("features=paper").features.active["entities"]
+    for reply in first:
+        plain_row(reply, encoder, pipelines)
+    plain, expected = milliseconds(lambda: [plain_row(r, encoder, pipelines) for r in replies], len(replies))
+    times = {"plain loop": plain, "paper": paper, "paper, in float32": exact, "fast": fast}
+    rows = [
+        {"": name, "ms per response": f"{ms:.1f}", "speed-up": f"{plain / ms:.1f}"}
+        for name, ms in times.items()
+    ]
+    print_table(f"Native bfloat16: {has_native_bfloat16()}", rows)
+    columns = [batch.response_columns.index(f"labse_{a}_{b}_similarity") for a, b in PAIRS]
+    errors = np.abs(batch.responses[:, :, columns].reshape(-1, 3) - np.array(expected))
+    print(
+        f"{(errors > 0.01).sum()} of {errors.size} similarities moved by over 0.01; the most was "
+        f"{np.nanmax(errors):.4f}."
+    )
+
+
+def groups(uncached, encoder, options):
+    everything, costs = uncached("features=all").features, []
+    replies, first = sample(uncached(), options)
+    quick = {"language_id (py3langid)": uncached().features.active["language_id"]}
+    for name, group in (everything.active | quick).items():
+        alone = everything.replace(groups={name: group})
+        alone.extract(first, Cache())
+        cost, _ = milliseconds(lambda alone=alone: alone.extract(replies, Cache()), len(replies) / 2)
+        costs.append({"group": name, "ms per question": f"{cost:.1f}"})
+    print_table("Each group alone, in one process, for two responses", costs)
+
+
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("overrides", nargs="*", help="such as features.parser=spacy")
     arguments.add_argument("--model", default="gpt35")
     arguments.add_argument("--dataset", default="mgsm")
-    arguments.add_argument("--limit", type=int, default=12, help="questions per language for the slow sets")
+    arguments.add_argument("--limit", type=int, default=8, help="questions per language for the slow sets")
     arguments.add_argument("--encoder", default="sentence-transformers/LaBSE", help="it reads 256 tokens")
+    arguments.add_argument("--only", choices=["speed", "groups"])
     options = arguments.parse_intermixed_args()
     imported(options.recordings, options.root)
     encoder = SentenceTransformer(options.encoder, device="cpu")
@@ -59,54 +114,9 @@ def main():
     def uncached(*more):
         return replace(loader(options.root, options.model, overrides=[*overrides, *more]), cache=Cache())
 
-    def timed_load(limit, *more):
-        """The first load brings up the workers and their models."""
-        each = uncached(*more)
-        each.load(options.dataset, limit=limit and 1)
-        total, loaded = milliseconds(lambda: each.load(options.dataset, limit=limit), 1)
-        return total / loaded.data.correct.size, loaded.data
-
-    fast, _ = timed_load(None, "features=fast")
-    paper, data = timed_load(options.limit, "features=paper")
-    exact, _ = timed_load(options.limit, "features=paper", "features.precision=float32")
-
-    everything = uncached("features=all")
-    shards, items = everything.store.select(options.model, options.dataset), []
-    for language in dict.fromkeys(data.batch.languages):
-        stored = [shards[route, language].read().rows for route in TWO_ROUTES]
-        items += [
-            (rows[key][0].question, rows[key][1], "en")
-            for key in sample_ids(stored[0], options.limit)
-            for rows in stored
-        ]
-    replies, groups = read_replies(items, Cache()), everything.features.active
-    first_of_each = replies[:: 2 * options.limit] + replies[1 :: 2 * options.limit]
-    for reply in first_of_each:
-        plain_row(reply, encoder, groups["entities"])
-    plain, expected = milliseconds(
-        lambda: [plain_row(r, encoder, groups["entities"]) for r in replies], len(replies)
-    )
-    columns = [data.batch.response_columns.index(f"labse_{a}_{b}_similarity") for a, b in PAIRS]
-    error = np.nanmax(np.abs(data.batch.responses[:, :, columns].reshape(-1, 3) - np.array(expected)))
-    times = {"plain loop": plain, "paper": paper, "paper, in float32": exact, "fast": fast}
-    rows = [
-        {"": name, "ms per response": f"{ms:.1f}", "speed-up": f"{plain / ms:.1f}"}
-        for name, ms in times.items()
-    ]
-    print_table(
-        f"Native bfloat16: {has_native_bfloat16()}. Largest change in a similarity: {error:.4f}", rows
-    )
-
-    costs = []
-    for name, group in {
-        **groups,
-        "language_id (py3langid)": uncached().features.active["language_id"],
-    }.items():
-        alone = everything.features.replace(groups={name: group})
-        alone.extract(first_of_each, Cache())
-        cost, _ = milliseconds(lambda alone=alone: alone.extract(replies, Cache()), len(replies) / 2)
-        costs.append({"group": name, "ms per question": f"{cost:.1f}"})
-    print_table("Each group alone, in one process, for two responses", costs)
+    for part in (speed, groups):
+        if options.only in (None, part.__name__):
+            part(uncached, encoder, options)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from tests.conftest import latest, read_rows, run_cli, succeed, tracked_runs, wr
 
 MARKUP = (
     '=1+1 </script><script>window.ran = 1</script><img src=x onerror="window.ran = 1"> <!-- $x^2_\\bad{ & '
-    "5% I cannot answer."
+    "5%. I cannot answer."
 )
 NAME = "=<b>m$_{x"
 DATA = ["model=recorded", "model.name=llama", "dataset=global_mmlu", "split=kfold", "split.folds=2", "jobs=1"]

@@ -26,7 +26,7 @@ class Component(BaseModel):
         return {"_target_": f"{kind.__module__}.{kind.__qualname__}", **self.model_dump(mode="json")}
 
     def replace(self, **changes: Any) -> Self:
-        return type(self)(**{**dict(self), **changes})
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
     @classmethod
     def from_spec(cls, spec: dict[str, Any]) -> Self:
