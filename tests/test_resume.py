@@ -20,7 +20,12 @@ def arguments(server):
 
 def start(server, root):
     command = [POLYROUTE, *arguments(server), f"paths.root={root}"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    # Under a background job, Ctrl-C is ignored and a child inherits that. It does not inherit a handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def stored(root):
