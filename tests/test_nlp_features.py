@@ -85,20 +85,14 @@ def tiny_stanza(tmp_path_factory):
             for words in sentences
         )
     )
-    shared = (
-        f"--train_file {treebank} --eval_file {treebank} --lang en --shorthand en_toy --mode train "
-        f"--save_dir {folder} "
-    )
-    shared += (
-        "--no_pretrain --no_char --hidden_dim 16 --deep_biaff_hidden_dim 16 --num_layers 1 --max_steps 100 "
-        "--eval_interval 50 "
-    )
-    shared += (
-        f"--dropout 0 --word_dropout 0 --lr 0.02 --device cpu --output_file {folder / 'out.conllu'} "
-        "--save_name "
-    )
-    tagger.main((shared + "tagger.pt").split())
-    parser.main((shared + "parser.pt").split())
+    arguments = f"""
+        --train_file {treebank} --eval_file {treebank} --output_file {folder / "out.conllu"}
+        --lang en --shorthand en_toy --mode train --save_dir {folder} --device cpu
+        --no_pretrain --no_char --hidden_dim 16 --deep_biaff_hidden_dim 16 --num_layers 1
+        --max_steps 100 --eval_interval 50 --dropout 0 --word_dropout 0 --lr 0.02
+    """.split()
+    tagger.main([*arguments, "--save_name", "tagger.pt"])
+    parser.main([*arguments, "--save_name", "parser.pt"])
     options = {"allow_unknown_language": True, "tokenize_pretokenized": True, "lemma_use_identity": True}
     paths = {"pos_model_path": str(folder / "tagger.pt"), "depparse_model_path": str(folder / "parser.pt")}
     return {"models_dir": folder.parent, "download": False, "stanza_options": options | paths}

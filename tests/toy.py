@@ -1,6 +1,4 @@
-"""Made-up sums and responses with a signal to learn: most wrong responses hedge, and their
-arithmetic fails.
-"""
+"""Made-up sums and responses with a signal to learn: most wrong ones hedge, and their sums fail."""
 
 import random
 from functools import cache

@@ -25,9 +25,7 @@ _FORMULA = re.compile(r"\s*[=+@-](?!\d+(?:\.\d+)?$)|[\t\r]")
 
 @dataclass(frozen=True)
 class Grid:
-    """Formatted cells. `levels` spans the header with (resource level, width), and a cell is
-    (text, is best).
-    """
+    """Formatted cells, each (text, is best). `levels` spans the header with (resource level, width)."""
 
     title: str
     header: list[str]

@@ -1,6 +1,4 @@
-"""Figures, in colours that colour-blind readers can tell apart and with shapes or numbers beside
-the colours.
-"""
+"""Figures, in colour-blind safe colours and with shapes or numbers beside the colours."""
 
 from itertools import cycle
 from typing import Any

@@ -34,9 +34,7 @@ def _questions(study: Study, model: str, dataset: str, rows: pd.DataFrame) -> pd
 
 
 def pick_samples(study: Study, count: int) -> list[Sample]:
-    """Every model, dataset, language and outcome takes its turn, so any start of the list is a
-    fair spread.
-    """
+    """Models, datasets, languages and outcomes take turns, so any start of the list is a fair spread."""
     parts = [_questions(study, *part) for part in study.by_dataset()]
     if not parts or not count:
         return []

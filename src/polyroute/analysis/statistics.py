@@ -43,9 +43,7 @@ def wilcoxon(accuracy: pd.DataFrame, method: str, baselines: Sequence[str]) -> l
 
 
 def gain_regression(rows: pd.DataFrame) -> pd.DataFrame | None:
-    """Least squares of `gain` on `level` and standardised `quality`, with errors clustered by
-    question `id`.
-    """
+    """Least squares of `gain` on `level` and standardised `quality`, with errors clustered by `id`."""
     from statsmodels.regression.linear_model import OLS
 
     if len(rows) < MIN_REGRESSION_ROWS or min(rows[name].nunique() for name in ("quality", "gain", "id")) < 2:

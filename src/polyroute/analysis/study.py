@@ -152,9 +152,7 @@ class Study:
         return [chosen[key] for key in sorted(chosen)]
 
     def router_for(self, model: str, dataset: str, routes: Sequence[str] = ()) -> TrainedRun | None:
-        """The router to show beside single questions: the newest, preferring those trained there
-        that route.
-        """
+        """The newest router, preferring one that was trained on `dataset` and did not fall back."""
         main = self.main_runs()
         fitting = [
             run

@@ -67,9 +67,7 @@ class ChoiceReader:
         return None
 
     def conclusion(self, text: str) -> str | None:
-        """An option set out on its own line; else the last verdict; else the only option named,
-        or the last.
-        """
+        """An option on its own line; else the last verdict; else the only option named, or the last."""
         listing = self._lists_options(text)
         parts = [clause for sentence in sentences(text) for clause in _clauses(sentence)]
         opens_by_rejecting = parts and _REJECTING.match(parts[0]) and says("negations", parts[0][:20])

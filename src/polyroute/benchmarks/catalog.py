@@ -48,9 +48,7 @@ class GlobalMmlu(HubDataset):
 
 
 class MmluProx(HubDataset):
-    """The id includes the row's source, so a `question_id` that names another question elsewhere joins
-    nothing.
-    """
+    """The id includes the row's source, as a `question_id` may name another question elsewhere."""
 
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for row in rows:

@@ -17,8 +17,7 @@ HubRow = dict[str, Any]
 
 
 class HubDataset(Dataset):
-    """`source` is a hub id, a copy of the hub repository, or a folder of `<language>.jsonl[.gz]` or
-    `.parquet`.
+    """`source` is a hub id. `path` is a copy of that repository, or a folder with a file per language.
 
     A language outside `available` is skipped with a note, so that one sweep can cover every benchmark.
     """
@@ -109,9 +108,7 @@ class HubDataset(Dataset):
             ) from None
 
     def _sample(self, examples: list[Example]) -> list[Example]:
-        """Benchmarks are sorted by subject, so a limit samples: by id, and a larger one keeps the
-        smaller's.
-        """
+        """Benchmarks are sorted by subject, so a limit samples by id. A larger one keeps those ids."""
         if self.limit is None:
             return examples
         return sorted(examples, key=lambda example: digest(example.id))[: self.limit]

@@ -235,10 +235,8 @@ def read_rows(path: Path, layout: Layout, also_required: Sequence[str] = ()) -> 
                     f"{layout.prefix}values.{field}=VALUE."
                 )
         if empty and "options" not in line.cells and "options" not in layout.columns:
-            keys["options"] = [key for key in line.cells if re.fullmatch(r"option_?([a-z]|\d+)", key)] or [
-                "options"
-            ]
-            keys["options"].sort(key=lambda key: (len(key), key))
+            spread = [key for key in line.cells if re.fullmatch(r"option_?([a-z]|\d+)", key)]
+            keys["options"] = sorted(spread, key=lambda key: (len(key), key)) or ["options"]
         empty = False
         yield Row(line, layout, keys)
     if empty:

@@ -85,8 +85,7 @@ def _delimited(path: Path, columns: Collection[str]) -> Iterator[Line]:
             except csv.Error as error:
                 raise UserError(
                     f"{path}, line {start}: {error}. Check the quotes: a quote inside a quoted text is "
-                    "written "
-                    f'twice (""). A cell may hold {MAX_CELL_CHARS:,} characters.'
+                    f'written twice (""). A cell may hold {MAX_CELL_CHARS:,} characters.'
                 ) from None
 
         for line in _grid(f"{path}, line", numbered(), columns):

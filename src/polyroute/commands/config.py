@@ -53,9 +53,7 @@ def build_model(cfg: DictConfig) -> Any:
 
 
 def build_features(cfg: DictConfig) -> Any:
-    """Dropping a shipped group that this set lacks is no mistake, so that one sweep can cover
-    several sets.
-    """
+    """A shipped group that this set lacks may be dropped too, so that a sweep can cover several sets."""
     from polyroute.features import FeatureSet
 
     groups = build(cfg, "features.groups")

@@ -88,9 +88,7 @@ def experiment_name(command: str) -> str:
 
 
 def connect(paths: Paths, command: str) -> tuple[mlflow.MlflowClient, str]:
-    """The client, and the id of the command's experiment. A new database survives only one migration at a
-    time.
-    """
+    """The client, and the command's experiment id. A new database survives one migration at a time."""
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")

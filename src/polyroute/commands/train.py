@@ -70,9 +70,7 @@ def _load(cfg: DictConfig, loader: Loader, languages: tuple[str, ...] | None) ->
 
 
 def _describe(cfg: DictConfig, loader: Loader, recipe: Recipe, loaded: list[Loaded]) -> dict[str, Any]:
-    """run.json. Reruns share a `configuration`, ablations a `family`, and runs whose routes score alike a
-    `scoring`.
-    """
+    """run.json. Reruns share a `configuration`, ablations a `family`, and equal baselines a `scoring`."""
     settings: Any = OmegaConf.to_container(OmegaConf.masked_copy(cfg, list(_RECIPE_KEYS)), resolve=True)
     del settings["features"]["drop"]
     first = loaded[0]

@@ -42,11 +42,9 @@ def _encoder(model: str, folder: Path | None, download: bool, device: str | None
 
 
 class Embedding(FeatureGroup):
-    """The encoder reads a limited number of tokens: a text's `start`, or its two `ends`, to see the
-    conclusion.
+    """The encoder reads only so many tokens: a text's `start`, or its two `ends`, to see the conclusion.
 
-    `vectors` adds that many leading dimensions of each response's vector as features, for
-    `classifier=neural`.
+    `vectors` adds that many leading dimensions of each response's vector, for `classifier=neural`.
     """
 
     model: str = "sentence-transformers/LaBSE"

@@ -43,9 +43,7 @@ class PipelineGroup(FeatureGroup):
         width: int,
         analyse: Callable[[str, list[str]], Iterable[Row] | None],
     ) -> list[Row]:
-        """`analyse` gets a language and the texts written in it; None from it leaves their
-        features missing.
-        """
+        """`analyse` gets a language and the texts written in it, and gives None if it lacks that one."""
         rows: list[Row] = [[MISSING] * width for _ in sources]
         places = defaultdict(list)
         for place, (text, question_language) in enumerate(sources):

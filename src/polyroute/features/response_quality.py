@@ -38,9 +38,7 @@ def _is_stem_and_ending(word: str, common: frozenset[str]) -> bool:
 
 
 class ResponseQuality(FeatureGroup):
-    """A word is rare outside the 10,000 commonest (Appendix B.2), or below its text's median frequency (Table
-    7).
-    """
+    """A rare word is outside the top 10,000 (Appendix B.2), or below its text's median (Table 7)."""
 
     rare: Literal["top10k", "median"] = "top10k"
 

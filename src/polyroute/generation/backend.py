@@ -41,9 +41,7 @@ class Backend(Component):
 
     @abstractmethod
     def session(self) -> AbstractAsyncContextManager[Generate]:
-        """A function from a prompt to its reply. It raises `RequestFailed`, or `UserError` if none can
-        succeed.
-        """
+        """A function from prompt to reply. It raises `RequestFailed`, or `UserError` if all would fail."""
 
     def check(self) -> None:
         """Raise a `UserError` if no request could succeed, before a dataset is downloaded."""

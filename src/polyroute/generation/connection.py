@@ -149,9 +149,7 @@ class Connection:
         raise _Rejected(*failure, _retry_after(reply.headers))
 
     async def _poll(self, reply: httpx2.Response) -> httpx2.Response:
-        """NIM answers 202 while a request is pending. The key goes to NVIDIA's status host only from NVIDIA's
-        API.
-        """
+        """NIM answers 202 while it works. Only a key for NVIDIA's API goes to NVIDIA's status host."""
         provider = self._provider
         request = quote(reply.headers.get("nvcf-reqid", ""), safe="")
         hosted = (urlsplit(provider.base_url).hostname or "").endswith(".nvidia.com")

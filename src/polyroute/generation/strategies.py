@@ -1,6 +1,4 @@
-"""How a question is put to a model. The English instructions are in conf/strategy, the others in
-languages/.
-"""
+"""How a question is put to a model. English instructions are in conf/strategy, others in languages/."""
 
 import re
 from abc import abstractmethod
@@ -50,9 +48,7 @@ def _wording(instruction: str, language: str) -> Wording:
 
 
 class Strategy(Component):
-    """`pinned` holds the wording that responses were made with, so a saved router outlives an
-    edited prompt.
-    """
+    """`pinned` holds the wording that responses were made with, so a router outlives an edited prompt."""
 
     name: str
     pinned: dict[str, Wording] = {}
@@ -103,9 +99,7 @@ class Instructed(Strategy):
 
 
 class SelfTranslate(Instructed):
-    """One call translates, another answers the translation. A passage stays as it is if a span of it is
-    wanted.
-    """
+    """One call translates, another answers the translation. The passage of a span stays as it is."""
 
     translation: str
     calls = 2
@@ -144,8 +138,7 @@ class PromptRouting(Instructed):
         verdicts = re.findall(r"\b(NATIVE|TRANSLATE)\b", reply) or re.findall(
             r"\b(NATIVE|TRANSLATE)\b", reply.upper()
         )
-        if verdicts[-1:] == [
-            "NATIVE"
-        ]:  # A reply that names neither goes to Translate, the paper's stronger route.
+        # A reply that names neither goes to Translate, the paper's stronger route.
+        if verdicts[-1:] == ["NATIVE"]:
             wording = {piece.removeprefix("native."): text for piece, text in wording.items() if "." in piece}
         return chain([first, await generate(prompt(question, wording))])

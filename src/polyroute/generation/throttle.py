@@ -6,15 +6,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 # Seconds between the first requests. Started at once, they would end at once, and each wait for all the
-# others
-# to be handled.
+# others to be handled.
 _STAGGER = 0.002
 
 
 class Throttle:
-    """A rate limit, and a concurrency limit that halves on a 429 and grows back by one per round of
-    successes.
-    """
+    """A rate limit, and a concurrency limit that halves on a 429 and grows by one per round of replies."""
 
     def __init__(self, concurrency: int, requests_per_minute: float | None) -> None:
         self.limit = float(concurrency)
@@ -48,9 +45,7 @@ class Throttle:
         self.limit = min(self._ceiling, self.limit + 1 / self.limit)
 
     def overloaded(self, started: float, pause: float) -> None:
-        """Requests that were in flight together report one overload, so only the first of them cuts the
-        limit.
-        """
+        """Requests in flight together report one overload, so only the first of them cuts the limit."""
         now = time.monotonic()
         self._next_start = max(self._next_start, now + pause)
         if started >= self._last_cut:

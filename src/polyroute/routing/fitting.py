@@ -35,9 +35,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
-    """`classifier` has the settings that were used. `fallback` says what replaced the policy's rule, if
-    anything.
-    """
+    """`classifier` has the settings that were used. `fallback` says what, if anything, replaced the rule."""
 
     classifier: Classifier
     model: Model

@@ -58,9 +58,7 @@ def known_mean(values: pd.Series) -> float | None:
 
 
 def summarise(rows: pd.DataFrame, routes: Sequence[str], comparative: bool = False) -> dict[str, Any]:
-    """One dataset's entry of metrics.json. A `comparative` confidence is judged where exactly one route is
-    right.
-    """
+    """A dataset's entry of metrics.json. `comparative` confidence is judged where just one route is right."""
     scores = outcomes(rows, routes)
     by_language = scores.groupby(rows["language"]).mean()
     accuracy = by_language.mean()

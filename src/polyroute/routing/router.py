@@ -52,9 +52,7 @@ class Router:
 
     @classmethod
     def load(cls, source: str | Path, models_dir: str | Path | None = None) -> Self:
-        """From a folder or an MLflow URI. `models_dir` says where this machine keeps the features' NLP
-        models.
-        """
+        """From a folder or an MLflow URI. `models_dir` is where this machine keeps the NLP models."""
         return cls(Saved.read(source, None if models_dir is None else Path(models_dir)))
 
     @property
@@ -72,9 +70,7 @@ class Router:
         category: str | None = None,
         dataset: str | None = None,
     ) -> Question:
-        """The language is detected if not given. The task is choice with options, span with a context, else
-        number.
-        """
+        """By default the language is detected, and options make a choice, a context a span, else a number."""
         listed = () if options is None else tuple(options)
         task = task or ("choice" if listed else "span" if context else "number")
         if task not in TASKS:
@@ -152,9 +148,7 @@ class Router:
             return pool.submit(asyncio.run, self.aask(question, llm, **details)).result()
 
     def warm_up(self) -> None:
-        """Load the word lists and models of the training languages now, so that no first question waits for
-        them.
-        """
+        """Load the training languages' word lists and models now, so that no first question waits."""
         for language in dict.fromkeys(["en", *self.saved.trained_on["languages"]]):
             prompts = get_language(language).prompts or get_prompts("en")
             self.choose(prompts.effect, language, responses=dict.fromkeys(self.routes, prompts.scot))

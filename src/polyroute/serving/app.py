@@ -27,9 +27,7 @@ log = logging.getLogger(__name__)
 
 
 async def _read(request: Request, limit: int) -> ChatRequest:
-    """Stops reading at the limit. A web page cannot send JSON to another origin unasked, so only JSON is
-    taken.
-    """
+    """Stops reading at the limit. Takes only JSON, which a web page cannot send to another origin unasked."""
     too_large = HTTPException(413, f"The request is larger than this server's limit of {limit:,} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large

@@ -82,9 +82,7 @@ class Shard:
 
     @property
     def last_used(self) -> float:
-        """When `generate` or `import` last ran with these settings. Unlike a file time, it
-        survives a copy.
-        """
+        """When `generate` or `import` last ran with these settings. A file time would not survive a copy."""
         marker = self.path.with_suffix(".used")
         return float(marker.read_text()) if marker.exists() else 0.0
 

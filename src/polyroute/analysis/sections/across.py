@@ -102,8 +102,7 @@ def beside_the_paper(study: Study) -> Section:
     section = Section(
         "Beside the paper",
         'The accuracies published by Wu, Wei, Huang and Chen in "No One Fits All", Tables 9 and 10. The '
-        "paper "
-        "does not give its prompts' text or its test questions, so expect differences.",
+        "paper does not give its prompts' text or its test questions, so expect differences.",
     )
     stored = study.responses.groupby(["model", "dataset", "strategy", "language"], as_index=False).agg(
         accuracy=("correct", "mean")

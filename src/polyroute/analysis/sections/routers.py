@@ -16,9 +16,7 @@ _KINDS = ("fixed", "per_language", "router", "oracle")
 
 
 def results(study: Study) -> pd.DataFrame:
-    """A row per method and language. Runs on the same test questions share a `test_set`, and its fixed
-    strategies.
-    """
+    """A row per method and language. Runs on the same questions share a `test_set` and its baselines."""
     rows = []
     test_sets: dict[tuple[str, str, str], str] = {}
     for run in sorted(study.runs, key=lambda run: (run.model, run.dataset, study.label(run))):

@@ -1,6 +1,4 @@
-"""RQ3: does translation help because of a language's resource level, or because of the
-translation's quality?
-"""
+"""RQ3: does translation's gain follow a language's resource level, or the translation's quality?"""
 
 from collections.abc import Sequence
 
@@ -48,9 +46,7 @@ def _scores(rows: pd.DataFrame, metric: Metric, cache: Cache, jobs: int) -> pd.S
 def _questions(
     study: Study, rows: pd.DataFrame, model: str, dataset: str, strategy: str
 ) -> tuple[pd.DataFrame, str]:
-    """Each scored translation with both routes' outcomes, and the router's if there is one; and the router's
-    name.
-    """
+    """Each scored translation with the outcomes of both routes and any router; and that router's name."""
     stored = study.responses
     native = stored[
         (stored["model"] == model) & (stored["dataset"] == dataset) & (stored["strategy"] == "native")
@@ -73,9 +69,7 @@ def _questions(
 
 
 def quality_bins(rows: pd.DataFrame, cumulative: bool) -> pd.DataFrame:
-    """Means by `decile`. Cumulative rows hold that decile and all below it, so the last is the overall
-    result.
-    """
+    """Means by `decile`. A cumulative row holds all deciles up to its own, so the last is the total."""
     table = []
     for decile in range(1, _BINS + 1):
         part = rows[rows["decile"] <= decile] if cumulative else rows[rows["decile"] == decile]

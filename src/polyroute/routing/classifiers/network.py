@@ -25,9 +25,7 @@ _UNKNOWN_SHARE = 0.1
 
 
 class Network(nn.Module):
-    """One encoder reads each response in turn, beside the question and its language and subject
-    embeddings.
-    """
+    """One encoder reads each response in turn, with the question and its language and subject vectors."""
 
     def __init__(
         self,

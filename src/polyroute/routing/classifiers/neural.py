@@ -54,9 +54,7 @@ class NeuralModel(Model):
 
 
 class Neural(Classifier):
-    """`trainer` holds arguments of Lightning's Trainer. Training stops on a held-out share of the
-    questions.
-    """
+    """`trainer` holds arguments of Lightning's Trainer. Held-out questions decide when training stops."""
 
     name: str = "neural"
     width: PositiveInt = 48

@@ -108,9 +108,9 @@ class Policy(Component):
 
     labels: ClassVar[str] = "responses"
     classes: ClassVar[tuple[str, str]] = ("every response is wrong", "every response is right")
-    # Whether the rule is fitted to held-out scores, and whether its confidence assumes that one route is
-    # right.
+    # Whether the rule is fitted to held-out scores.
     validates: ClassVar[bool] = True
+    # Whether its confidence assumes that exactly one route is right.
     comparative: ClassVar[bool] = False
 
     def check(self, routes: tuple[str, ...]) -> None:

@@ -79,9 +79,7 @@ def gains(correct: Floats, baseline: Floats, data: Labelled, margin: float) -> b
 
 
 def safest(data: Labelled, folds: int, margin: float) -> tuple[Fixed, Floats]:
-    """The best fixed route, or each language's if that holds up on held-out questions; and its
-    scores there.
-    """
+    """The best route, or each language's if that holds up on held-out questions; and its scores there."""
     fixed = Fixed.fit(data, per_language=False)
     always, by_language = data.correct[:, fixed.default], data.correct[:, fixed.default].copy()
     for held in held_out_folds(data, folds, seed=0):
