@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from polyroute.analysis import report as reporting
+from polyroute.analysis.study import Study, TrainedRun
 from tests import toy
 from tests.conftest import latest, read_rows, run_cli, succeed, tracked_runs, write_rows
 
@@ -88,6 +89,21 @@ def test_the_tables_agree_with_the_responses_and_with_each_other(report):
     assert table(path, "ablations")["dropped"].tolist() == ["nothing", "evidence"]
     assert set(table(path, "health_flags")["dataset"]) == {"odd"}
     assert table(path, "health")["truncated"].isna().all()
+
+
+def test_runs_of_one_method_are_named_by_what_tells_them_apart():
+    about = {"model": "m", "dataset": "mgsm", "policy": "verify", "budget": None, "classifier": "xgb"}
+    about |= {"routes": ["native", "translate"], "features": "fast", "dropped": [], "split": "kfold"}
+
+    def labels(*tested):
+        runs = [
+            TrainedRun(f"id{n}", {**about, "trials": 0, "seed": 0}, dict.fromkeys(names), None, None, None)
+            for n, names in enumerate(tested)
+        ]
+        return [Study([], pd.DataFrame(), runs).label(run) for run in runs]
+
+    assert labels(["mgsm"], ["mgsm", "xcopa"]) == ["verify/xgb", "verify/xgb (also tested on xcopa)"]
+    assert labels(["mgsm"], ["mgsm"]) == ["verify/xgb (run id0)", "verify/xgb (run id1)"]
 
 
 def test_no_cell_is_a_formula(report):

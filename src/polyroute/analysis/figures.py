@@ -100,7 +100,7 @@ def frontier(points: pd.DataFrame, title: str) -> Figure:
                     next(fixed_markers),
                     color="black",
                     fillstyle="none",
-                    markersize=8,
+                    markersize=12,  # Wide enough to ring a router that fell back to it.
                     label=series,
                 )
             else:

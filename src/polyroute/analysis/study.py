@@ -140,8 +140,13 @@ class Study:
         notes = [
             text for name, text in own.items() if text and any(peer.traits()[name] != text for peer in peers)
         ]
-        if sum((peer.method, peer.traits()) == (run.method, own) for peer in peers) > 1:
+        twins = [
+            peer for peer in peers if peer is not run and (peer.method, peer.traits()) == (run.method, own)
+        ]
+        if any(twin.metrics.keys() == run.metrics.keys() for twin in twins):
             notes.append(f"run {run.id[:6]}")
+        elif twins and (others := sorted(run.metrics.keys() - {run.dataset})):
+            notes.append(f"also tested on {'+'.join(others)}")
         return f"{run.method} ({', '.join(notes)})" if notes else run.method
 
     def main_runs(self) -> list[TrainedRun]:

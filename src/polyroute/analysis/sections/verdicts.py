@@ -77,14 +77,14 @@ def _verdict(study: Study, model: str, dataset: str, rows: pd.DataFrame) -> Verd
             [reason, f"The best router, {name(top)}, gains {gain(top)}. That {judgement}."],
         )
     reasons = [f"It scores {100 * result['accuracy']['router']:.1f}%, {gain(top)}, at {cost_of(result)}."]
+    if len(runs) > 1:
+        reasons.append(
+            f"It is the best of {len(runs)} routers on the test questions, which flatters it a little."
+        )
     cheapest = min(clear, key=lambda run: run.metrics[dataset]["calls_per_question"])
     if cheapest.metrics[dataset]["calls_per_question"] < 0.9 * result["calls_per_question"]:
         reasons.append(
             f"For less, {name(cheapest)} gains {gain(cheapest)}, at {cost_of(cheapest.metrics[dataset])}."
-        )
-    if len(runs) > 1:
-        reasons.append(
-            f"It is the best of {len(runs)} routers on the test questions, which flatters it a little."
         )
     return Verdict(model, dataset, f"Use the router {name(top)}.", reasons)
 
