@@ -56,13 +56,12 @@ class Recipe:
     def check(self, data: Labelled) -> None:
         labels = self.policy.examples(data).labels
         if len(labels) < MIN_LABELS:
-            picky = self.policy.labels != Policy.labels
+            uses_all = self.policy.labels == Policy.labels
+            alternative = "" if uses_all else " policy=verify learns from every response."
             raise UserError(
                 f"Too few training labels: policy={self.policy.name} learns from {self.policy.labels}, and "
                 f"the training part of {data.dataset} has {len(labels)} where it needs {MIN_LABELS}. "
-                "Generate more questions, or train on more of them with split=kfold."
-                + " policy=verify learns from every response."
-                * picky
+                f"Generate more questions, or train on more of them with split=kfold.{alternative}"
             )
         if len(set(labels)) == 1:
             raise UserError(
