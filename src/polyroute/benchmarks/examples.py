@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -198,9 +198,23 @@ def example_cells(example: Example) -> dict[str, Any]:
     }
 
 
-def warn_of_unshared_ids(dataset: str, ids: Mapping[str, Collection[str]]) -> None:
-    """Log a warning if a language has few ids in common with the others. `ids` are by language."""
-    by_language = {language: set(own) for language, own in ids.items() if own}
+def _are_known_to_differ(examples: Iterable[Example]) -> bool:
+    """Whether all have an English version, and those show that no two ids are translations of each other."""
+    first_ids: dict[tuple[str, ...], str] = {}
+    for example in examples:
+        text, options = example.reference.question_en, example.reference.options_en
+        if not text or first_ids.setdefault((text, *options), example.id) != example.id:
+            return False
+    return True
+
+
+def warn_of_unshared_ids(dataset: str, examples: Sequence[Example]) -> None:
+    """Log a warning if a language has few ids in common with the others."""
+    if _are_known_to_differ(examples):
+        return
+    by_language: dict[str, set[str]] = defaultdict(set)
+    for example in examples:
+        by_language[example.question.language].add(example.id)
     uses = Counter(key for own in by_language.values() for key in own)
     # A large language is not blamed for ids that the smaller ones cannot have.
     total = sum(uses.values())

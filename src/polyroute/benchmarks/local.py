@@ -1,4 +1,4 @@
-"""Datasets that need no hub: a user's file, the shipped sample, and a name in the store."""
+"""Datasets that need no hub: a user's file, the shipped questions, and a name in the store."""
 
 import logging
 from collections import defaultdict
@@ -61,7 +61,7 @@ class FileDataset(Dataset, Layout):
             place = places.setdefault((language, example.id), row.place)
             if found[language].setdefault(example.id, example) != example:
                 raise _repeated(row, place)
-        warn_of_unshared_ids(self.name, found)
+        warn_of_unshared_ids(self.name, [example for rows in found.values() for example in rows.values()])
         return dict(found)
 
     def column(self, field: str) -> dict[tuple[str, str], str]:
@@ -96,6 +96,12 @@ class Sample(FileDataset):
     """Easy four-option questions, model-written and model-translated, for trying the workflow."""
 
     path: Path = Path(__file__).with_name("sample.csv")
+
+
+class Demo(FileDataset):
+    """Harder questions of knowledge and arithmetic, model-written, each in one of five languages."""
+
+    path: Path = Path(__file__).with_name("demo.csv")
 
 
 class Recorded(Dataset):

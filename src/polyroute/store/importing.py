@@ -1,7 +1,6 @@
 """Responses recorded elsewhere, into the store."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,18 +60,14 @@ def _read(path: Path, layout: Layout) -> list[Batch]:
     return list(batches.values())
 
 
-def _warn_of_ids(batches: Iterable[Batch], store: Store) -> None:
+def _warn_of_ids(dataset: str, batches: Sequence[Batch], store: Store) -> None:
     """Languages that come in one import each are compared with a language that is stored."""
-    ids: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for batch in batches:
-        ids[batch.header.dataset][batch.header.language].update(batch.responses)
-    for dataset, by_language in ids.items():
-        if len(by_language) == 1:
-            others = [
-                shard for shard in store.shards(None, dataset) if shard.header.language not in by_language
-            ]
-            by_language |= {shard.header.language: set(shard.read().rows) for shard in others[:1]}
-        warn_of_unshared_ids(dataset, by_language)
+    examples = [example for batch in batches for example, _ in batch.responses.values()]
+    languages = {batch.header.language for batch in batches}
+    if len(languages) == 1:
+        others = [shard for shard in store.shards(None, dataset) if shard.header.language not in languages]
+        examples += [example for shard in others[:1] for example, _ in shard.read().rows.values()]
+    warn_of_unshared_ids(dataset, examples)
 
 
 def _import_store(folder: Path, store: Store, layout: Layout) -> ImportResult:
@@ -96,7 +91,8 @@ def import_responses(path: Path, store: Store, layout: Layout, update: bool = Fa
         return _import_store(folder, store, layout)
     batches = _read(path, layout)
     warn_of_missing_cues(batch.header.language for batch in batches)
-    _warn_of_ids(batches, store)
+    for dataset in dict.fromkeys(batch.header.dataset for batch in batches):
+        _warn_of_ids(dataset, [batch for batch in batches if batch.header.dataset == dataset], store)
     shards = [store.shard(batch.header) for batch in batches]
     with ExitStack() as stack:
         # Locks are taken in one order, so that two imports cannot deadlock.

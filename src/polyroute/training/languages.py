@@ -89,7 +89,8 @@ def join_languages(dataset: str, parts: list[LanguagePart], if_empty: UserError)
     if not batches:
         raise if_empty
     data = LabelledBatch.join(batches)
-    if len(batches) > 1 and len(set(data.ids)) == len(data):
+    distinct_in_english = set(data.wordings[:, 1]) - {""}
+    if len(batches) > 1 and len(set(data.ids)) == len(data) > len(distinct_in_english):
         log.warning(
             "No id of %s occurs in two languages. If its rows are translations of each other, give "
             "them one id, or the router is tested on translations of its training questions.",
