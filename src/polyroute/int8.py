@@ -10,11 +10,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import numba
+import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
 from polyroute.errors import UserError
+from polyroute.languages import get_prompts
 
 _ZERO_POINT = 128
 _SMALLEST = 1e-8
@@ -22,15 +25,46 @@ _SMALLEST = 1e-8
 _BLOCK_ROWS = 64
 # The share of a channel's size that moves into the weights.
 _SMOOTHING = 0.5
+_SAMPLE_LANGUAGES = ("en", "de", "zh", "es", "ja", "hi")
+_SAMPLE_WORKING = "1. There are 12 × $3.50 = 42, and (42 - 7) / 5 = 7.\nA. yes\nB. no\n\n**Answer: B**"
 
 
 def _largest(values: Tensor, dim: int) -> Tensor:
     return values.abs().amax(dim=dim).clamp_(min=_SMALLEST)
 
 
+def has_vnni() -> bool:
+    """Whether the processor has the instructions that make 8-bit products fast."""
+    return torch.cpu._is_vnni_supported()
+
+
 def _weight_levels() -> int:
     """Without VNNI instructions, products are summed in 16 bits, which full-range weights would overflow."""
-    return 127 if torch.cpu._is_vnni_supported() else 63
+    return 127 if has_vnni() else 63
+
+
+@numba.njit(nogil=True, fastmath=True, error_model="numpy")
+def _to_levels(rows: np.ndarray, factors: np.ndarray, top_level: int) -> tuple[np.ndarray, np.ndarray]:
+    """`rows * factors` as bytes around the zero point, and each row's scale.
+
+    Compiled, it reads a row once. PyTorch takes six passes, which cost a third as much as the product.
+    """
+    levels, scales = np.empty(rows.shape, np.uint8), np.empty((len(rows), 1), np.float32)
+    row = np.empty(len(factors), np.float32)
+    # The maximum of integers is vectorised, and floats without their sign are ordered as their bits are.
+    bits = row.view(np.int32)
+    for token in range(len(rows)):
+        largest_bits = np.int32(0)
+        for channel in range(len(row)):
+            row[channel] = rows[token, channel] * factors[channel]
+        for channel in range(len(row)):
+            largest_bits = max(largest_bits, np.int32(bits[channel] & 0x7FFFFFFF))
+        scales[token, 0] = max(np.int32(largest_bits).view(np.float32), _SMALLEST) / top_level
+        # Adding a half makes the cast, which cuts off, round to the nearest.
+        per_unit, middle = np.float32(1) / scales[token, 0], np.float32(_ZERO_POINT + 0.5)
+        for channel in range(len(row)):
+            levels[token, channel] = np.int32(row[channel] * per_unit + middle)
+    return levels, scales
 
 
 class Int8Linear(nn.Module):
@@ -46,14 +80,16 @@ class Int8Linear(nn.Module):
         even_sample = sample / sample.norm(dim=1, keepdim=True).clamp(min=_SMALLEST)
         blocks = weight.split(_BLOCK_ROWS)
         input_sizes = _largest(even_sample, dim=0)
+        # A channel that is silent in the sample may not be in other text, and would then be blown up.
+        input_sizes.clamp_(min=float(input_sizes.median()))
         weight_sizes = _largest(torch.stack([_largest(block.float(), dim=0) for block in blocks]), dim=0)
-        shift = input_sizes**_SMOOTHING / weight_sizes ** (1 - _SMOOTHING)
+        shift = (input_sizes**_SMOOTHING / weight_sizes ** (1 - _SMOOTHING)).numpy()
         levels, scales = torch.empty(weight.shape, dtype=torch.int8), []
         for block, own_levels in zip(blocks, levels.split(_BLOCK_ROWS), strict=True):
-            smoothed = block * shift
-            scales.append(_largest(smoothed, dim=1) / _weight_levels())
-            own_levels.copy_(smoothed.div_(scales[-1][:, None]).round_())
-        self._input_factors, self._weight_scales = 1 / shift, torch.cat(scales)
+            unsigned, own_scales = _to_levels(block.float().numpy(), shift, _weight_levels())
+            np.subtract(unsigned, _ZERO_POINT, out=own_levels.numpy().view(np.uint8))
+            scales.append(own_scales)
+        self._input_factors, self._weight_scales = 1 / shift, torch.from_numpy(np.vstack(scales).ravel())
         self._weight_zeros = torch.zeros(len(weight), dtype=torch.int64)
         self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
 
@@ -62,10 +98,9 @@ class Int8Linear(nn.Module):
         if self._read_weight:
             self._quantise(self._read_weight(), rows)
             self._read_weight = None
-        rows = rows * self._input_factors
-        token_scales = _largest(rows, dim=1)[:, None] / 127
-        # Adding a half makes the cast, which cuts off, round to the nearest.
-        levels = rows.div_(token_scales).add_(_ZERO_POINT + 0.5).to(torch.uint8)
+        levels, token_scales = map(
+            torch.from_numpy, _to_levels(rows.contiguous().numpy(), self._input_factors, 127)
+        )
         outputs = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, _ZERO_POINT, self._packed, self._weight_scales, self._weight_zeros,
             None, 1.0, 0, torch.float32, "none", [], "",
@@ -77,6 +112,12 @@ class Int8Linear(nn.Module):
 
 def is_supported() -> bool:
     return platform.machine().lower() in ("x86_64", "amd64") and torch.backends.mkldnn.is_available()
+
+
+def sample_text() -> str:
+    """What to measure a model on: polyroute's own wording, so that no question of a dataset shapes it."""
+    prompts = [get_prompts(code) for code in _SAMPLE_LANGUAGES]
+    return "\n".join([*(f"{each.scot} {each.cause}" for each in prompts), _SAMPLE_WORKING])
 
 
 def quantise(model: nn.Module, run_sample: Callable[[], object], files: Sequence[Path] = ()) -> None:

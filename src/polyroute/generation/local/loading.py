@@ -12,11 +12,8 @@ from polyroute import int8
 from polyroute.errors import UserError
 from polyroute.generation.local import packed
 from polyroute.generation.local.drafts import Draft
-from polyroute.languages import get_prompts
 
 log = logging.getLogger(__name__)
-_SAMPLE_LANGUAGES = ("en", "de", "zh", "es", "ja", "hi")
-_SAMPLE_WORKING = "1. There are 12 × $3.50 = 42, and (42 - 7) / 5 = 7.\nA. yes\nB. no\n\n**Answer: B**"
 
 
 def encode(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
@@ -28,14 +25,12 @@ def encode(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
 
 
 def _quantise(tokenizer: Any, model: Any) -> None:
-    """The sample is polyroute's own wording, so that no question of a dataset shapes the model."""
     if not is_packed(model):
         raise UserError(
             f"model.precision=int8 runs Llama, Granite, Mistral, Qwen and SmolLM models on a CPU, "
             f"and this is {model.config.model_type} on {model.device}. Leave it out."
         )
-    text = "\n".join(f"{get_prompts(code).scot} {get_prompts(code).cause}" for code in _SAMPLE_LANGUAGES)
-    sample = Draft(encode(tokenizer, [{"role": "user", "content": f"{text}\n{_SAMPLE_WORKING}"}]), 1, None)
+    sample = Draft(encode(tokenizer, [{"role": "user", "content": int8.sample_text()}]), 1, None)
     decoder = packed.PackedDecoder(model, 1, None)
     folder = Path(transformers.utils.cached_file(model.name_or_path, "config.json")).parent
     log.info("Quantising the model to int8")

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from polyroute.generation.backend import Backend, Generate
 
-_CPU_BATCH, _GPU_BATCH = 32, 128
+_CPU_BATCH, _GPU_BATCH = 64, 128
 
 
 class LocalModel(Backend):

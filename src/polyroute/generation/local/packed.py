@@ -17,6 +17,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from polyroute.generation.local.drafts import Draft
 from polyroute.generation.local.padded import end_tokens
+from polyroute.int8 import Int8Linear
 
 ATTENTION = "polyroute_packed"
 # The families whose layers are all plain causal attention, unless their config sets a sliding window.
@@ -24,7 +25,7 @@ _MODEL_TYPES = {"granite", "llama", "mistral", "qwen2", "qwen3", "smollm3"}
 # New prompts join a step until it has this many tokens, which is enough to keep the cores busy.
 _STEP_TOKENS = 256
 # No new prompt joins while the keys and values take more than this.
-_CACHE_BYTES = 2_500_000_000
+_CACHE_BYTES = 3_000_000_000
 _GROWTH_TOKENS = 64
 _TOP_K = 50  # What `transformers` samples from, unless the model says otherwise.
 
@@ -35,7 +36,7 @@ def can_pack(config: Any) -> bool:
 
 @dataclass
 class _Past:
-    """The tokens of a draft that the model has read, and by layer their [key or value, head, token, size]."""
+    """The tokens that the model has read, and by layer their [key or value, 1, head, token, size]."""
 
     tokens: list[int] = field(default_factory=list)
     layers: dict[int, Tensor] = field(default_factory=dict)
@@ -46,41 +47,50 @@ class _Past:
 
     def start_of(self, count: int) -> "_Past":
         return _Past(
-            self.tokens[:count], {layer: held[:, :, :count].clone() for layer, held in self.layers.items()}
+            self.tokens[:count], {layer: held[:, :, :, :count].clone() for layer, held in self.layers.items()}
         )
 
-    def extended(self, layer: int, fresh: Tensor) -> Tensor:
+    def extended(self, layer: int, fresh: Tensor) -> tuple[Tensor, ...]:
         """One layer's keys and values, once those of the new tokens are added."""
         start, held = len(self.tokens), self.layers.get(layer)
-        end = start + fresh.shape[2]
-        if held is None or held.shape[2] < end:
-            self.layers[layer] = fresh.new_empty(2, fresh.shape[1], end + _GROWTH_TOKENS, fresh.shape[3])
-            if held is not None:
-                self.layers[layer][:, :, :start] = held[:, :, :start]
-        self.layers[layer][:, :, start:end] = fresh
-        return self.layers[layer][:, :, :end]
+        end = start + fresh.shape[3]
+        if held is None or held.shape[3] < end:
+            old, held = held, fresh.new_empty(*fresh.shape[:3], end + _GROWTH_TOKENS, fresh.shape[4])
+            if old is not None:
+                held[:, :, :, :start] = old[:, :, :, :start]
+            self.layers[layer] = held
+        held.narrow(3, start, end - start).copy_(fresh)
+        return held.narrow(3, 0, end).unbind()
+
+
+def _attend_one(queries: Tensor, keys: Tensor, values: Tensor, scaling: float) -> Tensor:
+    """For one new token. The heads that share a key are asked together, so that it is read once."""
+    grouped = queries.view(1, keys.shape[1], -1, queries.shape[3])
+    return scaled_dot_product_attention(grouped, keys, values, scale=scaling).view(queries.shape)
+
+
+def _attend_many(queries: Tensor, keys: Tensor, values: Tensor, scaling: float) -> Tensor:
+    """For several new tokens, where arithmetic and not memory is the limit, and float32 is the fastest."""
+    new, total = queries.shape[1], keys.shape[2]
+    causal = torch.ones(new, total, dtype=torch.bool).tril(total - new)
+    outputs = scaled_dot_product_attention(
+        queries.transpose(1, 2).float(), keys.float(), values.float(), causal, scale=scaling, enable_gqa=True
+    )
+    return outputs.transpose(1, 2).to(queries.dtype)
 
 
 def _attend(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *,
-    scaling: float, pasts: list[_Past], counts: list[int], **_: Any,
+    scaling: float, pasts: list[_Past], counts: list[int], past_dtype: torch.dtype, **_: Any,
 ) -> tuple[Tensor, None]:  # fmt: skip
     """Attention for one row that holds `counts` new tokens of each draft in turn."""
+    query_parts = query.transpose(1, 2).to(past_dtype).contiguous().split(counts, dim=1)
+    fresh_parts = torch.stack([key, value]).to(past_dtype).split(counts, dim=3)
     outputs = []
-    fresh_parts = torch.cat([key, value]).split(counts, dim=2)
-    for past, queries, fresh in zip(pasts, query.split(counts, dim=2), fresh_parts, strict=True):
-        keys, values = past.extended(module.layer_idx, fresh).split(1)
-        new, total = queries.shape[2], keys.shape[2]
-        if new == 1:  # The heads that share a key are asked together, so that it is read once.
-            grouped = queries.reshape(1, keys.shape[1], -1, queries.shape[3])
-            output = scaled_dot_product_attention(grouped, keys, values, scale=scaling).reshape(queries.shape)
-        else:
-            causal = torch.ones(new, total, dtype=torch.bool).tril(total - new)
-            output = scaled_dot_product_attention(
-                queries, keys, values, causal, scale=scaling, enable_gqa=True
-            )
-        outputs.append(output)
-    return torch.cat(outputs, dim=2).transpose(1, 2), None
+    for past, count, queries, fresh in zip(pasts, counts, query_parts, fresh_parts, strict=True):
+        attend = _attend_one if count == 1 else _attend_many
+        outputs.append(attend(queries, *past.extended(module.layer_idx, fresh), scaling))
+    return torch.cat(outputs, dim=1).to(query.dtype), None
 
 
 transformers.AttentionInterface.register(ATTENTION, _attend)
@@ -106,6 +116,8 @@ class PackedDecoder:
         self._model, self._batch_size, self._samples = model, batch_size, bool(temperature)
         self._processors, self._ends = _processors(model.generation_config, temperature), end_tokens(model)
         self._pasts: dict[Draft, _Past] = {}
+        # Beside 8-bit layers, half precision loses nothing that shows, and twice as many replies fit.
+        self._past_dtype = torch.float16 if isinstance(model.lm_head, Int8Linear) else model.dtype
 
     def pick(self, unfinished: list[Draft]) -> list[Draft]:
         """The drafts that are under way, and as many new ones as there is room for."""
@@ -141,6 +153,7 @@ class PackedDecoder:
                 use_cache=False,
                 pasts=pasts,
                 counts=counts,
+                past_dtype=self._past_dtype,
             )
         except BaseException:
             self._pasts = {}  # Some layers have the new tokens, and some do not.
