@@ -120,12 +120,13 @@ def similarity(group, text):
     ]
 
 
-def test_similarity_crosses_languages_in_either_precision(encoder):
-    exact, halved = (Embedding(model=encoder, precision=name) for name in ("float32", "bfloat16"))
+@pytest.mark.parametrize(("precision", "tolerance"), [("bfloat16", 0.01), ("int8", 0.02)])
+def test_similarity_crosses_languages_in_any_precision(encoder, precision, tolerance):
+    exact, rough = (Embedding(model=encoder, precision=name) for name in ("float32", precision))
     assert similarity(exact, "The capital is Paris") > 0.85 > 0.5 > similarity(exact, "Seven dogs bark")
-    assert similarity(halved, "The capital is Paris") == pytest.approx(
-        similarity(exact, "The capital is Paris"), abs=0.01
-    )
+    # The last three use channels that int8's sample text leaves silent.
+    for text in ("The capital is Paris", "18", "Jibu ni mayai tisa.", "ดังนั้นคำตอบคือ 9"):
+        assert 0 < abs(similarity(rough, text) - similarity(exact, text)) < tolerance
 
 
 def test_a_long_reply_is_truncated_unless_its_ends_are_asked_for(encoder):

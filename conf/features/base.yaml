@@ -8,7 +8,7 @@ spacy_models: {}          # another pipeline for a language: +features.spacy_mod
 stanza_options: {}        # further arguments of stanza.Pipeline
 encoder: sentence-transformers/LaBSE
 window: start             # what the encoder reads of a long text: its start, or both ends
-precision: auto           # float32, bfloat16, or auto: bfloat16 where the hardware has it
+precision: auto           # float32, bfloat16, int8, or auto: the fastest that the hardware has
 vectors: 0                # dimensions of each response's vector to add as features; LaBSE has 768
 device: null              # the encoder's; default: a GPU if there is one
 models_dir: null          # a folder of NLP models, for machines that cannot download

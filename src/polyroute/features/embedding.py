@@ -15,6 +15,9 @@ from polyroute.features.overlap import PAIRS, texts_of
 from polyroute.measures import MISSING
 from polyroute.tasks import ParsedResponse
 
+# The encoders whose layers can be swapped for 8-bit ones.
+_INT8_TYPES = {"bert", "roberta", "xlm-roberta"}
+
 
 def has_native_bfloat16() -> bool:
     import torch
@@ -22,6 +25,33 @@ def has_native_bfloat16() -> bool:
     if torch.cuda.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def _can_be_int8(encoder: Any) -> bool:
+    from polyroute import int8
+
+    config = getattr(encoder.transformers_model, "config", None)
+    is_known = getattr(config, "model_type", None) in _INT8_TYPES
+    return is_known and encoder.device.type == "cpu" and int8.is_supported()
+
+
+def _fastest_precision(encoder: Any) -> str:
+    from polyroute import int8
+
+    if has_native_bfloat16():
+        return "bfloat16"
+    return "int8" if _can_be_int8(encoder) and int8.has_vnni() else "float32"
+
+
+def _quantise(encoder: Any) -> None:
+    from polyroute import int8
+
+    if not _can_be_int8(encoder):
+        raise UserError(
+            "features.precision=int8 runs BERT and RoBERTa encoders on an x86 processor. Leave it out."
+        )
+    sample = int8.sample_text()
+    int8.quantise(encoder.transformers_model.encoder, lambda: encoder.encode(sample, show_progress_bar=False))
 
 
 @cache
@@ -39,8 +69,10 @@ def _encoder(model: str, folder: Path | None, download: bool, device: str | None
             f"Get it with `hf download {model} --local-dir FOLDER/{Path(model).name}` and set "
             "features.models_dir=FOLDER, or go without: features.drop=[embedding]."
         ) from None
-    halved = precision == "bfloat16" or (precision == "auto" and has_native_bfloat16())
-    return encoder.to(torch.bfloat16) if halved else encoder
+    precision = _fastest_precision(encoder) if precision == "auto" else precision
+    if precision == "int8":
+        _quantise(encoder)
+    return encoder.to(torch.bfloat16) if precision == "bfloat16" else encoder
 
 
 class Embedding(FeatureGroup):
@@ -53,7 +85,7 @@ class Embedding(FeatureGroup):
 
     model: str = "sentence-transformers/LaBSE"
     window: Literal["start", "ends"] = "start"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
     vectors: NonNegativeInt = 0
     device: str | None = None
     models_dir: Path | None = None
