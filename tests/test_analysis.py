@@ -43,6 +43,10 @@ def test_the_shipped_accuracies_are_the_papers(shared):
         ("<translation>\nWhy?\nA. Rain\nB. Sun\n\nStep 1: think\nAnswer: A", "Why? Rain Sun"),
         ("<translation>Tom has 3. How many?<translation>\nHe has 3.", "Tom has 3. How many?"),
         ("<translation>Tom has 3. How many? Answer: 3", "Tom has 3. How many?"),
+        ("<translation>Why?\nA. Rain\nB. Sun\n\nAnswer: B</translation>", "Why? Rain Sun"),
+        ("<translation>Why?\nA. Rain\nB. Sun\n\nAnswer: B</response>", "Why? Rain Sun"),
+        ("<translation>Why?\n\n**Reasoning:** it is wet.</translation>\nAnswer: A", "Why?"),
+        ("<translation>Tom has 3.\nNow, he eats 1.</translation>", "Tom has 3. Now, he eats 1."),
         ("The translation of energy is 3.", None),
     ],
 )

@@ -308,3 +308,13 @@ def test_a_recorded_answer_that_opens_with_a_number_of_the_question(shared):
 def test_unknown_task():
     with pytest.raises(UserError, match="Did you mean 'number'"):
         extract_answer("1", "numbr")
+
+
+@pytest.mark.parametrize("ending", ["</translation>", "</response>", ".</translation> </response>"])
+def test_a_tag_that_is_closed_after_the_answer_is_no_part_of_it(ending):
+    def read(answer, task, **details):
+        return extract_answer(f"<translation>Which?\n\nAnswer: {answer}{ending}", task, "de", **details)
+
+    assert read("die Elbe", "span") == read("die Elbe", "short") == "die Elbe"
+    assert read("B", "choice", options=["Rhein", "Elbe"]) == "B"
+    assert read("12", "number") == "12"

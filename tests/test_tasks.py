@@ -112,6 +112,8 @@ def test_formulas_are_compared_by_value_and_in_time_on_any_thread(monkeypatch, c
         ("I will use <answer> tags. <answer>Hallo", "Hallo"),
         ("<translation>Hi</translation>\nI greet back.\nAnswer: Hallo!", "Hallo!"),
         ("Was ist grün?\nAnswer: Gras", "Was ist grün?\nAnswer: Gras"),
+        ("<translation>Hi\n\nAnswer: Hallo!", "Hallo!"),
+        ("<translation>Hi\n\nAnswer: Hallo!</translation>", "Hallo!"),
         ("<translation>Hi, and never ending", None),
     ],
 )

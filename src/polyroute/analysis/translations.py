@@ -24,6 +24,11 @@ _NEXT_PART = re.compile(
     r"|</?[a-z_]{3,20}>|(?<=[.?!]) +(?:final )?answer:",
     re.IGNORECASE,
 )
+# Small models close the tag only after they have answered.
+_WORKING = re.compile(
+    r"(?:\n[^\w\n]{0,8}|(?<=[.?!]) +)(?:(?:final )?answer|reasoning|explanation|solution|step \d)\*{0,2}:",
+    re.IGNORECASE,
+)
 _LABELS = re.compile(
     r"^[ \t*>-]{0,8}(?:\(?[A-J][.)]\s|(?:Question|Options|Problem)\*{0,2}:)|\*\*", re.MULTILINE
 )
@@ -42,7 +47,7 @@ def parse_translation(response: Response, strategy: str) -> str | None:
     if split_sample(strategy)[0] in _TRANSLATING_FIRST and response.steps:
         found = response.steps[0][:_MAX_CHARS]
     elif tagged := _TAGGED.search(text):
-        found = tagged[1]
+        found = _WORKING.split(tagged[1].strip(), maxsplit=1)[0]
     elif opening := _OPENING.search(text) or _HEADING.search(text):
         found = _NEXT_PART.split(text[opening.end() :].strip(), maxsplit=1)[0]
     else:

@@ -47,7 +47,10 @@ class Open(Task):
             return Reading(TAG_CLOSES.split(final)[0].strip() or None, cued=True)
         if _TRANSLATION_OPENS in text:
             # Only here is a label sure to end the working. Elsewhere it may be part of a quiz.
-            text = _ANSWER_LABEL.split(text.partition(_TRANSLATION_CLOSES)[2])[-1]
+            within, _, after = text.partition(_TRANSLATION_CLOSES)
+            # Small models leave the tag open, or close it only after they have answered.
+            has_answered_within = not after.strip() and _ANSWER_LABEL.search(within)
+            text = _ANSWER_LABEL.split(within if has_answered_within else after)[-1]
         return Reading(text.strip() or None)
 
     def suits(self, options: Sequence[str], context: str | None) -> bool:

@@ -28,6 +28,8 @@ _NOISE = regex.compile(r"[\u200c\u200d]|(?<=\d)[., ](?=\d{3}(?!\d))")
 _LABEL = re.compile(rf"[^\n{COLONS}.]{{0,25}}?[{COLONS}][\s*_]{{0,20}}")
 _CLOSING_QUOTES = dict(zip("\"'«“„‘「『[`", "\"'»”“’」』]`", strict=True))
 _FULL_STOPS = ".。।።۔"
+# Small models close a tag of their own, or the translation's, after the answer.
+_STRAY_TAGS = re.compile(r"(?: ?</[a-z_]{3,20}>){1,3}\s{0,3}$")
 _STRESSED = re.compile(r'\*\*([^*\n]{1,200})\*\*|[“"«„「]([^“”"«»「」\n]{1,200})[”"»“」]')
 
 
@@ -69,7 +71,8 @@ def score_tokens(found: Sequence[str], wanted: Sequence[str], span_metric: SpanM
 
 def bare(line: str) -> str | None:
     """A line without its markup, quotes and full stop."""
-    line = unwrap(next((box for _, box in boxes(line)), line)).replace("**", "").strip(" \t\r*_")
+    line = _STRAY_TAGS.sub("", next((box for _, box in boxes(line)), line))
+    line = unwrap(line).replace("**", "").strip(" \t\r*_")
     ends_in_initials = re.search(r"\b[A-Z]\.[A-Z]\.$", line)
     if not ends_in_initials:
         line = line.rstrip(_FULL_STOPS)
