@@ -199,6 +199,18 @@ def test_languages_that_barely_share_ids_get_a_warning(tmp_path, caplog, prefix,
     assert ("barely share" in caplog.text) == warns
 
 
+@pytest.mark.parametrize(("english", "warns"), [("{n} in {code}?", False), ("{n}?", True)])
+def test_english_versions_show_whether_unshared_ids_are_translations(tmp_path, caplog, english, warns):
+    rows = [
+        {"id": f"{code}{n}", "language": code, "question": f"{n}?", "answer": n}
+        | {"question_en": english.format(n=n, code=code)}
+        for code in ("de", "sw")
+        for n in range(20)
+    ]
+    examples(write_rows(tmp_path / "a.jsonl", rows))
+    assert ("barely share" in caplog.text) == warns
+
+
 @pytest.mark.parametrize(
     ("name", "start"),
     [

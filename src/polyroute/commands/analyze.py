@@ -1,6 +1,7 @@
 """`polyroute analyze`."""
 
 import logging
+import webbrowser
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -161,6 +162,7 @@ def main(cfg: DictConfig) -> None:
     paths, models, datasets = Paths.of(cfg), names(cfg, "model.name"), names(cfg, "dataset.name")
     metrics = [metric for metric in build(cfg, "quality").values() if metric]
     sample_count, store = setting(cfg, "samples", NonNegativeInt), Store(paths.store)
+    opens = setting(cfg, "open", bool)
     if not (pairs := _stored_pairs(store, models, datasets)):
         if listing := store_listing(store):
             raise UserError(f"No stored responses match that model and dataset.{listing}")
@@ -175,3 +177,5 @@ def main(cfg: DictConfig) -> None:
         report = write_report(advice, sections, samples, paths.output, glossary(study))
         _log(run, study)
     _print_results(sections, advice, report)
+    if opens and not webbrowser.open(report.resolve().as_uri()):
+        print("No browser was found. Open that file in one.")

@@ -6,7 +6,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from polyroute.commands.config import build_model, setting
-from polyroute.commands.presets import preset_names, read_preset
+from polyroute.commands.presets import model_key, preset_names, read_preset
 from polyroute.errors import UserError, suggest
 from polyroute.generation.endpoint import Endpoint
 from polyroute.generation.provider import Provider
@@ -25,11 +25,6 @@ def build_endpoint(cfg: DictConfig) -> Endpoint:
     return backend
 
 
-def _key(model: str) -> str:
-    """A model's name as an override can spell it: a dot or a slash there would start another key."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", model)
-
-
 def _preset(group: str, name: str, prefix: str) -> DictConfig:
     if (preset := read_preset(group, name)) is None:
         raise UserError(f"There is no {prefix}{group}={name}. {suggest(name, preset_names(group))}")
@@ -45,7 +40,7 @@ def _learned_settings(saved: RouterFile, model: str) -> dict[str, Any]:
 
 def _listed_endpoint(saved: RouterFile, model: str, given: dict[str, Any]) -> Endpoint:
     """The endpoint that `+models.NAME.*` describes. Each setting goes to the provider or to the model."""
-    prefix, given = f"+models.{_key(model)}.", dict(given)
+    prefix, given = f"+models.{model_key(model)}.", dict(given)
     chosen = given.pop("provider", "custom")
     if isinstance(chosen, dict):
         given |= chosen
@@ -78,16 +73,16 @@ def build_endpoints(cfg: DictConfig, saved: RouterFile) -> dict[str, Endpoint]:
     `model=` and `provider=` serve a router's only model, or the one called `model.name`.
     """
     listed = setting(cfg, "models", dict[str, dict[str, Any]])
-    keys = {_key(model): model for model in saved.models}
+    keys = {model_key(model): model for model in saved.models}
     for key in listed.keys() - keys.keys():
         raise UserError(f"+models.{key} names no model of this router. {suggest(key, keys)}")
     unlisted = [model for key, model in keys.items() if key not in listed]
     absent = [model for model in unlisted if len(keys) > 1 and model != cfg.model.get("name")]
     if absent:
-        overrides = " ".join(f"+models.{_key(model)}.provider=PROVIDER" for model in absent)
+        overrides = " ".join(f"+models.{model_key(model)}.provider=PROVIDER" for model in absent)
         raise UserError(
             f"This router asks {' and '.join(saved.models)}, and no provider is set for "
-            f"{' or '.join(absent)}. Add {overrides}, or a URL: +models.{_key(absent[0])}.base_url=URL."
+            f"{' or '.join(absent)}. Add {overrides}, or a URL: +models.{model_key(absent[0])}.base_url=URL."
         )
     return {
         model: build_endpoint(cfg) if model in unlisted else _listed_endpoint(saved, model, listed[key])

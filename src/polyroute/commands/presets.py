@@ -1,5 +1,6 @@
 """Reading a config group's file by its name, outside the command's own defaults."""
 
+import re
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
@@ -14,6 +15,11 @@ def _files(group: str) -> list[Path]:
     sources = HydraConfig.get().runtime.config_sources
     folders = [Path(source.path) for source in sources if source.schema == "file"]
     return [path for folder in folders for path in (folder / group).glob("*.yaml")]
+
+
+def model_key(model: str) -> str:
+    """A model's name as an override can spell it: a dot or a slash there would start another key."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", model)
 
 
 def preset_names(group: str) -> set[str]:

@@ -19,7 +19,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 from polyroute.analysis.content import Note
 from polyroute.analysis.runs import TrainedRun
-from polyroute.commands.presets import preset_names
+from polyroute.commands.presets import model_key, read_preset
 from polyroute.commands.tracking import experiment_name
 from polyroute.errors import UserError
 from polyroute.routes import Route
@@ -27,6 +27,7 @@ from polyroute.routing.saved import FILE as ROUTER_FILE
 
 log = logging.getLogger(__name__)
 _UNREADABLE = (mlflow.MlflowException, OSError, ValueError, KeyError, yaml.YAMLError)
+_LOCAL_MODEL = "polyroute.generation.local.LocalModel"
 _MODEL_OVERRIDE = re.compile(r"\+*(model|provider)(?:\.([\w.]+))?=(.*)", re.DOTALL)
 
 
@@ -184,18 +185,18 @@ class SavedRuns:
             return None
 
     def _model_overrides(self, model: str) -> list[str]:
-        """Those that it was generated with. For one that was not, capitals mark what is left to fill in."""
+        """Those that it was generated with. For an imported or a local one, capitals mark what to fill in."""
         started = self._generation(model)
-        if started and "model=local" not in started.overrides:
+        if started and self._generated[model].data.params.get("model._target_") != _LOCAL_MODEL:
             return [each for each in started.overrides if _MODEL_OVERRIDE.fullmatch(each)]
-        if not started and model in preset_names("model"):
+        if not started and (preset := read_preset("model", model)) and preset.get("_target_") != _LOCAL_MODEL:
             return [f"model={model}"]
         endpoint = ["provider=custom", "provider.base_url=URL"]
         return ["model=custom", f"model.name={_value(model)}", "model.id=ID", *endpoint]
 
     def _listed_overrides(self, model: str) -> list[str]:
         """The same, as `serve` takes them for a router's further models."""
-        prefix = f"+models.{re.sub(r'[^A-Za-z0-9_-]', '_', model)}"
+        prefix = f"+models.{model_key(model)}"
         parts = [
             match.groups() for match in map(_MODEL_OVERRIDE.fullmatch, self._model_overrides(model)) if match
         ]

@@ -16,7 +16,7 @@ from polyroute.commands.endpoints import build_endpoint, build_endpoints
 from polyroute.commands.presets import configured_strategy, preset_names
 from polyroute.errors import UserError, suggest
 from polyroute.generation.endpoint import Endpoint
-from polyroute.generation.strategies import Strategy
+from polyroute.generation.stored import strategy_of
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile, is_uri
 from polyroute.serving.app import create_app
@@ -40,21 +40,13 @@ def _trained_router(cfg: DictConfig) -> Router:
     return Router.load(source, cfg.models_dir)
 
 
-def _stored_strategy(store: Store, model: str, name: str) -> Strategy | None:
-    """The strategy with the wording that each language's responses were last generated with."""
-    shards = [shard for shard in store.shards(model) if shard.header.strategy == name]
-    oldest_first = sorted(shards, key=lambda shard: shard.last_used)
-    if not (specs := [shard.header.prompt for shard in oldest_first if shard.header.prompt]):
-        return None
-    pinned = {language: wording for spec in specs for language, wording in spec["pinned"].items()}
-    return Strategy.from_spec({**specs[-1], "pinned": pinned})
-
-
 def _one_route(cfg: DictConfig) -> Router:
     if not OmegaConf.is_missing(cfg, "router"):
         raise UserError("Give router= or route=, not both.")
     name, endpoint = str(cfg.route), build_endpoint(cfg)
-    strategy = _stored_strategy(Store(Paths.of(cfg).store), endpoint.name, name) or configured_strategy(name)
+    shards = Store(Paths.of(cfg).store).shards(endpoint.name)
+    stored = [shard for shard in shards if shard.header.strategy == name]
+    strategy = strategy_of(stored) or configured_strategy(name)
     if strategy is None:
         raise UserError(f"There is no route={name}. {suggest(name, preset_names('strategy'))}")
     if strategy.after:

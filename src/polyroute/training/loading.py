@@ -11,6 +11,7 @@ import pandas as pd
 from polyroute.components import digest
 from polyroute.errors import UserError
 from polyroute.features import Cache, FeatureSet
+from polyroute.generation.stored import strategy_of
 from polyroute.generation.strategies import Strategy
 from polyroute.languages import display_order, selects, warn_of_missing_cues
 from polyroute.parallel import run_all
@@ -107,7 +108,11 @@ class Loader:
         shards = self._shards(dataset)
         wanted = self._languages(dataset, shards, languages)
         warn_of_missing_cues(wanted)
-        strategies = {name: found for name, own in shards.items() if (found := self._strategy(name, own))}
+        strategies = {
+            name: found
+            for name, own in shards.items()
+            if (found := strategy_of(own.values()) or self.assumed.get(name))
+        }
         needs = needs_of(self.parsed_routes, strategies)
         by_language = [[own.get(language) for own in shards.values()] for language in wanted]
         used = [shard for row in by_language for shard in row if shard]
@@ -193,17 +198,6 @@ class Loader:
                 ", ".join(skipped),
             )
         return wanted
-
-    def _strategy(self, route: str, shards: Mapping[str, Shard]) -> Strategy | None:
-        """The strategy with the wording that each language's responses were made with."""
-        oldest_first = sorted(shards.values(), key=lambda shard: shard.last_used)
-        specs = [shard.header.prompt for shard in oldest_first if shard.header.prompt]
-        if not specs:
-            return self.assumed.get(route)
-        pinned = {language: wording for spec in specs for language, wording in spec["pinned"].items()}
-        # Each language may show other questions as examples, and none of them may be tested on.
-        shot_ids = sorted({key for spec in specs for key in spec.get("shot_ids", ())})
-        return Strategy.from_spec({**specs[-1], "pinned": pinned, "shot_ids": shot_ids})
 
     def _gaps(self, dataset: str, parts: dict[str, LanguagePart]) -> MissingResponses | None:
         counts = {

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from polyroute.analysis.content import Picture, Scope, Section, Table, by_language
+from polyroute.analysis.content import Note, Picture, Scope, Section, Table, by_language
 from polyroute.analysis.figures import heatmap
 from polyroute.analysis.runs import SeedGroup
 from polyroute.analysis.sections.routers import NO_RUNS
@@ -111,6 +111,12 @@ def selection(study: Study) -> Section:
     return section
 
 
+def _published_alone() -> Table:
+    means = published().pivot_table("accuracy", ["model", "dataset"], "method", sort=False)
+    frame = means.rename_axis(["paper's model", "benchmark"]).rename_axis(columns=None).reset_index()
+    return Table("the_paper", "The paper's own accuracies (%), as means over its languages.", frame)
+
+
 def beside_the_paper(study: Study) -> Section:
     section = Section(
         "Beside the paper",
@@ -135,10 +141,10 @@ def beside_the_paper(study: Study) -> Section:
         .rename(columns={"accuracy_paper": "paper"})
     )
     if both.empty:
-        section.missing.append(
-            "This needs the paper's models and datasets: `polyroute generate -m model=deepseek,llama "
-            "dataset=global_mmlu strategy=native,translate`."
-        )
+        section.tables.append(_published_alone())
+        text = "None of these responses is of the paper's models and datasets. To set yours beside it:"
+        command = "polyroute generate -m model=deepseek,llama dataset=global_mmlu strategy=native,translate"
+        section.notes.append(Note(text, command=command))
         return section
     both = both.sort_values("language", key=lambda column: column.map(display_order), kind="stable")
     rows = pd.concat([both.assign(source="yours"), both.assign(source="paper", accuracy=both["paper"] / 100)])
