@@ -47,6 +47,7 @@ def test_the_shipped_accuracies_are_the_papers(shared):
         ("<translation>Why?\nA. Rain\nB. Sun\n\nAnswer: B</response>", "Why? Rain Sun"),
         ("<translation>Why?\n\n**Reasoning:** it is wet.</translation>\nAnswer: A", "Why?"),
         ("<translation>Tom has 3.\nNow, he eats 1.</translation>", "Tom has 3. Now, he eats 1."),
+        ("<translation>Translation: Why?</translation>", "Why?"),
         ("The translation of energy is 3.", None),
     ],
 )

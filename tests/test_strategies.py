@@ -113,6 +113,16 @@ def probabilities(response):
     return [round(math.exp(value), 2) for value in response.option_logprobs]
 
 
+@pytest.mark.parametrize(
+    "pieces", [["\ufffd"] * 3, ["\\xe4\\xba", "\\xae"], ["bytes:\\xe4\\xba", "bytes:\\xae"]]
+)
+def test_a_character_that_is_split_over_tokens_does_not_hide_the_letter(pieces):
+    body = spelled(LETTERS, ".", *pieces)
+    body["choices"][0]["message"]["content"] = "A.亮"
+    response, _ = respond(strategy("direct"), CHOICE, body)
+    assert probabilities(response) == [0.6, 0.3, 0.02]
+
+
 def test_direct_keeps_each_options_probability_and_bounds_an_unlisted_one():
     response, [call] = respond(strategy("direct"), CHOICE, spelled(LETTERS, "."))
     assert (response.text, probabilities(response)) == ("A.", [0.6, 0.3, 0.02])

@@ -30,7 +30,7 @@ _WORKING = re.compile(
     re.IGNORECASE,
 )
 _LABELS = re.compile(
-    r"^[ \t*>-]{0,8}(?:\(?[A-J][.)]\s|(?:Question|Options|Problem)\*{0,2}:)|\*\*", re.MULTILINE
+    r"^[ \t*>-]{0,8}(?:\(?[A-J][.)]\s|(?:Question|Options|Problem|Translation)\*{0,2}:)|\*\*", re.MULTILINE
 )
 
 

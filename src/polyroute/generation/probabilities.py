@@ -1,6 +1,7 @@
 """Each option's probability, read at the token with which a reply gives its answer."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from string import ascii_uppercase
@@ -12,6 +13,7 @@ from polyroute.tasks import read_answer
 # What a tokenizer may join to a letter, with SentencePiece's and GPT-2's marks for a space.
 _PADDING = " \t\n*_$\"'()[]{}.:：\u2581\u0120"
 _INTRODUCERS = (":", "：", "{")
+_UNCOUNTED = re.compile(r"(?:bytes: ?)?\\x[0-9a-f]{2}|[^!-~]")
 _LEAST_PROBABILITY = 1e-9
 
 
@@ -19,17 +21,19 @@ def _letter(text: str) -> str:
     return text.strip(_PADDING)
 
 
+def _length(text: str) -> int:
+    """The ASCII characters that show. Others may be split over tokens, which servers spell in many ways."""
+    return len(_UNCOUNTED.sub("", text))
+
+
 def _visible(tokens: Sequence[Token], text: str) -> Sequence[Token]:
     """The last tokens, which spell the visible text. Thinking may come before them."""
-    length, start = 0, len(tokens)
-    while start and length < len(text):
+    missing, start = _length(text), len(tokens)
+    while start and missing > 0:
         start -= 1
-        # Special tokens, such as <|end|>, are no part of the text.
-        length += (
-            0
-            if tokens[start].text.startswith("<") and tokens[start].text.endswith(">")
-            else len(tokens[start].text.strip())
-        )
+        token = tokens[start].text
+        is_special = token.startswith("<") and token.endswith(">")  # Such as <|end|>.
+        missing -= 0 if is_special else _length(token)
     return tokens[start:]
 
 
@@ -67,5 +71,5 @@ def with_option_logprobs(question: Question, response: Response, tokens: Sequenc
     if not (question.options and tokens):
         return response
     answer = read_answer(response.text, question).answer
-    token = answer and _answer_token(_visible(tokens, "".join(response.text.split())), answer)
+    token = answer and _answer_token(_visible(tokens, response.text), answer)
     return replace(response, option_logprobs=_option_logprobs(token, question)) if token else response
