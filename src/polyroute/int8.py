@@ -104,9 +104,11 @@ class Int8Linear(nn.Module):
         outputs = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, _ZERO_POINT, self._packed, self._weight_scales, self._weight_zeros,
             None, 1.0, 0, torch.float32, "none", [], "",
-        ).mul_(token_scales)  # fmt: skip
-        if self._bias is not None:
-            outputs += self._bias
+        )  # fmt: skip
+        if self._bias is None:
+            outputs *= token_scales
+        else:
+            torch.addcmul(self._bias, outputs, token_scales, out=outputs)
         return outputs.reshape(*inputs.shape[:-1], -1)
 
 

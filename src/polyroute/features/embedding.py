@@ -1,6 +1,6 @@
 """Table 7, LaBSE similarities. Vectors are cached per text, so a question is embedded once for all routes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,8 @@ from polyroute.tasks import ParsedResponse
 
 # The encoders whose layers can be swapped for 8-bit ones.
 _INT8_TYPES = {"bert", "roberta", "xlm-roberta"}
+# On a CPU, a small batch stays in the processor's cache.
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 384, 32_768
 
 
 def has_native_bfloat16() -> bool:
@@ -75,6 +77,19 @@ def _encoder(model: str, folder: Path | None, download: bool, device: str | None
     return encoder.to(torch.bfloat16) if precision == "bfloat16" else encoder
 
 
+def _batches(texts: list[str], encoder: Any) -> Iterator[list[str]]:
+    """Texts of like length in tokens, so that little is padding. Characters mislead across scripts."""
+    room = _CPU_BATCH_TOKENS if encoder.device.type == "cpu" else _GPU_BATCH_TOKENS
+    tokens = encoder.tokenizer(texts, truncation=True, max_length=encoder.max_seq_length).input_ids
+    batch: list[str] = []
+    for length, text in sorted(zip(map(len, tokens), texts, strict=True)):
+        if batch and (len(batch) + 1) * length > room:
+            yield batch
+            batch = []
+        batch.append(text)
+    yield batch
+
+
 class Embedding(FeatureGroup):
     """Similarities between the vectors of the question, the answer and the response.
 
@@ -121,9 +136,13 @@ class Embedding(FeatureGroup):
     def rows(self, sources: list[str]) -> Matrix:
         encoder = _encoder(self.model, self.models_dir, self.download, self.device, self.precision)
         texts = [self._ends(text, encoder) for text in sources] if self.window == "ends" else sources
-        size = 8 if encoder.device.type == "cpu" else 128
-        vectors = encoder.encode(texts, batch_size=size, convert_to_tensor=True, show_progress_bar=False)
-        vectors = vectors.float().cpu().numpy()
+        by_text = {}
+        for batch in _batches(texts, encoder):
+            encoded = encoder.encode(
+                batch, batch_size=len(batch), convert_to_tensor=True, show_progress_bar=False
+            )
+            by_text.update(zip(batch, encoded.float().cpu().numpy(), strict=True))
+        vectors = np.array([by_text[text] for text in texts])
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     @staticmethod
