@@ -123,6 +123,15 @@ def test_a_character_that_is_split_over_tokens_does_not_hide_the_letter(pieces):
     assert probabilities(response) == [0.6, 0.3, 0.02]
 
 
+@pytest.mark.parametrize("name", ["self_translate", "direct_translate"])
+@pytest.mark.parametrize("reply", ["A. white", "B", "**C.** rot\n\nExplanation: it is.", ""])
+def test_a_translation_that_is_an_answer_gives_way_to_the_question(name, reply):
+    _, prompts = ask(strategy(name), CHOICE, reply)
+    assert prompts[1].endswith("Welche Farbe hat Schnee?\nA. weiß\nB. grün\nC. rot")
+    _, prompts = ask(strategy(name), CHOICE, "A snowflake has which colour?\nA. white")
+    assert prompts[1].endswith("A snowflake has which colour?\nA. white")
+
+
 def test_direct_keeps_each_options_probability_and_bounds_an_unlisted_one():
     response, [call] = respond(strategy("direct"), CHOICE, spelled(LETTERS, "."))
     assert (response.text, probabilities(response)) == ("A.", [0.6, 0.3, 0.02])

@@ -1,4 +1,6 @@
 defaults: [direct, _self_]
 _target_: polyroute.generation.direct.DirectTranslate
 name: direct_translate
-translation: Translate the following text into English. Give only the translation.
+translation: >-
+  Translate all of the following question into English, together with any options and their letters. Do not
+  answer it. Give only the translation.

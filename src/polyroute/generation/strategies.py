@@ -22,6 +22,7 @@ from polyroute.tasks.text import split_thinking
 
 # The texts of a prompt, by the name of each piece.
 Wording = dict[str, str]
+_OPTION_LABEL = re.compile(r"[*(]{0,3}([A-Z])(?:[.)]|$)")
 
 
 class NoLogprobs(UserError):
@@ -240,12 +241,20 @@ class Instructed(Strategy):
         return language_code(self.language)
 
 
+def _answers_instead(translation: str, question: Question) -> bool:
+    """Whether a model that was to translate opens with an option instead, as small ones do."""
+    label = _OPTION_LABEL.match(translation)
+    return bool(label and label[1] in question.lettered and not _OPTION_LABEL.match(question.text))
+
+
 async def ask_own_translation(question: Question, wording: Wording, generate: Generate) -> Response:
     """One call translates, another answers the translation. A passage that is to be quoted stays as it is."""
     kept = question.context if get_task(question.task).quotes_passage else None
     source = layout(replace(question, context=None) if kept else question, wording, labelled=False)
     first = await generate(f"{wording['translation']}\n\n{source}")
-    english = Question(split_thinking(first.text)[1] or source, "en", question.task, context=kept)
+    translation = split_thinking(first.text)[1]
+    has_failed = not translation or _answers_instead(translation, question)
+    english = Question(source if has_failed else translation, "en", question.task, context=kept)
     return chain([first, await generate(prompt(english, wording))])
 
 
