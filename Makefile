@@ -1,9 +1,14 @@
 PYTHON ?= python3
 EXTRAS ?= test
 BIN := .venv/bin
-DEMO := model=local dataset=sample
+ROOT ?= .
+SMALL_MODEL ?= google/flan-t5-base
+PRECISION ?= int8
+POLYROUTE = $(BIN)/polyroute
+GRANITE = model=granite model.precision=$(PRECISION) model.max_tokens=320 dataset=demo paths.root=$(ROOT)
+BRIEF := "strategy.system='Keep your reasoning to at most three short sentences.'"
 
-.PHONY: install demo test quick lint
+.PHONY: install demo demo-live demo-report test quick lint
 
 install: .venv/installed-$(EXTRAS)
 
@@ -13,10 +18,25 @@ install: .venv/installed-$(EXTRAS)
 	touch $@
 
 demo: install
-	$(BIN)/python generate.py -m $(DEMO) strategy=native,translate
-	$(BIN)/python train.py $(DEMO) split=kfold
-	$(BIN)/python analyze.py $(DEMO)
-	@echo "A model this small, on 60 model-written questions, shows the workflow and not the paper's result."
+	@echo "== Live: a tiny model answers a few easy questions, to show how responses are generated."
+	$(POLYROUTE) generate -m model=local model.id=$(SMALL_MODEL) dataset=sample dataset.limit=10 \
+	    strategy=native,translate paths.root=$(ROOT)
+	@echo "== Recorded: the responses that granite-3.3-2b gave to 150 harder, model-written questions."
+	$(POLYROUTE) import path=demo/granite.jsonl.gz values.model=granite_recorded paths.root=$(ROOT)
+	@$(MAKE) --no-print-directory demo-report NAME=granite_recorded
+	@echo "== The report shows the recorded responses, at assumed prices. make demo-live asks granite itself."
+
+demo-live: install
+	$(POLYROUTE) generate -m $(GRANITE) $(BRIEF) strategy=native,translate
+	$(POLYROUTE) generate $(GRANITE) strategy=direct
+	@$(MAKE) --no-print-directory demo-report NAME=granite
+
+demo-report: STORED = model=recorded model.name=$(NAME) dataset=demo paths.root=$(ROOT)
+demo-report: ROUTER = $(STORED) 'routes=[direct,native,translate]' 'prices={$(NAME):{input:0.1,output:0.4}}'
+demo-report:
+	$(POLYROUTE) train -m $(ROUTER) policy=verify 'features.drop=[],[evidence]'
+	$(POLYROUTE) train $(ROUTER) policy=economy
+	$(POLYROUTE) analyze $(STORED) quality.meteor=null quality.bleurt=null open=true
 
 test: install
 	$(BIN)/pytest -n 2 $(PYTEST_ARGS)

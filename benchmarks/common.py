@@ -70,15 +70,15 @@ class Timing(NamedTuple):
     megabytes: float
 
 
-def timed(command, **options):
-    """Wall time, and the peak of the resident memory summed over the process and its children."""
+def timed(command, beside=None, **options):
+    """Wall time, and the peak resident memory of the process, a server `beside` it, and their children."""
     started, peak = time.perf_counter(), 0
     process = psutil.Popen([str(part) for part in command], stdout=subprocess.DEVNULL, **options)
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(
-                peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
-            )
+            parents = [process, beside] if beside else [process]
+            family = [each for parent in parents for each in (parent, *parent.children(recursive=True))]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
         time.sleep(0.1)
     if process.returncode:
         sys.exit(f"Failed: {command}")

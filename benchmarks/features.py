@@ -79,7 +79,7 @@ def speed(uncached, encoder, options):
     columns = [batch.response_columns.index(f"labse_{a}_{b}_similarity") for a, b in PAIRS]
     errors = np.abs(batch.responses[:, :, columns].reshape(-1, 3) - np.array(expected))
     print(
-        f"{(errors > 0.01).sum()} of {errors.size} similarities moved by over 0.01; the most was "
+        f"{(errors > 0.02).sum()} of {errors.size} similarities moved by over 0.02; the most was "
         f"{np.nanmax(errors):.4f}."
     )
 

@@ -1,6 +1,7 @@
-"""The study of granite-3.3-2b in docs/study.md: its questions, its routes and its commands.
+"""The questions and the table of the study in docs/study.md. study.sh runs it.
 
-    python -m benchmarks.study questions BENCHMARKS FOLDER
+python -m benchmarks.study questions BENCHMARKS FOLDER
+python -m benchmarks.study table ROOT
 
 BENCHMARKS has global_mmlu_lite/ and xquad/, each with a LANGUAGE.jsonl.gz in the hub's columns.
 """
@@ -9,6 +10,11 @@ import gzip
 import json
 import sys
 from pathlib import Path
+
+from benchmarks.common import print_table
+from polyroute import load_responses
+from polyroute.analysis.study import strategy_order
+from polyroute.training.metrics import paired_bootstrap
 
 LANGUAGES = ("de", "zh")
 KNOWLEDGE_QUESTIONS = 200
@@ -50,5 +56,34 @@ def write_questions(benchmarks: Path, folder: Path) -> None:
             (folder / name / f"{language}.jsonl").write_text("\n".join(lines) + "\n")
 
 
+def with_interval(values, sign=""):
+    rows = values.reset_index()
+    mean, low, high = (100 * each for each in paired_bootstrap(rows, rows["score"]))
+    return f"{mean:{sign}.1f} ({low:{sign}.1f}, {high:{sign}.1f})"
+
+
+def table_row(strategy, responses, native):
+    scores = responses["score"]
+    return {
+        "strategy": strategy,
+        "n": len(scores),
+        **{code: f"{100 * own.mean():.1f}" for code, own in scores.groupby("language")},
+        "both": with_interval(scores),
+        "against native": None if strategy == "native" else with_interval((scores - native).dropna(), "+"),
+        "tokens read": f"{responses['prompt_tokens'].mean():.0f}",
+        "written": f"{responses['completion_tokens'].mean():.0f}",
+        "no answer": f"{responses['answer_read'].isna().mean():.1%}",
+        "cut off": f"{(responses['finish_reason'] == 'length').mean():.1%}",
+    }
+
+
+def print_tables(root):
+    for dataset, responses in load_responses(root).set_index(["language", "id"]).groupby("dataset"):
+        by_strategy = dict(list(responses.groupby("strategy")))
+        native = by_strategy["native"]["score"]
+        names = sorted(by_strategy, key=strategy_order)
+        print_table(dataset, [table_row(name, by_strategy[name], native) for name in names])
+
+
 if __name__ == "__main__":
-    write_questions(Path(sys.argv[2]), Path(sys.argv[3]))
+    {"questions": write_questions, "table": print_tables}[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -4,8 +4,8 @@ id: google/flan-t5-base   # a hub name or a folder
 max_tokens: 32            # raise this for a model that reasons
 temperature: 0.0
 logprobs: true
-precision: auto           # float64 on a CPU and bfloat16 on a GPU; or float32, bfloat16 or int8
-batch_size: null          # default: 32 on a CPU, 128 on a GPU
+precision: auto           # float32 on a CPU and bfloat16 on a GPU; or float32, bfloat16 or int8
+batch_size: null          # default: 64 on a CPU, 128 on a GPU
 device: null              # default: a GPU if there is one
 input_price: 0
 output_price: 0
