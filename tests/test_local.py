@@ -4,10 +4,12 @@ import asyncio
 import math
 
 import pytest
+import torch
 
 from polyroute import RequestFailed, UserError
 from polyroute.calls import Call
 from polyroute.generation.local import LocalModel
+from polyroute.generation.local.attention import attend
 from tests.conftest import hub_model
 
 pytestmark = pytest.mark.slow
@@ -93,3 +95,17 @@ def test_samples_differ_and_a_prompt_past_the_context_fails_alone(name):
 def test_int8_names_the_models_that_it_runs():
     with pytest.raises(UserError, match="this is t5"):
         ask(LocalModel(id=hub_model("google/flan-t5-small"), precision="int8"), [])
+
+
+@pytest.mark.parametrize("new", [1, 3])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("heads", "shared_heads", "size"), [(32, 8, 64), (6, 6, 10)])
+def test_attention_is_pytorchs_and_ignores_the_spare_room(new, dtype, heads, shared_heads, size):
+    torch.manual_seed(0)
+    queries, held = torch.randn(new, heads, size) / 4, torch.randn(2, shared_heads, 50, size).to(dtype)
+    held[:, :, 37:] = torch.nan
+    all_queries = torch.cat([torch.zeros(37 - new, heads, size), queries]).transpose(0, 1)
+    expected = torch.nn.functional.scaled_dot_product_attention(
+        all_queries, *held[:, :, :37].float(), is_causal=True, scale=1.0, enable_gqa=True
+    )
+    torch.testing.assert_close(attend(queries, held, 37), expected.transpose(0, 1)[-new:])

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
+from polyroute.generation.local.attention import attend
 from polyroute.generation.local.drafts import Draft
 from polyroute.generation.local.padded import end_tokens
 from polyroute.int8 import Int8Linear
@@ -36,7 +36,7 @@ def can_pack(config: Any) -> bool:
 
 @dataclass
 class _Past:
-    """The tokens that the model has read, and by layer their [key or value, 1, head, token, size]."""
+    """The tokens that the model has read, and by layer their [key or value, head, token, size]."""
 
     tokens: list[int] = field(default_factory=list)
     layers: dict[int, Tensor] = field(default_factory=dict)
@@ -47,36 +47,20 @@ class _Past:
 
     def start_of(self, count: int) -> "_Past":
         return _Past(
-            self.tokens[:count], {layer: held[:, :, :, :count].clone() for layer, held in self.layers.items()}
+            self.tokens[:count], {layer: held[:, :, :count].clone() for layer, held in self.layers.items()}
         )
 
-    def extended(self, layer: int, fresh: Tensor) -> tuple[Tensor, ...]:
-        """One layer's keys and values, once those of the new tokens are added."""
+    def extended(self, layer: int, fresh: Tensor) -> Tensor:
+        """One layer's keys and values, with those of the new tokens added, and room for more behind them."""
         start, held = len(self.tokens), self.layers.get(layer)
-        end = start + fresh.shape[3]
-        if held is None or held.shape[3] < end:
-            old, held = held, fresh.new_empty(*fresh.shape[:3], end + _GROWTH_TOKENS, fresh.shape[4])
+        end = start + fresh.shape[2]
+        if held is None or held.shape[2] < end:
+            old, held = held, fresh.new_empty(*fresh.shape[:2], end + _GROWTH_TOKENS, fresh.shape[3])
             if old is not None:
-                held[:, :, :, :start] = old[:, :, :, :start]
+                held[:, :, :start] = old[:, :, :start]
             self.layers[layer] = held
-        held.narrow(3, start, end - start).copy_(fresh)
-        return held.narrow(3, 0, end).unbind()
-
-
-def _attend_one(queries: Tensor, keys: Tensor, values: Tensor, scaling: float) -> Tensor:
-    """For one new token. The heads that share a key are asked together, so that it is read once."""
-    grouped = queries.view(1, keys.shape[1], -1, queries.shape[3])
-    return scaled_dot_product_attention(grouped, keys, values, scale=scaling).view(queries.shape)
-
-
-def _attend_many(queries: Tensor, keys: Tensor, values: Tensor, scaling: float) -> Tensor:
-    """For several new tokens, where arithmetic and not memory is the limit, and float32 is the fastest."""
-    new, total = queries.shape[1], keys.shape[2]
-    causal = torch.ones(new, total, dtype=torch.bool).tril(total - new)
-    outputs = scaled_dot_product_attention(
-        queries.transpose(1, 2).float(), keys.float(), values.float(), causal, scale=scaling, enable_gqa=True
-    )
-    return outputs.transpose(1, 2).to(queries.dtype)
+        held.narrow(2, start, end - start).copy_(fresh)
+        return held
 
 
 def _attend(
@@ -84,13 +68,13 @@ def _attend(
     scaling: float, pasts: list[_Past], counts: list[int], past_dtype: torch.dtype, **_: Any,
 ) -> tuple[Tensor, None]:  # fmt: skip
     """Attention for one row that holds `counts` new tokens of each draft in turn."""
-    query_parts = query.transpose(1, 2).to(past_dtype).contiguous().split(counts, dim=1)
-    fresh_parts = torch.stack([key, value]).to(past_dtype).split(counts, dim=3)
-    outputs = []
-    for past, count, queries, fresh in zip(pasts, counts, query_parts, fresh_parts, strict=True):
-        attend = _attend_one if count == 1 else _attend_many
-        outputs.append(attend(queries, *past.extended(module.layer_idx, fresh), scaling))
-    return torch.cat(outputs, dim=1).to(query.dtype), None
+    query_parts = (query[0].transpose(0, 1).float() * scaling).contiguous().split(counts)
+    fresh_parts = torch.cat([key, value]).to(past_dtype).split(counts, dim=2)
+    outputs = [
+        attend(queries, past.extended(module.layer_idx, fresh), len(past.tokens) + len(queries))
+        for past, queries, fresh in zip(pasts, query_parts, fresh_parts, strict=True)
+    ]
+    return torch.cat(outputs)[None].to(query.dtype), None
 
 
 transformers.AttentionInterface.register(ATTENTION, _attend)
@@ -117,7 +101,7 @@ class PackedDecoder:
         self._processors, self._ends = _processors(model.generation_config, temperature), end_tokens(model)
         self._pasts: dict[Draft, _Past] = {}
         # Beside 8-bit layers, half precision loses nothing that shows, and twice as many replies fit.
-        self._past_dtype = torch.float16 if isinstance(model.lm_head, Int8Linear) else model.dtype
+        self._past_dtype = torch.bfloat16 if isinstance(model.lm_head, Int8Linear) else model.dtype
 
     def pick(self, unfinished: list[Draft]) -> list[Draft]:
         """The drafts that are under way, and as many new ones as there is room for."""
