@@ -54,6 +54,11 @@ def sample(each, options):
     return replies, replies[:: 2 * options.limit] + replies[1 :: 2 * options.limit]
 
 
+def similarities(batch):
+    columns = [batch.response_columns.index(f"labse_{a}_{b}_similarity") for a, b in PAIRS]
+    return batch.responses[:, :, columns].reshape(-1, len(PAIRS))
+
+
 def speed(uncached, encoder, options):
     def timed_load(limit, *overrides):
         """The first load brings up the workers and their models."""
@@ -63,25 +68,26 @@ def speed(uncached, encoder, options):
         return total / loaded.data.correct.size, loaded.data.batch
 
     fast, _ = timed_load(None, "features=fast")
-    paper, batch = timed_load(options.limit, "features=paper")
-    exact, _ = timed_load(options.limit, "features=paper", "features.precision=float32")
+    precisions = ["float32", "int8", *(["bfloat16"] if has_native_bfloat16() else [])]
+    papers = {
+        name: timed_load(options.limit, "features=paper", f"features.precision={name}") for name in precisions
+    }
     replies, first = sample(uncached(), options)
     pipelines = uncached("features=paper").features.active["entities"]
     for reply in first:
         plain_row(reply, encoder, pipelines)
     plain, expected = milliseconds(lambda: [plain_row(r, encoder, pipelines) for r in replies], len(replies))
-    times = {"plain loop": plain, "paper": paper, "paper, in float32": exact, "fast": fast}
-    rows = [
-        {"": name, "ms per response": f"{ms:.1f}", "speed-up": f"{plain / ms:.1f}"}
-        for name, ms in times.items()
-    ]
-    print_table(f"Native bfloat16: {has_native_bfloat16()}", rows)
-    columns = [batch.response_columns.index(f"labse_{a}_{b}_similarity") for a, b in PAIRS]
-    errors = np.abs(batch.responses[:, :, columns].reshape(-1, 3) - np.array(expected))
-    print(
-        f"{(errors > 0.02).sum()} of {errors.size} similarities moved by over 0.02; the most was "
-        f"{np.nanmax(errors):.4f}."
-    )
+
+    def row(name, cost, batch=None):
+        cells = {"": name, "ms per response": f"{cost:.1f}", "speed-up": f"{plain / cost:.1f}"}
+        moved = None if batch is None else np.abs(similarities(batch) - np.array(expected))
+        return cells | {
+            "largest change of a cosine": None if moved is None else f"{np.nanmax(moved):.4f}",
+            "over 0.02": None if moved is None else f"{(moved > 0.02).sum()} of {moved.size}",
+        }
+
+    rows = [row(f"paper, {name}", *timing) for name, timing in papers.items()]
+    print_table(f"{len(replies)} responses", [row("plain loop", plain), *rows, row("fast", fast)])
 
 
 def groups(uncached, encoder, options):
