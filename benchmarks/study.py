@@ -57,7 +57,8 @@ def write_questions(benchmarks: Path, folder: Path) -> None:
 
 
 def with_interval(values, sign=""):
-    rows = values.reset_index()
+    """Questions on one passage are resampled together."""
+    rows = values.reset_index().assign(id=lambda rows: rows["passage"])
     mean, low, high = (100 * each for each in paired_bootstrap(rows, rows["score"]))
     return f"{mean:{sign}.1f} ({low:{sign}.1f}, {high:{sign}.1f})"
 
@@ -77,12 +78,20 @@ def table_row(strategy, responses, native):
     }
 
 
+def print_strategies(title, responses):
+    """A question without a passage stands in for its own."""
+    passages = responses["context_en"].fillna(responses["id"])
+    indexed = responses.assign(passage=passages).set_index(["language", "id", "passage"])
+    by_strategy = dict(list(indexed.groupby("strategy")))
+    native = by_strategy["native"]["score"]
+    names = sorted(by_strategy, key=strategy_order)
+    print_table(title, [table_row(name, by_strategy[name], native) for name in names])
+
+
 def print_tables(root):
-    for dataset, responses in load_responses(root).set_index(["language", "id"]).groupby("dataset"):
-        by_strategy = dict(list(responses.groupby("strategy")))
-        native = by_strategy["native"]["score"]
-        names = sorted(by_strategy, key=strategy_order)
-        print_table(dataset, [table_row(name, by_strategy[name], native) for name in names])
+    for dataset, responses in load_responses(root).groupby("dataset"):
+        print_strategies(dataset, responses)
+    print_strategies("xquad, by F1", load_responses(root, dataset="xquad", span_metric="f1"))
 
 
 if __name__ == "__main__":

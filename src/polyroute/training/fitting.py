@@ -76,14 +76,14 @@ class Recipe:
             raise UserError(
                 f"Too few training labels: policy={self.policy.name} learns from {self.policy.labels}, and "
                 f"the training part of {data.dataset} has {len(labels)} where it needs {MIN_LABELS}. "
-                f"Generate more questions, or train on more of them with split=kfold.{alternative}"
+                f"Generate more questions, and use split=kfold if you do not already.{alternative}"
             )
         if len(set(labels)) == 1:
             raise UserError(
                 f"The training labels of {data.dataset} have a single class: "
                 f"{self.policy.classes[int(labels[0])]} (routes: {', '.join(data.batch.routes)}). There is "
-                "nothing to learn; use a fixed strategy, or train on more questions with split=kfold or a "
-                "larger dataset.limit."
+                "nothing to learn; use a fixed strategy, or train on more questions: raise dataset.limit, "
+                "and use split=kfold if you do not already."
             )
         self.policy.check_data(data)
 
