@@ -59,7 +59,8 @@ def _to_levels(rows: np.ndarray, factors: np.ndarray, top_level: int) -> tuple[n
             row[channel] = rows[token, channel] * factors[channel]
         for channel in range(len(row)):
             largest_bits = max(largest_bits, np.int32(bits[channel] & 0x7FFFFFFF))
-        scales[token, 0] = max(np.int32(largest_bits).view(np.float32), _SMALLEST) / top_level
+        largest = float(np.int32(largest_bits).view(np.float32))
+        scales[token, 0] = max(largest, _SMALLEST) / top_level
         # Adding a half makes the cast, which cuts off, round to the nearest.
         per_unit, middle = np.float32(1) / scales[token, 0], np.float32(_ZERO_POINT + 0.5)
         for channel in range(len(row)):

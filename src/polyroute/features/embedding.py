@@ -136,7 +136,7 @@ class Embedding(FeatureGroup):
     def rows(self, sources: list[str]) -> Matrix:
         encoder = _encoder(self.model, self.models_dir, self.download, self.device, self.precision)
         texts = [self._ends(text, encoder) for text in sources] if self.window == "ends" else sources
-        by_text = {}
+        by_text: dict[str, np.ndarray] = {}
         for batch in _batches(texts, encoder):
             encoded = encoder.encode(
                 batch, batch_size=len(batch), convert_to_tensor=True, show_progress_bar=False

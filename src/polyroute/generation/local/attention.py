@@ -63,8 +63,8 @@ def _attend_one(queries: Tensor, held: Tensor, total: int) -> Tensor:
         keys, values = held.view(torch.uint16).numpy()
         weights = torch.from_numpy(match(grouped.numpy(), keys, total)).softmax(-1)
         return torch.from_numpy(mix(weights.numpy(), values)).view(queries.shape)
-    outputs = scaled_dot_product_attention(grouped[None], *held[:, None, :, :total].unbind(), scale=1.0)
-    return outputs.view(queries.shape)
+    filled = held[:, None, :, :total]
+    return scaled_dot_product_attention(grouped[None], filled[0], filled[1], scale=1.0).view(queries.shape)
 
 
 def _attend_many(queries: Tensor, held: Tensor, total: int) -> Tensor:
