@@ -45,12 +45,22 @@ def write_rows(path, rows):
 
 
 def hub_model(name):
-    from huggingface_hub import snapshot_download
+    """Files are asked for by name, as loading a model does: a mirror of the hub may not list them."""
+    from huggingface_hub import hf_hub_download
 
     try:
-        snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"])
+        for file in ("config.json", "model.safetensors"):
+            hf_hub_download(name, file)
     except Exception as error:
         pytest.skip(f"{name} cannot be downloaded: {type(error).__name__}")
+    return name
+
+
+def hub_encoder(name):
+    """With all its files on disk, for features.download=false."""
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer(hub_model(name), device="cpu")
     return name
 
 

@@ -16,7 +16,7 @@ from polyroute.features.entities import Entities
 from polyroute.features.pos import Pos
 from polyroute.features.syntax import Syntax
 from tests import toy
-from tests.conftest import ENCODER, hub_model
+from tests.conftest import ENCODER, hub_encoder
 from tests.feature_tools import SWAHILI, values
 
 pytestmark = pytest.mark.slow
@@ -109,9 +109,9 @@ def test_stanza_as_tagger_and_parser(tiny_stanza):
 def encoder():
     """LaBSE where it can be had, else a smaller multilingual encoder."""
     try:
-        return hub_model(Embedding().model)
+        return hub_encoder(Embedding().model)
     except pytest.skip.Exception:
-        return hub_model(ENCODER)
+        return hub_encoder(ENCODER)
 
 
 def similarity(group, text):

@@ -18,7 +18,7 @@ import pandas as pd
 import pytest
 
 from tests import toy
-from tests.conftest import ENCODER, POLYROUTE, hub_model, latest, succeed, tracked_runs, write_rows
+from tests.conftest import ENCODER, POLYROUTE, hub_encoder, latest, succeed, tracked_runs, write_rows
 from tests.hub_rows import mcsqa_row, prox_row
 
 pytestmark = pytest.mark.slow
@@ -153,7 +153,7 @@ def test_the_papers_grid_at_small_size(shared, server, root, models_dir):
     nlp = [
         "features.parser=spacy",
         f"features.models_dir={models_dir}",
-        f"features.encoder={hub_model(ENCODER)}",
+        f"features.encoder={hub_encoder(ENCODER)}",
         "features.download=false",
     ]
     succeed(
