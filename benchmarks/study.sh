@@ -9,7 +9,8 @@ reading=(dataset=xquad "dataset.path=$2/questions/xquad")
 brief="strategy.system='Keep your reasoning to one short sentence.'"
 
 polyroute generate -m "${common[@]}" "${knowledge[@]}" "$brief" strategy=native,translate,judge
-polyroute generate -m "${common[@]}" "${knowledge[@]}" strategy=direct,direct_translate
+polyroute generate -m "${common[@]}" "${knowledge[@]}" strategy=direct
+polyroute generate -m "${common[@]}" "${knowledge[@]}" strategy=direct_translate dataset.limit=100
 polyroute generate -m "${common[@]}" "${reading[@]}" "$brief" strategy=native,translate
 polyroute generate -m "${common[@]}" "${knowledge[@]}" "$brief" dataset.name=six dataset.limit=10 \
     strategy=native,translate,sel_trans,scot_native,scot_trans,prompt_routing
