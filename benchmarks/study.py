@@ -19,6 +19,8 @@ from polyroute.training.metrics import paired_bootstrap
 LANGUAGES = ("de", "zh")
 KNOWLEDGE_QUESTIONS = 200
 PASSAGES, QUESTIONS_PER_PASSAGE = 25, 4
+# A strategy is set against the one that asks alike without translating: `native`, unless it is named here.
+BASELINES = {"direct": "direct", "direct_translate": "direct"}
 
 
 def read_rows(folder: Path, language: str) -> list[dict]:
@@ -63,14 +65,16 @@ def with_interval(values, sign=""):
     return f"{mean:{sign}.1f} ({low:{sign}.1f}, {high:{sign}.1f})"
 
 
-def table_row(strategy, responses, native):
+def table_row(strategy, by_strategy):
+    responses, baseline = by_strategy[strategy], BASELINES.get(strategy, "native")
     scores = responses["score"]
+    gains = (scores - by_strategy[baseline]["score"]).dropna()
     return {
         "strategy": strategy,
         "n": len(scores),
         **{code: f"{100 * own.mean():.1f}" for code, own in scores.groupby("language")},
         "both": with_interval(scores),
-        "against native": None if strategy == "native" else with_interval((scores - native).dropna(), "+"),
+        "gain": None if strategy == baseline else f"{with_interval(gains, '+')} on {baseline}",
         "tokens read": f"{responses['prompt_tokens'].mean():.0f}",
         "written": f"{responses['completion_tokens'].mean():.0f}",
         "no answer": f"{responses['answer_read'].isna().mean():.1%}",
@@ -83,9 +87,8 @@ def print_strategies(title, responses):
     passages = responses["context_en"].fillna(responses["id"])
     indexed = responses.assign(passage=passages).set_index(["language", "id", "passage"])
     by_strategy = dict(list(indexed.groupby("strategy")))
-    native = by_strategy["native"]["score"]
     names = sorted(by_strategy, key=strategy_order)
-    print_table(title, [table_row(name, by_strategy[name], native) for name in names])
+    print_table(title, [table_row(name, by_strategy) for name in names])
 
 
 def print_tables(root):
