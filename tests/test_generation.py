@@ -1,3 +1,4 @@
+import io
 import threading
 import time
 from dataclasses import replace
@@ -255,3 +256,23 @@ def test_a_local_model_answers_alike_alone_and_in_a_batch(tmp_path, name):
     for key, response in found[0].items():
         assert response.text == found[1][key].text != ""
         assert len(response.logprobs) == response.completion_tokens
+
+
+def test_progress_shows_a_call_before_its_question_ends(server, job, monkeypatch):
+    shown = threading.Event()
+
+    class Screen(io.StringIO):
+        def write(self, text):
+            if "0/1" in text and "calls 1," in text:
+                shown.set()
+            return len(text)
+
+    def reply(request):
+        if len(server.requests) == 2:
+            shown.wait(10)
+        return "Answer: 7"
+
+    monkeypatch.setattr("sys.stderr", Screen())
+    server.reply = reply
+    job(1, "self_translate").run()
+    assert shown.is_set()

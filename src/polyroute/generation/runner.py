@@ -24,6 +24,8 @@ from polyroute.usage import Usage, dollars
 
 __all__ = ["MAX_FAILURES_IN_A_ROW", "Job", "Outcome"]
 
+_PROGRESS_SECONDS = 1
+
 LookUp = Callable[[str, Call], Reply | None]
 
 
@@ -141,19 +143,35 @@ class Job:
             try:
                 for rank, request in queue:
                     await self._ask(request, rank, purchases)
-                    cost, failed = dollars(self.outcome.usage.cost), self.outcome.errors.total()
-                    progress.set_postfix_str(f"cost {cost}, failed {failed}", refresh=False)
+                    progress.set_postfix_str(self._totals(), refresh=False)
                     progress.update()
             except Exception as error:
                 raise await purchases.stop(error) from None
 
-        with tqdm(total=len(pending), desc=self.strategy.name, unit=" questions", mininterval=1) as progress:
+        async def show_calls() -> None:
+            """With several calls to a question, many end before the first question does."""
+            while True:
+                await asyncio.sleep(_PROGRESS_SECONDS)
+                if progress.postfix != self._totals():
+                    progress.set_postfix_str(self._totals())
+
+        progress = tqdm(
+            total=len(pending), desc=self.strategy.name, unit=" questions", mininterval=_PROGRESS_SECONDS
+        )
+        with progress:
+            showing = asyncio.create_task(show_calls())
             try:
                 async with asyncio.TaskGroup() as workers:
                     for _ in range(min(self.backend.capacity, len(pending))):
                         workers.create_task(work())
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
+            finally:
+                showing.cancel()
+
+    def _totals(self) -> str:
+        usage = self.outcome.usage
+        return f"calls {usage.calls}, cost {dollars(usage.cost)}, failed {self.outcome.errors.total()}"
 
     def _as_failure(self, cause: RequestFailed | NoLogprobs) -> RequestFailed:
         """Missing log-probabilities stop the job only if no response has had them."""
