@@ -13,11 +13,11 @@ import pandas as pd
 import psutil
 from hydra import compose, initialize_config_dir
 
-from polyroute.benchmarks.rows import Layout
-from polyroute.commands.config import CONFIG_FOLDER, build, build_features
+from polyroute.datasets.rows import Layout
+from polyroute.exchange.importing import import_responses
 from polyroute.features import Cache
+from polyroute.project.config import CONFIG_FOLDER, build, build_features
 from polyroute.store import Store
-from polyroute.store.importing import import_responses
 from polyroute.training.fitting import Recipe
 from polyroute.training.loading import Loader
 

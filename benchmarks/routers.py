@@ -9,7 +9,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import TWO_ROUTES, imported, loader, parser, print_table, recipe
-from polyroute.prices import Price, Prices
+from polyroute.money import Price, Prices
 from polyroute.routing.policies.curve import Goal
 from polyroute.training.curves import cost_curve
 from polyroute.training.experiment import predict, run_experiment

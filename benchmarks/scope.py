@@ -5,7 +5,7 @@ import csv
 from pathlib import Path
 
 from benchmarks.common import print_table
-from polyroute.benchmarks.rows import Layout, read_rows
+from polyroute.datasets.rows import Layout, read_rows
 from polyroute.languages.detection import detect
 from polyroute.routing import scope
 from polyroute.routing.scope import Scope

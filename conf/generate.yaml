@@ -23,6 +23,6 @@ retry_refused: false      # ask again what a content filter refused
 hydra:
   job: {name: generate}
   callbacks:
-    total: {_target_: polyroute.commands.sweep.SweepTotal}
+    total: {_target_: polyroute.project.sweep.SweepTotal}
   help:
     header: Ask a model a dataset's questions under one strategy. Stored responses are not asked again.

@@ -2,9 +2,9 @@
 
 from polyroute import Endpoint, Question
 from polyroute.generation.runner import Job
+from polyroute.money import Usage
 from polyroute.records import Example, Reference
 from polyroute.store import Store
-from polyroute.usage import Usage
 from tests.toy import strategy
 
 KEY = "sk-test-0123456789abcdef"

@@ -9,8 +9,8 @@ from polyroute import Question, UserError, extract_answer
 from polyroute.languages import get_prompts, known_languages
 from polyroute.languages.cldr import spell
 from polyroute.languages.words import words
+from polyroute.reading.text import plain, split_thinking
 from polyroute.tasks import score
-from polyroute.tasks.text import plain, split_thinking
 from tests.conftest import read_rows
 
 CITIES = ["Paris", "Lisbon", "New York", "Rome"]

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from polyroute import UserError
-from polyroute.commands.config import build
+from polyroute.project.config import build
 from tests.conftest import write_rows
 from tests.hub_rows import mcsqa_row, prox_row
 from tests.toy import config

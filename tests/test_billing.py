@@ -14,7 +14,7 @@ from tests.toy import strategy
 QUESTIONS, CENT = 30, 0.01
 ROUNDING = 1e-9
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__name__, "polyroute.generation.connection"])
+PROCESSES.set_forkserver_preload([__name__, "polyroute.backends.connection"])
 
 
 def job_for(url, folder, asking, concurrency, timeout=TIMEOUT):

@@ -16,9 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import Endpoint, Response, UserError
+from polyroute.backends.masking import KeyMask
+from polyroute.backends.replies import parse_body
 from polyroute.calls import Call, Reply
-from polyroute.generation.masking import KeyMask
-from polyroute.generation.replies import parse_body
 from polyroute.store import ShardWriter, Store, lines
 from tests.jobs import examples, make_job, only_response, responses, stored_bill
 from tests.server import completion

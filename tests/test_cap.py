@@ -11,7 +11,7 @@ from functools import partial
 import pytest
 
 from polyroute import Endpoint, Question, Router, UserError
-from polyroute.generation.backend import most_prompt_tokens
+from polyroute.backends.backend import most_prompt_tokens
 from polyroute.generation.budget import CapReached, CostCap
 from polyroute.generation.ledger import Ledger
 from polyroute.records import Example, Reference

@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import UserError
-from polyroute.benchmarks import streams
-from polyroute.benchmarks.base import Dataset
-from polyroute.benchmarks.cells import parse_structure
-from polyroute.benchmarks.golds import without_labels
-from polyroute.benchmarks.layout import Layout
-from polyroute.benchmarks.local import FileDataset
-from polyroute.benchmarks.naming import language_of_file
+from polyroute.datasets import streams
+from polyroute.datasets.base import Dataset
+from polyroute.datasets.cells import parse_structure
+from polyroute.datasets.golds import without_labels
+from polyroute.datasets.layout import Layout
+from polyroute.datasets.local import FileDataset
+from polyroute.datasets.naming import language_of_file
+from polyroute.exchange.importing import import_responses
 from polyroute.records import Example, Question, Reference
 from polyroute.store import Store
-from polyroute.store.importing import import_responses
 from tests.conftest import write_rows
 
 WEEK = {"id": 1, "language": "de", "question": "Wie viele Tage hat eine Woche?"}

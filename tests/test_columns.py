@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from polyroute import UserError
-from polyroute.commands.config import build
+from polyroute.project.config import build
 from tests.conftest import write_rows
 from tests.toy import config
 

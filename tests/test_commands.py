@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from polyroute import Router
-from polyroute.commands.config import CONFIG_FOLDER, build, build_features
+from polyroute.project.config import CONFIG_FOLDER, build, build_features
 from tests import toy
 from tests.conftest import REPOSITORY, latest, read_rows, run_cli, succeed, tracked_runs, write_rows
 from tests.server import replay

@@ -15,7 +15,7 @@ RECORDINGS = REPOSITORY / "demo" / "granite.jsonl.gz"
 
 
 def test_the_recordings_answer_the_shipped_questions():
-    questions = pd.read_csv(REPOSITORY / "src/polyroute/benchmarks/demo.csv", dtype=str)
+    questions = pd.read_csv(REPOSITORY / "src/polyroute/datasets/demo.csv", dtype=str)
     columns = ["id", "language", "question", "answer"]
     expected = set(questions[columns].itertuples(index=False))
     recorded = pd.read_json(RECORDINGS, lines=True, dtype=False).groupby("strategy")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from polyroute import Response, UserError
-from polyroute.prices import Price, Prices
+from polyroute.money import Price, Prices
 from polyroute.routes import Route
 from polyroute.routing.batch import picked
 from polyroute.routing.policies import play

@@ -13,17 +13,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyroute import Endpoint, Question, Response, UserError, load_responses
-from polyroute.benchmarks.layout import Layout
-from polyroute.benchmarks.local import FileDataset
+from polyroute.datasets.layout import Layout
+from polyroute.datasets.local import FileDataset
+from polyroute.exchange.export_files import write_rows as write_export
+from polyroute.exchange.exporting import response_rows
+from polyroute.exchange.importing import import_responses
 from polyroute.generation.runner import Job
+from polyroute.money import Usage
 from polyroute.records import Example, Reference
 from polyroute.store import Header, Store
-from polyroute.store.export_files import write_rows as write_export
-from polyroute.store.exporting import response_rows
 from polyroute.store.grades import JUDGES_FOLDER, grade_key, grades_path, save_grades
-from polyroute.store.importing import import_responses
 from polyroute.store.selection import Selection
-from polyroute.usage import Usage
 from tests import toy
 from tests.conftest import read_rows, succeed, write_rows
 

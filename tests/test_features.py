@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from polyroute import Question, Response, UserError
-from polyroute.commands.config import build_features
 from polyroute.features import Cache
 from polyroute.features.evidence import Evidence
 from polyroute.features.language_id import LanguageId
@@ -13,6 +12,7 @@ from polyroute.features.question import QuestionLevel
 from polyroute.features.response_quality import ResponseQuality
 from polyroute.features.responses import parse_responses
 from polyroute.languages.words import words
+from polyroute.project.config import build_features
 from tests.feature_tools import ENGLISH, SWAHILI, Counted, values
 from tests.toy import config
 

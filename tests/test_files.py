@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import UserError
-from polyroute.benchmarks.local import FileDataset, Sample
+from polyroute.datasets.local import FileDataset, Sample
 
 ROWS = [
     {

@@ -8,9 +8,9 @@ from itertools import pairwise
 import pytest
 
 from polyroute import Question, UserError
-from polyroute.commands.config import build_model
-from polyroute.generation.local import LocalModel
+from polyroute.backends.local import LocalModel
 from polyroute.generation.runner import MAX_FAILURES_IN_A_ROW, Job
+from polyroute.project.config import build_model
 from polyroute.records import Example, Reference
 from polyroute.store import Store
 from tests.conftest import hub_model

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from polyroute import RequestFailed, UserError
+from polyroute.backends.local import LocalModel
+from polyroute.backends.local.attention import attend
 from polyroute.calls import Call
-from polyroute.generation.local import LocalModel
-from polyroute.generation.local.attention import attend
 from tests.conftest import hub_model
 
 pytestmark = pytest.mark.slow
@@ -57,9 +57,9 @@ def test_packed_decoding_gives_what_transformers_gives(name):
 
 
 def test_a_finished_reply_leaves_the_batch_and_a_shared_start_is_read_once(name):
-    from polyroute.generation.local.drafts import Draft
-    from polyroute.generation.local.loading import load
-    from polyroute.generation.local.packed import PackedDecoder
+    from polyroute.backends.local.drafts import Draft
+    from polyroute.backends.local.loading import load
+    from polyroute.backends.local.packed import PackedDecoder
 
     _, model = load(name, "cpu", "auto")
     read = []

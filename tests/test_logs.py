@@ -9,10 +9,10 @@ import pytest
 from backports.zstd import zipfile as zstd_zipfile
 
 from polyroute import UserError, load_responses
-from polyroute.benchmarks.catalog import GlobalMmlu
-from polyroute.benchmarks.layout import Layout
+from polyroute.datasets.catalog import GlobalMmlu
+from polyroute.datasets.layout import Layout
+from polyroute.exchange.importing import import_responses
 from polyroute.store import Store
-from polyroute.store.importing import import_responses
 from tests.conftest import write_rows
 
 LOGS = Path(__file__).parent / "logs"

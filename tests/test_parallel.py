@@ -2,7 +2,7 @@ import os
 import sys
 import time
 
-from polyroute.parallel import run_all
+from polyroute.base.parallel import run_all
 
 
 def test_a_worker_that_loads_a_model_is_kept():

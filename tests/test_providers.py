@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 
 from polyroute import Endpoint, RequestFailed, Response, UserError
-from polyroute.commands.config import build_model
-from polyroute.generation.connection import Connection
+from polyroute.backends.connection import Connection
 from polyroute.generation.hosts import uneven_serving
+from polyroute.project.config import build_model
 from tests.conftest import succeed
 from tests.jobs import KEY, make_job, only_response
 from tests.server import Server, completion

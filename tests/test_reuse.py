@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import Endpoint, Question, Response, UserError
-from polyroute.benchmarks.local import FileDataset
 from polyroute.calls import Call, Reply
+from polyroute.datasets.local import FileDataset
 from polyroute.generation.runner import Job
 from polyroute.generation.strategies import Instructed
 from polyroute.records import Example, Reference

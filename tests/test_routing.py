@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from polyroute import UserError
-from polyroute.commands.config import build
+from polyroute.project.config import build
 from polyroute.routing.batch import UNPARSED, picked
 from polyroute.training.experiment import predict, run_experiment
 from polyroute.training.loading import MissingResponses

@@ -14,7 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from polyroute import Endpoint, Router
-from polyroute.generation.meter import Meter
+from polyroute.backends.meter import Meter
 from polyroute.serving.fixed import fixed_router
 from polyroute.serving.settings import Spending
 from polyroute.serving.spending import Ledger

@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from polyroute import Router, UserError
-from polyroute.benchmarks.layout import Layout
+from polyroute.datasets.layout import Layout
+from polyroute.exchange.importing import import_responses
+from polyroute.runs.trained import resolve_router
 from polyroute.store import Header, Store
-from polyroute.store.importing import import_responses
 from polyroute.store.summary import Summary
-from polyroute.trained import resolve_router
 from tests import toy
 from tests.conftest import succeed, write_rows
 

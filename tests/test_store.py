@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import Question, Response, Router, UserError
-from polyroute.benchmarks.rows import Layout
+from polyroute.datasets.rows import Layout
+from polyroute.exchange.importing import import_responses
 from polyroute.records import Example, Reference
 from polyroute.store import Header, Store
-from polyroute.store.importing import import_responses
 from tests import toy
 from tests.conftest import write_rows
 

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from polyroute import Question, Response, extract_answer
+from polyroute.reading import equivalence
 from polyroute.records import Reference
-from polyroute.tasks import ParsedResponse, default_task, equivalence, get_task, grade, read_answer, score
+from polyroute.tasks import ParsedResponse, default_task, get_task, grade, read_answer, score
 from tests.conftest import read_rows
 from tests.toy import strategy
 

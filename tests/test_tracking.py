@@ -7,9 +7,9 @@ import mlflow
 import pytest
 
 from polyroute import Router
-from polyroute.commands.config import Paths
-from polyroute.commands.tracking import tracked, tracking_uri
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
+from polyroute.project.config import Paths
+from polyroute.runs.tracking import tracked, tracking_uri
 from tests import toy
 from tests.conftest import run_cli, succeed, tracked_runs, write_rows
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from polyroute import UserError
-from polyroute.commands.config import build
 from polyroute.features import FeatureGroup
+from polyroute.project.config import build
 from polyroute.routing.batch import picked
 from polyroute.routing.policies import play
 from polyroute.routing.policies.retry import Retry

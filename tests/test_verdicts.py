@@ -21,11 +21,11 @@ from polyroute.analysis.sections.ungraded import without_gold
 from polyroute.analysis.sections.verdicts import verdicts
 from polyroute.analysis.staleness import Auditor
 from polyroute.analysis.study import Study
-from polyroute.benchmarks.rows import Layout
+from polyroute.datasets.rows import Layout
+from polyroute.exchange.importing import import_responses
 from polyroute.features import Cache
-from polyroute.prices import Price
+from polyroute.money import Price
 from polyroute.store import Store
-from polyroute.store.importing import import_responses
 from tests import toy
 from tests.conftest import latest, succeed, write_rows
 from tests.server import replay

@@ -5,11 +5,11 @@ from functools import cache
 
 from hydra import compose, initialize_config_dir
 
-from polyroute.benchmarks.rows import Layout
-from polyroute.commands.config import CONFIG_FOLDER, build, build_features
+from polyroute.datasets.rows import Layout
+from polyroute.exchange.importing import import_responses
+from polyroute.project.config import CONFIG_FOLDER, build, build_features
 from polyroute.routes import Route
 from polyroute.store import Store
-from polyroute.store.importing import import_responses
 from polyroute.training.fitting import Recipe, Tuning
 from polyroute.training.loading import Loader
 from tests.conftest import write_rows

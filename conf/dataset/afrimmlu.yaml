@@ -1,5 +1,5 @@
 defaults: [custom, _self_]
-_target_: polyroute.benchmarks.columns.ColumnDataset
+_target_: polyroute.datasets.columns.ColumnDataset
 name: afrimmlu
 source: masakhane/afrimmlu
 columns: {options: choices}

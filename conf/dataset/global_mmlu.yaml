@@ -1,5 +1,5 @@
 defaults: [hub, _self_]
-_target_: polyroute.benchmarks.catalog.GlobalMmlu
+_target_: polyroute.datasets.catalog.GlobalMmlu
 name: global_mmlu
 source: CohereLabs/Global-MMLU
 known_by: [sample_id, option_a, subject_category, cultural_sensitivity_label]

@@ -1,5 +1,5 @@
 defaults: [hub, _self_]
-_target_: polyroute.benchmarks.catalog.GlobalMmlu
+_target_: polyroute.datasets.catalog.GlobalMmlu
 name: global_mmlu_lite
 source: CohereLabs/Global-MMLU-Lite
 # Version 2 (December 2025) added cy, my and sq.

@@ -1,6 +1,6 @@
 # Each language has exams of its own, so there is no English reference.
 defaults: [custom, _self_]
-_target_: polyroute.benchmarks.columns.ColumnDataset
+_target_: polyroute.datasets.columns.ColumnDataset
 name: include
 source: CohereLabs/include-base-44
 parallel: false

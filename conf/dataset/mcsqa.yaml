@@ -1,5 +1,5 @@
 defaults: [hub, _self_]
-_target_: polyroute.benchmarks.catalog.Mcsqa
+_target_: polyroute.datasets.catalog.Mcsqa
 name: mcsqa
 source: yusuke1997/mCSQA
 known_by: [question_concept, answerKey, hard]

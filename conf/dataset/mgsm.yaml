@@ -1,5 +1,5 @@
 defaults: [hub, _self_]
-_target_: polyroute.benchmarks.catalog.Mgsm
+_target_: polyroute.datasets.catalog.Mgsm
 name: mgsm
 source: juletxara/mgsm
 known_by: [answer_number, equation_solution]

@@ -1,5 +1,5 @@
 defaults: [hub, _self_]
-_target_: polyroute.benchmarks.catalog.MmluProx
+_target_: polyroute.datasets.catalog.MmluProx
 name: mmlu_prox
 source: li-lab/MMLU-ProX
 known_by: [question_id, question_id_src, option_0]

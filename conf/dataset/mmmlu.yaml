@@ -1,5 +1,5 @@
 defaults: [custom, _self_]
-_target_: polyroute.benchmarks.catalog.Mmmlu
+_target_: polyroute.datasets.catalog.Mmmlu
 name: mmmlu
 source: openai/MMMLU
 columns:

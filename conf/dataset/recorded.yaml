@@ -1,2 +1,2 @@
 defaults: [base, _self_]
-_target_: polyroute.benchmarks.local.Recorded
+_target_: polyroute.datasets.local.Recorded

@@ -1,3 +1,3 @@
 defaults: [base, _self_]
-_target_: polyroute.benchmarks.local.Sample
+_target_: polyroute.datasets.local.Sample
 name: sample

@@ -1,5 +1,5 @@
 defaults: [hub, _self_]
-_target_: polyroute.benchmarks.catalog.Xcopa
+_target_: polyroute.datasets.catalog.Xcopa
 name: xcopa
 source: cambridgeltl/xcopa
 known_by: [premise, choice1, choice2, idx]

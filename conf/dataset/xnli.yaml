@@ -1,6 +1,6 @@
 # The premise is the context and the hypothesis the question. The options are in English in every language.
 defaults: [custom, _self_]
-_target_: polyroute.benchmarks.columns.ColumnDataset
+_target_: polyroute.datasets.columns.ColumnDataset
 name: xnli
 source: facebook/xnli
 columns: {context: premise, question: hypothesis, answer: label}

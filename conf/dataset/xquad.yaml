@@ -1,5 +1,5 @@
 defaults: [hub, _self_]
-_target_: polyroute.benchmarks.catalog.Xquad
+_target_: polyroute.datasets.catalog.Xquad
 name: xquad
 source: google/xquad
 available: [ar, de, el, en, es, hi, ro, ru, th, tr, vi, zh]

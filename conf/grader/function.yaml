@@ -1,3 +1,3 @@
 # function(question, answer, references) returns a score from 0 to 1, or None to leave a reply ungraded.
-_target_: polyroute.grading.FunctionGrader
+_target_: polyroute.generation.grading.FunctionGrader
 function: ???             # MODULE.NAME, on PYTHONPATH

@@ -1,5 +1,5 @@
 # What every model behind an endpoint shares.
-_target_: polyroute.generation.endpoint.Endpoint
+_target_: polyroute.backends.endpoint.Endpoint
 name: ???                 # the name that responses are stored under
 id: ???                   # the provider's id
 provider: ${provider}

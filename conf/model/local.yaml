@@ -1,4 +1,4 @@
-_target_: polyroute.generation.local.LocalModel
+_target_: polyroute.backends.local.LocalModel
 name: local
 id: google/flan-t5-base   # a hub name or a folder
 max_tokens: 32            # raise this for a model that reasons

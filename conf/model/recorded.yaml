@@ -1,2 +1,2 @@
-_target_: polyroute.generation.backend.recorded
+_target_: polyroute.backends.backend.recorded
 name: ???                 # the `model` of imported rows

@@ -1,5 +1,5 @@
 # What every provider shares. In each, thinking_on and thinking_off are what model.thinking adds to a request.
-_target_: polyroute.generation.provider.Provider
+_target_: polyroute.backends.provider.Provider
 name: ???
 base_url: ???
 api_key_env: null         # the variable that holds the key; never the key itself

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from polyroute import old_names
 
 if TYPE_CHECKING:
-    from polyroute.errors import UserError
-    from polyroute.generation.backend import RequestFailed
-    from polyroute.generation.endpoint import Endpoint
-    from polyroute.generation.provider import Provider
+    from polyroute.backends.backend import RequestFailed
+    from polyroute.backends.endpoint import Endpoint
+    from polyroute.backends.provider import Provider
+    from polyroute.base.errors import UserError
+    from polyroute.exchange.exporting import load_responses
     from polyroute.records import Question, Response
     from polyroute.routing.router import Router
     from polyroute.routing.turn import Decision
-    from polyroute.store.exporting import load_responses
     from polyroute.tasks import extract_answer
 
 __all__ = [
@@ -31,15 +31,15 @@ __all__ = [
 
 _HOMES = {
     "Decision": "routing.turn",
-    "Endpoint": "generation.endpoint",
-    "Provider": "generation.provider",
+    "Endpoint": "backends.endpoint",
+    "Provider": "backends.provider",
     "Question": "records",
-    "RequestFailed": "generation.backend",
+    "RequestFailed": "backends.backend",
     "Response": "records",
     "Router": "routing.router",
-    "UserError": "errors",
+    "UserError": "base.errors",
     "extract_answer": "tasks",
-    "load_responses": "store.exporting",
+    "load_responses": "exchange.exporting",
 }
 
 old_names.install()

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import orjson
 import xxhash
 
+from polyroute.money import mapping, number, token_counts
+from polyroute.reading.text import split_thinking
 from polyroute.records import Response
-from polyroute.tasks.text import split_thinking
-from polyroute.usage import mapping, number, token_counts
 
 Message = dict[str, str]
 USAGE_FIELDS = ("prompt_tokens", "completion_tokens", "latency", "cost")

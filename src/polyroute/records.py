@@ -10,7 +10,12 @@ from string import ascii_uppercase as LETTERS
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """What a user would type. A blank option keeps its slot, so that later letters stay right."""
+    """What a user would type. A blank option keeps its slot, so that later letters stay right.
+
+    `request` is the application's own chat request, where the question came from its log: canonical JSON of
+    the messages and settings, without the model. `ignored_fields` are the dotted paths in a JSON answer that
+    do not count when answers are compared.
+    """
 
     text: str
     language: str
@@ -20,11 +25,14 @@ class Question:
     subject: str | None = None
     category: str | None = None
     dataset: str | None = None
+    request: str | None = None
+    ignored_fields: tuple[str, ...] = ()
 
     @property
     def asked(self) -> tuple[object, ...]:
         """The parts that reach the model. A corrected subject needs no new call."""
-        return self.task, self.text, self.options, self.context
+        parts = self.task, self.text, self.options, self.context
+        return parts if self.request is None else (*parts, self.request)
 
     @property
     def lettered(self) -> dict[str, str]:

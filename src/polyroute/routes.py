@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 
 _SAMPLE = re.compile(r"(.+)@([1-9]\d{0,3})")
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from omegaconf import OmegaConf
-
-from polyroute import Router
 from polyroute.commands.config import CONFIG_FOLDER
 from polyroute.nesting import flatten
+
+from polyroute import Router
 from polyroute.store import Store
 from tests import toy
 from tests.conftest import latest, succeed, write_rows

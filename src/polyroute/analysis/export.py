@@ -9,7 +9,7 @@ from polyroute.analysis.content import Picture, Table
 from polyroute.analysis.figures import STYLE
 from polyroute.analysis.grids import WRAP_WIDTH, Grid, grids
 from polyroute.analysis.wording import tidy
-from polyroute.components import digest
+from polyroute.base.components import digest
 
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}

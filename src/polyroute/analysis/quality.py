@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from polyroute.components import Component, digest
+from polyroute.base.components import Component, digest
 from polyroute.features import Cache
 
 Pair = tuple[str, str]  # (translation, reference)

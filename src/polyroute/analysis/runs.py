@@ -12,9 +12,9 @@ import pandas as pd
 import yaml
 
 from polyroute.analysis.wording import method_name
-from polyroute.components import digest
-from polyroute.nesting import flatten
-from polyroute.prices import Price, price_names
+from polyroute.base.components import digest
+from polyroute.base.nesting import flatten
+from polyroute.money import Price, price_names
 from polyroute.routes import Route, split_sample
 
 QUESTION = ["language", "id"]

@@ -11,9 +11,9 @@ from polyroute.analysis.methods import answers_agree
 from polyroute.analysis.runs import QUESTION, TrainedRun
 from polyroute.analysis.scoring import KEYS
 from polyroute.analysis.study import ResultSet, Study
+from polyroute.base.parallel import run_all
 from polyroute.languages import language_name
-from polyroute.measures import clip
-from polyroute.parallel import run_all
+from polyroute.reading.measures import clip
 from polyroute.records import Question
 from polyroute.routes import Route
 from polyroute.store import Shard

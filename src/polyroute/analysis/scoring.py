@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from polyroute.analysis.translations import english_reference, is_translating, parse_translation
+from polyroute.base.parallel import run_all
 from polyroute.calls import REFUSED
 from polyroute.features import Cache
 from polyroute.features.responses import parse_responses
 from polyroute.generation.strategies import Materials, Native, Strategy
-from polyroute.parallel import run_all
-from polyroute.prices import Price
+from polyroute.money import Price
 from polyroute.records import Example, Response
 from polyroute.routes import Route
 from polyroute.store import IMPORTED, Shard

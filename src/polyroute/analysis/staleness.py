@@ -7,7 +7,7 @@ import pandas as pd
 
 from polyroute.analysis.runs import QUESTION, TrainedRun
 from polyroute.analysis.scoring import KEYS, score_shards
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.features import Cache
 from polyroute.routes import Route
 from polyroute.store import Shard

@@ -2,7 +2,7 @@
 
 import re
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 
 # The settings that hold names or paths, alone or in a list or a sweep.
 _NAME_SETTING = re.compile(

@@ -11,11 +11,11 @@ from pathlib import Path
 import hydra
 from omegaconf import DictConfig
 
+from polyroute.base.errors import UserError, suggest
 from polyroute.commands import messages
 from polyroute.commands.arguments import keep_names, refuse_lists
-from polyroute.commands.config import CONFIG_FOLDER
 from polyroute.commands.process import terminating_like_ctrl_c, withholding_hydras_line
-from polyroute.errors import UserError, suggest
+from polyroute.project.config import CONFIG_FOLDER
 
 COMMANDS = {
     "generate": "ask a model a dataset's questions, and store the responses",
@@ -27,7 +27,7 @@ COMMANDS = {
     "export": "write stored responses, with their answers and scores, to a file",
     "serve": "put a router in front of a live endpoint",
 }
-_MODULES = {"import": "importing"}
+_MODULES = {"import": "project.importing", "serve": "commands.serve"}
 
 
 def _job(cfg: DictConfig) -> None:
@@ -44,7 +44,7 @@ def _job(cfg: DictConfig) -> None:
                 import_module(module)
             except ModuleNotFoundError as error:
                 raise UserError(f"plugins names '{module}': {error}. Add its folder to PYTHONPATH.") from None
-        import_module(f"polyroute.commands.{_MODULES.get(command, command)}").main(cfg)
+        import_module(f"polyroute.{_MODULES.get(command, f'project.{command}')}").main(cfg)
 
 
 def run(command: str) -> None:

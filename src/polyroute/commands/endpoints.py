@@ -5,11 +5,11 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from polyroute.commands.config import build_model, setting
-from polyroute.commands.presets import model_key, preset_names, read_preset
-from polyroute.errors import UserError, suggest
-from polyroute.generation.endpoint import Endpoint
-from polyroute.generation.provider import Provider
+from polyroute.backends.endpoint import Endpoint
+from polyroute.backends.provider import Provider
+from polyroute.base.errors import UserError, suggest
+from polyroute.project.config import build_model, setting
+from polyroute.project.presets import model_key, preset_names, read_preset
 from polyroute.routing.saved import RouterFile
 
 

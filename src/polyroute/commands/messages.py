@@ -14,9 +14,9 @@ from hydra.errors import CompactHydraException, MissingConfigException, Override
 from omegaconf import OmegaConf
 from omegaconf.errors import InterpolationToMissingValueError, MissingMandatoryValue, OmegaConfBaseException
 
-from polyroute.commands.config import CONFIG_FOLDER
-from polyroute.errors import UserError, suggest
-from polyroute.nesting import flatten
+from polyroute.base.errors import UserError, suggest
+from polyroute.base.nesting import flatten
+from polyroute.project.config import CONFIG_FOLDER
 
 _SECRET_NAME = r"(?:api[_-]?key|[_.-]token|secret|password|authorization)"
 _SECRET_OVERRIDE = re.compile(

@@ -11,19 +11,19 @@ import uvicorn
 from omegaconf import DictConfig, OmegaConf
 from pydantic import Field, PositiveInt
 
-from polyroute.commands.config import Paths, checked, setting
+from polyroute.backends.endpoint import Endpoint
+from polyroute.base.errors import UserError, suggest
 from polyroute.commands.endpoints import build_endpoint, build_endpoints
-from polyroute.commands.presets import configured_strategy, preset_names
-from polyroute.errors import UserError, suggest
-from polyroute.generation.endpoint import Endpoint
 from polyroute.generation.stored import strategy_of
+from polyroute.project.config import Paths, checked, setting
+from polyroute.project.presets import configured_strategy, preset_names
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile, is_uri
+from polyroute.runs.trained import resolve_router
 from polyroute.serving.app import create_app
 from polyroute.serving.fixed import fixed_router
 from polyroute.serving.settings import Settings, Spending
 from polyroute.store import Store
-from polyroute.trained import resolve_router
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def _trained_router(cfg: DictConfig) -> Router:
     if source != str(cfg.router):
         log.info("The latest router is %s.", source)
     if is_uri(source):
-        from polyroute.commands.tracking import tracking_uri
+        from polyroute.runs.tracking import tracking_uri
 
         os.environ["MLFLOW_TRACKING_URI"] = tracking_uri(paths)
     return Router.load(source, cfg.models_dir)

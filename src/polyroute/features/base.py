@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from polyroute.components import Component, digest
+from polyroute.base.components import Component, digest
 from polyroute.features.cache import Cache
 from polyroute.languages import core_languages
 from polyroute.records import Question

@@ -15,7 +15,7 @@ import orjson
 import xxhash
 from tqdm import tqdm
 
-from polyroute.files import replacing
+from polyroute.base.files import replacing
 
 Source = TypeVar("Source")
 log = logging.getLogger(__name__)

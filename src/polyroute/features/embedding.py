@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeInt
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.features.base import FeatureGroup, Matrix
 from polyroute.features.cache import Cache
 from polyroute.features.overlap import PAIRS, texts_of
-from polyroute.measures import MISSING
+from polyroute.reading.measures import MISSING
 from polyroute.tasks import ParsedResponse
 
 # The encoders whose layers can be swapped for 8-bit ones.
@@ -30,7 +30,7 @@ def has_native_bfloat16() -> bool:
 
 
 def _can_be_int8(encoder: Any) -> bool:
-    from polyroute import int8
+    from polyroute.backends import int8
 
     config = getattr(encoder.transformers_model, "config", None)
     is_known = getattr(config, "model_type", None) in _INT8_TYPES
@@ -38,7 +38,7 @@ def _can_be_int8(encoder: Any) -> bool:
 
 
 def _fastest_precision(encoder: Any) -> str:
-    from polyroute import int8
+    from polyroute.backends import int8
 
     if has_native_bfloat16():
         return "bfloat16"
@@ -46,7 +46,7 @@ def _fastest_precision(encoder: Any) -> str:
 
 
 def _quantise(encoder: Any) -> None:
-    from polyroute import int8
+    from polyroute.backends import int8
 
     if not _can_be_int8(encoder):
         raise UserError(

@@ -13,7 +13,7 @@ from polyroute.features.responses import reading_version, task_version
 from polyroute.languages.detection import detect
 from polyroute.languages.phrases import lower, phrases
 from polyroute.languages.words import words
-from polyroute.measures import MISSING, clip, share
+from polyroute.reading.measures import MISSING, clip, share
 from polyroute.tasks import ParsedResponse, comparable, get_task, known_tasks, read_answer
 
 _QUESTION_COLUMNS = ("question_length", "question_context_length")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from polyroute.features.base import FeatureGroup, Row
 from polyroute.languages import base_code
 from polyroute.languages.detection import detect, is_detectable, written_in
-from polyroute.measures import MISSING
+from polyroute.reading.measures import MISSING
 from polyroute.tasks import ParsedResponse
 
 

@@ -2,7 +2,7 @@
 
 from polyroute.features.base import FeatureGroup, Row
 from polyroute.languages.words import words
-from polyroute.measures import MISSING, clip
+from polyroute.reading.measures import MISSING, clip
 from polyroute.tasks import ParsedResponse
 
 PAIRS = (("answer", "response"), ("question", "answer"), ("question", "response"))

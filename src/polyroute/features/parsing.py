@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from polyroute.components import digest
+from polyroute.base.components import digest
 from polyroute.features.base import Matrix, Row
 from polyroute.features.cache import Cache
 from polyroute.features.pipelines import PipelineGroup, load_stanza
 from polyroute.languages import get_language
-from polyroute.measures import MISSING
+from polyroute.reading.measures import MISSING
 from polyroute.tasks import ParsedResponse
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
-from polyroute.components import digest
-from polyroute.errors import UserError
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
+from polyroute.base.files import locked
 from polyroute.features.base import FeatureGroup, Row
-from polyroute.files import locked
 from polyroute.languages import get_language, known_languages
 from polyroute.languages.detection import written_in
-from polyroute.measures import MISSING
+from polyroute.reading.measures import MISSING
 
 log = logging.getLogger(__name__)
 _DOWNLOADS = Path(gettempdir()) / "polyroute-download"

@@ -3,7 +3,7 @@
 import regex
 
 from polyroute.features.base import FeatureGroup, Row
-from polyroute.measures import share
+from polyroute.reading.measures import share
 from polyroute.tasks import ParsedResponse
 
 _PUNCTUATION = regex.compile(r"\p{P}")

@@ -8,7 +8,7 @@ from typing import Literal
 from polyroute.features.base import FeatureGroup, Row
 from polyroute.languages.detection import written_in
 from polyroute.languages.words import words
-from polyroute.measures import MISSING, share
+from polyroute.reading.measures import MISSING, share
 
 COMMON_WORDS = 10_000
 _MARK_RUN = re.compile(r"[.,;:!?。，；：！？।]{2,}")

@@ -7,13 +7,13 @@ from importlib.resources import files
 
 import orjson
 
-from polyroute.components import digest
+from polyroute.base.components import digest
 from polyroute.features.cache import Cache
 from polyroute.languages import known_languages
-from polyroute.measures import clip
+from polyroute.reading.measures import clip
+from polyroute.reading.text import split_thinking
 from polyroute.records import Question, Response
 from polyroute.tasks import ParsedResponse, Reading, get_task, read_answer
-from polyroute.tasks.text import split_thinking
 
 
 @cache
@@ -26,7 +26,7 @@ def package_version(package: str, suffixes: tuple[str, ...] = (".py",)) -> str:
 @cache
 def reader_version() -> str:
     """A fingerprint of the code that reads answers."""
-    return digest([package_version("polyroute.tasks"), package_version("polyroute.languages")])
+    return digest([package_version(f"polyroute.{name}") for name in ("tasks", "reading", "languages")])
 
 
 @cache

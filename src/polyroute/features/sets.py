@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from polyroute.components import Component
-from polyroute.errors import UserError, suggest
+from polyroute.base.components import Component
+from polyroute.base.errors import UserError, suggest
 from polyroute.features.base import FeatureGroup, Matrix
 from polyroute.features.cache import Cache
 from polyroute.languages.detection import detect

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from polyroute.generation.ledger import Ledger
-from polyroute.usage import Usage, dollars
+from polyroute.money import Usage, dollars
 
 __all__ = ["CapReached", "CostCap", "Usage", "dollars"]
 

@@ -5,8 +5,8 @@ from string import ascii_uppercase
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from polyroute.backends.backend import Generate
 from polyroute.calls import Call, Reply
-from polyroute.generation.backend import Generate
 from polyroute.generation.strategies import Strategy, Wording, ask_own_translation, labels, prompt
 from polyroute.languages import get_language, get_prompts
 from polyroute.records import Question, Response

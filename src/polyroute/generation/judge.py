@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from pydantic import Field, PositiveInt
 
-from polyroute.components import digest
-from polyroute.generation.backend import Generate
+from polyroute.backends.backend import Generate
+from polyroute.base.components import digest
 from polyroute.generation.strategies import Instructed, Wording, inherited, prompt
-from polyroute.measures import clip
+from polyroute.reading.measures import clip
+from polyroute.reading.text import split_thinking
 from polyroute.records import Question, Response
 from polyroute.tasks import get_task, read_answer
-from polyroute.tasks.text import split_thinking
 
 
 def _one_per_answer(question: Question, responses: list[Response]) -> list[Response]:

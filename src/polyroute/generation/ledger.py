@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 from filelock import FileLock, Timeout
 
-from polyroute.files import locked, replacing
+from polyroute.base.files import locked, replacing
 
 # A job claims this share of what is left beyond its need, so that few requests touch the disk.
 _SLACK = 0.01

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from polyroute.benchmarks.base import Dataset
-from polyroute.benchmarks.local import FileDataset
-from polyroute.benchmarks.translations import read_translations
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
+from polyroute.datasets.base import Dataset
+from polyroute.datasets.local import FileDataset
+from polyroute.datasets.translations import read_translations
 from polyroute.generation.strategies import Materials, Strategy, Translations
 from polyroute.records import Example, Question
 from polyroute.routes import Route

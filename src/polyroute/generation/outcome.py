@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from polyroute.errors import UserError
-from polyroute.generation.backend import RequestFailed
+from polyroute.backends.backend import RequestFailed
+from polyroute.base.errors import UserError
 from polyroute.generation.hosts import Served
-from polyroute.usage import Usage
+from polyroute.money import Usage
 
 # This many failures in a row mean that the endpoint is down, not that some requests are bad.
 MAX_FAILURES_IN_A_ROW = 50

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from polyroute.backends.backend import Backend
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
 from polyroute.calls import USAGE_FIELDS, Call, Reply
-from polyroute.components import digest
-from polyroute.errors import UserError
-from polyroute.generation.backend import Backend
 from polyroute.generation.strategies import Strategy
 from polyroute.records import Question, Response
 from polyroute.store import ShardWriter, Store

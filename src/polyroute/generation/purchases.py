@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
+from polyroute.backends.backend import Backend, Generate, RequestFailed, sender
+from polyroute.backends.meter import Attempt, Meter, Turn
 from polyroute.calls import Call, Reply
-from polyroute.generation.backend import Backend, Generate, RequestFailed, sender
 from polyroute.generation.budget import CostCap, Reservation
-from polyroute.generation.meter import Attempt, Meter, Turn
+from polyroute.money import Usage
 from polyroute.store import ShardWriter
-from polyroute.usage import Usage
 
 _SPARE_BYTES_PER_CALL = 64_000
 log = logging.getLogger(__name__)

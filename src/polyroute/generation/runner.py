@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 
 from tqdm import tqdm
 
+from polyroute.backends.backend import Backend, RequestFailed
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
 from polyroute.calls import Call, Reply
-from polyroute.components import digest
-from polyroute.errors import UserError
-from polyroute.generation.backend import Backend, RequestFailed
 from polyroute.generation.budget import CapReached, CostCap
 from polyroute.generation.ledger import Ledger
 from polyroute.generation.materials import Supply, benchmark_english
@@ -18,9 +18,9 @@ from polyroute.generation.paid import NotStored, PaidCalls
 from polyroute.generation.purchases import Order, Purchases, spare_room
 from polyroute.generation.strategies import Materials, NoLogprobs, Strategy
 from polyroute.generation.worklist import Request, Worklist
+from polyroute.money import Usage, dollars
 from polyroute.records import Example
 from polyroute.store import Shard, Store
-from polyroute.usage import Usage, dollars
 
 __all__ = ["MAX_FAILURES_IN_A_ROW", "Job", "Outcome"]
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from polyroute.benchmarks.base import Dataset
-from polyroute.benchmarks.local import FileDataset
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
+from polyroute.datasets.base import Dataset
+from polyroute.datasets.local import FileDataset
 from polyroute.generation.direct import Direct
 from polyroute.generation.strategies import Strategy, Wording, labels, layout, prompt, shot_pieces
 from polyroute.records import Example

@@ -10,15 +10,15 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, field_validator
 
+from polyroute.backends.backend import Generate
+from polyroute.base.components import Component, digest
+from polyroute.base.errors import UserError, suggest
 from polyroute.calls import Call, Message, Reply, Send, chain
-from polyroute.components import Component, digest
-from polyroute.errors import UserError, suggest
-from polyroute.generation.backend import Generate
 from polyroute.generation.probabilities import with_option_logprobs
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
+from polyroute.reading.text import split_thinking
 from polyroute.records import Question, Response
 from polyroute.tasks import get_task, known_tasks
-from polyroute.tasks.text import split_thinking
 
 # The texts of a prompt, by the name of each piece.
 Wording = dict[str, str]

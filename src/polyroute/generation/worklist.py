@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
+from polyroute.backends.backend import Backend
 from polyroute.calls import CUT_SHORT, REFUSED, Call, Reply
-from polyroute.generation.backend import Backend
 from polyroute.generation.materials import Supply
 from polyroute.generation.outcome import Outcome
 from polyroute.generation.strategies import Strategy

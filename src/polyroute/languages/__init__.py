@@ -10,7 +10,7 @@ from typing import Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.languages import cldr
 from polyroute.languages.codes import CODE, base_code, code_of_name, selects, spelling_in, standard_code
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from polyroute.components import digest
+from polyroute.base.components import digest
 from polyroute.features.probabilities import option_probabilities
 from polyroute.tasks import ParsedResponse, get_task
 

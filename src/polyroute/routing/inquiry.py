@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
-from polyroute.errors import UserError
-from polyroute.generation.backend import Generate, Hopeless, RequestFailed, UpstreamError, sender
-from polyroute.generation.meter import Meter
+from polyroute.backends.backend import Generate, Hopeless, RequestFailed, UpstreamError, sender
+from polyroute.backends.meter import Meter
+from polyroute.base.errors import UserError
 from polyroute.generation.strategies import Materials
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile

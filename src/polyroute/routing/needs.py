@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 from numpy.typing import NDArray
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.generation.strategies import Strategy
 from polyroute.routes import Route
 

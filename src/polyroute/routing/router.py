@@ -9,17 +9,17 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from polyroute.errors import UserError, suggest
-from polyroute.generation.backend import Backend, Generate, Session
-from polyroute.generation.meter import Meter
+from polyroute.backends.backend import Backend, Generate, Session
+from polyroute.backends.meter import Meter
+from polyroute.base.errors import UserError, suggest
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
 from polyroute.languages.detection import detect
 from polyroute.records import Question, Response
 from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision, Turn
+from polyroute.runs.trained import resolve_router
 from polyroute.tasks import default_task, get_task
-from polyroute.trained import resolve_router
 
 MAX_OPTIONS = 26
 Llm = Backend | Generate

@@ -10,10 +10,10 @@ from typing import Any, Self
 import orjson
 from pydantic import ValidationError
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
+from polyroute.base.files import replacing
 from polyroute.features import FeatureSet
 from polyroute.features.responses import language_versions, reader_version
-from polyroute.files import replacing
 from polyroute.generation.strategies import Strategy
 from polyroute.routes import Route
 from polyroute.routing.classifiers import Model

@@ -5,9 +5,10 @@ from threading import Lock
 
 import numpy as np
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.features import Cache, ParsedResponse
 from polyroute.features.responses import parse_responses
+from polyroute.money import Usage
 from polyroute.records import Question, Response
 from polyroute.routing.answers import UNPARSED, AnswerDetails, codes_of
 from polyroute.routing.batch import Floats, kinds_of, make_batch
@@ -15,7 +16,6 @@ from polyroute.routing.needs import askable
 from polyroute.routing.policies import View
 from polyroute.routing.policies.base import with_details
 from polyroute.routing.saved import RouterFile
-from polyroute.usage import Usage
 
 # Tokenizers and NLP pipelines are not safe to share between threads.
 _ONE_AT_A_TIME = Lock()

@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
+from polyroute.backends.backend import UpstreamError, sender
 from polyroute.calls import Call
-from polyroute.generation.backend import UpstreamError, sender
 from polyroute.records import Response
 from polyroute.routing.inquiry import Inquiry, TakeStep
 from polyroute.routing.saved import RouterFile

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from polyroute.generation.endpoint import Endpoint
+from polyroute.backends.endpoint import Endpoint
 from polyroute.routing.router import Router
 from polyroute.serving.completions import error
 from polyroute.serving.exchange import Exchange, Refusal

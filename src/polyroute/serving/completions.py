@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from polyroute.usage import Usage
+from polyroute.money import Usage
 
 DONE = b"data: [DONE]\n\n"
 _ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error"}

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import orjson
 from starlette.types import Send
 
-from polyroute.generation.meter import Meter
+from polyroute.backends.meter import Meter
 from polyroute.serving.completions import error, event
 
 Headers = Iterable[tuple[bytes, bytes]]

@@ -2,9 +2,9 @@
 
 import math
 
+from polyroute.backends.endpoint import Endpoint
 from polyroute.features import FeatureSet
 from polyroute.features.metadata import Metadata
-from polyroute.generation.endpoint import Endpoint
 from polyroute.generation.strategies import Strategy
 from polyroute.routing.batch import Floats
 from polyroute.routing.classifiers.base import Inputs, Model

@@ -7,11 +7,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from starlette.requests import ClientDisconnect, Request
 
+from polyroute.backends.backend import RequestFailed, UpstreamError
+from polyroute.backends.connection import Connection
+from polyroute.backends.endpoint import Endpoint
+from polyroute.base.errors import UserError, suggest
 from polyroute.calls import Reply
-from polyroute.errors import UserError, suggest
-from polyroute.generation.backend import RequestFailed, UpstreamError
-from polyroute.generation.connection import Connection
-from polyroute.generation.endpoint import Endpoint
 from polyroute.routing.router import Router
 from polyroute.serving.answering import Answering
 from polyroute.serving.exchange import Exchange, Refusal

@@ -5,7 +5,7 @@ from typing import Any, Self
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 
 _INSTRUCTION_ROLES = ("system", "developer")
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from polyroute.backends.backend import RequestFailed, Session
+from polyroute.backends.meter import Meter
+from polyroute.backends.transport import Received
 from polyroute.calls import Call, Reply
-from polyroute.generation.backend import RequestFailed, Session
-from polyroute.generation.meter import Meter
-from polyroute.generation.transport import Received
 from polyroute.serving.requests import ChatRequest
 from polyroute.serving.streams import is_stream
 from polyroute.serving.upstream import Upstream

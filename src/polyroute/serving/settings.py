@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt
 
-from polyroute.components import Component
+from polyroute.base.components import Component
 
 
 class Spending(Component):

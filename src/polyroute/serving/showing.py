@@ -7,12 +7,12 @@ import regex
 
 from polyroute.languages import base_code, language_name
 from polyroute.languages.detection import written_in
-from polyroute.measures import clip
+from polyroute.reading.markup import TAG_CLOSES, TAG_OPENS
+from polyroute.reading.measures import clip
+from polyroute.reading.text import split_thinking
 from polyroute.routing.turn import Decision
 from polyroute.serving.triage import Routable
 from polyroute.tasks import get_task
-from polyroute.tasks.markup import TAG_CLOSES, TAG_OPENS
-from polyroute.tasks.text import split_thinking
 
 TRANSLATION_PROMPT = (
     "Translate the following reply into {language}. Keep every number, formula, option label and quotation "

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from polyroute.backends.endpoint import Endpoint
+from polyroute.backends.meter import Meter
+from polyroute.base.errors import UserError
 from polyroute.calls import Call
-from polyroute.errors import UserError
-from polyroute.generation.endpoint import Endpoint
-from polyroute.generation.meter import Meter
 from polyroute.records import Question
 from polyroute.routing.saved import RouterFile
 from polyroute.serving.settings import Spending

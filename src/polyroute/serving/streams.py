@@ -7,8 +7,8 @@ from typing import Any
 import orjson
 from aiohttp import ClientPayloadError, ClientResponse
 
-from polyroute.generation.endpoint import Endpoint
-from polyroute.usage import Usage, mapping, token_counts
+from polyroute.backends.endpoint import Endpoint
+from polyroute.money import Usage, mapping, token_counts
 
 _BYTES_PER_TOKEN = 4
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import orjson
 
+from polyroute.base.errors import UserError
 from polyroute.calls import Reply
-from polyroute.errors import UserError
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile
 from polyroute.serving.requests import ChatRequest

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from polyroute.languages import base_code, language_code
 from polyroute.languages.detection import detect
 from polyroute.languages.words import words
-from polyroute.measures import clip
+from polyroute.reading.measures import clip
 from polyroute.records import Question
 from polyroute.routing.router import Router
 from polyroute.routing.scope import Scope

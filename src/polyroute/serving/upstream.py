@@ -9,13 +9,13 @@ from typing import Any
 import aiohttp
 import orjson
 
-from polyroute.generation.backend import RequestFailed
-from polyroute.generation.connection import Connection
-from polyroute.generation.endpoint import Endpoint
-from polyroute.generation.meter import Meter
-from polyroute.generation.replies import Unreadable, parse_body
+from polyroute.backends.backend import RequestFailed
+from polyroute.backends.connection import Connection
+from polyroute.backends.endpoint import Endpoint
+from polyroute.backends.meter import Meter
+from polyroute.backends.replies import Unreadable, parse_body
+from polyroute.money import mapping
 from polyroute.serving.streams import StreamedCompletion, is_stream, usage_of, whole_lines
-from polyroute.usage import mapping
 
 
 @dataclass

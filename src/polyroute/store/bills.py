@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from polyroute.base.components import digest
 from polyroute.calls import Reply
-from polyroute.components import digest
+from polyroute.money import Usage
 from polyroute.store.lines import CallLine, Line, ResponseLine, SentLine, UnusableLine
-from polyroute.usage import Usage
 
 
 def bills(lines: Iterable[Line]) -> Iterator[Usage]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from polyroute.components import current_tag, digest
-from polyroute.files import locked
+from polyroute.base.components import current_tag, digest
+from polyroute.base.files import locked
 from polyroute.records import Example
 from polyroute.store import listing
 from polyroute.store.header import IMPORTED, Header, StoreFile, open_file, setup_id

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import orjson
 
-from polyroute.components import digest
-from polyroute.errors import UserError
-from polyroute.files import locked, replacing
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
+from polyroute.base.files import locked, replacing
 from polyroute.records import Example, Response
 
 Rows = dict[str, tuple[Example, Response]]

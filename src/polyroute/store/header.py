@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from polyroute.components import digest
-from polyroute.errors import UserError
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
 from polyroute.languages import language_code
 from polyroute.store.lines import ResponseLine, read_lines
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import orjson
 
+from polyroute.base.components import digest
+from polyroute.base.files import replacing
 from polyroute.calls import CUT_SHORT, REFUSED, Call, Reply
-from polyroute.components import digest
-from polyroute.files import replacing
 from polyroute.records import Example, Response
 from polyroute.store import lines
 from polyroute.store.header import FORMAT, open_file

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from polyroute.base.components import digest
 from polyroute.calls import Call, Reply, chain, finite_logprob
-from polyroute.components import digest
 from polyroute.languages import language_code
+from polyroute.money import amount
 from polyroute.records import Example, Question, Reference, Response
-from polyroute.usage import amount
 
 log = logging.getLogger(__name__)
 # A call's line opens with its key and endpoint, so that an index can be built without parsing the rest.
 CALL_OPENING = b'{"call":"'
 _RESPONSE_FIELDS = tuple(field.name for field in fields(Response))
+_OPTIONAL_QUESTION_FIELDS = ("request", "ignored_fields")
 _BLANK = Response("")
 _TEXT_FIELDS = ("text", "reasoning", "finish_reason", "host", "saw")
 # What parsing a line raises if it is no record.
@@ -189,6 +190,12 @@ def call_data(key: str, call: Call, reply: Reply, reused: bool) -> dict[str, Any
     return {"call": key, **_reply_data(reply), **call.content(), **({"reused": True} if reused else {})}
 
 
+def _question_data(question: Question) -> dict[str, Any]:
+    """The fields that only an application's log fills are left out where they are empty."""
+    values = {field.name: getattr(question, field.name) for field in fields(question)}
+    return {name: value for name, value in values.items() if value or name not in _OPTIONAL_QUESTION_FIELDS}
+
+
 def response_data(example: Example, response: Response, calls: Sequence[tuple[str, Reply]]) -> dict[str, Any]:
     implied = chain([reply.read() for _, reply in calls]) if calls else _BLANK
     changes = {
@@ -196,7 +203,7 @@ def response_data(example: Example, response: Response, calls: Sequence[tuple[st
         for name in _RESPONSE_FIELDS
         if (value := getattr(response, name)) != getattr(implied, name)
     }
-    asked = {"id": example.id, "question": example.question, "reference": example.reference}
+    asked = {"id": example.id, "question": _question_data(example.question), "reference": example.reference}
     return {**asked, "calls": [key for key, _ in calls], "response": changes}
 
 

@@ -8,9 +8,9 @@ from typing import Self
 
 import orjson
 
-from polyroute.components import digest
-from polyroute.errors import UserError
-from polyroute.files import replacing
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
+from polyroute.base.files import replacing
 from polyroute.records import Example
 from polyroute.store.lines import question_key
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.languages import language_code, selects
 from polyroute.store.catalog import Store
 from polyroute.store.shard import Shard

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from polyroute.base.files import locked, replacing
 from polyroute.calls import Reply
-from polyroute.files import locked, replacing
+from polyroute.money import Usage
 from polyroute.records import Example, Response
 from polyroute.store.bills import bills
 from polyroute.store.grades import grades_path, with_grades
 from polyroute.store.header import Header, open_file
 from polyroute.store.index import ShardIndex, ShardWriter
 from polyroute.store.lines import CallLine, FailureLine, ResponseLine, question_key, read_lines
-from polyroute.usage import Usage
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import Any
 import orjson
 from filelock import FileLock, Timeout
 
+from polyroute.base.components import digest
+from polyroute.base.files import replacing
 from polyroute.calls import REFUSED
-from polyroute.components import digest
-from polyroute.files import replacing
 from polyroute.store.catalog import Store, worth_workers
 from polyroute.store.shard import Shard
 
@@ -60,7 +60,7 @@ def _count(shards: Sequence[Shard]) -> list[Summary]:
         return [Summary.of(shard) for shard in shards]
     from joblib import cpu_count
 
-    from polyroute.parallel import run_all
+    from polyroute.base.parallel import run_all
 
     return run_all(Summary.of, [(shard,) for shard in shards], min(_MOST_JOBS, cpu_count()), "Counting")
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from polyroute.components import digest
-from polyroute.errors import UserError
-from polyroute.nesting import flatten
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
+from polyroute.base.nesting import flatten
 from polyroute.routes import split_sample
 from polyroute.store.header import IMPORTED, open_file, strategy_settings
 from polyroute.store.shard import Shard

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import ClassVar, Literal, Protocol
 
-from polyroute.errors import UserError, suggest
+from polyroute.base.errors import UserError, suggest
 from polyroute.languages import get_language, get_prompts, language_name
 from polyroute.records import Question, Response
 

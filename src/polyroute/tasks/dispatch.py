@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from polyroute.languages import language_code
+from polyroute.reading.text import split_thinking
 from polyroute.records import Question, Reference
 from polyroute.tasks.base import Reading, SpanMetric, get_task, known_tasks
-from polyroute.tasks.text import split_thinking
 
 _DEFAULT_TASKS = ("choice", "span", "number")
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 
 from polyroute.languages import get_language
+from polyroute.reading.candidates import WINDOW, Reader
+from polyroute.reading.equivalence import are_equivalent
+from polyroute.reading.markup import Statement, boxes
+from polyroute.reading.numerals import canonical, parse_digits
+from polyroute.reading.text import first_sentence, plain, sentences, unwrap
 from polyroute.records import Question
 from polyroute.tasks.base import GoldCell, ParsedResponse, Reading, SpanMetric, Task
-from polyroute.tasks.equivalence import are_equivalent
-from polyroute.tasks.markup import Statement, boxes
-from polyroute.tasks.numerals import canonical, parse_digits
-from polyroute.tasks.reading import WINDOW, Reader
-from polyroute.tasks.text import first_sentence, plain, sentences, unwrap
 
 _INLINE = re.compile(
     r"\$\$([^$]{1,400})\$\$|(?<!\\)\$([^$]{1,400})\$|\\\((.{1,400}?)\\\)|\\\[(.{1,400}?)\\\]", re.DOTALL

@@ -4,15 +4,15 @@ import re
 from decimal import Decimal
 from functools import cached_property
 
+from polyroute.reading.amounts import Amount, find_amounts
+from polyroute.reading.candidates import UNREADABLE, Cue, Reader
+from polyroute.reading.markup import Statement, boxes, first_and_last
+from polyroute.reading.numerals import canonical, decimal_mark, find_numbers
+from polyroute.reading.spelled import find_spelled_amounts
+from polyroute.reading.text import first_sentence, plain, sentences_backwards
 from polyroute.records import Question
 from polyroute.tasks import arithmetic
-from polyroute.tasks.amounts import Amount, find_amounts
 from polyroute.tasks.base import GoldCell, ParsedResponse, Reading, SpanMetric, Task
-from polyroute.tasks.markup import Statement, boxes, first_and_last
-from polyroute.tasks.numerals import canonical, decimal_mark, find_numbers
-from polyroute.tasks.reading import UNREADABLE, Cue, Reader
-from polyroute.tasks.spelled import find_spelled_amounts
-from polyroute.tasks.text import first_sentence, plain, sentences_backwards
 
 _DECORATION = re.compile(r"(?:[\s*$€£¥₹~≈(\[{<\\–-]|rs\.?|rp|r\$|usd|us)*", re.IGNORECASE)
 _CALCULATES = re.compile(r"[^\d\n=]{0,15}?(?:[+×÷*/x]|\s-)\s*[$(\d]|\s*=")

@@ -4,14 +4,14 @@ import math
 import re
 from collections.abc import Sequence
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.languages import base_code
 from polyroute.languages.detection import written_in
 from polyroute.languages.words import words
-from polyroute.measures import clip, share
+from polyroute.reading.markup import TAG_CLOSES, TAG_OPENS
+from polyroute.reading.measures import clip, share
 from polyroute.records import Question
 from polyroute.tasks.base import ParsedResponse, Reading, SpanMetric, Task
-from polyroute.tasks.markup import TAG_CLOSES, TAG_OPENS
 from polyroute.tasks.span import token_f1
 
 _TRANSLATION_OPENS, _TRANSLATION_CLOSES = "<translation>", "</translation>"

@@ -8,12 +8,12 @@ from functools import lru_cache
 import regex
 
 from polyroute.languages.phrases import lower, phrases
-from polyroute.measures import clip, share
+from polyroute.reading.candidates import expected_languages
+from polyroute.reading.measures import clip, share
+from polyroute.reading.text import first_sentence, plain, sentences, sentences_backwards
 from polyroute.records import Question
 from polyroute.tasks.base import ParsedResponse, Reading, SpanMetric, Task
-from polyroute.tasks.reading import expected_languages
 from polyroute.tasks.span import SpanReader, bare, contains, score_tokens, span_tokens
-from polyroute.tasks.text import first_sentence, plain, sentences, sentences_backwards
 
 # An answer with more tokens is prose, which two routes never word alike.
 _PHRASE_TOKENS = 8

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyroute.errors import UserError
-from polyroute.parallel import run_all
+from polyroute.base.errors import UserError
+from polyroute.base.parallel import run_all
 from polyroute.routing.batch import Flags, LabelledBatch, picked
 from polyroute.routing.policies import Policy, play
 from polyroute.routing.policies.fixed import Fixed

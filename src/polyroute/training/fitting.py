@@ -9,8 +9,8 @@ from pydantic import Field, NonNegativeInt
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from polyroute.components import Component
-from polyroute.errors import UserError
+from polyroute.base.components import Component
+from polyroute.base.errors import UserError
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, language_mean, picked
 from polyroute.routing.classifiers import Classifier, Model
 from polyroute.routing.folds import held_out_folds

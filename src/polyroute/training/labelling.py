@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from polyroute.components import digest
+from polyroute.base.components import digest
 from polyroute.features import Cache, FeatureSet
 from polyroute.features.responses import parse_responses, reading_version
 from polyroute.generation.strategies import Strategy
-from polyroute.prices import Prices
+from polyroute.money import Prices
 from polyroute.records import Example
 from polyroute.routes import Route
 from polyroute.routing.batch import LabelledBatch, make_batch

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from polyroute.base.errors import UserError
 from polyroute.calls import REFUSED
-from polyroute.errors import UserError
 from polyroute.generation.hosts import Served, uneven_serving
 from polyroute.records import Question
 from polyroute.routes import Route

@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from polyroute.components import digest
-from polyroute.errors import UserError
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
+from polyroute.base.parallel import run_all
 from polyroute.features import Cache, FeatureSet
 from polyroute.generation.stored import strategy_of
 from polyroute.generation.strategies import Strategy
 from polyroute.languages import display_order, selects, warn_of_missing_cues
-from polyroute.parallel import run_all
-from polyroute.prices import Prices
+from polyroute.money import Prices
 from polyroute.records import Question
 from polyroute.routes import Route
 from polyroute.routing.batch import LabelledBatch

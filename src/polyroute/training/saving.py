@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from polyroute.components import digest
-from polyroute.errors import UserError
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
 from polyroute.features import Cache, FeatureSet
 from polyroute.features.responses import package_version, reading_version
 from polyroute.generation.strategies import Strategy

@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from polyroute.components import Component
-from polyroute.errors import UserError
+from polyroute.base.components import Component
+from polyroute.base.errors import UserError
 from polyroute.routing.batch import Flags, LabelledBatch
 from polyroute.routing.folds import held_out_folds, random_ranks
 

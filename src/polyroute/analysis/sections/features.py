@@ -9,8 +9,8 @@ from polyroute.analysis.methods import TestedRouter
 from polyroute.analysis.runs import SeedGroup, TrainedRun
 from polyroute.analysis.sections.routers import NO_RUNS
 from polyroute.analysis.study import Study
-from polyroute.components import digest
-from polyroute.nesting import flatten
+from polyroute.base.components import digest
+from polyroute.base.nesting import flatten
 
 _BY = ("model", "dataset", "router")
 

@@ -11,9 +11,9 @@ from polyroute.analysis.quality import Metric, Unavailable
 from polyroute.analysis.statistics import gain_regression
 from polyroute.analysis.study import Study
 from polyroute.analysis.translations import is_translating
+from polyroute.base.parallel import run_all
 from polyroute.features import Cache
 from polyroute.languages import LEVELS, get_language
-from polyroute.parallel import run_all
 
 _PLACE = ["model", "dataset", "strategy"]
 _BY = (*_PLACE, "metric", "routed_by")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from polyroute.components import Component
+from polyroute.base.components import Component
 from polyroute.routing.batch import Flags, Floats, Names, Rows
 
 if TYPE_CHECKING:

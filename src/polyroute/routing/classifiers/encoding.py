@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from polyroute.components import Component
+from polyroute.base.components import Component
 from polyroute.routing.batch import Floats, Integers
 from polyroute.routing.classifiers.base import Inputs
 

@@ -15,7 +15,7 @@ from lightning.pytorch.callbacks import EarlyStopping
 from torch import Tensor, nn
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 
 # The share of names shown as unknown in training, so that a new language or subject works.
 _UNKNOWN_SHARE = 0.1

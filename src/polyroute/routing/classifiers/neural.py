@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from polyroute.components import Component
+from polyroute.base.components import Component
 from polyroute.routing.batch import Flags, Floats, Names
 from polyroute.routing.classifiers.base import Classifier, Inputs, Model
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary

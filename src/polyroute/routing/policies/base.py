@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from polyroute.components import Component
+from polyroute.base.components import Component
 from polyroute.routing.answers import AnswerDetails
 from polyroute.routing.batch import UNPARSED, Batch, Flags, Floats, Integers, LabelledBatch, Names, picked
 from polyroute.routing.classifiers import Inputs, Model

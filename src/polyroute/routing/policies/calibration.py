@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from polyroute.components import Component
+from polyroute.base.components import Component
 from polyroute.routing.batch import UNPARSED, Flags, Floats, Integers, LabelledBatch
 from polyroute.routing.needs import with_needs
 from polyroute.routing.policies.base import View, with_details

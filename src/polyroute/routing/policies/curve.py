@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from pydantic import Field
 
-from polyroute.components import Component
-from polyroute.errors import UserError
+from polyroute.base.components import Component
+from polyroute.base.errors import UserError
 from polyroute.routing.batch import Floats, LabelledBatch, language_mean
 from polyroute.routing.estimates import standard_error
 from polyroute.routing.folds import held_out_folds

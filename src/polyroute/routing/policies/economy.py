@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from polyroute.components import Component
-from polyroute.errors import UserError
+from polyroute.base.components import Component
+from polyroute.base.errors import UserError
 from polyroute.routes import Route
 from polyroute.routing.batch import Flags, Floats, LabelledBatch
 from polyroute.routing.folds import random_ranks

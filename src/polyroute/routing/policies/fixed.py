@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from polyroute.components import Component
+from polyroute.base.components import Component
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, Names, language_mean, picked
 from polyroute.routing.estimates import gains
 from polyroute.routing.folds import held_out_folds

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch
 from polyroute.routing.classifiers import Inputs, Model
 from polyroute.routing.policies.base import Policy, Rule, TrainingRows, View

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from polyroute.errors import UserError
+from polyroute.base.errors import UserError
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, picked
 from polyroute.routing.estimates import standard_error
 from polyroute.routing.needs import with_needs

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple, Self
 
-from polyroute.components import Component
+from polyroute.base.components import Component
 from polyroute.records import Question
 from polyroute.routing.scope.traits import Traits, form_traits, phrase_traits
 from polyroute.tasks import get_task

@@ -11,8 +11,8 @@ import yaml
 from polyroute.languages import base_code
 from polyroute.languages.spelling import normalize
 from polyroute.languages.words import is_unspaced, words
-from polyroute.measures import clip
-from polyroute.tasks.numerals import find_spelled
+from polyroute.reading.measures import clip
+from polyroute.reading.numerals import find_spelled
 
 Traits = dict[str, float]
 _READ_CHARS = 1500

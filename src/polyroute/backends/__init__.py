@@ -1,0 +1,1 @@
+"""Where a call is answered: an endpoint, or a local model."""

@@ -1,0 +1,111 @@
+"""A model behind an OpenAI-compatible endpoint."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from pydantic import Field
+
+from polyroute.backends.backend import Backend, Generate, most_prompt_tokens
+from polyroute.backends.provider import Provider
+from polyroute.calls import Call, Reply
+from polyroute.money import Usage, amount, billed_cost, mapping
+
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
+# Fields of a request, besides the messages, whose text a server puts into the prompt.
+_PROMPT_FIELDS = ("tools", "functions", "response_format")
+
+
+class Endpoint(Backend):
+    """`ids` lists the model's id at each provider, for config to choose from."""
+
+    provider: Provider
+    ids: dict[str, str] = {}
+    thinking: bool | None = None
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    seed: int | None = None
+    extra_body: dict[str, Any] = {}
+
+    @property
+    def capacity(self) -> int:
+        return self.provider.concurrency
+
+    @property
+    def switch(self) -> dict[str, Any]:
+        """What `thinking` adds to a request."""
+        return {True: self.provider.thinking_on, False: self.provider.thinking_off, None: {}}[self.thinking]
+
+    @property
+    def address(self) -> str:
+        return self.provider.base_url
+
+    @property
+    def takes_temperature(self) -> bool:
+        rule = self.provider.no_temperature
+        return not (rule and re.search(rule, self.id))
+
+    def check(self) -> None:
+        self.provider.key()
+
+    def settings(self) -> dict[str, Any]:
+        optional = self.model_dump(include={"thinking", "top_p", "seed", "extra_body"}, exclude_defaults=True)
+        shaping = {
+            "switch": self.switch,
+            "hosts": self.provider.hosts,
+            "quantizations": self.provider.quantizations,
+        }
+        return {**super().settings(), **optional, **{name: value for name, value in shaping.items() if value}}
+
+    def body(self, messages: list[dict[str, Any]], overrides: dict[str, Any]) -> dict[str, Any]:
+        """A request, in the provider's own terms. `extra_body` alone goes as it was written."""
+        sampling = self.model_dump(include={"max_tokens", "temperature", "top_p", "seed"})
+        own = {"model": self.id, "messages": messages, **sampling, "logprobs": self.logprobs or None}
+        body = {**self._adapted(own), **self.switch, **self.extra_body, **self._adapted(overrides)}
+        return {name: value for name, value in body.items() if value is not None}
+
+    def _adapted(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields with the provider's name for the token limit, less the sampling that it refuses."""
+        refused = () if self.takes_temperature else ("temperature", "top_p")
+        return {
+            self.provider.token_limit_field if name in _LIMIT_FIELDS else name: value
+            for name, value in fields.items()
+            if name not in refused
+        }
+
+    def worst_case_of(self, request: dict[str, Any]) -> Usage:
+        """The most that a request's body can use. Without a limit of its own, `max_tokens` is assumed."""
+
+        def text(message: Any) -> str:
+            content = mapping(message).get("content")
+            return content if isinstance(content, str) and len(message) <= 2 else json.dumps(message)
+
+        parts = [*request.get("messages", ()), *(request[name] for name in _PROMPT_FIELDS if name in request)]
+        limit = max(amount(request.get(name)) or 0 for name in _LIMIT_FIELDS) or self.max_tokens
+        return self.priced(most_prompt_tokens(map(text, parts)), int(limit * (amount(request.get("n")) or 1)))
+
+    def cost(self, body: dict[str, Any]) -> float | None:
+        """What a reply's body was billed, or None if it does not show that."""
+        response = Reply(body).read()
+        cost = billed_cost(body, self.price(response.prompt_tokens, response.completion_tokens))
+        is_free = self.price(0, 0) is None and mapping(body.get("usage")).get("cost") == 0
+        return 0.0 if cost is None and is_free else cost
+
+    def call_fields(self, call: Call) -> dict[str, Any]:
+        """What one call changes about the body."""
+        fields: dict[str, Any] = {}
+        if self.seed is not None:  # Under one seed, every sample would be the same.
+            fields["seed"] = self.seed + call.sample - 1
+        if call.top_logprobs:
+            fields |= {"logprobs": True, "top_logprobs": call.top_logprobs}
+        if call.max_tokens and not self.thinking:  # Thinking counts against the limit too.
+            fields["max_tokens"] = min(call.max_tokens, self.max_tokens)
+        return fields
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Generate]:
+        from polyroute.backends.connection import Connection
+
+        async with Connection(self) as connection:
+            yield connection

@@ -1,0 +1,54 @@
+"""Counting every request that may be billed, whether or not it is answered."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass
+
+from polyroute.calls import Reply
+from polyroute.money import Usage
+
+# What a request waits for before it leaves, and holds until it ends, such as a place under a rate limit.
+Turn = AbstractAsyncContextManager[object]
+
+
+@dataclass
+class Attempt:
+    """One request for a call. One that never ends, as after a timeout, counts at `worst_cost`."""
+
+    worst_cost: float | None
+    has_ended: bool = False
+    is_answered: bool = False
+    # The reply that was billed, usable or not.
+    reply: Reply | None = None
+
+    def answered(self, reply: Reply) -> Reply:
+        self.has_ended, self.is_answered, self.reply = True, True, reply
+        return reply
+
+    def failed(self, paid: Reply | None = None) -> None:
+        """End it without an answer. It was free, unless a reply is given."""
+        self.has_ended, self.reply = True, paid
+
+    def usage(self) -> Usage:
+        if self.has_ended and self.reply is None:
+            return Usage()
+        return Usage.billed(self.reply.read() if self.reply else None, self.worst_cost)
+
+
+class Meter:
+    """The usage of all the requests that pass through it."""
+
+    def __init__(self) -> None:
+        self.usage = Usage()
+
+    @asynccontextmanager
+    async def attempt(
+        self, worst_case: Usage | None = None, turn: Turn | None = None
+    ) -> AsyncIterator[Attempt]:
+        """Wraps one request, from when it gets its `turn`. `worst_case` is the most it can use, if known."""
+        async with turn or nullcontext():
+            attempt = Attempt(worst_case.cost if worst_case else None)
+            try:
+                yield attempt
+            finally:
+                self.usage.add(attempt.usage())

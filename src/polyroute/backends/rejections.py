@@ -1,0 +1,127 @@
+"""What a server's error means: wait, give up on this prompt, or stop and name the fix."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polyroute.backends.endpoint import Endpoint
+
+MAX_RETRY_AFTER = 900
+# Providers agree on few codes, so these read the error's text.
+_FILTERED = (
+    r"content[_ ]?(filter|policy|management policy|exists risk)|ResponsibleAI|moderation|flagged"
+    r"|prohibited_content|data_inspection_failed"
+)
+_ABOUT_ACCOUNT = r"(account|organi[sz]ation|key) (has been|is|was) (flagged|suspended|banned|disabled)"
+_NO_CREDIT = (
+    r"insufficient[_ ](quota|balance|credits)|credit balance is too low|billing_hard_limit|key limit exceeded"
+)
+_DAILY_QUOTA = r"PerDay|free-models-per-day"
+_BAD_KEY = r"API key not valid|API_KEY_INVALID|invalid[_ ]api[_ ]key|pass a valid API key"
+_UNKNOWN_MODEL = (
+    r"not a valid model|(invalid|unknown|unsupported|unexpected) model|model_not_found"
+    r"|supported API model names|model\b.{0,80}\b(not exist|not found)"
+)
+_NO_HOST = r"no (endpoints|allowed providers).*(parameters|provider|quantization)"
+_LONG_PROMPT = r"context[_ ](length|window|size|limit)|too long"
+# By the field of a request, the override that takes it out.
+_WITHOUT = {
+    "temperature": "model.temperature=null",
+    "top_p": "model.top_p=null",
+    "seed": "model.seed=null",
+    "top_logprobs": "strategy.top_logprobs=0",
+    "logprobs": "model.logprobs=false strategy.top_logprobs=0",
+}
+
+
+@dataclass
+class Rejection(Exception):
+    """An attempt that failed. `status` is None where the server gave none, and `text` has the key masked."""
+
+    status: int | None
+    text: str
+    retry_after: float | None = None
+
+    def __str__(self) -> str:
+        one_line = " ".join(self.text[:2000].split())[:400]
+        return f"HTTP {self.status}: {one_line}" if self.status else one_line
+
+    def says(self, pattern: str) -> bool:
+        return re.search(pattern, self.text[:10_000], re.IGNORECASE) is not None
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether a filter refused this prompt."""
+        return (
+            self.status in (None, 400, 403, 422, 451)
+            and self.says(_FILTERED)
+            and not self.says(_ABOUT_ACCOUNT)
+        )
+
+    @property
+    def is_overload(self) -> bool:
+        """OpenRouter sends a 402 while the calls in flight could use up the credit."""
+        is_for_now = self.retry_after is not None or self.says("in_flight_budget")
+        return self.status == 429 or (self.status == 402 and is_for_now)
+
+    @property
+    def is_transient(self) -> bool:
+        return self.status is None or self.status in (408, 409) or self.status >= 500 or self.is_overload
+
+
+def _field_fix(rejection: Rejection, endpoint: "Endpoint", request: dict[str, Any]) -> tuple[str, str] | None:
+    """The field of the request that the error names first, and how to change it."""
+    fixes = {name: f"Add {override}." for name, override in _WITHOUT.items()}
+    for sent, other in (("max_tokens", "max_completion_tokens"), ("max_completion_tokens", "max_tokens")):
+        is_unknown = rejection.says(r"unsupported|not supported|unknown|unrecognized|not permitted")
+        fixes[sent] = f"Add provider.token_limit_field={other}." if is_unknown else "Lower model.max_tokens."
+    fixes |= dict.fromkeys(
+        endpoint.switch, "Add model.thinking=null, or correct provider.thinking_on and _off."
+    )
+    fixes |= dict.fromkeys(endpoint.extra_body, "Take it out of model.extra_body.")
+    sent_fields = "|".join(re.escape(name) for name in fixes if name in request)
+    named = re.search(rf"\b({sent_fields})\b", rejection.text[:10_000]) if sent_fields else None
+    return (named[1], fixes[named[1]]) if named else None
+
+
+def hopeless(
+    rejection: Rejection, endpoint: "Endpoint", request: dict[str, Any], was_answered: bool
+) -> str | None:
+    """The message that names the fix, if every request would be rejected alike.
+
+    Once a request `was_answered`, the key and the fields have been accepted, so less is blamed on them.
+    """
+    provider, status, server = endpoint.provider, rejection.status, endpoint.provider.base_url
+    if rejection.says(_NO_CREDIT) or (status == 402 and not rejection.is_overload):
+        return (
+            f"{server} wants payment ({rejection}). Add credit, or raise the quota or limit of the key, then "
+            "run this again."
+        )
+    seconds = rejection.retry_after or 0
+    if rejection.is_overload and (rejection.says(_DAILY_QUOTA) or seconds > MAX_RETRY_AFTER):
+        wait = f" for {seconds / 60:.0f} minutes" if seconds > 60 else ""
+        return f"The quota at {server} is spent{wait} ({rejection}). Raise it, or run this again later."
+    if rejection.is_transient:
+        return None
+    # A 403 is a bad key at NIM, and may be a verdict on one prompt elsewhere.
+    is_about_prompt = was_answered or rejection.says("content|policy|guardrail|prompt")
+    if status == 401 or rejection.says(_BAD_KEY) or (status == 403 and not is_about_prompt):
+        variable = provider.api_key_env or "a variable, and name it in provider.api_key_env"
+        return f"{server} refused the API key ({rejection}). Put a valid key in {variable}."
+    if status == 404 and "provider" in request and rejection.says(_NO_HOST):
+        return (
+            f"No host of '{endpoint.id}' takes this request ({rejection}). Leave out a parameter, as with "
+            "model.temperature=null or strategy.top_logprobs=0; widen provider.hosts and "
+            "provider.quantizations; or let hosts ignore parameters with provider.require_parameters=false."
+        )
+    is_about_settings = not (was_answered or rejection.says(_LONG_PROMPT))
+    if status in (400, 422) and is_about_settings and (found := _field_fix(rejection, endpoint, request)):
+        return f"{server} refuses the parameter {found[0]} for '{endpoint.id}' ({rejection}). {found[1]}"
+    if status in (404, 410) or (is_about_settings and rejection.says(_UNKNOWN_MODEL)):
+        version = " Older Azure URLs need provider.api_version=VERSION." * (provider.name == "azure")
+        return (
+            f"{server} does not serve '{endpoint.id}' ({rejection}). Name another model with model.id=ID, or "
+            f"switch with provider=openrouter, provider=vllm or provider.base_url=URL.{version}"
+        )
+    return None

@@ -1,0 +1,1 @@
+"""What every package stands on: errors, components, safe files and worker processes."""

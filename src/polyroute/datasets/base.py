@@ -1,0 +1,68 @@
+"""What `generate` needs of a dataset."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Annotated
+
+import orjson
+from pydantic import BeforeValidator, PositiveInt
+
+from polyroute.base.components import Component
+from polyroute.base.errors import UserError
+from polyroute.languages import language_code
+from polyroute.records import Example
+from polyroute.tasks import get_task
+
+
+def language_list(value: str | list[str] | tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """`dataset.languages=de` and `dataset.languages=[de]` mean the same."""
+    if value is None:
+        return None
+    return tuple(
+        dict.fromkeys(language_code(str(code)) for code in ([value] if isinstance(value, str) else value))
+    )
+
+
+Languages = Annotated[tuple[str, ...] | None, BeforeValidator(language_list)]
+
+
+def with_english(example: Example, english: Example) -> Example:
+    """The example with its English version in its reference."""
+    reference = replace(
+        example.reference,
+        question_en=english.question.text,
+        options_en=english.question.options,
+        context_en=english.question.context,
+        answer_en=None if get_task(example.question.task).shares_gold else english.reference.answer,
+    )
+    return replace(example, reference=reference)
+
+
+class Dataset(Component):
+    """`limit` keeps that many questions per language, the same ones in each."""
+
+    name: str
+    languages: Languages = None
+    limit: PositiveInt | None = None
+
+    @abstractmethod
+    def load(self) -> dict[str, list[Example]]:
+        """The examples of each language."""
+
+    def storable(self) -> dict[str, list[Example]]:
+        """`load`, checked before anything is paid for, since a plugin may give text that cannot be stored."""
+        examples = self.load()
+        for language, rows in examples.items():
+            for example in rows:
+                try:
+                    orjson.dumps(example)
+                except orjson.JSONEncodeError as error:
+                    raise UserError(
+                        f"Question {example.id!a} of {self.name} ({language}) cannot be stored: {error}. "
+                        "Correct it where the dataset is loaded."
+                    ) from None
+        return examples
+
+    def origin(self) -> dict[str, str | None]:
+        """Where the questions were loaded from, for a run's record."""
+        return {}

@@ -1,0 +1,137 @@
+"""The benchmarks' columns and quirks."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from decimal import Decimal
+from string import ascii_uppercase
+from typing import Any
+
+from polyroute.datasets.cells import cell_text
+from polyroute.datasets.columns import ColumnDataset
+from polyroute.datasets.fields import Row
+from polyroute.datasets.hub import HubDataset, HubRow
+from polyroute.languages import get_language, get_prompts
+from polyroute.reading.numerals import canonical
+from polyroute.records import Example, Question, Reference
+
+
+def _slots(cells: Iterable[Any]) -> tuple[str, ...]:
+    """Blank options keep their slot; only the unused ones at the end go."""
+    options = ["" if cell is None else str(cell).strip() for cell in cells]
+    while options and not options[-1]:
+        options.pop()
+    return tuple(options)
+
+
+class GlobalMmlu(HubDataset):
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for row in rows:
+            options = _slots(row[f"option_{letter}"] for letter in "abcd")
+            question = Question(
+                row["question"],
+                language,
+                "choice",
+                options,
+                None,
+                row["subject"],
+                row["subject_category"],
+                self.name,
+            )
+            label = row["cultural_sensitivity_label"]
+            yield Example(
+                row["sample_id"], question, Reference(row["answer"], subset=None if label == "-" else label)
+            )
+
+    def is_translation(self, example: Example, english: Example) -> bool:
+        # In this subject the Chinese rows are other questions than their English namesakes.
+        mismatched = (example.question.language, example.question.subject) == (
+            "zh",
+            "high_school_world_history",
+        )
+        return not mismatched and super().is_translation(example, english)
+
+
+class MmluProx(HubDataset):
+    """The id includes the row's source, as a `question_id` may name another question elsewhere."""
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for row in rows:
+            options = _slots(row.get(f"option_{slot}") for slot in range(10))
+            question = Question(
+                row["question"], language, "choice", options, category=row["category"], dataset=self.name
+            )
+            key = f"{row['question_id']}/{row['src']}/{row['question_id_src']}"
+            yield Example(key, question, Reference(row["answer"]))
+
+
+class Xquad(HubDataset):
+    splits = ("validation",)
+    config_prefix = "xquad."
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for row in rows:
+            question = Question(row["question"], language, "span", context=row["context"], dataset=self.name)
+            gold, *alternatives = dict.fromkeys(row["answers"]["text"])
+            yield Example(row["id"], question, Reference(gold, alternatives=tuple(alternatives)))
+
+
+class Mcsqa(HubDataset):
+    """Hard rows of every split. The languages are not parallel, so ids carry the language."""
+
+    splits = ("train", "validation", "test")
+    parallel_to_english = False
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        for row in rows:
+            if row["hard"]:
+                question = Question(
+                    row["question"], language, "choice", _slots(row["choices"]["text"]), dataset=self.name
+                )
+                gold = ascii_uppercase[row["choices"]["label"].index(row["answerKey"])]
+                yield Example(f"{language}/{row['id']}", question, Reference(gold))
+
+
+class Xcopa(HubDataset):
+    """The column `question` only says `cause` or `effect`, and is wrong in some Indonesian and Swahili rows
+    and half the Thai ones. The Chinese rows keep COPA's even split, so every language takes it from them.
+    """
+
+    parallel_to_english = False
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        asks = {row["idx"]: row["question"] for row in (self.rows("zh") if self.has("zh") else rows)}
+        for position, row in enumerate(rows):
+            yield self.example({**row, "question": asks.get(row["idx"], row["question"])}, language, position)
+
+    def example(self, row: HubRow, language: str, position: int) -> Example:
+        prompts, kind = get_language(language).prompts or get_prompts("en"), row["question"]
+        text = f"{row['premise']} {prompts.cause if kind == 'cause' else prompts.effect}"
+        options = (row["choice1"], row["choice2"])
+        question = Question(text, language, "choice", options, subject=kind, dataset=self.name)
+        return Example(str(row["idx"]), question, Reference("AB"[row["label"]]))
+
+
+class Mgsm(HubDataset):
+    """Rows have no id; they are parallel by position."""
+
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        return (self.example(row, language, position) for position, row in enumerate(rows))
+
+    def example(self, row: HubRow, language: str, position: int) -> Example:
+        gold = canonical(Decimal(str(row["answer_number"]).replace(",", "")))
+        question = Question(row["question"], language, "number", dataset=self.name)
+        return Example(str(position), question, Reference(gold))
+
+
+class Mmmlu(ColumnDataset):
+    """An id is the subject and the row's number, which is in a column without a name.
+
+    In some languages a subject ends in the name of its source file, which is cut off.
+    """
+
+    def identified(self, row: Row, example: Example, position: int) -> Example:
+        subject = re.split(r"_test[.-]", example.question.subject or "")[0]
+        number = cell_text(row.column("unnamed:_0")) or position
+        key = example.id if row.has("id") else f"{subject}/{number}"
+        return Example(key, replace(example.question, subject=subject or None), example.reference)

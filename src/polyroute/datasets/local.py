@@ -1,0 +1,112 @@
+"""Datasets that need no hub: a user's file, the shipped questions, and a name in the store."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from polyroute.base.errors import UserError
+from polyroute.datasets.base import Dataset, with_english
+from polyroute.datasets.columns import ColumnDataset
+from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
+from polyroute.datasets.fields import Row
+from polyroute.datasets.layout import Layout
+from polyroute.datasets.presets import preset_with_columns
+from polyroute.datasets.rows import rows_of, table_lines, with_language_of_file
+from polyroute.datasets.tables import SUFFIXES, table_files
+from polyroute.languages import selects
+from polyroute.records import Example
+
+log = logging.getLogger(__name__)
+
+
+def _repeated(row: Row, first_place: str) -> UserError:
+    if row.has("id"):
+        return row.error(f"it has the id and language of {first_place}, but other text. Give it its own id")
+    return row.error(
+        f"it asks the same question as {first_place}, but differs in its answer or another cell. Remove one "
+        "of the two rows, or add a column 'id' that tells them apart"
+    )
+
+
+class FileDataset(Dataset, Layout):
+    """A table, or a folder of them. Rows that repeat a question, as recordings do, count once."""
+
+    path: Path
+    prefix = "dataset."
+
+    def _read(self, file: Path) -> Iterator[tuple[Row, Example]]:
+        """A file in the columns of a shipped benchmark needs no mapping."""
+        first, lines = table_lines(file, self)
+        preset = None if self.columns or "id" in first.cells else preset_with_columns(first.cells)
+        if isinstance(preset, ColumnDataset):
+            log.info("%s has the columns of %s, and is read as that.", file.name, preset.name)
+            return preset.adjusted(self, self.name).read_file(file, first, lines)
+        return with_examples(rows_of(lines, with_language_of_file(self, file, first)), self.name)
+
+    def rows(self) -> Iterator[tuple[Row, Example]]:
+        """Every row with its example, for those who need a further column."""
+        if not (files := table_files(self.path.expanduser())):
+            raise UserError(f"{self.path} holds no table. Accepted: {', '.join(SUFFIXES)}.")
+        return (pair for file in files for pair in self._read(file))
+
+    @cached_property
+    def everything(self) -> dict[str, dict[str, Example]]:
+        """Every question by language and id, whatever `languages` and `limit` are."""
+        found: dict[str, dict[str, Example]] = defaultdict(dict)
+        places: dict[tuple[str, str], str] = {}
+        for row, example in self.rows():
+            language = example.question.language
+            place = places.setdefault((language, example.id), row.place)
+            if found[language].setdefault(example.id, example) != example:
+                raise _repeated(row, place)
+        warn_of_unshared_ids(self.name, [example for rows in found.values() for example in rows.values()])
+        return dict(found)
+
+    def column(self, field: str) -> dict[tuple[str, str], str]:
+        """One field's text by (language, id)."""
+        return {(example.question.language, example.id): row.text(field) for row, example in self.rows()}
+
+    def with_english_rows(self, examples: Sequence[Example]) -> list[Example]:
+        """The examples, where they have no English version, with the file's English row of the same id."""
+        english = self.everything.get("en", {})
+        return [
+            with_english(each, english[each.id])
+            if each.id in english and not each.reference.question_en
+            else each
+            for each in examples
+        ]
+
+    def load(self) -> dict[str, list[Example]]:
+        found = self.everything
+        chosen = {each: [code for code in found if selects(each, code)] for each in self.languages or ()}
+        languages = [code for codes in chosen.values() for code in codes] or found
+        if missing := [selector for selector, codes in chosen.items() if not codes]:
+            raise UserError(
+                f"{self.path} has no question in '{missing[0]}'. It has: {', '.join(sorted(found))}."
+            )
+        ids = list(dict.fromkeys(key for rows in found.values() for key in rows))
+        return {
+            code: [found[code][key] for key in ids if key in found[code]][: self.limit] for code in languages
+        }
+
+
+class Sample(FileDataset):
+    """Easy four-option questions, model-written and model-translated, for trying the workflow."""
+
+    path: Path = Path(__file__).with_name("sample.csv")
+
+
+class Demo(FileDataset):
+    """Harder questions of knowledge and arithmetic, model-written, each in one of five languages."""
+
+    path: Path = Path(__file__).with_name("demo.csv")
+
+
+class Recorded(Dataset):
+    def load(self) -> dict[str, list[Example]]:
+        raise UserError(
+            "dataset=recorded names stored responses, for train and analyze. To ask a model the same "
+            f"questions, use dataset=file dataset.path=FILE dataset.name={self.name}."
+        )

@@ -1,0 +1,119 @@
+"""Text and JSON from a file that may be gzipped, within limits that are checked while it is read."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from polyroute.base.errors import UserError
+
+MAX_ROW_BYTES = 32_000_000
+MAX_DOCUMENT_BYTES = 100_000_000
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever is wrong with a file's bytes into one message."""
+    try:
+        yield
+    except UserError:
+        raise
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8').") from None
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise UserError(
+            f"{path} cannot be read ({error}). Check that it is whole and its suffix right."
+        ) from None
+
+
+def _open(path: Path) -> Any:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def opening(path: Path, size: int = 4096) -> str:
+    """The first text of a file, by which to tell what it holds."""
+    with reading(path), _open(path) as file:
+        return file.read(size).decode("utf-8-sig", errors="ignore").lstrip()
+
+
+class RowLimit(io.RawIOBase):
+    """A file's bytes. It refuses to go more than `MAX_ROW_BYTES` past the last call of `begin_row`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._file = path, _open(path)
+        self.begin_row(1)
+
+    def begin_row(self, line: int) -> None:
+        self.line, self._left = line, MAX_ROW_BYTES
+
+    def text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BufferedReader(self, 1 << 16), encoding="utf-8-sig", newline="")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._left < 0:
+            raise UserError(
+                f"{self._path}, line {self.line}: the row is longer than the limit of "
+                f"{MAX_ROW_BYTES // 1_000_000} MB. Shorten it, or check the file's quotes and line ends."
+            )
+        size = self._file.readinto(buffer)
+        self._left -= size
+        return size
+
+    def close(self) -> None:
+        super().close()
+        if hasattr(self, "_file"):
+            self._file.close()
+
+
+def well_formed(text: str) -> str:
+    """The text with `?` for each half of a character, which a cut in the middle of an emoji leaves."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def parse_json(text: str) -> Any:
+    value = json.loads(text)
+    if _SURROGATE_ESCAPE.search(text):
+        return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+    return value
+
+
+def json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each line's place, for messages, and its object."""
+    limit = RowLimit(path)
+    with limit.text() as file:
+        for number, text in enumerate(file, start=1):
+            limit.begin_row(number + 1)
+            if text.isspace():
+                continue
+            place = f"{path}, line {number}"
+            try:
+                value = parse_json(text)
+            except (ValueError, RecursionError) as error:
+                raise UserError(f"{place}: not valid JSON ({error}). Each line must be one object.") from None
+            if not isinstance(value, dict):
+                raise UserError(f"{place}: each line must be one JSON object. Name a JSON array FILE.json.")
+            yield place, value
+
+
+def json_document(path: Path, smaller: str) -> Any:
+    """A file's one JSON value. `smaller` says what to do about a file that is too large."""
+    with _open(path) as file:
+        content = file.read(MAX_DOCUMENT_BYTES + 1)
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise UserError(
+            f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES // 1_000_000} MB for a .json file. "
+            f"{smaller}"
+        )
+    try:
+        return parse_json(content.decode("utf-8-sig"))
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply to be read.") from None

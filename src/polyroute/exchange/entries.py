@@ -1,0 +1,155 @@
+"""A stored response or failure as the cells of a row, and back."""
+
+from dataclasses import dataclass, replace
+from string import ascii_uppercase
+from typing import Any
+
+import orjson
+
+from polyroute.calls import finite_logprob
+from polyroute.datasets.cells import exact_text, parse_structure
+from polyroute.datasets.examples import example_cells
+from polyroute.datasets.fields import Row
+from polyroute.records import Example, Response
+from polyroute.store.header import Header
+
+# What `scored_by` says of a score that follows from the reply and the gold, and so is not imported.
+OWN_SCORING = "polyroute"
+# Rounding may put a certain option's log-probability slightly above 0.
+_LOGPROB_ROUNDING = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A question's response in a shard, or without one the `error` of its failed request."""
+
+    header: Header
+    example: Example
+    response: Response | None
+    error: str | None = None
+
+
+def _json(settings: dict[str, Any] | None) -> str | None:
+    return None if settings is None else orjson.dumps(settings).decode()
+
+
+def entry_cells(entry: Entry) -> dict[str, Any]:
+    """All that is stored. The number of calls is left empty for an imported response that gave none."""
+    header, response = entry.header, entry.response or Response("", finish_reason="error")
+    return {
+        "model": header.model,
+        "dataset": header.dataset,
+        "strategy": header.strategy,
+        **example_cells(entry.example),
+        "response": entry.response and response.text,
+        "reasoning": response.reasoning,
+        "score": entry.example.reference.score,
+        "finish_reason": response.finish_reason,
+        "error": entry.error,
+        "calls": response.calls
+        if header.settings is not None and entry.response
+        else response.recorded_calls,
+        "prompt_tokens": response.prompt_tokens,
+        "completion_tokens": response.completion_tokens,
+        "cost": response.cost,
+        "latency": response.latency,
+        "host": response.host,
+        "steps": list(response.steps),
+        "logprobs": list(response.logprobs),
+        "option_logprobs": list(response.option_logprobs),
+        "saw": response.saw,
+        "model_settings": _json(header.settings),
+        "strategy_settings": _json(header.prompt),
+        "wording": header.wording,
+    }
+
+
+def _exported_text(row: Row, column: str) -> str | None:
+    """Other tables may have a column of this name with another meaning."""
+    return (exact_text(row.column(column)) or None) if row.exact else None
+
+
+def _exported_settings(row: Row, column: str) -> dict[str, Any] | None:
+    if (text := _exported_text(row, column)) is None:
+        return None
+    if not isinstance(settings := parse_structure(text), dict):
+        raise row.error(f"'{column}' is no longer the JSON object that was exported. Export the file again")
+    return settings
+
+
+def _header(row: Row, example: Example) -> Header:
+    strategy, settings = row.name("strategy"), _exported_settings(row, "model_settings")
+    return Header(
+        row.name("model"),
+        row.name("dataset"),
+        strategy.lower() if settings is None else strategy,
+        example.question.language,
+        settings,
+        _exported_settings(row, "strategy_settings"),
+        _exported_text(row, "wording"),
+    )
+
+
+def _score(row: Row) -> float | None:
+    score = None if row.column("scored_by") == OWN_SCORING else row.number("score")
+    if score is not None and not 0 <= score <= 1:
+        raise row.error(
+            f"'score' must be from 0 to 1, not {row.text('score')}. To leave the column out, set "
+            "columns.score=[]"
+        )
+    return score
+
+
+def _option_logprobs(row: Row, example: Example) -> tuple[float, ...]:
+    logprobs, options = row.numbers("option_logprobs"), example.question.options
+    if logprobs and len(logprobs) != len(options):
+        raise row.error(
+            f"'option_logprobs' has {len(logprobs)} numbers for {len(options)} options. Give one for each"
+        )
+    if not all(logprob <= _LOGPROB_ROUNDING for logprob in logprobs):
+        raise row.error("'option_logprobs' must be the logarithms of probabilities, which are at most 0")
+    return tuple(map(finite_logprob, logprobs))
+
+
+def _steps(row: Row, calls: int | None) -> tuple[str, ...]:
+    if row.exact:
+        return row.texts_in("steps", row.column("steps"))
+    return (row.raw("translation"),) if calls == 2 and row.text("translation") else ()
+
+
+def _response(row: Row, example: Example, header: Header) -> Response:
+    """A reply that is only probabilities gives the likeliest option."""
+    text, calls, option_logprobs = row.raw("response"), row.count("calls"), _option_logprobs(row, example)
+    if option_logprobs and not (text or row.exact):
+        text = ascii_uppercase[option_logprobs.index(max(option_logprobs))]
+    steps = _steps(row, calls)
+    is_implied = header.settings is not None and calls == 1 + len(steps)
+    return Response(
+        text=text,
+        reasoning=row.raw("reasoning") or None,
+        finish_reason=(row.text("finish_reason") if row.exact else row.text("finish_reason").lower()) or None,
+        prompt_tokens=row.count("prompt_tokens"),
+        completion_tokens=row.count("completion_tokens"),
+        latency=row.number("latency"),
+        cost=row.number("cost"),
+        logprobs=tuple(map(finite_logprob, row.numbers("logprobs"))),
+        steps=steps,
+        option_logprobs=option_logprobs,
+        recorded_calls=None if is_implied else calls,
+        host=row.text("host") or None,
+        saw=_exported_text(row, "saw"),
+    )
+
+
+def read_entry(row: Row, example: Example) -> Entry:
+    """A blank reply that nothing explains is a failed request, however the kind of file spells a blank."""
+    header, score = _header(row, example), _score(row)
+    response = _response(row, example, header)
+    if row.exact:
+        error = _exported_text(row, "error")
+    else:
+        has_failed = response.finish_reason == "error" or (response.is_empty and score is None)
+        error = "imported as failed" if has_failed else None
+    if error:
+        return Entry(header, example, None, error)
+    return Entry(header, replace(example, reference=replace(example.reference, score=score)), response)

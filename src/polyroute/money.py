@@ -1,0 +1,170 @@
+"""Prices, usage and what a reply cost. A cost is reported by the provider, or computed from a price."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import Field
+
+from polyroute.base.components import Component
+from polyroute.records import Response
+from polyroute.routes import Route, split_sample
+
+# No call has this many tokens or dollars, so such a figure is a placeholder.
+_IMPLAUSIBLE = 1e9
+
+
+class Price(Component):
+    """Dollars per million prompt (`input`) and completion (`output`) tokens, and dollars per call."""
+
+    input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    output: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    call: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+    def of(self, response: Response) -> float | None:
+        """The recorded cost, else the tokens' price, else the calls'. None if none is known.
+
+        A cost of zero gives way to the next, so that a model that you run yourself can be given a price.
+        """
+        if not response.calls:
+            return 0.0
+        by_call = None if self.call is None else self.call * response.calls
+        known = [cost for cost in (response.cost, self._of_tokens(response), by_call) if cost is not None]
+        return next(filter(None, known), 0.0) if known else None
+
+    def _of_tokens(self, response: Response) -> float | None:
+        prompt, completion = response.prompt_tokens, response.completion_tokens
+        if prompt is None or completion is None or self.input is None or self.output is None:
+            return None
+        return (prompt * self.input + completion * self.output) / 1e6
+
+
+def price_names(route: Route) -> tuple[str, ...]:
+    """The names under which a route may be priced, from the most general to the most exact."""
+    full_name = f"{route.model}/{route.strategy}"
+    return route.model, route.strategy, full_name, split_sample(route.name)[0], route.name
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Prices by the name of a model, a strategy or a route. The more exact name wins."""
+
+    by_name: Mapping[str, Price] = field(default_factory=dict)
+
+    def for_route(self, route: Route) -> Price:
+        settings: dict[str, float] = {}
+        for name in price_names(route):
+            if name in self.by_name:
+                settings |= self.by_name[name].model_dump(exclude_none=True)
+        return Price(**settings)
+
+
+@dataclass
+class Usage:
+    """A running total. A figure becomes None, unknown, once one part of it is.
+
+    `estimated_calls` got no reply, or one without usage. Each counts at the most that it can have cost, and
+    `estimated_cost` is their part of `cost`. The tokens are those of the replies that arrived.
+    """
+
+    calls: int = 0
+    prompt_tokens: int | None = 0
+    completion_tokens: int | None = 0
+    cost: float | None = 0.0
+    estimated_calls: int = 0
+    estimated_cost: float = 0.0
+
+    @classmethod
+    def of(cls, responses: "Iterable[Response | Usage]") -> Self:
+        usage = cls()
+        for response in responses:
+            usage.add(response)
+        return usage
+
+    @classmethod
+    def billed(cls, response: Response | None, worst_cost: float | None) -> Self:
+        """The usage of one request, from its reply. It costs `worst_cost` if no reply says otherwise."""
+        usage = cls(calls=1, cost=None) if response is None else cls.of([response])
+        usage.cost = amount(usage.cost)
+        if usage.cost is None and worst_cost is not None:
+            usage.cost, usage.estimated_cost = worst_cost, worst_cost
+            usage.estimated_calls = usage.calls
+        return usage
+
+    @property
+    def tokens(self) -> int | None:
+        if self.prompt_tokens is None or self.completion_tokens is None:
+            return None
+        return self.prompt_tokens + self.completion_tokens
+
+    def add(self, part: "Response | Usage") -> None:
+        self.calls += part.calls
+        for name in ("prompt_tokens", "completion_tokens", "cost"):
+            total, value = getattr(self, name), getattr(part, name)
+            setattr(self, name, None if total is None or value is None else total + value)
+        if isinstance(part, Usage):
+            self.estimated_calls += part.estimated_calls
+            self.estimated_cost += part.estimated_cost
+
+    def __str__(self) -> str:
+        is_counted = self.tokens or (self.tokens == 0 and not self.estimated_calls)
+        tokens = f"{self.prompt_tokens:,} in, {self.completion_tokens:,} out" if is_counted else "unknown"
+        text = f"{self.calls:,} calls; tokens: {tokens}; cost: {dollars(self.cost)}"
+        if self.cost and self.estimated_cost:
+            text += (
+                f", of which {dollars(self.estimated_cost)} is estimated: the worst case of "
+                f"{self.estimated_calls:,} calls with no reply or no usage"
+            )
+        return text
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.4f}"
+
+
+def number(value: Any) -> float:
+    """A JSON number, or a string that holds one. NaN for anything else."""
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """A JSON object. Anything else counts as an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def amount(value: Any) -> float | None:
+    """A count or a cost, or None if the value cannot be one."""
+    figure = number(value)
+    return figure if 0 <= figure < _IMPLAUSIBLE else None
+
+
+def token_counts(body: Any) -> tuple[int | None, int | None]:
+    """The prompt and completion tokens that a reply's body reports.
+
+    Gemini counts thinking only in the total, so the completion is all of the total that is not prompt. No
+    prompt has 0 tokens: servers that do not count send that.
+    """
+    usage = mapping(mapping(body).get("usage"))
+    prompt, completion, total = (
+        amount(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
+    )
+    if not prompt:
+        return None, int(completion) if completion else None
+    if total and total > prompt:
+        completion = max(completion or 0, total - prompt)
+    return int(prompt), None if completion is None else int(completion)
+
+
+def billed_cost(body: Any, priced: float | None) -> float | None:
+    """A reply's cost: the one that its body reports, or else `priced`, its tokens at the model's prices."""
+    usage = mapping(mapping(body).get("usage"))
+    given = usage.get("cost")
+    reported = amount(given.get("total_cost") if isinstance(given, dict) else given)
+    if usage.get("is_byok"):  # With the user's own key, OpenRouter's `cost` is only its fee.
+        upstream = amount(mapping(usage.get("cost_details")).get("upstream_inference_cost")) or priced
+        return None if upstream is None else upstream + (reported or 0)
+    return reported or priced

@@ -1,0 +1,1 @@
+"""A project folder, and the work of each command on it."""

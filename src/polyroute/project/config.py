@@ -1,0 +1,129 @@
+"""From Hydra's config to plain objects and paths."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf
+
+from polyroute.base.errors import UserError
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+CONFIG_FOLDER = Path(str(files("polyroute.conf")))
+
+
+def _invalid(error: "ValidationError", key: str) -> UserError:
+    first = error.errors()[0]
+    if isinstance(cause := first.get("ctx", {}).get("error"), UserError):
+        return cause
+    name = ".".join([key, *map(str, first["loc"][:1])]).strip(".")
+    if first["type"] == "extra_forbidden":
+        return UserError(f"There is no setting {name}. `--cfg job` lists the settings.")
+    return UserError(f"{name}={first['input']} is not valid: {first['msg'][0].lower()}{first['msg'][1:]}.")
+
+
+def build(cfg: DictConfig, key: str) -> Any:
+    """The object that `_target_` names."""
+    from pydantic import ValidationError
+
+    settings = OmegaConf.to_container(OmegaConf.select(cfg, key), resolve=True, throw_on_missing=True)
+    try:
+        return instantiate(settings, _convert_="all")
+    except InstantiationException as error:
+        cause = error.__cause__
+        if isinstance(cause, ValidationError):
+            raise _invalid(cause, key) from None
+        if isinstance(cause, UserError):
+            raise cause from None
+        if isinstance(cause, ImportError):
+            raise UserError(f"{key}: {str(cause).splitlines()[0]} Check _target_ and PYTHONPATH.") from None
+        raise
+
+
+def build_model(cfg: DictConfig) -> Any:
+    if "provider" in cfg.model:
+        build(cfg, "provider")  # On its own first, so that a message names the override as it is typed.
+    return build(cfg, "model")
+
+
+def open_store(paths: "Paths", dataset: Any = None) -> Any:
+    """The store. If `dataset` is a user's file, the store hides the questions that it no longer holds."""
+    from polyroute.datasets.local import FileDataset
+    from polyroute.store import Store
+
+    if not isinstance(dataset, FileDataset):
+        return Store(paths.store)
+    examples = [example for rows in dataset.everything.values() for example in rows.values()]
+    source = dataset.path.expanduser()
+    if language := dataset.values.get("language"):  # A file with a column per language is read once for each.
+        source /= str(language)
+    return Store(paths.store, {dataset.name: (source, examples)})
+
+
+def build_features(cfg: DictConfig) -> Any:
+    """A shipped group that this set lacks may be dropped too, so that a sweep can cover several sets."""
+    from polyroute.features import FeatureSet
+
+    groups = build(cfg, "features.groups")
+    sets: list[Any] = [OmegaConf.load(path) for path in (CONFIG_FOLDER / "features").glob("*.yaml")]
+    absent = {name for each in sets for name in each.get("groups", ())} - groups.keys()
+    drop = [name for name in names(cfg, "features.drop") if name not in absent]
+    return checked(FeatureSet, {"name": cfg.features.name, "drop": drop, "groups": groups}, "features")
+
+
+def checked(kind: Any, value: Any, key: str) -> Any:
+    """A value, validated as `kind`. `key` names it in the message."""
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise _invalid(error, key) from None
+
+
+def setting(cfg: DictConfig, key: str, kind: Any) -> Any:
+    value = OmegaConf.select(cfg, key, throw_on_missing=True)
+    return checked(
+        kind, OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value, key
+    )
+
+
+def names(cfg: DictConfig, key: str) -> tuple[str, ...]:
+    """A list of names. `key=a` and `key=[a]` mean the same."""
+    value = OmegaConf.select(cfg, key)
+    return tuple(
+        dict.fromkeys(map(str, value if OmegaConf.is_list(value) else [] if value is None else [value]))
+    )
+
+
+def job_count(cfg: DictConfig) -> int:
+    from joblib import cpu_count
+    from pydantic import PositiveInt
+
+    shares_cores = HydraConfig.get().runtime.choices.get("hydra/launcher") in ("joblib", "ray")
+    return setting(cfg, "jobs", PositiveInt | None) or (1 if shares_cores else min(8, cpu_count()))
+
+
+@dataclass(frozen=True)
+class Paths:
+    root: Path
+    output: Path
+
+    @classmethod
+    def of(cls, cfg: DictConfig) -> "Paths":
+        runtime = HydraConfig.get().runtime
+        return cls(Path(runtime.cwd, str(cfg.paths.root)).resolve(), Path(runtime.output_dir))
+
+    @property
+    def store(self) -> Path:
+        return self.root / "store"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"

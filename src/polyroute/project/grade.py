@@ -1,0 +1,119 @@
+"""`polyroute grade`."""
+
+import logging
+from dataclasses import asdict
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from omegaconf import DictConfig
+from pydantic import PositiveFloat
+
+from polyroute.base.errors import UserError, suggest
+from polyroute.generation.grading import FunctionGrader, JudgeGrader, Submissions
+from polyroute.generation.outcome import Outcome
+from polyroute.languages import language_code, selects
+from polyroute.project.config import Paths, build, build_model, names, setting
+from polyroute.store import Shard, Store
+from polyroute.tasks import get_task
+
+if TYPE_CHECKING:
+    from polyroute.runs.tracking import Run
+
+log = logging.getLogger(__name__)
+
+
+def _wanted(cfg: DictConfig, key: str, stored: set[str]) -> set[str]:
+    """The stored names that a setting lists, or all of them."""
+    for name in set(names(cfg, key)) - stored:
+        raise UserError(f"{key} names '{name}', which the store does not have. {suggest(name, stored)}")
+    return set(names(cfg, key)) or stored
+
+
+def _shards(cfg: DictConfig, store: Store) -> list[Shard]:
+    """Each route's responses in the version that `train` would use, so that no other is paid for."""
+    stored = {(shard.header.model, shard.header.dataset) for shard in store.shards()}
+    models = _wanted(cfg, "models", {model for model, _ in stored})
+    datasets = _wanted(cfg, "datasets", {dataset for _, dataset in stored})
+    languages = [language_code(name) for name in names(cfg, "languages")]
+    return [
+        shard
+        for model, dataset in sorted(stored)
+        if model in models and dataset in datasets
+        for (_, language), shard in store.select(model, dataset, names(cfg, "setups")).items()
+        if not languages or any(selects(wanted, language) for wanted in languages)
+    ]
+
+
+def _report(scores: list[float | None], run: "Run") -> None:
+    known = [score for score in scores if score is not None]
+    mean = f" Their mean score is {fmean(known):.3f}." if known else ""
+    print(f"Graded {len(known):,} of {len(scores):,} responses.{mean}")
+    run.metrics({"graded": len(known), "ungraded": len(scores) - len(known)})
+
+
+def _report_gaps(outcome: Outcome, unreadable: int) -> None:
+    if unreadable:
+        log.warning(
+            "%d of the judge's replies end in no score from 0 to grader.top_score, so those responses stay "
+            "ungraded. Try a higher model.max_tokens, or another judge.",
+            unreadable,
+        )
+    if outcome.capped:
+        print("Stopped at max_cost. Run this again, or with a higher cap, to go on from here.")
+    if outcome.errors:
+        [(cause, _)] = outcome.errors.most_common(1)
+        raise UserError(
+            f"{outcome.total('failed'):,} requests to the judge failed; run this again to retry them. {cause}"
+        )
+
+
+def _grade_by_judge(cfg: DictConfig, paths: Paths, grader: JudgeGrader, submissions: Submissions) -> None:
+    if "model" not in cfg:
+        raise UserError(
+            "Name the judge as for generate, such as model=llama provider=openrouter, or use your own "
+            "function: grader=function grader.function=MODULE.NAME."
+        )
+    judge, max_cost = build_model(cfg), setting(cfg, "max_cost", PositiveFloat | None)
+    job = grader.job(submissions.answered, judge, Store(paths.store))
+    if setting(cfg, "dry_run", bool):
+        print(f"{judge.name} as judge. Still to ask, estimated: {job.dry_run()}")
+        return
+    judge.check()
+
+    from polyroute.runs.tracking import tracked
+
+    with tracked(cfg, paths, "grade", judge.name) as run:
+        outcome = job.run(max_cost)
+        print(f"{judge.name} as judge: {outcome.total('stored'):,} verdicts already stored. {outcome.usage}")
+        run.metrics(asdict(outcome.usage))
+        scores = grader.scores(submissions.answered, job)
+        _report(submissions.save(grader.name(judge), scores), run)
+        _report_gaps(outcome, unreadable=list(scores.values()).count(None))
+
+
+def _grade_by_function(
+    cfg: DictConfig, paths: Paths, grader: FunctionGrader, submissions: Submissions
+) -> None:
+    if setting(cfg, "dry_run", bool):
+        print(f"{grader.name} would be called {len(submissions.answered):,} times.")
+        return
+
+    from polyroute.runs.tracking import tracked
+
+    with tracked(cfg, paths, "grade", grader.name) as run:
+        _report(submissions.save(grader.name, grader.scores(submissions.answered)), run)
+
+
+def main(cfg: DictConfig) -> None:
+    paths, grader = Paths.of(cfg), build(cfg, "grader")
+    tasks = [get_task(name).name for name in names(cfg, "tasks")]
+    submissions = Submissions(_shards(cfg, Store(paths.store)), tasks)
+    if not submissions.by_key:
+        raise UserError(
+            f"{paths.store} has no such responses of the task {' or '.join(tasks)}. Generate or import them "
+            "first, or name other tasks, as in tasks=[short]."
+        )
+    if isinstance(grader, JudgeGrader):
+        _grade_by_judge(cfg, paths, grader, submissions)
+    else:
+        _grade_by_function(cfg, paths, grader, submissions)

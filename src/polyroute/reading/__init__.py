@@ -1,0 +1,1 @@
+"""What the tasks' readers share: thinking, cues, numerals and options."""

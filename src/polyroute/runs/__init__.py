@@ -1,0 +1,1 @@
+"""Recording a run, in its folder and in MLflow, and finding it again."""
