@@ -10,6 +10,7 @@ PLACES = {
     "strategy:prompt_routing": "generation.strategies.PromptRouting",
     "strategy:direct": "generation.direct.Direct",
     "strategy:direct_translate": "generation.direct.DirectTranslate",
+    "strategy:as_is": "generation.as_is.AsIs",
     "strategy:judge": "generation.judge.Judge",
     "strategy:verbatim": "generation.grading.Verbatim",
     "features:embedding": "features.embedding.Embedding",
