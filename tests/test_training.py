@@ -8,7 +8,7 @@ import pytest
 from polyroute import UserError
 from polyroute.features import FeatureGroup
 from polyroute.project.config import build
-from polyroute.routing.batch import picked
+from polyroute.routing.batch import LabelledBatch, picked
 from polyroute.routing.policies import play
 from polyroute.routing.policies.retry import Retry
 from polyroute.training.baselines import fit_baselines
@@ -205,6 +205,24 @@ def test_pooled_datasets_are_trained_on_less_the_test_questions_that_they_share(
     assert set(trained.wordings.ravel()).isdisjoint(main.wordings[test].ravel())
     experiment = run_experiment(toy.recipe("verify"), HALF, main, pooled=[other])
     assert len(experiment.final.ids) == 5 + 35 and set(experiment.predictions["id"]) == set(main.ids[test])
+
+
+def test_a_pooled_question_that_matches_a_training_and_a_test_question_is_left_out(hard):
+    main, further = hard.take(np.isin(hard.ids, ["q0", "q1"])), hard.take(hard.ids == "q2")
+    wordings = np.array([main.wordings[main.ids == key][0] for key in ("q0", "q1", "q1")])
+    pool = Pool.of(main, [replace(further, dataset="other", wordings=wordings)])
+    for trained in ("q0", "q1"):
+        assert not pool.training_rows(main.ids == trained)[len(main) :].any()
+
+
+def test_copies_share_a_fold_and_are_resampled_together(hard):
+    copies = LabelledBatch.join([replace(hard, ids=hard.ids + copy) for copy in "abc"])
+    for train, test in KFold(name="kfold").parts(copies, seed=0):
+        assert set(copies.groups[train]).isdisjoint(copies.groups[test])
+    recipe = toy.recipe("verify")
+    fit = recipe.fit(hard)
+    once, thrice = (summarise(predict(recipe.policy, fit, each), SAMPLES)["gain"] for each in (hard, copies))
+    assert thrice == pytest.approx(once)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Questions with one response per route, as arrays: without gold for routers, and with it for training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -83,7 +83,11 @@ class Batch(Rows):
 
 @dataclass(frozen=True)
 class LabelledBatch(Rows):
-    """A batch and its outcomes, each [question, route]. NaN means not recorded."""
+    """A batch and its outcomes, each [question, route]. NaN means not recorded.
+
+    A question's copies and translations share one of `groups`, by default their id, and stay together in
+    every fold and resample. With a `reference` route, `correct` is agreement with that route, not accuracy.
+    """
 
     dataset: str
     batch: Batch
@@ -97,6 +101,12 @@ class LabelledBatch(Rows):
     truncated: Floats
     response_keys: Names | None = None
     chance: Floats | None = None  # [question]: the accuracy of a random guess
+    groups: Names = field(default_factory=lambda: np.empty(0, object))
+    reference: int | None = None
+
+    def __post_init__(self) -> None:
+        if not len(self.groups):
+            object.__setattr__(self, "groups", self.ids)
 
     def __len__(self) -> int:
         return len(self.ids)

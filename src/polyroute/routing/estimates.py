@@ -6,16 +6,16 @@ from polyroute.routing.batch import Floats, LabelledBatch, language_mean
 
 
 def standard_error(values: Floats, data: LabelledBatch, by_language: bool = False) -> Floats:
-    """The standard error of the mean over rows, with a question's translations as one unit.
+    """The standard error of the mean over rows, with a group of questions as one unit.
 
     With `by_language`, it is that of the mean over languages. `values` may have further axes.
     """
     _, language, sizes = np.unique(data.batch.languages, return_inverse=True, return_counts=True)
     weights = 1 / (sizes[language] * len(sizes)) if by_language else np.full(len(data), 1 / len(data))
-    ids, question = np.unique(data.ids, return_inverse=True)
-    by_question = np.zeros((len(ids), *values.shape[1:]))
-    np.add.at(by_question, question, ((values - weights @ values).T * weights).T)
-    return np.linalg.norm(by_question, axis=0)
+    groups, group = np.unique(data.groups, return_inverse=True)
+    by_group = np.zeros((len(groups), *values.shape[1:]))
+    np.add.at(by_group, group, ((values - weights @ values).T * weights).T)
+    return np.linalg.norm(by_group, axis=0)
 
 
 def gains(correct: Floats, baseline: Floats, data: LabelledBatch, margin: float) -> bool:

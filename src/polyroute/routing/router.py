@@ -2,12 +2,15 @@
 
 import asyncio
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
+
+import orjson
 
 from polyroute.backends.backend import Backend, Generate, Session
 from polyroute.backends.meter import Meter
@@ -22,6 +25,7 @@ from polyroute.runs.trained import resolve_router
 from polyroute.tasks import default_task, get_task
 
 MAX_OPTIONS = 26
+_NOT_PART_OF_A_QUESTION = ("model", "stream", "stream_options", "user")
 Llm = Backend | Generate
 _Model = TypeVar("_Model")
 ResponseLike = str | Response | Mapping[str, Any] | None
@@ -51,6 +55,16 @@ def _as_response(value: ResponseLike) -> Response | None:
     return Response(**{"text": given.get("response", ""), **known, **lists})
 
 
+def _likely_task(options: Sequence[str], context: str | None, trained: Sequence[str]) -> str:
+    """A question of a router of labels need not repeat them as its options."""
+    return "label" if list(trained) == ["label"] else default_task(options, context, trained)
+
+
+def _canonical(request: Mapping[str, Any]) -> str:
+    kept = {name: value for name, value in request.items() if name not in _NOT_PART_OF_A_QUESTION}
+    return orjson.dumps(kept, option=orjson.OPT_SORT_KEYS).decode()
+
+
 async def _open(llm: Llm, stack: AsyncExitStack) -> Generate:
     """A backend's session, one that is open, or a function, which may return any `ResponseLike`."""
     if isinstance(llm, Backend):
@@ -69,6 +83,10 @@ class Router:
     """Where a method takes a question's text, `details` are the further arguments of `Router.question`."""
 
     saved: RouterFile
+
+    def __repr__(self) -> str:
+        saved, routes = self.saved, textwrap.shorten(", ".join(self.routes), 200, placeholder=" ...")
+        return f"Router({saved.id}: policy={saved.policy.name}, dataset={saved.dataset}, routes=[{routes}])"
 
     @classmethod
     def load(cls, source: str | Path, models_dir: str | Path | None = None) -> Self:
@@ -97,23 +115,33 @@ class Router:
         subject: str | None = None,
         category: str | None = None,
         dataset: str | None = None,
+        request: str | Mapping[str, Any] | None = None,
     ) -> Question:
-        """By default the language is detected, and options make a choice, a context a span, else a number."""
+        """By default the language is detected, and options make a choice, a context a span, else a number.
+
+        `request` is the application's own chat request, which an `as_is` route sends unchanged. The labels
+        and ignored fields of the training questions apply.
+        """
+        trained_on = self.saved.trained_on
         listed = () if options is None else tuple(options)
-        task = get_task(task or default_task(listed, context, self.saved.trained_on["tasks"])).name
-        if isinstance(options, str) or len(listed) > MAX_OPTIONS:
+        task = get_task(task or _likely_task(listed, context, trained_on["tasks"])).name
+        if isinstance(options, str) or (len(listed) > MAX_OPTIONS and task != "label"):
             raise UserError(f"options must be a list of at most {MAX_OPTIONS} texts.")
         if not language:
             language, _ = detect(" ".join([text, *listed])) or detect(context or "") or ("en", 0.0)
+        if task == "label" and not listed:
+            listed = tuple(trained_on.get("labels", ()))
         return Question(
             text,
-            spelling_in(language_code(language), self.saved.trained_on["languages"]),
+            spelling_in(language_code(language), trained_on["languages"]),
             task,
             listed,
             context,
             subject,
             category,
             dataset or self.saved.dataset,
+            _canonical(request) if isinstance(request, Mapping) else request,
+            tuple(trained_on.get("ignored_fields", ())),
         )
 
     def choose(

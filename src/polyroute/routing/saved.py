@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,11 +10,13 @@ from typing import Any, Self
 import orjson
 from pydantic import ValidationError
 
+from polyroute.base.components import Component, digest
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
 from polyroute.features import FeatureSet
 from polyroute.features.responses import language_versions, reader_version
 from polyroute.generation.strategies import Strategy
+from polyroute.money import Price
 from polyroute.routes import Route
 from polyroute.routing.classifiers import Model
 from polyroute.routing.needs import Needs, needs_of
@@ -66,12 +68,29 @@ def _warn_if_read_differently(file: Path, then: dict[str, Any] | None) -> None:
     )  # fmt: skip
 
 
-@dataclass(frozen=True)
+class Promise(Component):
+    """What a router that was trained without gold keeps to on new questions. Agreement is not accuracy.
+
+    With `confidence`, its answer differs from that of the route `reference` on at most the share `bound`,
+    which is within `max_disagreement`. `cost_share` is its expected cost as a share of that route's.
+    """
+
+    reference: str
+    max_disagreement: float
+    confidence: float
+    language_tolerance: float | None = None
+    bound: float
+    cost_share: float
+
+
+@dataclass(frozen=True, repr=False)
 class RouterFile:
     """All that a router is.
 
     `trained_on` records the `languages` and `tasks` of the training responses, the first route's `model` and
-    `settings`, and under `routes` each route's own.
+    `settings`, and under `routes` each route's own. It may also have each route's mean cost (`prices`), and
+    the questions' `labels`, `ignored_fields` and `system_prompts`. `token_prices` are the routes' prices at
+    training.
     """
 
     routes: tuple[str, ...]
@@ -84,6 +103,16 @@ class RouterFile:
     rule: Rule
     model: Model
     scope: Scope | None = None
+    promise: Promise | None = None
+    token_prices: dict[str, Price] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<router {self.id}: policy={self.policy.name} on {self.dataset}, {len(self.routes)} routes>"
+
+    @cached_property
+    def id(self) -> str:
+        """A fingerprint of what decides. Another point of the cost curve has another."""
+        return digest([self.routes, self.dataset, self.rule.spec(), self.model.spec()])[:12]
 
     def route(self, name: str) -> Route:
         """A route with its model. In format 1, all routes have the one model and are named by strategy."""
@@ -153,6 +182,8 @@ class RouterFile:
             "strategies": {route: strategy.spec() for route, strategy in self.strategies.items()},
             **{name: getattr(self, name).spec() for name in ("features", "policy", "rule", "model")},
             "scope": self.scope and self.scope.model_dump(mode="json"),
+            "promise": self.promise and self.promise.model_dump(),
+            "token_prices": {route: price.model_dump() for route, price in self.token_prices.items()},
         }
         with replacing(folder / FILE) as scratch:
             scratch.write_bytes(orjson.dumps(content))
@@ -179,6 +210,8 @@ class RouterFile:
                 rule=Rule.from_spec(content["rule"]),
                 model=Model.from_spec(content["model"]),
                 scope=Scope.model_validate(content["scope"]) if content.get("scope") else None,
+                promise=Promise(**content["promise"]) if content.get("promise") else None,
+                token_prices={name: Price(**each) for name, each in content.get("token_prices", {}).items()},
             )
         except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError, ImportError) as error:
             problem = " ".join(str(error).split())[:200]

@@ -62,6 +62,7 @@ def predict(policy: Policy, fit: Fit, data: LabelledBatch) -> pd.DataFrame:
         "dataset": data.dataset,
         "language": batch.languages,
         "id": data.ids,
+        "group": data.groups,
         "choice": routes[played.choice],
         "answer": picked(data.answers, played.choice),
         "correct": picked(data.correct, played.choice),
@@ -94,13 +95,13 @@ def _transfer(
     shared = shared_questions(source, other)
     waiting, tested = np.ones(len(other), bool), []
     for fit in fits:
-        rows = waiting & np.array([fit.ids.isdisjoint(shared.get(key, ())) for key in other.ids])
+        rows = waiting & np.array([fit.ids.isdisjoint(shared.get(key, ())) for key in other.groups])
         if rows.any():
             tested.append((fit, other.take(rows)))
         waiting &= ~rows
     if not tested:
         raise UserError(f"Every question of {other.dataset} was trained on. Take it out of eval_datasets.")
-    return tested, {"shared_questions": len(shared), "left_out": len(set(other.ids[waiting]))}
+    return tested, {"shared_questions": len(shared), "left_out": len(set(other.groups[waiting]))}
 
 
 def _fit(recipe: Recipe, pool: Pool, train: Flags) -> Fit:

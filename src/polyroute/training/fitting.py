@@ -40,8 +40,8 @@ class Trial(NamedTuple):
 class Fit:
     """A trained router, and the baselines of its training questions.
 
-    `classifier` has the settings that were used. If an untrained rule replaced the policy's, `fallback`
-    names the route that it asks first.
+    `classifier` has the settings that were used, and `ids` the groups that it was trained on. If an untrained
+    rule replaced the policy's, `fallback` names the route that it asks first.
     """
 
     classifier: Classifier
@@ -110,7 +110,7 @@ class Recipe:
             model=model,
             rule=fallback or policy.rule(logits, data),
             per_language=Fixed.fit(data, per_language=True),
-            ids=frozenset(data.ids),
+            ids=frozenset(data.groups),
             fallback=fallback.describe(data.batch.routes) if fallback else None,
             baselines=fit_baselines(data),
         )

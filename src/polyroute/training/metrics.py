@@ -31,8 +31,11 @@ def _draws(size: int, seed: int) -> np.ndarray:
 
 
 def paired_bootstrap(rows: pd.DataFrame, difference: pd.Series, seed: int = 0) -> Interval:
-    """The mean over languages of a difference, with a 95% interval from resampling question ids."""
-    cells = difference.astype(float).groupby([rows["id"], rows["language"]])
+    """The mean over languages of a difference, with a 95% interval from resampling groups of questions.
+
+    Rows without a `group` column are grouped by their id.
+    """
+    cells = difference.astype(float).groupby([rows["group" if "group" in rows else "id"], rows["language"]])
     sums, counts = (table.unstack(fill_value=0).to_numpy(float) for table in (cells.sum(), cells.count()))
     means: list[float] = []
     for weights in np.array_split(_draws(len(sums), seed), _BLOCKS):

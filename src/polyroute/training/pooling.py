@@ -15,8 +15,8 @@ from polyroute.training.splits import shared_questions
 class Pool:
     """The rows of the main dataset, which is split and tested on, followed by those that are only trained on.
 
-    A further question that an earlier dataset also asks takes its id there, so that inner folds keep the two
-    together. `twins` holds, for each such id, all the ids that it stands for.
+    A further question that an earlier dataset also asks joins its group there, so that inner folds keep the
+    two together. It may match several groups: `twins` holds, for the group that it joins, all of those.
     """
 
     main: LabelledBatch
@@ -28,18 +28,18 @@ class Pool:
         everything, twins = main, defaultdict[str, set[str]](set)
         for other in further:
             shared = shared_questions(everything, other)
-            for keys in shared.values():
-                twins[min(keys)] |= keys.union(*(twins[key] for key in keys))
-            ids = [min(shared[key]) if key in shared else f"{other.dataset}:{key}" for key in other.ids]
-            everything = LabelledBatch.join([everything, replace(other, ids=np.array(ids, object))])
+            for groups in shared.values():
+                twins[min(groups)] |= groups.union(*(twins[group] for group in groups))
+            joined = [min(shared[key]) if key in shared else f"{other.dataset}:{key}" for key in other.groups]
+            everything = LabelledBatch.join([everything, replace(other, groups=np.array(joined, object))])
         return cls(main, everything, dict(twins))
 
     def training_rows(self, train: Flags) -> Flags:
         """The main rows in `train`, and the further rows of no question or language that it holds out."""
         main, size = self.main, len(self.main)
-        held_ids = set(main.ids[~train])
-        held_ids |= {key for key, others in self.twins.items() if others & held_ids}
+        held_groups = set(main.groups[~train])
+        held_groups |= {group for group, others in self.twins.items() if others & held_groups}
         held_languages = set(main.batch.languages) - set(main.batch.languages[train])
-        further = zip(self.everything.ids[size:], self.everything.batch.languages[size:], strict=True)
-        kept = [key not in held_ids and language not in held_languages for key, language in further]
+        further = zip(self.everything.groups[size:], self.everything.batch.languages[size:], strict=True)
+        kept = [group not in held_groups and language not in held_languages for group, language in further]
         return np.concatenate([train, np.array(kept, bool)])

@@ -1,13 +1,18 @@
 """From a fit to the file of a router."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
+
+import orjson
 
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.features import Cache, FeatureSet
 from polyroute.features.responses import package_version, reading_version
 from polyroute.generation.strategies import Strategy
+from polyroute.money import Prices
 from polyroute.records import Question
 from polyroute.routing.policies import Policy
 from polyroute.routing.saved import RouterFile
@@ -15,6 +20,8 @@ from polyroute.routing.scope import Scope
 from polyroute.training.fitting import Fit
 from polyroute.training.loading import StoredDataset
 from polyroute.training.metrics import known_mean
+
+_MAX_SYSTEM_PROMPTS = 50
 
 
 def _pinned(strategy: Strategy, languages: Sequence[str]) -> Strategy:
@@ -38,17 +45,40 @@ def _scope(questions: list[Question], cache: Cache) -> Scope:
     return Scope.model_validate_json(stored)
 
 
+def _system_prompt(request: str) -> str:
+    """The text of a chat request's system and developer messages."""
+    texts = []
+    for message in orjson.loads(request)["messages"]:
+        if message["role"] in ("system", "developer"):
+            content = message.get("content") or ""
+            texts += [content] if isinstance(content, str) else [part.get("text", "") for part in content]
+    return "\n".join(texts)
+
+
+def _shared_by(questions: Sequence[Question]) -> dict[str, Any]:
+    """What the training questions have in common, and a new question is given or compared with."""
+    labels = (label for each in questions if each.task == "label" for label in each.options)
+    prompts = Counter(_system_prompt(each.request) for each in questions if each.request)
+    return {
+        "labels": list(dict.fromkeys(labels)),
+        "ignored_fields": sorted({path for each in questions for path in each.ignored_fields}),
+        "system_prompts": [prompt for prompt, _ in prompts.most_common(_MAX_SYSTEM_PROMPTS)],
+    }
+
+
 def router_file(
     trained: Sequence[StoredDataset],
     features: FeatureSet,
     policy: Policy,
     fit: Fit,
     cache: Cache | None = None,
+    prices: Prices | None = None,
 ) -> RouterFile:
     """The router of a fit. It keeps the strategies and prices of the first dataset in `trained`."""
     main = trained[0]
     names = main.data.batch.routes
     languages = sorted({language for each in trained for language in each.data.batch.languages})
+    questions = [question for each in trained for question in each.questions]
     trained_on = {
         "model": main.routes[0].model,
         "settings": main.settings,
@@ -64,6 +94,7 @@ def router_file(
         "prices": dict(zip(names, map(known_mean, main.data.spent_alone("cost").T), strict=True)),
         "languages": languages,
         "tasks": sorted({task for each in trained for task in each.data.batch.tasks}),
+        **_shared_by(questions),
     }
     return RouterFile(
         routes=names,
@@ -75,5 +106,6 @@ def router_file(
         policy=policy,
         rule=fit.rule,
         model=fit.model,
-        scope=_scope([question for each in trained for question in each.questions], cache or Cache()),
+        scope=_scope(questions, cache or Cache()),
+        token_prices={route.name: prices.for_route(route) for route in main.routes} if prices else {},
     )

@@ -1,4 +1,4 @@
-"""Dividing questions by id, so that no translation of a test question is trained on."""
+"""Dividing questions by group, so that no copy or translation of a test question is trained on."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -63,7 +63,7 @@ class Auto(Split):
             return KFold(name="kfold", folds=self.folds)
         paper = Holdout(name="paper")
         [(train, _)] = paper.parts(data, seed=0)
-        return paper if len(set(data.ids[train])) >= self.min_ids else KFold(name="kfold")
+        return paper if len(set(data.groups[train])) >= self.min_ids else KFold(name="kfold")
 
     def parts(self, data: LabelledBatch, seed: int) -> list[tuple[Flags, Flags]]:
         return self.resolved(data).parts(data, seed)
@@ -86,19 +86,24 @@ class LeaveLanguageOut(KFold):
 
 
 def shared_questions(source: LabelledBatch, other: LabelledBatch) -> dict[str, set[str]]:
-    """For each id of `other` that asks a question of `source`, in English or its own language: the ids there.
+    """For each group of `other` that asks a question of `source`, in any language: the groups there.
 
     Unrelated datasets may both count from 0, so equal ids match only once texts show that they share ids.
     """
-    ids_by_wording = defaultdict(set)
-    for key, wordings in zip(source.ids, source.wordings, strict=True):
+    rows_by_wording = defaultdict(list)
+    for row, wordings in enumerate(source.wordings):
         for wording in filter(None, wordings):
-            ids_by_wording[wording].add(key)
+            rows_by_wording[wording].append(row)
     shared: dict[str, set[str]] = defaultdict(set)
-    for key, wordings in zip(other.ids, other.wordings, strict=True):
-        for wording in ids_by_wording.keys() & set(wordings):
-            shared[key] |= ids_by_wording[wording]
-    if 2 * sum(key in keys for key, keys in shared.items()) > len(shared):
-        for key in set(source.ids) & set(other.ids):
-            shared[key].add(key)
+    with_equal_id = set()
+    for key, group, wordings in zip(other.ids, other.groups, other.wordings, strict=True):
+        if rows := [row for wording in wordings for row in rows_by_wording.get(wording, ())]:
+            shared[group].update(source.groups[rows])
+            if key in source.ids[rows]:
+                with_equal_id.add(group)
+    if 2 * len(with_equal_id) > len(shared):
+        source_groups = dict(zip(source.ids, source.groups, strict=True))
+        for key, group in zip(other.ids, other.groups, strict=True):
+            if key in source_groups:
+                shared[group].add(source_groups[key])
     return dict(shared)

@@ -175,7 +175,7 @@ class Policy(Component):
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
         return TrainingRows(
-            self.inputs(data.batch), data.right.ravel(), data.ids.repeat(len(data.batch.routes))
+            self.inputs(data.batch), data.right.ravel(), data.groups.repeat(len(data.batch.routes))
         )
 
     def logits(self, model: Model, batch: Batch) -> Floats:

@@ -41,7 +41,7 @@ class Pair(Policy):
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
         decisive = data.take(data.right.sum(axis=1) == 1)
-        return TrainingRows(self.inputs(decisive.batch), decisive.right[:, 1], decisive.ids)
+        return TrainingRows(self.inputs(decisive.batch), decisive.right[:, 1], decisive.groups)
 
     def logits(self, model: Model, batch: Batch) -> Floats:
         return model.logits(self.inputs(batch))[:, None] * np.array([-1, 1])
