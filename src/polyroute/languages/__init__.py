@@ -166,8 +166,7 @@ def get_prompts(code: str) -> Prompts:
     prompts = get_language(code).prompts
     if prompts is None:
         raise UserError(f"There are no prompts in the language '{code}'. {_how_to_add(code)}")
-    missing = [piece for piece, text in prompts.model_dump().items() if not text]
-    return prompts.model_copy(update={piece: getattr(_english_prompts(), piece) for piece in missing})
+    return _english_prompts().model_copy(update=prompts.model_dump(exclude_defaults=True))
 
 
 @cache

@@ -25,6 +25,7 @@ def _branches(node: dict[str, dict]) -> str:
     return parts[0] if len(parts) == 1 else f"(?:{'|'.join(parts)})"
 
 
+@cache
 def _spellings(entry: str) -> set[str]:
     """An entry as it stands in text that was normalised, and in text that was not."""
     return {lower(unicodedata.normalize(form, entry)) for form in ("NFC", "NFKC")}
@@ -65,17 +66,11 @@ def _owners(field: str, phrase: str) -> Languages:
     """The languages whose list holds a phrase that `phrases` matched."""
     return frozenset(
         code
-        for spelling, code in _listed(field)
+        for code, file in known_languages().items()
+        for entry in getattr(file, field)
+        for spelling in _spellings(entry)
         if phrase == spelling or (spelling.endswith("*") and phrase.startswith(spelling[:-1]))
     )
-
-
-@cache
-def _listed(field: str) -> list[tuple[str, str]]:
-    files = known_languages().items()
-    return [
-        (form, code) for code, file in files for entry in getattr(file, field) for form in _spellings(entry)
-    ]
 
 
 def with_owners(languages: Languages, field: str, found: Iterable[str]) -> Languages:

@@ -8,7 +8,7 @@ from polyroute.reading.equations import Equation, find_equations
 from polyroute.reading.measures import MISSING, clip, share
 from polyroute.reading.numerals import Number, decimal_mark, find_numbers, find_spelled
 from polyroute.reading.text import plain
-from polyroute.tasks.base import ParsedResponse
+from polyroute.records import Question
 
 QUESTION_COLUMNS = ("question_numbers", "question_has_fractions")
 _ANSWER_COLUMNS = (
@@ -149,25 +149,17 @@ def _answer_signals(
     }
 
 
-def _working(parsed: ParsedResponse) -> str:
-    """The text that shows the work: the reply, after the end of its thinking if it is too short to."""
-    is_short = len(parsed.text) <= 200
-    return plain(clip(f"{parsed.reasoning[-2000:]}\n{parsed.text}" if is_short else parsed.text, _TEXT_CHARS))
-
-
-def number_signals(parsed: ParsedResponse) -> dict[str, float]:
-    given, text = _given_numbers(parsed.question.text, parsed.question.language), _working(parsed)
-    numbers = _numbers(text, parsed.question.language)
+def signals(question: Question, working: str, answer: str | None) -> dict[str, float]:
+    given, text = _given_numbers(question.text, question.language), plain(clip(working, _TEXT_CHARS))
+    numbers = _numbers(text, question.language)
     values = [float(number.value) for number in numbers]
     equations = find_equations(text, numbers)
-    signals = {
+    found = {
         "question_numbers": math.log1p(len(given.numbers)),
         "question_has_fractions": any(not value.is_integer() for value in given.known),
         **_working_signals(values, equations, given),
     }
-    if parsed.reading.answer is None:
-        return signals
-    answer = float(parsed.reading.answer)
-    return (
-        signals | _answer_signals(answer, values, equations, given) | _chain_signals(answer, equations, given)
-    )
+    if answer is not None:
+        found |= _answer_signals(float(answer), values, equations, given)
+        found |= _chain_signals(float(answer), equations, given)
+    return found

@@ -2,25 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import ClassVar, NamedTuple
 
-from polyroute.languages import base_code
-from polyroute.languages.phrases import (
-    Languages,
-    alternation,
-    entries,
-    every_language,
-    lower,
-    phrases,
-    with_owners,
-)
+from polyroute.languages import base_code, known_languages
+from polyroute.languages.phrases import Languages, alternation, entries, every_language, phrases, with_owners
+from polyroute.languages.spelling import lower
 from polyroute.reading.markup import COLONS, Statement, first_and_last, json_as_tags
 from polyroute.reading.measures import clip
-from polyroute.reading.run_on import run_on_start
 from polyroute.reading.text import plain, sentences_backwards, visible
 from polyroute.records import Question
-from polyroute.tasks.base import Reading
 
 # What follows a cue is read through a window of this size, which keeps reading linear.
 WINDOW = 400
@@ -28,11 +21,22 @@ WINDOW = 400
 UNREADABLE = "\0"
 _CONCLUSION_CHARS = 8000
 _CORRECTION_CHARS = 160
+_QUESTION_CHARS = 800
+_OPENING_CHARS = 30
 # A shorter phrase may be a word of another language too, and so does not show which one a reply is in.
 _TELLING_BYTES = 6
 # A few words with no markup and no list mark, which would make them a heading.
 _BARE_ANSWER = re.compile(r"(?!\d\. )[^\s#*<]{1,20}(?: [^\s#*<]{1,20}){0,2}")
 _CALCULATION = re.compile(r"[-+*×x/÷] ?\$?\d[^=]{0,30}= ?\W?\d")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A response's answer, whether a cue announced it, and every answer that it states outright."""
+
+    answer: str | None
+    cued: bool = False
+    stated: tuple[str, ...] = ()
 
 
 class Cue(NamedTuple):
@@ -58,6 +62,48 @@ def _telling(field: str) -> re.Pattern[str]:
         entry for entry in entries(field, every_language()) if len(entry.encode()) >= _TELLING_BYTES
     )
     return re.compile(alternation(long_enough))
+
+
+@cache
+def _question_label() -> re.Pattern[str]:
+    """The label of a question in any language, at the start of a line or a sentence."""
+    labels = [file.prompts.question for file in known_languages().values() if file.prompts]
+    label = alternation([*labels, *entries("questions", every_language())])
+    return re.compile(rf"[\n.。][ *#]{{0,6}}{label}(?P<number> ?\d{{1,3}})?[ *]{{0,3}}[{COLONS}]")
+
+
+def _restates(question: Question, lowered: str) -> bool:
+    """Whether a text has the question's opening words, or else all its options or numbers."""
+    asked = lower(plain(clip(question.text, _QUESTION_CHARS)))
+    options = {" ".join(lower(plain(option)).split()) for option in question.lettered.values()}
+    details = options or set(re.findall(r"\d+", asked))
+    has_details = len(details) > 1 and all(detail in lowered for detail in details)
+    return has_details or (bool(asked) and asked[:_OPENING_CHARS] in lowered)
+
+
+def run_on_start(
+    lowered: str, question: Question, stated_at: Sequence[int], is_answered: Callable[[int], bool]
+) -> int | None:
+    """The offset at which a reply opens an invented question, if it does.
+
+    `stated_at` holds the offsets of its outright answers. `is_answered` says whether the text before an
+    offset gives an answer without a cue.
+    """
+    text = f"\n{lowered}"
+    after_translation = max(0, text.find("</translation>"))
+    for label in first_and_last(_question_label().finditer(text, after_translation)):
+        start = label.start() - 1
+        if _restates(question, text[label.end() : label.end() + _QUESTION_CHARS]):
+            continue
+        opens_paragraph = label[0].startswith("\n") and lowered[:start].rstrip(" ").endswith("\n")
+        earliest = 0 if opens_paragraph else start - WINDOW
+        if any(earliest <= position < start for position in stated_at):
+            return start
+        if opens_paragraph and 0 < start <= WINDOW and is_answered(start):
+            return start
+        if label["number"] or question.text:
+            return None  # It asked before it answered, so it works through questions of its own.
+    return None
 
 
 def expected_languages(question: Question) -> Languages:
@@ -90,9 +136,9 @@ class Reader(ABC):
     def statements(self) -> list[Statement]:
         """The answers that stand in a box or straight after a cue, in order."""
 
-    @abstractmethod
     def announced(self) -> str | None:
         """The answer in a sentence that a cue opens."""
+        return None
 
     @abstractmethod
     def conclusion(self, text: str) -> str | None:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
+import regex
+
 from polyroute.languages.phrases import every_language, lower, phrases
 
 COLONS = ":：ঃ፡፦"
@@ -14,7 +16,7 @@ _MAX_MARKS = 200
 _BOX_CHARS = 1000
 _ANSWER_TAG = r"(?:final[_ -]?)?answer"
 _BOX_OPENS = re.compile(r"\\(?:boxed|fbox)\s?\{")
-_BRACE = re.compile(r"\\.|[{}]")
+_BRACED = regex.compile(r"\{(?:\\.|[^{}]|(?R))*+\}")
 TAG_OPENS = re.compile(f"<{_ANSWER_TAG}>", re.IGNORECASE)
 TAG_CLOSES = re.compile(f"</{_ANSWER_TAG}>", re.IGNORECASE)
 
@@ -43,21 +45,12 @@ def first_and_last(marks: Iterable[_Item]) -> list[_Item]:
     return kept
 
 
-def _closing_brace(text: str, start: int) -> int | None:
-    depth = 1
-    for brace in _BRACE.finditer(text, start, start + _BOX_CHARS):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return brace.start()
-    return None
-
-
 def boxes(text: str) -> list[Statement]:
     """The content of each box and each pair of answer tags, in order."""
     found = []
     for opening in first_and_last(_BOX_OPENS.finditer(text)):
-        if end := _closing_brace(text, opening.end()):
-            found.append(Statement(opening.start(), text[opening.end() : end].strip()))
+        if braced := _BRACED.match(text, opening.end() - 1, opening.end() + _BOX_CHARS):
+            found.append(Statement(opening.start(), braced[0][1:-1].strip()))
     for opening in first_and_last(TAG_OPENS.finditer(text)):
         if closing := TAG_CLOSES.search(text, opening.end(), opening.end() + _BOX_CHARS):
             found.append(Statement(opening.start(), text[opening.end() : closing.start()].strip()))

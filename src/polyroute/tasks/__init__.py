@@ -1,8 +1,21 @@
 """Kinds of question, one module each. Importing a module makes its task known by name."""
 
+from polyroute.reading.candidates import Reading
 from polyroute.tasks import choice, math, number, open, short, span  # noqa: F401
-from polyroute.tasks.base import GoldCell, ParsedResponse, Reading, SpanMetric, Task, get_task, known_tasks
-from polyroute.tasks.dispatch import comparable, default_task, extract_answer, grade, read_answer, score
+from polyroute.tasks.base import (
+    GoldCell,
+    ParsedResponse,
+    SpanMetric,
+    Task,
+    comparable,
+    default_task,
+    extract_answer,
+    get_task,
+    grade,
+    known_tasks,
+    read_answer,
+    score,
+)
 
 __all__ = [
     "GoldCell",

@@ -1,4 +1,4 @@
-"""What a task provides, and the tasks that are known."""
+"""What a task provides, the tasks that are known, and reading and scoring by a question's task."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -7,20 +7,14 @@ from decimal import Decimal
 from typing import ClassVar, Literal, Protocol
 
 from polyroute.base.errors import UserError, suggest
-from polyroute.languages import get_language, get_prompts, language_name
-from polyroute.records import Question, Response
+from polyroute.languages import get_language, get_prompts, language_code, language_name
+from polyroute.reading.candidates import Reading
+from polyroute.reading.text import split_thinking
+from polyroute.records import Question, Reference, Response
 
 SpanMetric = Literal["contains", "exact", "f1"]
 _KNOWN: dict[str, "Task"] = {}
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """A response's answer, whether a cue announced it, and every answer that it states outright."""
-
-    answer: str | None
-    cued: bool = False
-    stated: tuple[str, ...] = ()
+_DEFAULT_TASKS = ("choice", "span", "number")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +61,8 @@ class Task(ABC):
     name: ClassVar[str]
     # How a reply must end, in English. A language file's `plugin_lines` can take its place.
     line: ClassVar[str] = ""
+    # Whether its questions may come with a passage.
+    takes_passage: ClassVar[bool] = False
     # Whether the answer is copied from the passage, which must then stay untranslated.
     quotes_passage: ClassVar[bool] = False
     # Whether translations of a question have the same gold.
@@ -100,7 +96,7 @@ class Task(ABC):
 
     def suits(self, options: Sequence[str], context: str | None) -> bool:
         """Whether a question of this shape can have this task."""
-        return not options and not context
+        return not options and (self.takes_passage or not context)
 
     def gold(self, cell: GoldCell, question: Question) -> str:
         """A file's gold, in the form that `score` takes."""
@@ -143,3 +139,50 @@ def get_task(name: str) -> Task:
         hint = suggest(str(name), _KNOWN)
         raise UserError(f"Unknown task '{name}'. {hint} For a task of your own, add plugins=[MODULE].")
     return _KNOWN[name]
+
+
+def default_task(options: Sequence[str], context: str | None, likely: Sequence[str] = ()) -> str:
+    """The task of a question that names none: the first that suits its shape, trying `likely` ones first."""
+    return next(
+        name for name in (*likely, *_DEFAULT_TASKS, *known_tasks()) if get_task(name).suits(options, context)
+    )
+
+
+def read_answer(reply: str, question: Question) -> Reading:
+    return get_task(question.task).read(split_thinking(reply)[1], question)
+
+
+def extract_answer(
+    response: str | None,
+    task: str,
+    language: str = "en",
+    options: Sequence[str] | None = None,
+    question: str = "",
+) -> str | None:
+    """The answer that a reply gives: an option's letter, a plain number, a formula, a text, or None.
+
+    `question` helps to tell a result from a given number in a reply without a cue.
+    """
+    asked = Question(question, language_code(language), task, () if options is None else tuple(options))
+    return read_answer(response or "", asked).answer
+
+
+def comparable(answer: str, question: Question) -> str:
+    """A form in which two routes' answers are equal when they mean the same."""
+    return get_task(question.task).comparable(answer, question)
+
+
+def score(answer: str | None, gold: str, question: Question, span_metric: SpanMetric = "contains") -> float:
+    """An answer's score against one gold, which is in the form that loaders store."""
+    return 0.0 if answer is None else get_task(question.task).score(answer, gold, question, span_metric)
+
+
+def grade(
+    answer: str | None, reference: Reference, question: Question, span_metric: SpanMetric = "contains"
+) -> float | None:
+    """The recorded score, or else the best against any gold. None if there is neither."""
+    if reference.score is not None:
+        return reference.score
+    if get_task(question.task).free_form:
+        return None
+    return max((score(answer, gold, question, span_metric) for gold in reference.golds), default=None)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from polyroute.languages.words import words
+from polyroute.reading.candidates import Reading
 from polyroute.reading.choosing import ChoiceReader
 from polyroute.reading.measures import clip, share
 from polyroute.records import Question
-from polyroute.tasks.base import GoldCell, ParsedResponse, Reading, Task
+from polyroute.tasks.base import GoldCell, ParsedResponse, Task
 
 _LONE_LETTER = re.compile(r"(?<![A-Za-z])[A-Z](?![A-Za-z']| [a-z]{3})")
 

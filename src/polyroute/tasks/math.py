@@ -2,16 +2,15 @@
 
 import math
 import re
-from collections.abc import Sequence
 
 from polyroute.languages import get_language
-from polyroute.reading.candidates import WINDOW, Reader
+from polyroute.reading.candidates import WINDOW, Reader, Reading
 from polyroute.reading.equivalence import are_equivalent
 from polyroute.reading.markup import Statement, boxes
 from polyroute.reading.numerals import canonical, parse_digits
 from polyroute.reading.text import first_sentence, plain, sentences, unwrap
 from polyroute.records import Question
-from polyroute.tasks.base import GoldCell, ParsedResponse, Reading, SpanMetric, Task
+from polyroute.tasks.base import GoldCell, ParsedResponse, SpanMetric, Task
 
 _INLINE = re.compile(
     r"\$\$([^$]{1,400})\$\$|(?<!\\)\$([^$]{1,400})\$|\\\((.{1,400}?)\\\)|\\\[(.{1,400}?)\\\]", re.DOTALL
@@ -68,9 +67,6 @@ class MathReader(Reader):
             found = [Statement(at, formula) for at, formula in formulas if formula]
         return [statement for statement in found if statement.answer]
 
-    def announced(self) -> str | None:
-        return None
-
     def conclusion(self, text: str) -> str | None:
         """What the last sentence's formula comes to, or else its one number."""
         display = _INLINE.fullmatch(text, max(0, text.rfind("\\["), text.rfind("$$", 0, -2)))
@@ -112,6 +108,7 @@ def _meanings(formula: str, language: str) -> list[str]:
 
 class Math(Task):
     name = "math"
+    takes_passage = True
     shares_gold = True
     response_columns = (
         "math_length",
@@ -123,9 +120,6 @@ class Math(Task):
 
     def read(self, text: str, question: Question) -> Reading:
         return MathReader(text, question).read()
-
-    def suits(self, options: Sequence[str], context: str | None) -> bool:
-        return not options
 
     def gold(self, cell: GoldCell, question: Question) -> str:
         """The formula itself, or the last box of a worked solution."""

@@ -4,15 +4,15 @@ import re
 from decimal import Decimal
 from functools import cached_property
 
+from polyroute.reading import arithmetic
 from polyroute.reading.amounts import Amount, find_amounts
-from polyroute.reading.candidates import UNREADABLE, Cue, Reader
+from polyroute.reading.candidates import UNREADABLE, Cue, Reader, Reading
 from polyroute.reading.markup import Statement, boxes, first_and_last
 from polyroute.reading.numerals import canonical, decimal_mark, find_numbers
 from polyroute.reading.spelled import find_spelled_amounts
 from polyroute.reading.text import first_sentence, plain, sentences_backwards
 from polyroute.records import Question
-from polyroute.tasks import arithmetic
-from polyroute.tasks.base import GoldCell, ParsedResponse, Reading, SpanMetric, Task
+from polyroute.tasks.base import GoldCell, ParsedResponse, SpanMetric, Task
 
 _DECORATION = re.compile(r"(?:[\s*$€£¥₹~≈(\[{<\\–-]|rs\.?|rp|r\$|usd|us)*", re.IGNORECASE)
 _CALCULATES = re.compile(r"[^\d\n=]{0,15}?(?:[+×÷*/x]|\s-)\s*[$(\d]|\s*=")
@@ -43,6 +43,7 @@ _DIGIT = re.compile(r"\d")
 # The room for currency signs, markup and words such as `minus` before a number that opens a line.
 _LEAD_CHARS = 24
 _SHORT_REPLY_CHARS = 30
+_WORKING_CHARS = 200
 
 
 def _answer(amount: Amount) -> str:
@@ -164,6 +165,13 @@ class NumberReader(Reader):
         return _answer(max(amounts, key=rank))
 
 
+def number_signals(parsed: ParsedResponse) -> dict[str, float]:
+    """Signs from the reply's working. A reply too short to show any is read after the end of its thinking."""
+    is_short = len(parsed.text) <= _WORKING_CHARS
+    working = f"{parsed.reasoning[-2000:]}\n{parsed.text}" if is_short else parsed.text
+    return arithmetic.signals(parsed.question, working, parsed.reading.answer)
+
+
 class NumberTask(Task):
     name = "number"
     shares_gold = True
@@ -186,4 +194,4 @@ class NumberTask(Task):
         return float(answer) > 0 and float(answer).is_integer()
 
     def evidence(self, parsed: ParsedResponse) -> dict[str, float]:
-        return arithmetic.number_signals(parsed)
+        return number_signals(parsed)

@@ -2,16 +2,16 @@
 
 import math
 import re
-from collections.abc import Sequence
 
 from polyroute.base.errors import UserError
 from polyroute.languages import base_code
 from polyroute.languages.detection import written_in
 from polyroute.languages.words import words
+from polyroute.reading.candidates import Reading
 from polyroute.reading.markup import TAG_CLOSES, TAG_OPENS
 from polyroute.reading.measures import clip, share
 from polyroute.records import Question
-from polyroute.tasks.base import ParsedResponse, Reading, SpanMetric, Task
+from polyroute.tasks.base import ParsedResponse, SpanMetric, Task
 from polyroute.tasks.span import token_f1
 
 _TRANSLATION_OPENS, _TRANSLATION_CLOSES = "<translation>", "</translation>"
@@ -32,6 +32,7 @@ def _is_in_users_language(answer: str, question: Question) -> bool:
 
 class Open(Task):
     name = "open"
+    takes_passage = True
     free_form = True
     response_columns = (
         "open_length",
@@ -52,9 +53,6 @@ class Open(Task):
             has_answered_within = not after.strip() and _ANSWER_LABEL.search(within)
             text = _ANSWER_LABEL.split(within if has_answered_within else after)[-1]
         return Reading(text.strip() or None)
-
-    def suits(self, options: Sequence[str], context: str | None) -> bool:
-        return not options
 
     def comparable(self, answer: str, question: Question) -> str:
         return " ".join(words(clip(answer)))

@@ -2,17 +2,16 @@
 
 import math
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 
 import regex
 
 from polyroute.languages.phrases import lower, phrases
-from polyroute.reading.candidates import expected_languages
+from polyroute.reading.candidates import Reading, expected_languages
 from polyroute.reading.measures import clip, share
 from polyroute.reading.text import first_sentence, plain, sentences, sentences_backwards
 from polyroute.records import Question
-from polyroute.tasks.base import ParsedResponse, Reading, SpanMetric, Task
+from polyroute.tasks.base import ParsedResponse, SpanMetric, Task
 from polyroute.tasks.span import SpanReader, bare, contains, score_tokens, span_tokens
 
 # An answer with more tokens is prose, which two routes never word alike.
@@ -77,6 +76,7 @@ def _score(answer: str, gold: str, language: str, span_metric: SpanMetric) -> fl
 
 class Short(Task):
     name = "short"
+    takes_passage = True
     response_columns = (
         *("short_length", "short_words_in_question", "short_gist_is_number"),
         *("short_gist_mentions", "short_names", "short_opens_with_doubt"),
@@ -84,9 +84,6 @@ class Short(Task):
 
     def read(self, text: str, question: Question) -> Reading:
         return ShortReader(text, question).read()
-
-    def suits(self, options: Sequence[str], context: str | None) -> bool:
-        return not options
 
     def comparable(self, answer: str, question: Question) -> str:
         return " ".join(_gist(answer, question))

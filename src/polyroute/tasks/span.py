@@ -10,12 +10,12 @@ import regex
 
 from polyroute.languages import get_language
 from polyroute.languages.spelling import fold
-from polyroute.reading.candidates import WINDOW, Reader
+from polyroute.reading.candidates import WINDOW, Reader, Reading
 from polyroute.reading.markup import COLONS, Statement, boxes
 from polyroute.reading.measures import clip, share
 from polyroute.reading.text import first_sentence, plain, sentences, unwrap
 from polyroute.records import Question
-from polyroute.tasks.base import ParsedResponse, Reading, SpanMetric, Task
+from polyroute.tasks.base import ParsedResponse, SpanMetric, Task
 
 # Scripts without spaces are compared by character, since a segmenter may cut the gold and the span
 # differently. So is Hangul, whose particles attach to the word.
