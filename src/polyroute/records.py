@@ -4,8 +4,31 @@ Features and routers receive a `Question` and a `Response`. The gold answer, and
 it, lives in a `Reference`, which neither type can reach.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase as LETTERS
+from typing import Any
+
+import orjson
+
+# The fields of a chat request that say who asks or how the reply travels, and not what is asked.
+_ENVELOPE = ("model", "stream", "stream_options", "user", "safety_identifier", "metadata", "store")
+
+
+def _ordered(value: Any, keeps_order: bool = False) -> Any:
+    """With sorted keys, but for a schema's properties, since a model writes those in the order given."""
+    if isinstance(value, dict):
+        keys = value if keeps_order else sorted(value)
+        return {key: _ordered(value[key], key == "properties") for key in keys}
+    if isinstance(value, list | tuple):
+        return [_ordered(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def canonical_request(body: Mapping[str, Any]) -> str:
+    """A chat request as `Question.request` holds it: one text for all that ask the same."""
+    asked = {name: value for name, value in body.items() if name not in _ENVELOPE and value is not None}
+    return orjson.dumps(_ordered(asked)).decode()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +67,8 @@ class Reference:
     """What only the benchmark or a grader knows.
 
     `answer` is the gold, or "" where there is none, and `alternatives` count as well. `score` grades the one
-    response that this reference is stored with, in place of polyroute's own scoring.
+    response that this reference is stored with, in place of polyroute's own scoring. `audited` says of the
+    proxy's traffic whether the request was drawn at random to be put to every route; elsewhere it is None.
     """
 
     answer: str
@@ -55,6 +79,7 @@ class Reference:
     score: float | None = None
     context_en: str | None = None
     answer_en: str | None = None
+    audited: bool | None = None
 
     @property
     def golds(self) -> tuple[str, ...]:

@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 # A call's line opens with its key and endpoint, so that an index can be built without parsing the rest.
 CALL_OPENING = b'{"call":"'
 _RESPONSE_FIELDS = tuple(field.name for field in fields(Response))
-_OPTIONAL_QUESTION_FIELDS = ("request", "ignored_fields")
+# Only logs and traffic fill these, so they are left out where they are empty.
+_OPTIONAL_FIELDS = ("request", "ignored_fields", "audited")
 _BLANK = Response("")
 _TEXT_FIELDS = ("text", "reasoning", "finish_reason", "host", "saw")
 # What parsing a line raises if it is no record.
@@ -190,10 +191,9 @@ def call_data(key: str, call: Call, reply: Reply, reused: bool) -> dict[str, Any
     return {"call": key, **_reply_data(reply), **call.content(), **({"reused": True} if reused else {})}
 
 
-def _question_data(question: Question) -> dict[str, Any]:
-    """The fields that only an application's log fills are left out where they are empty."""
-    values = {field.name: getattr(question, field.name) for field in fields(question)}
-    return {name: value for name, value in values.items() if value or name not in _OPTIONAL_QUESTION_FIELDS}
+def _record_data(record: Question | Reference) -> dict[str, Any]:
+    values = ((name, getattr(record, name)) for name in record.__dataclass_fields__)
+    return {name: value for name, value in values if name not in _OPTIONAL_FIELDS or value not in (None, ())}
 
 
 def response_data(example: Example, response: Response, calls: Sequence[tuple[str, Reply]]) -> dict[str, Any]:
@@ -203,8 +203,8 @@ def response_data(example: Example, response: Response, calls: Sequence[tuple[st
         for name in _RESPONSE_FIELDS
         if (value := getattr(response, name)) != getattr(implied, name)
     }
-    asked = {"id": example.id, "question": _question_data(example.question), "reference": example.reference}
-    return {**asked, "calls": [key for key, _ in calls], "response": changes}
+    asked = {"question": _record_data(example.question), "reference": _record_data(example.reference)}
+    return {"id": example.id, **asked, "calls": [key for key, _ in calls], "response": changes}
 
 
 def failure_data(example: Example, error: str) -> dict[str, Any]:
