@@ -13,7 +13,7 @@ import pytest
 from hypothesis import settings
 
 from polyroute.commands import cli as command_line
-from polyroute.commands import messages
+from polyroute.commands import process
 from tests.server import Server
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -117,7 +117,7 @@ def run_cli(root, *arguments):
     output, code, before = io.StringIO(), 0, sys.argv
     sys.argv = ["polyroute", *map(str, arguments), f"paths.root={root}"]
     handlers = logging.getLogger().handlers[:]
-    messages._shown.clear()
+    process._shown.clear()
     try:
         with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
             command_line.main()

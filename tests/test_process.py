@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polyroute.commands.arguments import keep_names
 from polyroute.features import Cache
+from polyroute.project.arguments import keep_names
 from polyroute.store import Store
 from tests import toy
 from tests.conftest import POLYROUTE, run_cli, succeed, tracked_runs, write_rows

@@ -9,7 +9,7 @@ import pytest
 from polyroute import Router, UserError
 from polyroute.datasets.layout import Layout
 from polyroute.exchange.importing import import_responses
-from polyroute.runs.trained import resolve_router
+from polyroute.runs.folders import resolve_router
 from polyroute.store import Header, Store
 from polyroute.store.summary import Summary
 from tests import toy

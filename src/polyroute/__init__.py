@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from polyroute.backends.provider import Provider
     from polyroute.base.errors import UserError
     from polyroute.exchange.exporting import load_responses
+    from polyroute.project import Project
     from polyroute.records import Question, Response
     from polyroute.routing.router import Router
     from polyroute.routing.turn import Decision
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Decision",
     "Endpoint",
+    "Project",
     "Provider",
     "Question",
     "RequestFailed",
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     "Decision": "routing.turn",
     "Endpoint": "backends.endpoint",
+    "Project": "project",
     "Provider": "backends.provider",
     "Question": "records",
     "RequestFailed": "backends.backend",
@@ -43,6 +46,10 @@ _HOMES = {
 }
 
 old_names.install()
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

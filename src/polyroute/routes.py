@@ -1,6 +1,8 @@
 """A route: a model, a strategy and a sample number, written `MODEL/STRATEGY@SAMPLE`."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -45,3 +47,19 @@ class Route:
     def place(self) -> tuple[str, str]:
         """What identifies the route, however it was written."""
         return self.model, self.stored_strategy
+
+
+def best_route(accuracy: Sequence[float], servable: Sequence[bool] | None = None) -> int:
+    """The position of the most accurate route, among those that can be served if any can.
+
+    A route's accuracy is the mean over languages of each one's mean score. A tie goes to the earlier route.
+    """
+    return max(
+        range(len(accuracy)), key=lambda at: (servable is None or servable[at], round(accuracy[at], 9))
+    )
+
+
+def cheapest_route(cost: Sequence[float | None]) -> int | None:
+    """The position of the route with the lowest mean cost. None if no cost is known."""
+    known = {at: each for at, each in enumerate(cost) if each is not None and not math.isnan(each)}
+    return min(known, key=known.__getitem__, default=None)

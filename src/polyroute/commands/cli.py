@@ -3,48 +3,48 @@
 import os
 import sys
 from contextlib import chdir
-from importlib import import_module
 from importlib.metadata import version
 from io import TextIOWrapper
 from pathlib import Path
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from polyroute.base.errors import UserError, suggest
-from polyroute.commands import messages
-from polyroute.commands.arguments import keep_names, refuse_lists
-from polyroute.commands.process import terminating_like_ctrl_c, withholding_hydras_line
+from polyroute.commands.process import show_error, terminating_like_ctrl_c, withholding_hydras_line
+from polyroute.project import perform
+from polyroute.project.arguments import prepared, with_saved_config
 from polyroute.project.config import CONFIG_FOLDER
+from polyroute.project.invocation import Invocation
+from polyroute.project.messages import describe, explained
 
 COMMANDS = {
     "generate": "ask a model a dataset's questions, and store the responses",
     "import": "add responses that were recorded elsewhere to the store",
     "grade": "score stored free-text responses, by a judge model or your function",
     "train": "train and test a router on stored responses",
+    "evaluate": "test a saved router on other stored responses, with no fitting",
+    "review": "judge the questions on which a router and its reference differ",
     "analyze": "build the report, with its tables and figures",
     "status": "show what is stored, spent, running and trained",
     "export": "write stored responses, with their answers and scores, to a file",
     "serve": "put a router in front of a live endpoint",
 }
-_MODULES = {"import": "project.importing", "serve": "commands.serve"}
 
 
-def _job(cfg: DictConfig) -> None:
-    from hydra.core.hydra_config import HydraConfig
-
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    hydra_config = HydraConfig.get()
-    command, started_in = str(hydra_config.job.config_name), hydra_config.runtime.cwd
+def _job(command: str, cfg: DictConfig) -> None:
+    invocation = Invocation(command, cfg, HydraConfig.get())
     # Relative paths mean what they meant where the user typed them, even with hydra.job.chdir=true.
-    folder = started_in if Path(started_in).is_dir() else Path.cwd()
-    with messages.explained(), terminating_like_ctrl_c(), chdir(folder):
-        for module in cfg.plugins:
-            try:
-                import_module(module)
-            except ModuleNotFoundError as error:
-                raise UserError(f"plugins names '{module}': {error}. Add its folder to PYTHONPATH.") from None
-        import_module(f"polyroute.{_MODULES.get(command, f'project.{command}')}").main(cfg)
+    folder = invocation.cwd if invocation.cwd.is_dir() else Path.cwd()
+    try:
+        with explained(command, invocation.overrides), terminating_like_ctrl_c(), chdir(folder):
+            result = perform(invocation)
+    except UserError as error:
+        show_error(str(error))  # At once, since a sweep goes on and reports only its first.
+        raise
+    if result is not None:
+        print(result)
 
 
 def run(command: str) -> None:
@@ -52,24 +52,25 @@ def run(command: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would print.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    sys.argv[1:] = map(keep_names, sys.argv[1:])
     failed_jobs: list[str] = []
     with terminating_like_ctrl_c() as interruption:
         try:
-            messages.check_overrides(sys.argv[1:])
-            for argument in sys.argv[1:]:
-                refuse_lists(argument, command)
+            sys.argv[1:] = with_saved_config(prepared(sys.argv[1:], command), command)
+
+            def job(cfg: DictConfig) -> None:
+                _job(command, cfg)
+
             with withholding_hydras_line(failed_jobs):
-                hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(_job)()
+                hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(job)()
         except KeyboardInterrupt:
             print("\nStopped. What was stored is kept; run the same command to go on.", file=sys.stderr)
             sys.exit(interruption.exit_code)
         except Exception as error:
-            message = messages.describe(error, command)
+            message = describe(error, command, sys.argv[1:])
             if message is None:
                 sys.stderr.writelines(failed_jobs)
                 raise
-            messages.show(message)
+            show_error(message)
             sys.exit(1)
 
 

@@ -11,6 +11,14 @@ from types import FrameType
 from typing import Any, TextIO, cast
 
 _HYDRAS_LINE = "Error executing job with overrides:"
+_shown: set[str] = set()
+
+
+def show_error(message: str) -> None:
+    """Once, although a job and then its launcher both report it."""
+    if (text := message.strip()) not in _shown:
+        _shown.add(text)
+        print(f"Error: {text}", file=sys.stderr)
 
 
 @dataclass

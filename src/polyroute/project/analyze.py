@@ -2,7 +2,8 @@
 
 import logging
 import webbrowser
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from polyroute.analysis.content import Scope, Section
 from polyroute.analysis.glossary import glossary
-from polyroute.analysis.grids import grids
+from polyroute.analysis.grids import Grid, grids
 from polyroute.analysis.quality import Metric
 from polyroute.analysis.report import write_report
 from polyroute.analysis.runs import TrainedRun, recorded_price
@@ -25,18 +26,16 @@ from polyroute.analysis.staleness import Auditor, Select
 from polyroute.analysis.study import Study
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
-from polyroute.commands.printing import print_grid
 from polyroute.datasets.base import Languages
 from polyroute.features import Cache
 from polyroute.languages import selects, warn_of_missing_cues
 from polyroute.money import price_names
-from polyroute.project.advice import store_listing
-from polyroute.project.config import Paths, build, job_count, names, setting
-from polyroute.project.presets import configured_strategy
-from polyroute.project.pricing import check_price_names, configured_prices
+from polyroute.project.config import build, names, setting
+from polyroute.project.history import History
+from polyroute.project.invocation import Invocation, Result
+from polyroute.project.stored import configured_prices, store_listing
 from polyroute.routes import Route, split_sample
-from polyroute.runs.saved_runs import SavedRuns
-from polyroute.runs.tracking import Run, tracked
+from polyroute.runs.tracking import TrackedRun
 from polyroute.store import Shard, Store
 from polyroute.tasks import SpanMetric
 
@@ -60,13 +59,14 @@ def _shards(cfg: DictConfig, store: Store, pairs: Sequence[tuple[str, str]]) -> 
     ]
 
 
-def _terms(cfg: DictConfig, shards: Sequence[Shard], runs: Sequence[TrainedRun]) -> dict[Place, RouteTerms]:
+def _terms(
+    invocation: Invocation, shards: Sequence[Shard], runs: Sequence[TrainedRun]
+) -> dict[Place, RouteTerms]:
     """A route's price is the one given to this command, else to the newest run, else its model's own."""
     by_place = {(each.header.model, each.header.dataset, each.header.strategy): each for each in shards}
     routes = {place: Route(place[2], place[0], *split_sample(place[2])) for place in by_place}
-    prices = configured_prices(cfg, sorted({route.model for route in routes.values()}))
-    check_price_names(prices, list(routes.values()))
-    given, preset, terms = set(cfg.prices or ()), cache(configured_strategy), {}
+    prices = configured_prices(invocation, list(routes.values()))
+    given, preset, terms = set(invocation.cfg.prices or ()), cache(invocation.presets.strategy), {}
     for place, route in routes.items():
         recorded = recorded_price(runs, route, place[1]) if given.isdisjoint(price_names(route)) else None
         strategy = stored_strategy(by_place[place]) or preset(route.strategy)
@@ -91,8 +91,9 @@ def _quiet_select(store: Store) -> Select:
     return select
 
 
-def _study(cfg: DictConfig, paths: Paths, saved: SavedRuns, pairs: list[tuple[str, str]]) -> Study:
+def _study(invocation: Invocation, saved: History, pairs: list[tuple[str, str]]) -> Study:
     """The responses of `pairs`, their runs, and the responses of any further model that those runs ask."""
+    cfg, paths = invocation.cfg, invocation.paths
     store, cache = Store(paths.store), Cache(paths.cache)
     models, datasets = names(cfg, "model.name"), names(cfg, "dataset.name")
     span_metric = setting(cfg, "span_metric", SpanMetric)
@@ -104,8 +105,8 @@ def _study(cfg: DictConfig, paths: Paths, saved: SavedRuns, pairs: list[tuple[st
     pairs = [pair for pair in _stored_pairs(store, (), datasets) if pair in {*pairs, *joined}]
     shards = _shards(cfg, store, pairs)
     warn_of_missing_cues(shard.header.language for shard in shards)
-    terms = _terms(cfg, shards, runs)
-    requests = score_shards(shards, cache, span_metric, limit, job_count(cfg), terms)
+    terms = _terms(invocation, shards, runs)
+    requests = score_shards(shards, cache, span_metric, limit, invocation.jobs, terms)
     auditor = Auditor(_quiet_select(store), shards, requests, cache, span_metric, limit)
     return Study(shards, requests, list(map(auditor.checked, runs)), terms)
 
@@ -127,39 +128,59 @@ def _sections(study: Study, metrics: list[Metric], cache: Cache, jobs: int) -> l
     ]
 
 
-def _log(run: Run, study: Study) -> None:
+def _log(tracking: TrackedRun, study: Study) -> None:
     rows = pd.util.hash_pandas_object(study.requests[[*KEYS, "correct"]], index=False)
-    run.tags(data_fingerprint=digest(rows.tolist()), training_runs=len(study.runs))
+    tracking.tags(data_fingerprint=digest(rows.tolist()), training_runs=len(study.runs))
     accuracy = study.responses.groupby(["dataset", "model", "strategy", "language"])["correct"].mean()
     means = accuracy.groupby(level=[0, 1, 2]).mean()
-    run.metrics({".".join([*key, "accuracy"]): value for key, value in (*means.items(), *accuracy.items())})
+    tracking.metrics(
+        {".".join([*key, "accuracy"]): value for key, value in (*means.items(), *accuracy.items())}
+    )
 
 
-def _print_verdict(verdict: Verdict) -> None:
+def _grid_lines(grid: Grid) -> Iterator[str]:
+    lines = [grid.header, *([text for text, _ in row] for row in grid.rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    yield f"\n{grid.title}"
+    for line in lines:
+        cells = zip(line, widths, grid.numeric, strict=True)
+        yield "  ".join(text.rjust(width) if numeric else text.ljust(width) for text, width, numeric in cells)
+
+
+def _verdict_lines(verdict: Verdict) -> Iterator[str]:
     languages = f", in {verdict.languages} only" if verdict.languages else ""
-    print(f"\n{verdict.model} on {verdict.dataset}{languages}: {verdict.advice}")
+    yield f"\n{verdict.model} on {verdict.dataset}{languages}: {verdict.advice}"
     for choice in verdict.choices:
-        print(f"  {choice.role}: {choice.name}. {choice.result} {choice.serving.text}")
-        print(f"    {choice.serving.command}")
+        yield f"  {choice.role}: {choice.name}. {choice.result} {choice.serving.text}"
+        yield f"    {choice.serving.command}"
     if verdict.reasons:
-        print(f"  {' '.join(verdict.reasons)}")
+        yield f"  {' '.join(verdict.reasons)}"
     for warning in verdict.warnings:
-        print(f"  {warning.text}\n    {warning.command}".rstrip())
+        yield f"  {warning.text}\n    {warning.command}".rstrip()
 
 
-def _print_results(sections: Sequence[Section], advice: Sequence[Verdict], report: Path) -> None:
-    tables = {table.name: table for section in sections for table in section.tables}
-    for table in [tables[name] for name in _PRINTED_TABLES if name in tables][:1]:
-        print(table.caption)
-        for grid in grids(table):
-            print_grid(grid)
-    for verdict in advice:
-        _print_verdict(verdict)
-    print(f"\nReport: {report}")
+@dataclass(frozen=True, repr=False)
+class Analysis(Result):
+    """The report's page, and what it holds."""
+
+    report: Path
+    sections: Sequence[Section]
+    verdicts: Sequence[Verdict]
+
+    def lines(self) -> Iterator[str]:
+        tables = {table.name: table for section in self.sections for table in section.tables}
+        for table in [tables[name] for name in _PRINTED_TABLES if name in tables][:1]:
+            yield table.caption
+            for grid in grids(table):
+                yield from _grid_lines(grid)
+        for verdict in self.verdicts:
+            yield from _verdict_lines(verdict)
+        yield f"\nReport: {self.report}"
 
 
-def main(cfg: DictConfig) -> None:
-    paths, models, datasets = Paths.of(cfg), names(cfg, "model.name"), names(cfg, "dataset.name")
+def run(invocation: Invocation) -> Analysis:
+    cfg = invocation.cfg
+    paths, models, datasets = invocation.paths, names(cfg, "model.name"), names(cfg, "dataset.name")
     metrics = [metric for metric in build(cfg, "quality").values() if metric]
     sample_count, store = setting(cfg, "samples", NonNegativeInt), Store(paths.store)
     opens = setting(cfg, "open", bool)
@@ -167,15 +188,15 @@ def main(cfg: DictConfig) -> None:
         if listing := store_listing(store):
             raise UserError(f"No stored responses match that model and dataset.{listing}")
         log.warning(strategies.NO_RESPONSES)
-    with tracked(cfg, paths, "analyze", f"report on {' '.join(models + datasets) or 'everything'}") as run:
-        saved = SavedRuns(run.client, paths.root)
-        study = _study(cfg, paths, saved, pairs)
-        sections = _sections(study, metrics, Cache(paths.cache), job_count(cfg))
+    with invocation.tracked(f"report on {' '.join(models + datasets) or 'everything'}") as tracking:
+        saved = History(invocation, tracking)
+        study = _study(invocation, saved, pairs)
+        sections = _sections(study, metrics, Cache(paths.cache), invocation.jobs)
         advice = verdicts(study, saved.how_to_serve)
         featured = {Scope(each.model, each.dataset): each.featured for each in advice[::-1] if each.featured}
-        samples = pick_samples(study, sample_count, featured, job_count(cfg))
+        samples = pick_samples(study, sample_count, featured, invocation.jobs)
         report = write_report(advice, sections, samples, paths.output, glossary(study))
-        _log(run, study)
-    _print_results(sections, advice, report)
+        _log(tracking, study)
     if opens and not webbrowser.open(report.resolve().as_uri()):
-        print("No browser was found. Open that file in one.")
+        log.warning("No browser was found. Open the report in one.")
+    return Analysis(report, sections, advice)

@@ -1,21 +1,37 @@
-"""From Hydra's config to plain objects and paths."""
+"""From Hydra's config to plain objects."""
 
-from dataclasses import dataclass
+import threading
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hydra.core.hydra_config import HydraConfig
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
 from polyroute.base.errors import UserError
+from polyroute.runs.folders import Paths
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
 CONFIG_FOLDER = Path(str(files("polyroute.conf")))
+_COMPOSING = threading.Lock()
+
+
+def composed(command: str, overrides: Sequence[str]) -> DictConfig:
+    """A command's config with Hydra's own. A program that runs under Hydra itself keeps its state."""
+    with _COMPOSING:
+        outer = GlobalHydra.instance().hydra
+        GlobalHydra.instance().clear()
+        try:
+            with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
+                return compose(command, list(overrides), return_hydra_config=True)
+        finally:
+            GlobalHydra.instance().hydra = outer
 
 
 def _invalid(error: "ValidationError", key: str) -> UserError:
@@ -52,7 +68,7 @@ def build_model(cfg: DictConfig) -> Any:
     return build(cfg, "model")
 
 
-def open_store(paths: "Paths", dataset: Any = None) -> Any:
+def open_store(paths: Paths, dataset: Any = None) -> Any:
     """The store. If `dataset` is a user's file, the store hides the questions that it no longer holds."""
     from polyroute.datasets.local import FileDataset
     from polyroute.store import Store
@@ -100,30 +116,3 @@ def names(cfg: DictConfig, key: str) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys(map(str, value if OmegaConf.is_list(value) else [] if value is None else [value]))
     )
-
-
-def job_count(cfg: DictConfig) -> int:
-    from joblib import cpu_count
-    from pydantic import PositiveInt
-
-    shares_cores = HydraConfig.get().runtime.choices.get("hydra/launcher") in ("joblib", "ray")
-    return setting(cfg, "jobs", PositiveInt | None) or (1 if shares_cores else min(8, cpu_count()))
-
-
-@dataclass(frozen=True)
-class Paths:
-    root: Path
-    output: Path
-
-    @classmethod
-    def of(cls, cfg: DictConfig) -> "Paths":
-        runtime = HydraConfig.get().runtime
-        return cls(Path(runtime.cwd, str(cfg.paths.root)).resolve(), Path(runtime.output_dir))
-
-    @property
-    def store(self) -> Path:
-        return self.root / "store"
-
-    @property
-    def cache(self) -> Path:
-        return self.root / "cache"

@@ -1,21 +1,32 @@
 """`polyroute export`."""
 
 from pathlib import Path
-
-from omegaconf import DictConfig
+from typing import TYPE_CHECKING
 
 from polyroute.exchange.export_files import write_rows
-from polyroute.exchange.exporting import response_rows
-from polyroute.project.config import Paths, setting
-from polyroute.project.selecting import configured_selection
+from polyroute.exchange.exporting import load_responses, response_rows
+from polyroute.project.config import setting
+from polyroute.project.invocation import Invocation, Result, Text
+from polyroute.project.stored import configured_selection
 from polyroute.store import Store
 from polyroute.tasks import SpanMetric
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def main(cfg: DictConfig) -> None:
-    paths = Paths.of(cfg)
+
+def frame_of(invocation: Invocation) -> "pd.DataFrame":
+    cfg, selection = invocation.cfg, configured_selection(invocation.cfg)
+    return load_responses(
+        invocation.paths.store, *vars(selection).values(), setting(cfg, "span_metric", SpanMetric)
+    )
+
+
+def run(invocation: Invocation) -> Result:
+    cfg = invocation.cfg
+    paths = invocation.paths
     path = paths.output / "responses.jsonl" if cfg.path is None else Path(str(cfg.path)).expanduser()
     rows = response_rows(
         Store(paths.store), configured_selection(cfg), setting(cfg, "span_metric", SpanMetric)
     )
-    print(f"Wrote {write_rows(path, rows):,} rows to {path}")
+    return Text([f"Wrote {write_rows(path, rows):,} rows to {path}"])

@@ -23,12 +23,14 @@ from polyroute.generation.shots import with_shots
 from polyroute.languages import warn_of_missing_cues
 from polyroute.money import Usage, dollars
 from polyroute.project import sweep
-from polyroute.project.config import Paths, build, build_model, names, open_store, setting
+from polyroute.project.config import build, build_model, names, open_store, setting
+from polyroute.project.invocation import Invocation
+from polyroute.runs.folders import Paths
 from polyroute.store import Store
 from polyroute.store.header import setup_id
 
 if TYPE_CHECKING:
-    from polyroute.runs.tracking import Run
+    from polyroute.runs.tracking import TrackedRun
 
 _Cap = PositiveFloat | None
 log = logging.getLogger(__name__)
@@ -119,40 +121,41 @@ def _report(job: Job, title: str, dataset: str) -> None:
     _report_serving(job, dataset)
 
 
-def _record(outcome: Outcome, dataset: Dataset, paths: Paths, run: "Run") -> None:
+def _record(outcome: Outcome, dataset: Dataset, invocation: Invocation, tracking: "TrackedRun") -> None:
     totals = {name: outcome.total(name) for name in ("stored", "generated", "truncated", "refused", "failed")}
     languages = dict(outcome.counts)
     metrics = {dataset.name: {**totals, **asdict(outcome.usage), **dataset.origin(), "languages": languages}}
-    (paths.output / "generation.json").write_bytes(orjson.dumps(metrics, option=orjson.OPT_INDENT_2))
-    run.metrics(metrics)
-    sweep.add_to_total({run.id: outcome.usage}, is_estimate=False)
+    (invocation.paths.output / "generation.json").write_bytes(
+        orjson.dumps(metrics, option=orjson.OPT_INDENT_2)
+    )
+    tracking.metrics(metrics)
+    sweep.add_to_total({tracking.id: outcome.usage}, invocation, is_estimate=False)
 
 
-def _dry_run(job: Job, title: str) -> None:
+def _dry_run(job: Job, title: str, invocation: Invocation) -> None:
     parts = job.calls_to_buy()
     usage = Usage.of(parts.values())
     print(f"{title}: {job.outcome.total('stored'):,} stored. Still to ask, estimated: {usage}")
-    sweep.add_to_total(parts, is_estimate=True)
+    sweep.add_to_total(parts, invocation, is_estimate=True)
     _report_unasked(job, may_wait=True)
 
 
-def main(cfg: DictConfig) -> None:
-    paths, dry_run = Paths.of(cfg), setting(cfg, "dry_run", bool)
+def run(invocation: Invocation) -> None:
+    cfg = invocation.cfg
+    paths, dry_run = invocation.paths, setting(cfg, "dry_run", bool)
     max_cost, max_total_cost = (setting(cfg, key, _Cap) for key in ("max_cost", "max_total_cost"))
     job, dataset = _job(cfg, paths, dry_run)
     title = f"{job.backend.name} {dataset.name} {job.strategy.name}"
     if dry_run:
-        _dry_run(job, title)
+        _dry_run(job, title, invocation)
         return
 
-    from polyroute.runs.tracking import tracked
-
-    outcome, ledger = job.outcome, sweep.ledger(max_total_cost, paths.output)
-    with tracked(cfg, paths, "generate", title) as run:
-        run.tags(
+    outcome, ledger = job.outcome, sweep.ledger(max_total_cost, invocation)
+    with invocation.tracked(title) as tracking:
+        tracking.tags(
             data_fingerprint=digest([digest(example) for rows in job.examples.values() for example in rows])
         )
-        run.tags(**{f"dataset_{name}": value for name, value in dataset.origin().items() if value})
+        tracking.tags(**{f"dataset_{name}": value for name, value in dataset.origin().items() if value})
         gc.freeze()  # Or every full collection walks through MLflow and the dataset, and stalls the requests.
         try:
             job.run(max_cost, ledger)
@@ -160,9 +163,9 @@ def main(cfg: DictConfig) -> None:
             if outcome.usage.calls:
                 print(f"{title}: {outcome.total('generated'):,} generated before the stop. {outcome.usage}")
             with suppress(Exception):  # On a full disk this fails too, and would hide the cause.
-                _record(outcome, dataset, paths, run)
+                _record(outcome, dataset, invocation, tracking)
             raise
-        _record(outcome, dataset, paths, run)
+        _record(outcome, dataset, invocation, tracking)
         _report(job, title, dataset.name)
         _report_unasked(job, may_wait=ledger is not None)
         if outcome.capped:

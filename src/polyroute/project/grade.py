@@ -12,12 +12,13 @@ from polyroute.base.errors import UserError, suggest
 from polyroute.generation.grading import FunctionGrader, JudgeGrader, Submissions
 from polyroute.generation.outcome import Outcome
 from polyroute.languages import language_code, selects
-from polyroute.project.config import Paths, build, build_model, names, setting
+from polyroute.project.config import build, build_model, names, setting
+from polyroute.project.invocation import Invocation
 from polyroute.store import Shard, Store
 from polyroute.tasks import get_task
 
 if TYPE_CHECKING:
-    from polyroute.runs.tracking import Run
+    from polyroute.runs.tracking import TrackedRun
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +45,11 @@ def _shards(cfg: DictConfig, store: Store) -> list[Shard]:
     ]
 
 
-def _report(scores: list[float | None], run: "Run") -> None:
+def _report(scores: list[float | None], tracking: "TrackedRun") -> None:
     known = [score for score in scores if score is not None]
     mean = f" Their mean score is {fmean(known):.3f}." if known else ""
     print(f"Graded {len(known):,} of {len(scores):,} responses.{mean}")
-    run.metrics({"graded": len(known), "ungraded": len(scores) - len(known)})
+    tracking.metrics({"graded": len(known), "ungraded": len(scores) - len(known)})
 
 
 def _report_gaps(outcome: Outcome, unreadable: int) -> None:
@@ -67,7 +68,8 @@ def _report_gaps(outcome: Outcome, unreadable: int) -> None:
         )
 
 
-def _grade_by_judge(cfg: DictConfig, paths: Paths, grader: JudgeGrader, submissions: Submissions) -> None:
+def _grade_by_judge(invocation: Invocation, grader: JudgeGrader, submissions: Submissions) -> None:
+    cfg, paths = invocation.cfg, invocation.paths
     if "model" not in cfg:
         raise UserError(
             "Name the judge as for generate, such as model=llama provider=openrouter, or use your own "
@@ -80,32 +82,27 @@ def _grade_by_judge(cfg: DictConfig, paths: Paths, grader: JudgeGrader, submissi
         return
     judge.check()
 
-    from polyroute.runs.tracking import tracked
-
-    with tracked(cfg, paths, "grade", judge.name) as run:
+    with invocation.tracked(judge.name) as tracking:
         outcome = job.run(max_cost)
         print(f"{judge.name} as judge: {outcome.total('stored'):,} verdicts already stored. {outcome.usage}")
-        run.metrics(asdict(outcome.usage))
+        tracking.metrics(asdict(outcome.usage))
         scores = grader.scores(submissions.answered, job)
-        _report(submissions.save(grader.name(judge), scores), run)
+        _report(submissions.save(grader.name(judge), scores), tracking)
         _report_gaps(outcome, unreadable=list(scores.values()).count(None))
 
 
-def _grade_by_function(
-    cfg: DictConfig, paths: Paths, grader: FunctionGrader, submissions: Submissions
-) -> None:
-    if setting(cfg, "dry_run", bool):
+def _grade_by_function(invocation: Invocation, grader: FunctionGrader, submissions: Submissions) -> None:
+    if setting(invocation.cfg, "dry_run", bool):
         print(f"{grader.name} would be called {len(submissions.answered):,} times.")
         return
 
-    from polyroute.runs.tracking import tracked
-
-    with tracked(cfg, paths, "grade", grader.name) as run:
-        _report(submissions.save(grader.name, grader.scores(submissions.answered)), run)
+    with invocation.tracked(grader.name) as tracking:
+        _report(submissions.save(grader.name, grader.scores(submissions.answered)), tracking)
 
 
-def main(cfg: DictConfig) -> None:
-    paths, grader = Paths.of(cfg), build(cfg, "grader")
+def run(invocation: Invocation) -> None:
+    cfg = invocation.cfg
+    paths, grader = invocation.paths, build(cfg, "grader")
     tasks = [get_task(name).name for name in names(cfg, "tasks")]
     submissions = Submissions(_shards(cfg, Store(paths.store)), tasks)
     if not submissions.by_key:
@@ -114,6 +111,6 @@ def main(cfg: DictConfig) -> None:
             "first, or name other tasks, as in tasks=[short]."
         )
     if isinstance(grader, JudgeGrader):
-        _grade_by_judge(cfg, paths, grader, submissions)
+        _grade_by_judge(invocation, grader, submissions)
     else:
-        _grade_by_function(cfg, paths, grader, submissions)
+        _grade_by_function(invocation, grader, submissions)

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig
-
 from polyroute.money import dollars
-from polyroute.project.config import Paths
-from polyroute.project.selecting import configured_selection
-from polyroute.runs.trained import TrainedRouter, trained_routers
+from polyroute.project.invocation import Invocation, Result, Text
+from polyroute.project.stored import configured_selection
+from polyroute.runs.folders import Paths, RunFolder, find_runs
 from polyroute.store import Shard, Store
 from polyroute.store.grades import JUDGES_FOLDER
 from polyroute.store.selection import Selection
@@ -104,14 +102,13 @@ def _result(dataset: str, metrics: dict[str, Any]) -> str:
     return text + f"; {' and '.join(usage)} per question" * bool(usage)
 
 
-def _is_selected(router: TrainedRouter, selection: Selection) -> bool:
-    models = router.about.get("models") or [router.about["model"]]
-    wanted = ((selection.models, models), (selection.datasets, router.metrics))
+def _is_selected(router: RunFolder, selection: Selection) -> bool:
+    wanted = ((selection.models, router.models), (selection.datasets, router.metrics))
     return all(not names or any(name in own for name in names) for names, own in wanted)
 
 
 def _router_lines(root: Path, selection: Selection) -> Iterator[str]:
-    trained = trained_routers(root)
+    trained = find_runs(root, "train")
     routers = [router for router in trained if _is_selected(router, selection)]
     yield "Routers, newest last:" if routers else "No router is trained."
     for router in routers:
@@ -121,9 +118,10 @@ def _router_lines(root: Path, selection: Selection) -> Iterator[str]:
             f"policy={about['policy']} split={about['split']}{'  (router=latest)' * (router is trained[-1])}"
         )
         yield from (f"    {_result(dataset, metrics)}" for dataset, metrics in router.metrics.items())
-        yield f"    {router.path}"
+        yield f"    {router.folder / 'router'}"
 
 
-def main(cfg: DictConfig) -> None:
-    paths, selection = Paths.of(cfg), configured_selection(cfg)
-    print(*_store_lines(paths, selection), "", *_router_lines(paths.root, selection), sep="\n")
+def run(invocation: Invocation) -> Result:
+    cfg = invocation.cfg
+    paths, selection = invocation.paths, configured_selection(cfg)
+    return Text([*_store_lines(paths, selection), "", *_router_lines(paths.root, selection)])

@@ -6,33 +6,29 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
 from polyroute.generation.ledger import Ledger
 from polyroute.money import Usage
+from polyroute.project.invocation import Invocation
 
 _FOLDER = ".costs"
 
 
-def _shared_folder() -> Path | None:
+def _shared_folder(invocation: Invocation) -> Path | None:
     """In a job: the folder that `SweepTotal` made, if this is a multirun and the job can see it."""
-    hydra = HydraConfig.get()
-    if hydra.mode != RunMode.MULTIRUN:
-        return None
-    folder = Path(hydra.runtime.cwd, hydra.sweep.dir, _FOLDER)
-    return folder if folder.is_dir() else None
+    sweep = invocation.sweep_folder
+    return sweep / _FOLDER if sweep and (sweep / _FOLDER).is_dir() else None
 
 
-def ledger(max_total_cost: float | None, output: Path) -> Ledger | None:
+def ledger(max_total_cost: float | None, invocation: Invocation) -> Ledger | None:
     """A job's share in the cap of its multirun. A single run has the cap to itself."""
     if max_total_cost is None:
         return None
-    folder = _shared_folder() if HydraConfig.get().mode == RunMode.MULTIRUN else output / _FOLDER
+    folder = _shared_folder(invocation) if invocation.sweep_folder else invocation.paths.output / _FOLDER
     if folder is None:
         raise UserError(
             "max_total_cost needs one folder that every job can write to, and this job cannot see the "
@@ -41,9 +37,9 @@ def ledger(max_total_cost: float | None, output: Path) -> Ledger | None:
     return Ledger(folder, max_total_cost)
 
 
-def add_to_total(parts: dict[str, Usage], is_estimate: bool) -> None:
+def add_to_total(parts: dict[str, Usage], invocation: Invocation, is_estimate: bool) -> None:
     """Leave a job's usage for the total. A part that another job leaves under the same name counts once."""
-    if folder := _shared_folder():
+    if folder := _shared_folder(invocation):
         kind = "estimate" if is_estimate else "bill"
         with replacing(folder / f"{uuid.uuid4().hex}.{kind}") as scratch:
             scratch.write_bytes(orjson.dumps(parts))

@@ -6,8 +6,9 @@ import pandas as pd
 from omegaconf import DictConfig
 from pydantic import Field
 
-from polyroute.commands.printing import print_coverage, print_results, print_router, warn_of_missed_limits
-from polyroute.project.config import Paths, build, setting
+from polyroute.project.config import build, setting
+from polyroute.project.invocation import Invocation
+from polyroute.project.printing import print_coverage, print_results, print_router, warn_of_missed_limits
 from polyroute.project.train_data import build_loader, load_datasets
 from polyroute.project.train_outputs import describe_run, write_experiment, write_json
 from polyroute.training.experiment import run_experiment
@@ -20,20 +21,19 @@ def _recipe(cfg: DictConfig) -> Recipe:
     return Recipe(build(cfg, "policy"), build(cfg, "classifier"), setting(cfg, "tune", Tuning), seed)
 
 
-def main(cfg: DictConfig) -> None:
-    paths = Paths.of(cfg)
-    loader, given_split, recipe = build_loader(cfg, paths), build(cfg, "split"), _recipe(cfg)
+def run(invocation: Invocation) -> None:
+    cfg = invocation.cfg
+    paths = invocation.paths
+    loader, given_split, recipe = build_loader(invocation), build(cfg, "split"), _recipe(cfg)
     recipe.policy.check(loader.routes)
-    datasets = load_datasets(cfg, loader)
+    datasets = load_datasets(invocation, loader)
     covered = pd.concat(
         [coverage(loader.features, each.data).assign(dataset=each.data.dataset) for each in datasets.every]
     )
     print_coverage(covered)
     if setting(cfg, "features_only", bool):
         return
-
-    from polyroute.runs.tracking import tracked
-    from polyroute.runs.training_run import record_results, run_name
+    from polyroute.runs.results import record_results, run_name
 
     data, router = datasets.main.data, paths.output / "router"
     others, pooled = ([each.data for each in group] for group in (datasets.others, datasets.pooled))
@@ -41,8 +41,8 @@ def main(cfg: DictConfig) -> None:
     if split is not given_split:
         print(f"split=auto takes split={split.name} here ({len(set(data.ids)):,} question ids).")
     about = describe_run(cfg, loader, recipe, split, datasets)
-    with tracked(cfg, paths, "train", run_name(about)) as run:
-        run.tags(
+    with invocation.tracked(run_name(about)) as tracking:
+        tracking.tags(
             data_fingerprint=about["fingerprint"],
             configuration=about["configuration"],
             datasets="\n".join(each.dataset for each in (data, *others)),
@@ -56,11 +56,11 @@ def main(cfg: DictConfig) -> None:
         write_json(paths.output / "run.json", about)
         covered.to_parquet(paths.output / "coverage.parquet", index=False)
         write_experiment(paths.output, loader, recipe, datasets, experiment)
-        record_results(run, about, metrics, router)
-        run.metrics(fit.model.curves())
+        record_results(tracking, about, metrics, router)
+        tracking.metrics(fit.model.curves())
         for number, trial in enumerate(fit.trials):
             name = f"trial {number} (pruned)" if trial.pruned else f"trial {number}"
-            run.child(name, trial.settings, {"validation_accuracy": trial.accuracy})
+            tracking.child(name, trial.settings, {"validation_accuracy": trial.accuracy})
     print_results(run_name(about), metrics, fit.fallback_note)
     warn_of_missed_limits(about, metrics)
-    print_router(router, run.id, datasets.main.strategies)
+    print_router(router, tracking.id, datasets.main.strategies)

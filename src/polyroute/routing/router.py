@@ -21,7 +21,7 @@ from polyroute.records import Question, Response
 from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision, Turn
-from polyroute.runs.trained import resolve_router
+from polyroute.runs.folders import resolve_router
 from polyroute.tasks import default_task, get_task
 
 MAX_OPTIONS = 26

@@ -1,13 +1,20 @@
-"""Care of MLflow's SQLite file, for what MLflow has no call: noticing damage, and following a move."""
+"""MLflow's SQLite file, where MLflow has no call or a slow one: damage, a move, and a quick record."""
 
+import shutil
 import sqlite3
+import time
+import uuid
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from polyroute.base.errors import UserError
+from polyroute.runs.folders import ARTIFACTS
 
-ARTIFACTS = "mlruns"
+_ACTIVE_EXPERIMENT = (
+    "SELECT experiment_id, artifact_location FROM experiments WHERE name = ? AND lifecycle_stage = 'active'"
+)
 # Where MLflow keeps absolute locations, as (table, column).
 _LOCATIONS = (
     ("experiments", "artifact_location"),
@@ -67,3 +74,45 @@ def prepare_database(file: Path, root: Path) -> None:
             f"store/ and the routers in outputs/ and {ARTIFACTS}/ are whole. Restore it from a backup, or "
             "rename it and run this again; training again takes no new call."
         ) from None
+
+
+def _insert(database: sqlite3.Connection, table: str, **row: Any) -> None:
+    database.execute(
+        f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()]
+    )
+
+
+def add_finished_run(
+    file: Path,
+    experiment: str,
+    tags: dict[str, str],
+    params: dict[str, str],
+    metrics: dict[str, float],
+    folder: Path,
+) -> bool:
+    """Add a run, with `folder` as its artifacts. False if the file lacks the experiment or the tables."""
+    if not file.exists():
+        return False
+    run, now = uuid.uuid4().hex, int(time.time() * 1000)
+    try:
+        with closing(sqlite3.connect(file, timeout=20)) as database, database:
+            found = database.execute(_ACTIVE_EXPERIMENT, [experiment]).fetchone()
+            if found is None or not found[1].startswith("file:"):
+                return False
+            artifacts = f"{found[1]}/{run}/artifacts"
+            identity = {"run_uuid": run, "name": tags["mlflow.runName"], "experiment_id": found[0]}
+            source = {"source_type": "UNKNOWN", "user_id": "unknown", "artifact_uri": artifacts}
+            state = {"status": "FINISHED", "lifecycle_stage": "active", "start_time": now, "end_time": now}
+            _insert(database, "runs", **identity, **source, **state)
+            for table, pairs in (("tags", tags), ("params", params)):
+                for key, text in pairs.items():
+                    _insert(database, table, run_uuid=run, key=key, value=text)
+            for table in ("metrics", "latest_metrics"):
+                for key, value in metrics.items():
+                    _insert(
+                        database, table, run_uuid=run, key=key, value=value, timestamp=now, step=0, is_nan=0
+                    )
+            shutil.copytree(folder, _path(artifacts))
+    except sqlite3.Error:
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""Runs in MLflow."""
+"""Runs in MLflow, which takes seconds to import and so is imported where it is called."""
 
 import logging
 import os
@@ -10,23 +10,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import mlflow
 import orjson
-from mlflow.entities import Metric, Param
 from omegaconf import DictConfig, OmegaConf
 
 import polyroute
 from polyroute.base.errors import UserError
-from polyroute.base.files import locked
+from polyroute.base.files import locked, replacing
 from polyroute.base.nesting import flatten
-from polyroute.commands.messages import secrets
-from polyroute.project.config import Paths
-from polyroute.runs.database import ARTIFACTS, prepare_database
+from polyroute.base.secrets import without_secrets
+from polyroute.runs.database import add_finished_run, prepare_database
+from polyroute.runs.folders import ARTIFACTS, Paths, RunFolder, find_runs
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 log = logging.getLogger(__name__)
 _SQLITE = "sqlite:///"
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
 
 def _key(name: str) -> str:
@@ -51,23 +53,38 @@ def _commit() -> str | None:
     return origin.get("vcs_info", {}).get("commit_id")
 
 
+def _source_tags(command: str) -> dict[str, str]:
+    tags = {"mlflow.source.name": f"polyroute {command}", "version": distribution("polyroute").version}
+    return tags | ({"mlflow.source.git.commit": commit} if (commit := _commit()) else {})
+
+
+def _as_params(tree: Any) -> dict[str, str]:
+    return {_key(key): without_secrets(str(value))[:6000] for key, value in flatten(tree)}
+
+
+def _settings(cfg: DictConfig) -> dict[str, Any]:
+    settings: Any = OmegaConf.to_container(cfg, resolve=True)
+    settings.get("model", {}).pop("provider", None)
+    return settings
+
+
 @dataclass(frozen=True)
-class Run:
-    client: mlflow.MlflowClient
+class TrackedRun:
+    """A run in MLflow, while it is open."""
+
+    client: "MlflowClient"
     experiment: str
     id: str
 
     def params(self, tree: Any) -> None:
-        params = []
-        for key, value in flatten(tree):
-            text = str(value)
-            for secret in secrets():
-                text = text.replace(secret, "***")
-            params.append(Param(_key(key), text[:6000]))
-        self.client.log_batch(self.id, params=params)
+        from mlflow.entities import Param
+
+        self.client.log_batch(self.id, params=[Param(*pair) for pair in _as_params(tree).items()])
 
     def metrics(self, tree: Mapping[str, Any]) -> None:
         """Every number in a nested mapping. A list of numbers is a curve."""
+        from mlflow.entities import Metric
+
         now = int(time.time() * 1000)
         metrics = [
             Metric(_key(key), float(value), now, step)
@@ -83,10 +100,44 @@ class Run:
 
     def child(self, name: str, params: Any, metrics: Mapping[str, Any]) -> None:
         created = self.client.create_run(self.experiment, tags={"mlflow.parentRunId": self.id}, run_name=name)
-        run = Run(self.client, self.experiment, created.info.run_id)
+        run = TrackedRun(self.client, self.experiment, created.info.run_id)
         run.params(params)
         run.metrics(metrics)
         self.client.set_terminated(run.id)
+
+    def _search(self, command: str, query: str, view: str = "active_only") -> Iterator[Any]:
+        import mlflow
+
+        experiment = self.client.get_experiment_by_name(experiment_name(command))
+        view_type, token = mlflow.entities.ViewType.from_string(view), None
+        while experiment:
+            try:
+                page = self.client.search_runs([experiment.experiment_id], query, view_type, page_token=token)
+            except mlflow.MlflowException as error:
+                raise UserError(f"MLflow refuses runs.filter: {error.message}") from None
+            yield from (run.info for run in page)
+            if not (token := page.token):
+                return
+
+    def listed_runs(self, root: Path, command: str, query: str = "") -> list[RunFolder]:
+        """`find_runs`, less those that were deleted in MLflow or that its search `query` leaves out.
+
+        The files of runs that only a tracking server has are fetched first.
+        """
+        finished = "attributes.status = 'FINISHED' and tags.configuration LIKE '%'"
+        matching = list(self._search(command, f"{finished} and {query}" if query else finished))
+        for info in matching:
+            copy = root / ARTIFACTS / command / info.run_id / "artifacts"
+            if not info.artifact_uri.startswith(("file:", "/")) and not copy.exists():
+                with replacing(copy) as scratch:
+                    scratch.mkdir()
+                    self.client.download_artifacts(info.run_id, "", str(scratch))
+        runs = find_runs(root, command)
+        if query:
+            ids = {info.run_id for info in matching}
+            return [run for run in runs if run.id in ids]
+        deleted = {info.run_id for info in self._search(command, "", "deleted_only")}
+        return [run for run in runs if run.id not in deleted]
 
     def end(self, status: str, folder: Path) -> None:
         """Keep the folder as the run's artifacts. A run that lacks some of them has not finished."""
@@ -113,8 +164,19 @@ def experiment_name(command: str) -> str:
     return f"polyroute {command}"
 
 
-def connect(paths: Paths, command: str) -> tuple[mlflow.MlflowClient, str]:
+def _fix(paths: Paths, error: Exception) -> str:
+    if "out-of-date database schema" in str(error) or "locate revision" in str(error):
+        return (
+            "Another version of MLflow made this database. If that one was newer, run `pip install --upgrade "
+            f"mlflow`; if older, `mlflow db upgrade {_SQLITE}{paths.root / 'mlflow.db'}`."
+        )
+    return "Check MLFLOW_TRACKING_URI, or unset it."
+
+
+def connect(paths: Paths, command: str) -> tuple["MlflowClient", str]:
     """The client, and the command's experiment id. A new database survives one migration at a time."""
+    import mlflow
+
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
@@ -126,30 +188,24 @@ def connect(paths: Paths, command: str) -> tuple[mlflow.MlflowClient, str]:
             client = mlflow.MlflowClient(uri)
             if (experiment := client.get_experiment_by_name(name)) is None:
                 artifacts = (paths.root / ARTIFACTS / command).as_uri() if uri.startswith("sqlite") else None
-                return client, client.create_experiment(
-                    name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
-                )
+                return client, client.create_experiment(name, artifacts, _EXPERIMENT_TAGS)
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(experiment.experiment_id)
             return client, experiment.experiment_id
     except mlflow.MlflowException as error:
-        raise UserError(
-            f"MLflow cannot be used ({_in_brief(error)}). Check MLFLOW_TRACKING_URI, or unset it."
-        ) from None
+        raise UserError(f"MLflow cannot be used ({_in_brief(error)}). {_fix(paths, error)}") from None
 
 
 @contextmanager
-def tracked(cfg: DictConfig, paths: Paths, command: str, name: str) -> Iterator[Run]:
+def tracked(cfg: DictConfig, paths: Paths, command: str, name: str) -> Iterator[TrackedRun]:
     """A run with the resolved config as its params, and the output folder as its artifacts."""
+    import mlflow
+
     client, experiment = connect(paths, command)
-    tags = {"mlflow.source.name": f"polyroute {command}", "version": distribution("polyroute").version}
-    if commit := _commit():
-        tags["mlflow.source.git.commit"] = commit
-    run = Run(client, experiment, client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+    created = client.create_run(experiment, tags=_source_tags(command), run_name=name)
+    run = TrackedRun(client, experiment, created.info.run_id)
     try:
-        params: Any = OmegaConf.to_container(cfg, resolve=True)
-        params.get("model", {}).pop("provider", None)
-        run.params(params)
+        run.params(_settings(cfg))
         yield run
     except BaseException as error:
         try:
@@ -164,3 +220,23 @@ def tracked(cfg: DictConfig, paths: Paths, command: str, name: str) -> Iterator[
             f"The work is done and its files are in {paths.output}, but MLflow could not record it "
             f"({_in_brief(error)}). Check the free space, or the tracking server."
         ) from None
+
+
+def record_finished(
+    cfg: DictConfig, paths: Paths, command: str, name: str, tags: dict[str, str], metrics: dict[str, float]
+) -> None:
+    """Record work that took less time than MLflow takes to import, straight into its SQLite file if any."""
+    with locked(paths.root / "mlflow.db"):
+        uri = tracking_uri(paths)
+        is_recorded = uri.startswith(_SQLITE) and add_finished_run(
+            Path(uri.removeprefix(_SQLITE)),
+            experiment_name(command),
+            {"mlflow.runName": name, **_source_tags(command), **tags},
+            _as_params(_settings(cfg)),
+            metrics,
+            paths.output,
+        )
+    if not is_recorded:
+        with tracked(cfg, paths, command, name) as run:
+            run.tags(**tags)
+            run.metrics(metrics)

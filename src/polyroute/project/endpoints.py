@@ -9,7 +9,7 @@ from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.provider import Provider
 from polyroute.base.errors import UserError, suggest
 from polyroute.project.config import build_model, setting
-from polyroute.project.presets import model_key, preset_names, read_preset
+from polyroute.project.invocation import Presets, model_key
 from polyroute.routing.saved import RouterFile
 
 
@@ -25,9 +25,9 @@ def build_endpoint(cfg: DictConfig) -> Endpoint:
     return backend
 
 
-def _preset(group: str, name: str, prefix: str) -> DictConfig:
-    if (preset := read_preset(group, name)) is None:
-        raise UserError(f"There is no {prefix}{group}={name}. {suggest(name, preset_names(group))}")
+def _preset(presets: Presets, group: str, name: str, prefix: str) -> DictConfig:
+    if (preset := presets.read(group, name)) is None:
+        raise UserError(f"There is no {prefix}{group}={name}. {suggest(name, presets.names(group))}")
     return preset
 
 
@@ -38,19 +38,19 @@ def _learned_settings(saved: RouterFile, model: str) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name in Endpoint.model_fields}
 
 
-def _listed_endpoint(saved: RouterFile, model: str, given: dict[str, Any]) -> Endpoint:
+def _listed_endpoint(saved: RouterFile, model: str, given: dict[str, Any], presets: Presets) -> Endpoint:
     """The endpoint that `+models.NAME.*` describes. Each setting goes to the provider or to the model."""
     prefix, given = f"+models.{model_key(model)}.", dict(given)
     chosen = given.pop("provider", "custom")
     if isinstance(chosen, dict):
         given |= chosen
         chosen = given.pop("name", "custom")
-    provider = _preset("provider", str(chosen), prefix)
-    if "model" in given or model in preset_names("model"):
-        base = _preset("model", str(given.pop("model", model)), prefix)
+    provider = _preset(presets, "provider", str(chosen), prefix)
+    if "model" in given or model in presets.names("model"):
+        base = _preset(presets, "model", str(given.pop("model", model)), prefix)
     else:
         base = DictConfig(
-            OmegaConf.merge(_preset("model", "custom", prefix), _learned_settings(saved, model))
+            OmegaConf.merge(_preset(presets, "model", "custom", prefix), _learned_settings(saved, model))
         )
     cfg = DictConfig({"provider": provider, "model": OmegaConf.merge(base, {"name": model})})
     for name, value in given.items():
@@ -67,7 +67,7 @@ def _listed_endpoint(saved: RouterFile, model: str, given: dict[str, Any]) -> En
         raise UserError(re.sub(r"\b(?:model|provider)\.(?=\w)", prefix, str(error))) from None
 
 
-def build_endpoints(cfg: DictConfig, saved: RouterFile) -> dict[str, Endpoint]:
+def build_endpoints(cfg: DictConfig, saved: RouterFile, presets: Presets) -> dict[str, Endpoint]:
     """Each model's endpoint, by the router's name for it.
 
     `model=` and `provider=` serve a router's only model, or the one called `model.name`.
@@ -85,6 +85,8 @@ def build_endpoints(cfg: DictConfig, saved: RouterFile) -> dict[str, Endpoint]:
             f"{' or '.join(absent)}. Add {overrides}, or a URL: +models.{model_key(absent[0])}.base_url=URL."
         )
     return {
-        model: build_endpoint(cfg) if model in unlisted else _listed_endpoint(saved, model, listed[key])
+        model: build_endpoint(cfg)
+        if model in unlisted
+        else _listed_endpoint(saved, model, listed[key], presets)
         for key, model in keys.items()
     }

@@ -9,7 +9,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput
 from omegaconf import OmegaConf
 
 from polyroute.analysis.wording import method_name
-from polyroute.runs.tracking import Run
+from polyroute.runs.tracking import TrackedRun
 
 # MLflow charts the metrics under a prefix as one section, and sorts both sections and metrics by name.
 _LEADING = "At a glance"
@@ -17,6 +17,8 @@ _LEADING = "At a glance"
 
 def _swept_keys() -> set[str]:
     """The keys whose values differ among the jobs of this multirun."""
+    if not HydraConfig.initialized():
+        return set()
     hydra = HydraConfig.get()
     file = Path(hydra.runtime.output_dir).parent / "multirun.yaml"
     given = OmegaConf.load(file).hydra.overrides.task if file.exists() else []
@@ -60,7 +62,7 @@ def _dataset_input(name: str, about: dict[str, Any]) -> DatasetInput:
     )
 
 
-def record_results(run: Run, about: dict[str, Any], metrics: dict[str, Any], router: Path) -> None:
+def record_results(run: TrackedRun, about: dict[str, Any], metrics: dict[str, Any], router: Path) -> None:
     """`about` and `metrics` are run.json and metrics.json, and `router` is the saved router's folder."""
     leading = _leading(metrics[about["dataset"]])
     run.metrics({f"{_LEADING}/{name}": value for name, value in leading.items()} | metrics)

@@ -13,13 +13,13 @@ from pydantic import Field, PositiveInt
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError, suggest
-from polyroute.commands.endpoints import build_endpoint, build_endpoints
 from polyroute.generation.stored import strategy_of
-from polyroute.project.config import Paths, checked, setting
-from polyroute.project.presets import configured_strategy, preset_names
+from polyroute.project.config import checked, setting
+from polyroute.project.endpoints import build_endpoint, build_endpoints
+from polyroute.project.invocation import Invocation
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile, is_uri
-from polyroute.runs.trained import resolve_router
+from polyroute.runs.folders import resolve_router
 from polyroute.serving.app import create_app
 from polyroute.serving.fixed import fixed_router
 from polyroute.serving.settings import Settings, Spending
@@ -28,8 +28,8 @@ from polyroute.store import Store
 log = logging.getLogger(__name__)
 
 
-def _trained_router(cfg: DictConfig) -> Router:
-    paths = Paths.of(cfg)
+def _trained_router(invocation: Invocation) -> Router:
+    cfg, paths = invocation.cfg, invocation.paths
     source = resolve_router(str(cfg.router), paths.root)
     if source != str(cfg.router):
         log.info("The latest router is %s.", source)
@@ -40,22 +40,24 @@ def _trained_router(cfg: DictConfig) -> Router:
     return Router.load(source, cfg.models_dir)
 
 
-def _one_route(cfg: DictConfig) -> Router:
+def _one_route(invocation: Invocation) -> Router:
+    cfg = invocation.cfg
     if not OmegaConf.is_missing(cfg, "router"):
         raise UserError("Give router= or route=, not both.")
     name, endpoint = str(cfg.route), build_endpoint(cfg)
-    shards = Store(Paths.of(cfg).store).shards(endpoint.name)
+    shards = Store(invocation.paths.store).shards(endpoint.name)
     stored = [shard for shard in shards if shard.header.strategy == name]
-    strategy = strategy_of(stored) or configured_strategy(name)
+    strategy = strategy_of(stored) or invocation.presets.strategy(name)
     if strategy is None:
-        raise UserError(f"There is no route={name}. {suggest(name, preset_names('strategy'))}")
+        raise UserError(f"There is no route={name}. {suggest(name, invocation.presets.names('strategy'))}")
     if strategy.after:
         raise UserError(f"route={name} reads other routes' responses, so only a router can serve it.")
     return fixed_router(strategy, endpoint)
 
 
-def _router(cfg: DictConfig) -> Router:
-    router = _trained_router(cfg) if cfg.route is None else _one_route(cfg)
+def _router(invocation: Invocation) -> Router:
+    cfg = invocation.cfg
+    router = _trained_router(invocation) if cfg.route is None else _one_route(invocation)
     tolerance, max_cost = (setting(cfg, name, float | None) for name in ("tolerance", "max_cost"))
     if tolerance is not None or max_cost is not None:
         router = router.at(tolerance, max_cost)
@@ -105,18 +107,19 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def main(cfg: DictConfig) -> None:
+def run(invocation: Invocation) -> None:
     try:
-        _serve(cfg)
+        _serve(invocation)
     except ModuleNotFoundError as error:  # The install for serving leaves most packages out.
         raise UserError(
             f"This router needs the module {error.name}. Install polyroute with all its dependencies."
         ) from None
 
 
-def _serve(cfg: DictConfig) -> None:
-    settings, router = _settings(cfg), _router(cfg)
-    endpoints = build_endpoints(cfg, router.saved)
+def _serve(invocation: Invocation) -> None:
+    cfg = invocation.cfg
+    settings, router = _settings(cfg), _router(invocation)
+    endpoints = build_endpoints(cfg, router.saved, invocation.presets)
     _warn_of_limits(router.saved, endpoints)
     key = os.environ.get(cfg.api_key_env or "", "").strip()
     app = create_app(router, endpoints, key, setting(cfg, "max_request_bytes", PositiveInt), settings)

@@ -11,21 +11,9 @@ from polyroute.analysis.wording import cost_of, gain_of, interval, percent, poin
 from polyroute.languages import display_order
 
 if TYPE_CHECKING:
-    from polyroute.analysis.export import Grid
     from polyroute.generation.strategies import Strategy
 
 log = logging.getLogger(__name__)
-
-
-def print_grid(grid: "Grid") -> None:
-    lines = [grid.header, *([text for text, _ in row] for row in grid.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print(f"\n{grid.title}")
-    for line in lines:
-        cells = zip(line, widths, grid.numeric, strict=True)
-        print(
-            "  ".join(text.rjust(width) if numeric else text.ljust(width) for text, width, numeric in cells)
-        )
 
 
 def print_coverage(covered: pd.DataFrame) -> None:

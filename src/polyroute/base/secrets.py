@@ -1,0 +1,30 @@
+"""Keeping API keys out of what is saved."""
+
+import os
+import re
+
+_SECRET_NAME = r"(?:api[_-]?key|[_.-]token|secret|password|authorization)"
+_SECRET_OVERRIDE = re.compile(
+    rf"(?i:(?:{_SECRET_NAME}|\bkey|\btoken)['\"]?\s*[=:](?!\s))|://[^/\s]*@"
+    r"|api_key_env=(?!(?:[A-Z_]{2}[A-Z0-9_]*|[a-z_]+)$)"
+)
+
+
+def secrets() -> list[str]:
+    """The values of environment variables that are named like keys."""
+    named = (
+        value.strip()
+        for name, value in os.environ.items()
+        if re.search(f"(?i)(?:{_SECRET_NAME}|_key)$", name)
+    )
+    return [value for value in named if len(value) >= 12]
+
+
+def holds_secret(override: str) -> bool:
+    return bool(_SECRET_OVERRIDE.search(override)) or any(secret in override for secret in secrets())
+
+
+def without_secrets(text: str) -> str:
+    for secret in secrets():
+        text = text.replace(secret, "***")
+    return text

@@ -1,0 +1,175 @@
+"""One run of a command: its settings, how it was started, and the presets that it can name."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from polyroute.project.config import CONFIG_FOLDER, build, setting
+from polyroute.runs.folders import Paths
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from polyroute.generation.strategies import Strategy
+    from polyroute.runs.tracking import TrackedRun
+
+# Groups' files that only hold what others share.
+PARTIAL_PRESETS = {"base", "hub", "endpoint"}
+_KEYWORDS = ("null", "true", "false", "inf", "nan")
+
+
+def override_key(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def override_value(value: object) -> str:
+    """A Python value as Hydra reads it. A text is in quotes unless it is plain, and is never interpolated."""
+    if value is None or isinstance(value, bool | int | float):
+        return "null" if value is None else str(value).lower()
+    if isinstance(value, dict):
+        entries = ((re.sub(r"([\\()\[\]{}:=, ])", r"\\\1", str(key)), each) for key, each in value.items())
+        return "{" + ",".join(f"{key}:{override_value(each)}" for key, each in entries) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(override_value, value)) + "]"
+    text = str(value)
+    if re.fullmatch(r"[A-Za-z_/][\w/.@-]*", text, re.ASCII) and text.lower() not in _KEYWORDS:
+        return text
+    escaped = re.sub(r"(\\*)('|\$\{|\Z)", lambda found: _escaped(*found.groups()), text)
+    return f"'{escaped}'"
+
+
+def _escaped(backslashes: str, special: str) -> str:
+    return 2 * backslashes + (f"\\{special}" if special else "")
+
+
+def model_key(model: str) -> str:
+    """A model's name as an override can spell it: a dot or a slash there would start another key."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", model)
+
+
+class Result:
+    """What a command returns. It prints its `lines`, also in a notebook."""
+
+    def lines(self) -> Iterable[str]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+
+@dataclass(frozen=True, repr=False)
+class Text(Result):
+    """A result that is only there to be read."""
+
+    text: Sequence[str]
+
+    def lines(self) -> Iterable[str]:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Presets:
+    """The config groups' files, read by name outside a command's own defaults.
+
+    Hydra's compose cannot do that: in a launcher's worker it has lost the search path.
+    """
+
+    folders: tuple[Path, ...] = (CONFIG_FOLDER,)
+
+    def _files(self, group: str) -> list[Path]:
+        return [path for folder in self.folders for path in (folder / group).glob("*.yaml")]
+
+    def names(self, group: str) -> set[str]:
+        return {path.stem for path in self._files(group)}
+
+    def read(self, group: str, name: str) -> DictConfig | None:
+        """The group's file of that name, over the files that its `defaults` list."""
+        if (path := next((path for path in self._files(group) if path.stem == name), None)) is None:
+            return None
+        own = DictConfig(OmegaConf.load(path))
+        parents = [self.read(group, parent) or {} for parent in own.pop("defaults", []) if parent != "_self_"]
+        return DictConfig(OmegaConf.merge({}, *parents, own))
+
+    def strategy(self, name: str) -> "Strategy | None":
+        """The strategy of a route whose responses were imported, and so came without their prompts."""
+        settings = self.read("strategy", name)
+        return None if settings is None else build(DictConfig({"strategy": settings}), "strategy")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """`hydra` is Hydra's record of the run. `frame` is a table that Python gave in place of a file."""
+
+    command: str
+    cfg: DictConfig
+    hydra: Any
+    frame: "pd.DataFrame | None" = None
+
+    @property
+    def cwd(self) -> Path:
+        return Path(self.hydra.runtime.cwd)
+
+    @property
+    def paths(self) -> Paths:
+        return Paths((self.cwd / str(self.cfg.paths.root)).resolve(), Path(self.hydra.runtime.output_dir))
+
+    @property
+    def overrides(self) -> list[str]:
+        """As they were typed. A sweep escapes the colons of a URL, which reads badly and is not needed."""
+        return [override.replace("\\:", ":") for override in self.hydra.overrides.task]
+
+    def overrides_of(self, *prefixes: str) -> list[str]:
+        """Those that set one of these keys, or a key under it."""
+        return [each for each in self.overrides if override_key(each).partition(".")[0] in prefixes]
+
+    def choice(self, group: str) -> str | None:
+        """The name that was picked from a config group, by an override or by default."""
+        return self.hydra.runtime.choices.get(group)
+
+    @property
+    def presets(self) -> Presets:
+        sources = self.hydra.runtime.config_sources
+        return Presets(
+            tuple(Path(source.path.removeprefix("file://")) for source in sources if source.schema == "file")
+        )
+
+    @property
+    def sweep_folder(self) -> Path | None:
+        """The folder of the multirun that this is a job of."""
+        is_sweep = getattr(self.hydra.mode, "name", None) == "MULTIRUN"
+        return self.cwd / self.hydra.sweep.dir if is_sweep else None
+
+    @property
+    def jobs(self) -> int:
+        from joblib import cpu_count
+        from pydantic import PositiveInt
+
+        shares_cores = self.choice("hydra/launcher") in ("joblib", "ray")
+        return setting(self.cfg, "jobs", PositiveInt | None) or (1 if shares_cores else min(8, cpu_count()))
+
+    @property
+    def root_override(self) -> list[str]:
+        """What a command needs to work on this project from where this one was started."""
+        root = self.paths.root
+        return [] if root == self.cwd.resolve() else [f"paths.root={override_value(root)}"]
+
+    def command_line(self, command: str, *arguments: str) -> str:
+        """A command to paste into a shell. In a checkout, it names the script."""
+        script = self.cwd / f"{command}.py"
+        is_checkout = script.exists() and (self.cwd / "conf").is_dir()
+        program = ["python", script.name] if is_checkout else ["polyroute", command]
+        return shlex.join([*program, *arguments, *self.root_override])
+
+    @contextmanager
+    def tracked(self, name: str) -> "Iterator[TrackedRun]":
+        """This run in MLflow."""
+        from polyroute.runs.tracking import tracked
+
+        with tracked(self.cfg, self.paths, self.command, name) as run:
+            yield run
