@@ -52,7 +52,8 @@ class Route:
 def best_route(accuracy: Sequence[float], servable: Sequence[bool] | None = None) -> int:
     """The position of the most accurate route, among those that can be served if any can.
 
-    A route's accuracy is the mean over languages of each one's mean score. A tie goes to the earlier route.
+    `accuracy` is each route's mean over the same questions, so that a language weighs by its size and a few
+    stray questions decide nothing. A tie goes to the earlier route.
     """
     return max(
         range(len(accuracy)), key=lambda at: (servable is None or servable[at], round(accuracy[at], 9))
