@@ -16,8 +16,8 @@ from polyroute.datasets.cells import parse_structure
 from polyroute.datasets.golds import without_labels
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.local import FileDataset
-from polyroute.datasets.naming import language_of_file
-from polyroute.exchange.importing import import_responses
+from polyroute.datasets.names import language_of_file
+from polyroute.exchange.importer import import_responses
 from polyroute.records import Example, Question, Reference
 from polyroute.store import Store
 from tests.conftest import write_rows

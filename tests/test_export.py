@@ -16,8 +16,8 @@ from polyroute import Endpoint, Question, Response, UserError, load_responses
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.local import FileDataset
 from polyroute.exchange.export_files import write_rows as write_export
-from polyroute.exchange.exporting import response_rows
-from polyroute.exchange.importing import import_responses
+from polyroute.exchange.exporter import response_rows
+from polyroute.exchange.importer import import_responses
 from polyroute.generation.runner import Job
 from polyroute.money import Usage
 from polyroute.records import Example, Reference

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from polyroute import Question, Response, Router, UserError
 from polyroute.datasets.rows import Layout
-from polyroute.exchange.importing import import_responses
+from polyroute.exchange.importer import import_responses
 from polyroute.records import Example, Reference
 from polyroute.store import Header, Store
 from tests import toy

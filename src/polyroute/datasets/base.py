@@ -18,9 +18,8 @@ def language_list(value: str | list[str] | tuple[str, ...] | None) -> tuple[str,
     """`dataset.languages=de` and `dataset.languages=[de]` mean the same."""
     if value is None:
         return None
-    return tuple(
-        dict.fromkeys(language_code(str(code)) for code in ([value] if isinstance(value, str) else value))
-    )
+    codes = [value] if isinstance(value, str) else value
+    return tuple(dict.fromkeys(language_code(str(code)) for code in codes))
 
 
 Languages = Annotated[tuple[str, ...] | None, BeforeValidator(language_list)]

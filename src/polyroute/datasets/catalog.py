@@ -1,16 +1,20 @@
-"""The benchmarks' columns and quirks."""
+"""The shipped benchmarks: their columns and quirks, and recognising their rows in a file or a log."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache
+from importlib.resources import files
 from string import ascii_uppercase
 from typing import Any
 
-from polyroute.datasets.cells import cell_text
+import yaml
+
+from polyroute.datasets.cells import cell_text, column_key
 from polyroute.datasets.columns import ColumnDataset
-from polyroute.datasets.fields import Row
 from polyroute.datasets.hub import HubDataset, HubRow
+from polyroute.datasets.rows import Row
 from polyroute.languages import get_language, get_prompts
 from polyroute.reading.numerals import canonical
 from polyroute.records import Example, Question, Reference
@@ -28,27 +32,16 @@ class GlobalMmlu(HubDataset):
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for row in rows:
             options = _slots(row[f"option_{letter}"] for letter in "abcd")
-            question = Question(
-                row["question"],
-                language,
-                "choice",
-                options,
-                None,
-                row["subject"],
-                row["subject_category"],
-                self.name,
-            )
+            topic = {"subject": row["subject"], "category": row["subject_category"]}
+            question = Question(row["question"], language, "choice", options, dataset=self.name, **topic)
             label = row["cultural_sensitivity_label"]
-            yield Example(
-                row["sample_id"], question, Reference(row["answer"], subset=None if label == "-" else label)
-            )
+            reference = Reference(row["answer"], subset=None if label == "-" else label)
+            yield Example(row["sample_id"], question, reference)
 
     def is_translation(self, example: Example, english: Example) -> bool:
         # In this subject the Chinese rows are other questions than their English namesakes.
-        mismatched = (example.question.language, example.question.subject) == (
-            "zh",
-            "high_school_world_history",
-        )
+        question = example.question
+        mismatched = question.language == "zh" and question.subject == "high_school_world_history"
         return not mismatched and super().is_translation(example, english)
 
 
@@ -85,9 +78,8 @@ class Mcsqa(HubDataset):
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for row in rows:
             if row["hard"]:
-                question = Question(
-                    row["question"], language, "choice", _slots(row["choices"]["text"]), dataset=self.name
-                )
+                options = _slots(row["choices"]["text"])
+                question = Question(row["question"], language, "choice", options, dataset=self.name)
                 gold = ascii_uppercase[row["choices"]["label"].index(row["answerKey"])]
                 yield Example(f"{language}/{row['id']}", question, Reference(gold))
 
@@ -135,3 +127,27 @@ class Mmmlu(ColumnDataset):
         number = cell_text(row.column("unnamed:_0")) or position
         key = example.id if row.has("id") else f"{subject}/{number}"
         return Example(key, replace(example.question, subject=subject or None), example.reference)
+
+
+@cache
+def _specs() -> list[dict[str, Any]]:
+    """The files of conf/dataset that name a hub dataset. Each holds all that it needs, but for defaults."""
+    paths = sorted((files("polyroute.conf") / "dataset").iterdir(), key=lambda path: path.name)
+    specs = (yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in paths if path.name.endswith(".yaml"))
+    return [{key: spec[key] for key in spec if key != "defaults"} for spec in specs if spec.get("available")]
+
+
+def preset_with_columns(columns: Iterable[str]) -> HubDataset | None:
+    """The benchmark whose telling columns are among these."""
+    present = set(map(column_key, columns))
+    for spec in _specs():
+        if spec.get("known_by") and present.issuperset(map(column_key, spec["known_by"])):
+            return HubDataset.from_spec(spec)
+    return None
+
+
+def preset_of_source(source: str) -> HubDataset | None:
+    """The benchmark with this hub id, under any owner, since repositories move."""
+    name = source.rstrip("/").rpartition("/")[2].lower()
+    specs = (spec for spec in _specs() if spec["source"].rpartition("/")[2].lower() == name)
+    return next(map(HubDataset.from_spec, specs), None)

@@ -1,4 +1,7 @@
-"""What one cell holds: a text, a list or an object. A spreadsheet has the last two as JSON or as printed."""
+"""What one cell holds: a text, a list or an object. A spreadsheet has the last two as JSON or as printed.
+
+`export` fits any text into such cells, and reading its rows undoes that.
+"""
 
 import ast
 import math
@@ -16,6 +19,11 @@ _GAP_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.fn])\s++(?=[-\d.in])")
 _PRINTED_TEXTS = re.compile(r"""(?:array\()?[\[{]\s*(?:np\.str_\(|\{)?['"].*[\]})]|\[\]""", re.DOTALL)
 # An object that stands for a text has it under one of these, as the answers of SQuAD and MKQA do.
 _TEXT_KEYS = ("text", "aliases")
+# This column marks an exported row, and names the kind of file that it was written for.
+MARK = "polyroute_export"
+XLSX_CELL_CHARS = 32_767
+# A spreadsheet would run these as formulas, or drop the apostrophe. A plain number is harmless.
+_NEEDS_APOSTROPHE = re.compile(r"\s*[=+@'-](?!\d+(?:\.\d+)?\Z)|[\t\r']")
 
 
 @lru_cache(maxsize=1024)
@@ -98,3 +106,32 @@ def items(cell: Any) -> list[Any]:
     if isinstance(cell, dict):
         cell = [cell[key] for key in _TEXT_KEYS if key in cell] or list(cell.values())
     return [item for part in cell for item in items(part)] if isinstance(cell, list) else [cell]
+
+
+def is_exported(cells: Mapping[str, Any]) -> bool:
+    return bool(cells.get(MARK))
+
+
+def guarded(text: str) -> str:
+    """A CSV cell that a spreadsheet shows as text."""
+    return f"'{text}" if _NEEDS_APOSTROPHE.match(text) else text
+
+
+def continuation(column: str, number: int) -> str:
+    """The column with the second, third or later part of a text that is too long for one xlsx cell."""
+    return f"{column}+{number}"
+
+
+def restored(cells: Mapping[str, Any]) -> dict[str, Any]:
+    """An exported row's cells as they were before they were guarded or split."""
+    is_guarded = cells[MARK] == "csv"
+    whole: dict[str, Any] = {}
+    for name, cell in cells.items():
+        column, is_continuation, _ = name.partition("+")
+        if is_continuation and column in whole:
+            whole[column] = f"{whole[column]}{cell}" if cell else whole[column]
+        elif is_guarded and isinstance(cell, str) and guarded(cell[1:]) == cell:
+            whole[name] = cell[1:]
+        else:
+            whole[name] = cell
+    return whole

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from polyroute.base.errors import UserError
+from polyroute.base.groups import grouped
 from polyroute.datasets.examples import with_examples
-from polyroute.datasets.fields import Row
 from polyroute.datasets.hub import HubDataset, HubRow
 from polyroute.datasets.layout import Layout
-from polyroute.datasets.naming import language_of_file, split_of, standard_split
-from polyroute.datasets.rows import rows_of, table_lines, with_language_of_file
+from polyroute.datasets.names import language_of_file, split_of, standard_split
+from polyroute.datasets.rows import Row, rows_of, table_lines, with_language_of_file
 from polyroute.datasets.tables import Line, table_files
 from polyroute.languages import language_code
 from polyroute.records import Example
@@ -140,33 +140,31 @@ class ColumnDataset(HubDataset, Layout):
         own_name = file.name.partition(".")[0].lower()
         return names.get(own_name) or names.get(file.parent.name.lower()) or language_of_file(file)
 
-    def _file_examples(self, file: Path, language: str | None) -> Iterator[Example]:
-        first, lines = table_lines(file, self)
-        has_language = any(key in first.cells for key in self.keys("language")) or "language" in self.values
-        if language is None and not has_language and len(self.languages or ()) == 1:
-            language = language_of_file(file) or next(iter(self.languages or ()))
-        dataset = self._in(language) if language and not has_language else self
-        return (example for _, example in dataset.read_file(file, first, lines))
+    def _examples_in_files(self, language: str | None) -> list[Example]:
+        examples: list[Example] = []
+        for file in self._files.get(language, ()):
+            first, lines = table_lines(file, self)
+            dataset, code = self, language
+            if not ("language" in self.values or any(key in first.cells for key in self.keys("language"))):
+                if code is None and self.languages and len(self.languages) == 1:
+                    code = language_of_file(file) or self.languages[0]
+                dataset = self._in(code) if code else self
+            examples += (example for _, example in dataset.read_file(file, first, lines))
+        return examples
 
     @cached_property
     def _unsorted(self) -> dict[str, list[Example]]:
         """By language, the examples of the files or the one config that no language's name sets apart."""
         if self.path:
-            examples = [
-                each for file in self._files.get(None, ()) for each in self._file_examples(file, None)
-            ]
+            examples = self._examples_in_files(None)
         else:
             lines = self._lines(self._download(self.config), self.config)
             examples = [example for _, example in self._with_examples(lines, self)]
-        by_language = defaultdict(list)
-        for example in examples:
-            by_language[example.question.language].append(example)
-        return dict(by_language)
+        return grouped(examples, lambda example: example.question.language)
 
     def _read(self, language: str) -> list[Example]:
         if self.path and language in self._files:
-            files = self._files[language]
-            examples = [each for file in files for each in self._file_examples(file, language)]
+            examples = self._examples_in_files(language)
         elif self.path or not self.configs:
             examples = self._unsorted[language]
         else:

@@ -10,9 +10,8 @@ from typing import Any
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.datasets.cells import cell_text
-from polyroute.datasets.fields import Row
 from polyroute.datasets.golds import final_golds, read_golds, without_labels
-from polyroute.datasets.rows import PREVIEW_ROWS
+from polyroute.datasets.rows import PREVIEW_ROWS, Row
 from polyroute.records import Example, Question, Reference
 from polyroute.tasks import Task, default_task, get_task
 
@@ -71,10 +70,9 @@ def _likely_task(preview: Sequence[Row]) -> str:
 
 def _task(row: Row, options: Sequence[str], likely: str) -> Task:
     context = row.text("context")
+    name = row.text("task").lower() or (default_task(options, context) if options or context else likely)
     try:
-        return get_task(
-            row.text("task").lower() or (default_task(options, context) if options or context else likely)
-        )
+        return get_task(name)
     except UserError as error:
         problem = str(error).rstrip(".")
         raise row.error(problem[0].lower() + problem[1:]) from None
@@ -129,23 +127,16 @@ def _example(row: Row, dataset: str, likely_task: str) -> Example:
     return Example(digest(english or [question.text, given_options, question.context]), question, reference)
 
 
-def _checked_example(row: Row, dataset: str | None, likely_task: str, table_has_gold: bool) -> Example:
-    example = _example(row, dataset or row.name("dataset"), likely_task)
-    is_blank = (
-        not example.reference.answer and row.has("answer") and not cell_text(row.cell("answer")).strip()
-    )
-    if table_has_gold and is_blank and _needs_gold(row):
+def _refuse_blank_gold(row: Row) -> None:
+    if row.has("answer") and not cell_text(row.cell("answer")).strip() and _needs_gold(row):
         raise row.error("'answer' is empty. Fill it in, write [] if it has no gold, or remove the row")
-    return example
 
 
 def _warn_of_no_gold(first: Row, count: int) -> None:
-    unused = ", ".join(first.unused_columns())[:300]
-    hint = f" If one of {unused} holds it, set {first.layout.prefix}columns.answer=NAME." * bool(unused)
-    others = f" and {count - 1:,} more rows" * (count > 1)
-    log.warning(
-        "%s%s: there is no gold 'answer', so responses cannot be scored.%s", first.place, others, hint
-    )
+    where, hint = f"{first.place} and {count - 1:,} more rows" if count > 1 else first.place, ""
+    if unused := ", ".join(first.unused_columns())[:300]:
+        hint = f" If one of {unused} holds it, set {first.layout.prefix}columns.answer=NAME."
+    log.warning("%s: there is no gold 'answer', so responses cannot be scored.%s", where, hint)
 
 
 def with_examples(
@@ -163,7 +154,9 @@ def with_examples(
     without_gold, first_without_gold = 0, None
     for row in chain(preview, rows):
         try:
-            example = _checked_example(row, dataset, likely_task, has_gold)
+            example = _example(row, dataset or row.name("dataset"), likely_task)
+            if has_gold and not example.reference.answer:
+                _refuse_blank_gold(row)
         except UserError as error:
             if on_error is None:
                 raise

@@ -9,7 +9,7 @@ from typing import Any
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.cells import cell_text, items, looks_like_texts, parse_structure
-from polyroute.datasets.fields import Row
+from polyroute.datasets.rows import Row
 from polyroute.languages import get_language
 from polyroute.reading.text import plain
 from polyroute.records import Question

@@ -88,9 +88,7 @@ class HubDataset(Dataset):
 
     def _languages(self) -> list[str]:
         if self.languages:
-            return list(
-                dict.fromkeys(code for selector in self.languages for code in self._selected(selector))
-            )
+            return list(dict.fromkeys(code for each in self.languages for code in self._selected(each)))
         offered = self.offered()
         present = [code for code in offered if self.has(code)]
         defaults = [code for code in map(language_code, self.default_languages) if code in present]
@@ -149,9 +147,8 @@ class HubDataset(Dataset):
 
         split, revision = "+".join(self.split_names()), self.commit or self.revision
         with self._from_hub(config):
-            return datasets.load_dataset(
-                self.source, config, split=split, revision=revision, **options
-            ).to_list()
+            loaded = datasets.load_dataset(self.source, config, split=split, revision=revision, **options)
+            return loaded.to_list()
 
     def _local_files(self, language: str) -> list[Path]:
         assert self.path is not None

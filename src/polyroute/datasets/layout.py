@@ -10,30 +10,13 @@ from polyroute.datasets.cells import column_key
 
 FIELDS = (
     *("model", "dataset", "id", "language", "strategy", "task", "question", "options", "context", "answer"),
-    *("other_answers", "question_en", "options_en", "context_en", "answer_en"),
-    *("subject", "category", "subset", "response", "reasoning", "finish_reason", "score", "translation"),
-    *(
-        "calls",
-        "prompt_tokens",
-        "completion_tokens",
-        "latency",
-        "cost",
-        "logprobs",
-        "option_logprobs",
-        "host",
-    ),
+    *("other_answers", "question_en", "options_en", "context_en", "answer_en", "subject", "category"),
+    *("subset", "response", "reasoning", "finish_reason", "score", "translation", "calls", "prompt_tokens"),
+    *("completion_tokens", "latency", "cost", "logprobs", "option_logprobs", "host"),
 )
 # Those that conf/layout.yaml lists under `values`, since one value for all rows makes sense.
 SHARED_FIELDS = (
-    "model",
-    "dataset",
-    "language",
-    "strategy",
-    "task",
-    "options",
-    "subject",
-    "category",
-    "calls",
+    *("model", "dataset", "language", "strategy", "task", "options", "subject", "category", "calls"),
 )
 
 

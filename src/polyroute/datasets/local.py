@@ -8,12 +8,11 @@ from pathlib import Path
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Dataset, with_english
+from polyroute.datasets.catalog import preset_with_columns
 from polyroute.datasets.columns import ColumnDataset
 from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
-from polyroute.datasets.fields import Row
 from polyroute.datasets.layout import Layout
-from polyroute.datasets.presets import preset_with_columns
-from polyroute.datasets.rows import rows_of, table_lines, with_language_of_file
+from polyroute.datasets.rows import Row, rows_of, table_lines, with_language_of_file
 from polyroute.datasets.tables import SUFFIXES, table_files
 from polyroute.languages import selects
 from polyroute.records import Example

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from polyroute.base.errors import UserError
-from polyroute.datasets.fields import Row
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.local import FileDataset
-from polyroute.datasets.rows import read_rows
+from polyroute.datasets.rows import Row, read_rows
 from polyroute.datasets.tables import table_files
 
 _SETTINGS = {"question": "strategy.translations.column", "options": "strategy.translations.options"}

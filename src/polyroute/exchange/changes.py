@@ -1,42 +1,28 @@
-"""What imported rows change in the shard that they belong to."""
+"""What an import changes: in each shard that its rows belong to, and in all."""
 
 from dataclasses import dataclass, field, replace
 
 from polyroute.base.errors import UserError
-from polyroute.exchange.entries import Entry
 from polyroute.records import Example, Response
-from polyroute.store.header import Header, open_file
-from polyroute.store.shard import Shard, ShardWriter
-
-_Pair = tuple[Example, Response]
+from polyroute.store import format1
+from polyroute.store.header import Header
+from polyroute.store.shard import Shard, ShardWriter, open_file
 
 
 @dataclass
-class Batch:
-    """The rows that were read for one shard."""
+class ImportResult:
+    """`added` counts new rows per shard; `fingerprint` covers every row read.
 
-    header: Header
-    responses: dict[str, _Pair] = field(default_factory=dict)
-    places: dict[str, str] = field(default_factory=dict)
-    failures: list[Entry] = field(default_factory=list)
-    # An export holds all the fields that its rows had, so any further one was put there on purpose.
-    is_exported: bool = False
+    `fuller` rows have fields that an earlier release left out of their stored response. `differing`
+    responses of another store were left out, since this one has its own.
+    """
 
-
-def _in_format_1(example: Example, response: Response) -> _Pair:
-    """A row without the fields that format 1 did not import."""
-    reference = replace(example.reference, alternatives=(), score=None, context_en=None, answer_en=None)
-    response = replace(response, steps=(), option_logprobs=(), recorded_calls=None, host=None)
-    return replace(example, reference=reference), response
-
-
-def _format_1_ids(shard: Shard) -> set[str]:
-    """The questions whose newest response is in a file of format 1."""
-    ids: dict[bool, set[str]] = {True: set(), False: set()}
-    is_old = {path: open_file(path).format == 1 for path in shard.files}
-    for path in shard.files if any(is_old.values()) else ():
-        ids[is_old[path]].update(Shard(path, shard.header, shard.setup).read().rows)
-    return ids[True] - ids[False]
+    added: list[tuple[Header, int]] = field(default_factory=list)
+    rows: int = 0
+    failed: int = 0
+    fingerprint: str = ""
+    fuller: int = 0
+    differing: int = 0
 
 
 def _is_same_reply(first: Response, second: Response) -> bool:
@@ -47,69 +33,68 @@ def _is_same_reply(first: Response, second: Response) -> bool:
     return first == second
 
 
-def _overwriting(place: str, header: Header, example: Example) -> UserError:
-    return UserError(
-        f"{place}: {header.model} already has another {header.strategy} response to question {example.id} "
-        f"of {header.dataset} ({header.language}). Stored responses are never overwritten; import these "
-        "under another name, with values.model=NAME. Nothing was imported."
-    )
-
-
-@dataclass
-class Changes:
-    """What a batch changes in its shard: `new` responses, and stored ones whose gold or metadata changed."""
-
-    new: list[_Pair] = field(default_factory=list)
-    restated: list[Example] = field(default_factory=list)
-    fuller: int = 0
-
-    @property
-    def size(self) -> int:
-        return len(self.new) + len(self.restated)
-
-
 def _is_unchanged(example: Example, stored: Example, writer: ShardWriter) -> bool:
     """A row without a score does not remove the stored one."""
     unscored = replace(stored, reference=replace(stored.reference, score=None))
     return example in (stored, unscored) or writer.is_current(example)
 
 
-def changes_for(batch: Batch, shard: Shard, writer: ShardWriter, update: bool) -> Changes:
-    """Raises if a row would replace a stored response. One of format 1 gains fields only with `update`."""
-    changes, stored = Changes(), shard.read().rows
-    format_1_ids = set() if batch.is_exported else _format_1_ids(shard)
-    for key, (example, response) in batch.responses.items():
-        if key not in stored:
-            changes.new.append((example, response))
-            continue
-        stored_example, stored_response = stored[key]
-        is_same_question = example.question.asked == stored_example.question.asked
-        is_same_reply = _is_same_reply(response, stored_response)
-        if is_same_reply and _is_unchanged(example, stored_example, writer):
-            continue
-        old_example, old_response = _in_format_1(example, response)
-        is_same_text = example.question.text == stored_example.question.text
-        if key in format_1_ids and old_response == stored_response and is_same_text:
-            is_corrected = is_same_question and not _is_unchanged(old_example, stored_example, writer)
-            if update or is_corrected:
-                changes.new.append((example, response))
+class ShardChanges:
+    """The rows that were read for one shard, and which of them are `new`, or `restated` with another gold.
+
+    An export holds all the fields that its rows had, so any further one in it was put there on purpose.
+    """
+
+    def __init__(self, shard: Shard, is_exported: bool) -> None:
+        self.shard, self._is_exported = shard, is_exported
+        self.responses: dict[str, tuple[Example, Response]] = {}
+        self.places: dict[str, str] = {}
+        self.failures: list[tuple[Example, str]] = []
+        self.new: list[tuple[Example, Response]] = []
+        self.restated: list[Example] = []
+        self.fuller = 0
+
+    def plan(self, writer: ShardWriter, update: bool) -> None:
+        """Raises if a row would replace a stored response. One that lacks fields gains them with `update`."""
+        stored = self.shard.read().rows
+        sparse = set() if self._is_exported else format1.answered_ids(list(map(open_file, self.shard.files)))
+        for key, (example, response) in self.responses.items():
+            if key not in stored:
+                self.new.append((example, response))
+                continue
+            stored_example, stored_response = stored[key]
+            is_same_question = example.question.asked == stored_example.question.asked
+            is_same_reply = _is_same_reply(response, stored_response)
+            if is_same_reply and _is_unchanged(example, stored_example, writer):
+                continue
+            old_example, old_response = format1.as_imported(example, response)
+            is_same_text = example.question.text == stored_example.question.text
+            if key in sparse and old_response == stored_response and is_same_text:
+                if update or (is_same_question and not _is_unchanged(old_example, stored_example, writer)):
+                    self.new.append((example, response))
+                else:
+                    self.fuller += 1
+            elif is_same_question and is_same_reply:
+                self.restated.append(example)
             else:
-                changes.fuller += 1
-        elif is_same_question and is_same_reply:
-            changes.restated.append(example)
-        else:
-            raise _overwriting(batch.places[key], shard.header, example)
-    return changes
+                raise self._overwriting(key)
 
+    def apply(self, writer: ShardWriter) -> None:
+        for example, response in self.new:
+            writer.add(example, response)
+        for example in self.restated:
+            writer.restate(example)
+        for example, error in {example.id: (example, error) for example, error in self.failures}.values():
+            if example.id not in writer.failed and not writer.has_id(example):
+                writer.add_failure(example, error)
+        writer.close()
+        if self.new or self.restated:
+            self.shard.mark_used()
 
-def apply_changes(batch: Batch, changes: Changes, shard: Shard, writer: ShardWriter) -> None:
-    for example, response in changes.new:
-        writer.add(example, response)
-    for example in changes.restated:
-        writer.restate(example)
-    for entry in {entry.example.id: entry for entry in batch.failures}.values():
-        if entry.example.id not in writer.failed and not writer.has_id(entry.example):
-            writer.add_failure(entry.example, entry.error or "")
-    writer.close()
-    if changes.size:
-        shard.mark_used()
+    def _overwriting(self, key: str) -> UserError:
+        header = self.shard.header
+        return UserError(
+            f"{self.places[key]}: {header.model} already has another {header.strategy} response to question "
+            f"{key} of {header.dataset} ({header.language}). Stored responses are never overwritten; import "
+            "these under another name, with values.model=NAME. Nothing was imported."
+        )

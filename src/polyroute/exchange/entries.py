@@ -1,15 +1,15 @@
 """A stored response or failure as the cells of a row, and back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from polyroute.calls import finite_logprob
 from polyroute.datasets.cells import exact_text, parse_structure
 from polyroute.datasets.examples import example_cells
-from polyroute.datasets.fields import Row
+from polyroute.datasets.rows import Row
 from polyroute.records import Example, Response
 from polyroute.store.header import Header
 
@@ -19,8 +19,7 @@ OWN_SCORING = "polyroute"
 _LOGPROB_ROUNDING = 0.01
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """A question's response in a shard, or without one the `error` of its failed request."""
 
     header: Header

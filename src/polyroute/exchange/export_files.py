@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
-from polyroute.datasets.exported import MARK, XLSX_CELL_CHARS, continuation, guarded, is_exported
+from polyroute.datasets.cells import MARK, XLSX_CELL_CHARS, continuation, guarded, is_exported
 from polyroute.datasets.tables import read_table, suffix_of
-from polyroute.exchange.exporting import COLUMNS
+from polyroute.exchange.exporter import COLUMNS
 
 Rows = Iterable[dict[str, Any]]
 _XLSX_ROWS = 1_048_576
@@ -28,27 +28,22 @@ def _flat(cell: Any) -> Any:
     return (orjson.dumps(cell).decode() if cell else None) if isinstance(cell, list) else cell
 
 
-def _open(path: Path, zipped: bool) -> Any:
-    return gzip.open(path, "wb", compresslevel=6) if zipped else path.open("wb")
+def _json_lines(file: BinaryIO, rows: Rows) -> None:
+    for row in rows:
+        file.write(orjson.dumps({**row, MARK: "jsonl"}, option=orjson.OPT_APPEND_NEWLINE))
 
 
-def _json_lines(path: Path, rows: Rows, zipped: bool = False) -> None:
-    with _open(path, zipped) as file:
-        for row in rows:
-            file.write(orjson.dumps({**row, MARK: "jsonl"}, option=orjson.OPT_APPEND_NEWLINE))
-
-
-def _delimited(path: Path, rows: Rows, separator: str, zipped: bool = False) -> None:
+def _delimited(file: BinaryIO, rows: Rows, separator: str = ",") -> None:
     """With a byte order mark, without which Excel misreads UTF-8."""
-    with io.TextIOWrapper(_open(path, zipped), encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
+    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
+        writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow([*COLUMNS, MARK])
         for row in rows:
             cells = map(_flat, row.values())
             writer.writerow([*(guarded(cell) if isinstance(cell, str) else cell for cell in cells), "csv"])
 
 
-def _parquet(path: Path, rows: Rows) -> None:
+def _parquet(file: BinaryIO, rows: Rows) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
@@ -56,7 +51,7 @@ def _parquet(path: Path, rows: Rows) -> None:
     types |= {list[str]: pa.list_(pa.string()), list[float]: pa.list_(pa.float64())}
     schema = pa.schema({name: types[kind] for name, kind in {**COLUMNS, MARK: str}.items()})
     marked = ({**row, MARK: "parquet"} for row in rows)
-    with pyarrow.parquet.ParquetWriter(path, schema, compression="zstd") as writer:
+    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
         while batch := list(islice(marked, _PARQUET_BATCH)):
             writer.write_table(pa.Table.from_pylist(batch, schema))
 
@@ -80,11 +75,11 @@ def _xlsx_cells(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name, _AllDigits(cell) if isinstance(cell, float) else cell
 
 
-def _workbook(path: Path, rows: Rows) -> None:
+def _workbook(file: BinaryIO, rows: Rows) -> None:
     import xlsxwriter
 
     columns = {name: index for index, name in enumerate([*COLUMNS, MARK])}
-    with xlsxwriter.Workbook(path, {"use_zip64": True}) as book:
+    with xlsxwriter.Workbook(file, {"use_zip64": True}) as book:
         sheet = book.add_worksheet("responses")
         for number, row in enumerate(rows, start=1):
             if number == _XLSX_ROWS:
@@ -96,14 +91,11 @@ def _workbook(path: Path, rows: Rows) -> None:
         sheet.freeze_panes(1, 0)
 
 
-_WRITERS: dict[str, Callable[[Path, Rows], None]] = {
-    ".jsonl": _json_lines,
-    ".jsonl.gz": partial(_json_lines, zipped=True),
+_WRITERS: dict[str, Callable[[Any, Rows], None]] = {
+    **dict.fromkeys((".jsonl", ".jsonl.gz"), _json_lines),
+    **dict.fromkeys((".csv", ".csv.gz"), _delimited),
+    **dict.fromkeys((".tsv", ".tsv.gz"), partial(_delimited, separator="\t")),
     ".parquet": _parquet,
-    ".csv": partial(_delimited, separator=","),
-    ".csv.gz": partial(_delimited, separator=",", zipped=True),
-    ".tsv": partial(_delimited, separator="\t"),
-    ".tsv.gz": partial(_delimited, separator="\t", zipped=True),
     ".xlsx": _workbook,
 }
 
@@ -126,6 +118,7 @@ def write_rows(path: Path, rows: Rows) -> int:
     if path.exists() and path.stat().st_size and not _is_export(path):
         raise UserError(f"{path} exists and is no earlier export. Delete it, or choose another path=FILE.")
     counter = count()
-    with replacing(path) as scratch:
-        writer(scratch, (row for row, _ in zip(rows, counter, strict=False)))
+    opener: Any = partial(gzip.open, compresslevel=6) if path.suffix.lower() == ".gz" else open
+    with replacing(path) as scratch, opener(scratch, "wb") as file:
+        writer(file, (row for row, _ in zip(rows, counter, strict=False)))
     return next(counter)

@@ -9,11 +9,11 @@ from string import ascii_uppercase
 from typing import Any
 
 from polyroute.base.errors import UserError
+from polyroute.datasets.catalog import preset_of_source, preset_with_columns
 from polyroute.datasets.examples import example_cells
 from polyroute.datasets.hub import HubDataset
 from polyroute.datasets.layout import Layout
-from polyroute.datasets.naming import language_in, split_off_language
-from polyroute.datasets.presets import preset_of_source, preset_with_columns
+from polyroute.datasets.names import language_in, split_off_language
 from polyroute.datasets.streams import json_document, json_lines, opening, reading
 from polyroute.datasets.tables import Line
 from polyroute.languages import language_code

@@ -8,7 +8,7 @@ from typing import Any
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.layout import Layout
-from polyroute.datasets.naming import language_in, split_off_language
+from polyroute.datasets.names import language_in, split_off_language
 from polyroute.datasets.streams import MAX_DOCUMENT_BYTES, json_document, opening, parse_json, reading
 from polyroute.datasets.tables import Line
 from polyroute.routes import with_sample

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +9,12 @@ from typing import Any
 
 from polyroute.base.components import current_tag, digest
 from polyroute.base.files import locked
+from polyroute.base.groups import grouped
 from polyroute.records import Example
 from polyroute.store import listing
-from polyroute.store.header import IMPORTED, Header, StoreFile, open_file, setup_id
+from polyroute.store.header import IMPORTED, Header, StoreFile, setup_id
 from polyroute.store.listing import Listing
-from polyroute.store.shard import Shard, last_used
+from polyroute.store.shard import Shard, last_used, open_file
 from polyroute.store.versions import Chooser
 
 
@@ -75,9 +75,8 @@ class Store:
                 place = header.model, header.dataset
                 listings[place] = listings.get(place) or self._listing(*place)
                 retired = listings[place].retired_keys(header.language)
-            shards.append(
-                Shard(newest.path, header, header.setup, tuple(file.path for file in earlier), retired)
-            )
+            paths = tuple(file.path for file in earlier)
+            shards.append(Shard(newest.path, header, header.setup, paths, retired))
         return shards
 
     def select(
@@ -106,9 +105,8 @@ class Store:
     def _file_groups(self, model: str | None, dataset: str | None) -> list[list[StoreFile]]:
         """The files of each shard, oldest first."""
         pattern = "/".join("*" if name is None else _folder_name(name) for name in (model, dataset))
-        groups = defaultdict(list)
-        for file in map(open_file, sorted(self.folder.glob(f"{pattern}/*/*.jsonl"))):
-            groups[file.header.identity].append(file)
+        found = map(open_file, sorted(self.folder.glob(f"{pattern}/*/*.jsonl")))
+        groups = grouped(found, lambda file: file.header.identity)
         return [_oldest_first(files) if len(files) > 1 else files for files in groups.values()]
 
     def _listing(self, model: str, dataset: str) -> Listing:

@@ -46,12 +46,9 @@ def with_grades(rows: Rows, path: Path) -> Rows:
     if not scores:
         return rows
     graded = dict(rows)
-    for question_id, (example, response) in rows.items():
+    for key, (example, response) in rows.items():
         if (score := scores.get(grade_key(example, response))) is not None:
-            graded[question_id] = (
-                replace(example, reference=replace(example.reference, score=score)),
-                response,
-            )
+            graded[key] = replace(example, reference=replace(example.reference, score=score)), response
     return graded
 
 

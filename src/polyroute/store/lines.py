@@ -1,7 +1,7 @@
-"""The lines of a store file after its header, as records and as JSON. docs/formats.md describes them."""
+"""A store file's lines after its header, as records, as JSON and as bills. docs/formats.md describes them."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import orjson
 from polyroute.base.components import digest
 from polyroute.calls import Call, Reply, chain, finite_logprob
 from polyroute.languages import language_code
-from polyroute.money import amount
+from polyroute.money import Usage, amount
 from polyroute.records import Example, Question, Reference, Response
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class FailureLine(NamedTuple):
 
 
 class StepLine(NamedTuple):
-    """Format 1 only: an early call of a strategy that makes several, under its prompt's fingerprint."""
+    """An early call of a strategy that makes several, under its prompt's fingerprint. See `format1`."""
 
     id: str
     prompt: str
@@ -209,3 +209,30 @@ def response_data(example: Example, response: Response, calls: Sequence[tuple[st
 
 def failure_data(example: Example, error: str) -> dict[str, Any]:
     return {"id": example.id, "error": error, "question": question_key(example)}
+
+
+def bills(lines: Iterable[Line]) -> Iterator[Usage]:
+    """The usage of each request and each imported response.
+
+    A request that has no line for its end timed out, or was in flight at a kill. It counts at its worst case.
+    """
+    unended: dict[str, float | None] = {}
+    seen: set[str] = set()
+    for line in lines:
+        if isinstance(line, SentLine):
+            if line.key in unended:
+                yield Usage.billed(None, unended[line.key])
+            unended[line.key] = line.worst_cost
+        elif isinstance(line, UnusableLine) or (isinstance(line, CallLine) and not line.reused):
+            worst_cost = unended.pop(line.key, None)
+            reply: Reply | None = line.reply if isinstance(line, CallLine) else line.paid
+            if reply:
+                yield Usage.billed(reply.read(), worst_cost)
+        elif isinstance(line, ResponseLine) and not line.calls:
+            response = line.response(())
+            # A corrected gold, or an import that adds fields, stores the same response again.
+            key = digest([line.example.id, response.text, response.reasoning, response.cost, response.tokens])
+            if key not in seen:
+                seen.add(key)
+                yield Usage.of([response])
+    yield from (Usage.billed(None, worst_cost) for worst_cost in unended.values())

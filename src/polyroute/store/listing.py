@@ -1,6 +1,5 @@
 """Which questions a user's files hold now, so that removed and reworded ones are no longer used."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ import orjson
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
+from polyroute.base.groups import grouped
 from polyroute.records import Example
 from polyroute.store.lines import question_key
 
@@ -24,15 +24,13 @@ def _entries(examples: Iterable[Example]) -> set[str]:
     return {f"{e.question.language} {digest(e.question.asked)} {question_key(e)}" for e in examples}
 
 
-def _texts(entries: set[str]) -> set[str]:
+def _texts(entries: Iterable[str]) -> set[str]:
     return {entry.rpartition(" ")[0] for entry in entries}
 
 
 def _superseded(listed: set[str], texts: set[str]) -> set[str]:
     """The entries of each language of which `texts` holds more than half."""
-    by_language = defaultdict(set)
-    for entry in listed:
-        by_language[entry.partition(" ")[0]].add(entry)
+    by_language = grouped(listed, lambda entry: entry.partition(" ")[0])
     mostly_held = (own for own in by_language.values() if 2 * len(_texts(own) & texts) > len(_texts(own)))
     return set().union(*mostly_held)
 
@@ -55,9 +53,8 @@ class Listing:
             return cls()
         try:
             content = orjson.loads(path.read_bytes())
-            return cls(
-                {name: set(entries) for name, entries in content["sources"].items()}, set(content["retired"])
-            )
+            sources = {name: set(entries) for name, entries in content["sources"].items()}
+            return cls(sources, set(content["retired"]))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise UserError(
                 f"{path} is damaged. Delete it and run generate again, which buys nothing twice."

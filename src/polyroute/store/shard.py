@@ -1,22 +1,28 @@
-"""The responses of one model, dataset, strategy and language, under one setup and wording."""
+"""The responses of one model, dataset, strategy, language, setup and wording: read, looked up or added to."""
 
 import logging
+import os
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+import orjson
+
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError
 from polyroute.base.files import locked, replacing
-from polyroute.calls import Reply
+from polyroute.calls import CUT_SHORT, REFUSED, Call, Reply
+from polyroute.languages import language_code
 from polyroute.money import Usage
 from polyroute.records import Example, Response
-from polyroute.store.bills import bills
+from polyroute.store import format1, lines
 from polyroute.store.grades import grades_path, with_grades
-from polyroute.store.header import Header, open_file
-from polyroute.store.index import ShardIndex, ShardWriter
-from polyroute.store.lines import CallLine, FailureLine, ResponseLine, question_key, read_lines
+from polyroute.store.header import FORMAT, Header, StoreFile
+from polyroute.store.lines import CallLine, FailureLine, ResponseLine, line_at, question_key, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +32,30 @@ class Contents(NamedTuple):
 
     rows: dict[str, tuple[Example, Response]]
     failed: set[str]
+
+
+def _respelled(header: Header) -> Header:
+    """The header with its language's code as it is spelled now."""
+    code, prompt = language_code(header.language), header.prompt
+    if prompt and header.language in prompt.get("pinned", {}):
+        prompt = {**prompt, "pinned": {code: prompt["pinned"][header.language]}}
+    return replace(header, language=code, prompt=prompt)
+
+
+def open_file(path: Path) -> StoreFile:
+    with path.open("rb") as file:
+        first_line = file.readline()
+    try:
+        fields = orjson.loads(first_line)
+        version, created = fields.pop("format"), fields.pop("created", 0.0)
+        header = Header(**fields) if version <= FORMAT else None
+    except (orjson.JSONDecodeError, AttributeError, KeyError, TypeError):
+        raise UserError(f"{path} does not begin with a store header. Move it out of the store.") from None
+    if header is None:
+        raise UserError(f"{path} has format {version}, from a newer polyroute. Upgrade to read it.")
+    if version == 1:
+        header = format1.with_wording(header, path)
+    return StoreFile(path, _respelled(header), version, created)
 
 
 def last_used(path: Path) -> float:
@@ -40,7 +70,7 @@ def last_used(path: Path) -> float:
 
 @dataclass(frozen=True)
 class Shard:
-    """An append-only file, read on top of the `earlier` files that it continues, such as one of format 1.
+    """An append-only file, read on top of the `earlier` files that it continues.
 
     `retired` holds the keys of questions that the user's file no longer has.
     """
@@ -80,21 +110,19 @@ class Shard:
                     if self.retired and question_key(line.example) in self.retired:
                         failed.discard(line.example.id)
                     else:
-                        rows[line.example.id] = (
-                            line.example,
-                            line.response([replies[key] for key in line.calls]),
-                        )
+                        response = line.response([replies[key] for key in line.calls])
+                        rows[line.example.id] = line.example, response
         return Contents(with_grades(rows, grades_path(self.path, self.header.language)), failed - rows.keys())
 
     def paid(self) -> Iterator[Usage]:
         """All that was bought or imported into this shard, once each, though it failed or was replaced."""
-        return bills(line for path in self.files for _, line in read_lines(path, warn=False))
+        return lines.bills(line for path in self.files for _, line in read_lines(path, warn=False))
 
-    def index(self) -> ShardIndex:
+    def index(self) -> "ShardIndex":
         return ShardIndex(self)
 
     @contextmanager
-    def writer(self) -> Iterator[ShardWriter]:
+    def writer(self) -> Iterator["ShardWriter"]:
         """The only writer, across processes, until the block ends."""
         with locked(self.path):
             writer = ShardWriter(self)
@@ -102,3 +130,163 @@ class Shard:
                 yield writer
             finally:
                 writer.close()
+
+
+class ShardIndex:
+    """Which questions have a response, and which calls a reply. It holds keys and offsets, never text."""
+
+    def __init__(self, shard: Shard) -> None:
+        self.path = shard.path
+        self.failed: set[str] = set()
+        self._calls: dict[Path, dict[str, int]] = {shard.path: {}}
+        self._responses: dict[str, tuple[Path, int]] = {}
+        self._newest: dict[str, str] = {}
+        # The finish reasons of the calls and responses that were refused or cut short.
+        self._interrupted: dict[str, str | None] = {}
+        for path in shard.files:
+            calls = self._calls.setdefault(path, {})
+            for offset, line in read_lines(path):
+                if isinstance(line, CallLine):
+                    calls[line.key] = offset
+                    self._note_finish(line.key, line.reply.finish_reason)
+                elif isinstance(line, FailureLine):
+                    self.failed.add(line.id)
+                elif isinstance(line, ResponseLine) and all(key in calls for key in line.calls):
+                    of_last_call = self._interrupted.get(line.calls[-1]) if line.calls else None
+                    reason = line.changes.get("finish_reason", of_last_call)
+                    self._note(line.example, line.changes.get("saw"), reason, (path, offset))
+
+    def _note(
+        self, example: Example, saw: str | None, finish_reason: str | None, place: tuple[Path, int]
+    ) -> None:
+        key = question_key(example)
+        self._responses[key] = place
+        self._newest[example.id] = digest([example, saw])
+        self._note_finish(key, finish_reason)
+
+    def _note_finish(self, key: str, reason: str | None) -> None:
+        if reason == REFUSED or reason in CUT_SHORT:
+            self._interrupted[key] = reason
+        else:
+            self._interrupted.pop(key, None)
+
+    def interruption(self, example: Example) -> str | None:
+        """The finish reason of the response to this question, if it was refused or cut short."""
+        return self._interrupted.get(question_key(example)) if self._interrupted else None
+
+    def is_current(self, example: Example, saw: str | None = None) -> bool:
+        """Whether the newest response under this id is to this very example."""
+        return self._newest.get(example.id) == digest([example, saw])
+
+    def has_id(self, example: Example) -> bool:
+        return example.id in self._newest
+
+    def response_to(self, example: Example) -> Response | None:
+        """The response to the same question under the same id, whatever its gold and metadata were."""
+        found = self._look_up(example)
+        return None if found is None else found[0].response(found[1])
+
+    def reply(self, key: str) -> Reply | None:
+        """The reply to a call in the shard's own file."""
+        return self._reply(self.path, key) if key in self._calls[self.path] else None
+
+    def _reply(self, path: Path, key: str) -> Reply:
+        line = line_at(path, self._calls[path][key])
+        assert isinstance(line, CallLine)
+        return line.reply
+
+    def _look_up(self, example: Example) -> tuple[ResponseLine, list[Reply]] | None:
+        if (place := self._responses.get(question_key(example))) is None:
+            return None
+        line = line_at(*place)
+        assert isinstance(line, ResponseLine)
+        return line, [self._reply(place[0], key) for key in line.calls]
+
+
+class ShardWriter(ShardIndex):
+    """Appends each line at once, so that a kill costs at most the line being written."""
+
+    def __init__(self, shard: Shard) -> None:
+        if shard.path.exists():
+            open_file(shard.path)
+        super().__init__(shard)
+        self._header = shard.header
+        self._file: BinaryIO | None = None
+
+    def add(self, example: Example, response: Response, calls: Sequence[tuple[str, Reply]] = ()) -> None:
+        """Store a response. `calls` are its keys and replies in order, each already given to `add_call`."""
+        offset = self._append(lines.response_data(example, response, calls))
+        self._note(example, response.saw, response.finish_reason, (self.path, offset))
+
+    def add_sent(self, key: str, worst_cost: float | None) -> None:
+        """Note a request before it leaves, so that it is counted even if this process is killed."""
+        self._append(lines.sent_data(key, worst_cost))
+
+    def add_unusable(self, key: str, paid: Reply | None) -> None:
+        """Note that a request did not answer its call. `paid` is its reply, if that was billed."""
+        self._append(lines.unusable_data(key, paid))
+
+    def add_call(self, key: str, call: Call, reply: Reply, reused: bool = False) -> None:
+        """Store a reply as soon as it arrives. A reused one that the file has is not copied again."""
+        if not (reused and self.reply(key) == reply):
+            self._calls[self.path][key] = self._append(lines.call_data(key, call, reply, reused))
+
+    def add_step(self, example: Example, prompt: str, response: Response) -> None:
+        """Store the reply to a plain prompt, so that no later run pays for it again."""
+        call = Call.of(prompt)
+        self.add_call(call.key(self._header.settings or {}), call, Reply(response=response))
+
+    def add_failure(self, example: Example, error: str) -> None:
+        self._append(lines.failure_data(example, error))
+
+    def restate(self, example: Example) -> None:
+        """Store the response to this question again, with the example's new gold or metadata."""
+        found = self._look_up(example)
+        assert found is not None
+        line, replies = found
+        earlier, _ = self._responses[question_key(example)]
+        for key in line.calls:
+            if key not in self._calls[self.path]:  # Without its calls, it would count as paid again.
+                with earlier.open("rb") as file:
+                    file.seek(self._calls[earlier][key])
+                    copy = {**orjson.loads(file.readline()), "reused": True}
+                self._calls[self.path][key] = self._append(copy)
+        self.add(example, line.response(replies), list(zip(line.calls, replies, strict=True)))
+
+    def create(self) -> None:
+        """Write the header, if the file does not exist yet."""
+        if not self.path.exists():
+            with replacing(self.path) as scratch:
+                first_line = {"format": FORMAT, **vars(self._header), "created": time.time()}
+                scratch.write_bytes(orjson.dumps(first_line, option=orjson.OPT_APPEND_NEWLINE))
+
+    def close(self) -> None:
+        if self._file:
+            os.fsync(self._file.fileno())
+            self._file.close()
+            self._file = None
+
+    def _append(self, line: dict[str, Any]) -> int:
+        """Write a line and return its offset. If the disk is full, no part of the line stays."""
+        file = self._file = self._file or self._open()
+        offset, unwritten = file.tell(), orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+        try:
+            while unwritten:
+                unwritten = unwritten[file.write(unwritten) :]
+        except OSError as error:
+            file.truncate(file.seek(offset))
+            raise OSError(error.errno, error.strerror, str(self.path)) from None
+        return offset
+
+    def _open(self) -> BinaryIO:
+        """The file, unbuffered, and positioned after its last whole line."""
+        self.create()
+        with self.path.open("r+b") as file:
+            [last] = deque(file, maxlen=1)
+            if not last.endswith(b"\n"):
+                try:
+                    orjson.loads(last)
+                    file.write(b"\n")
+                except orjson.JSONDecodeError:
+                    file.truncate(file.seek(-len(last), os.SEEK_END))
+        return self.path.open("ab", buffering=0)

@@ -69,17 +69,15 @@ def summaries(store: Store, shards: Sequence[Shard], cache_file: Path) -> list[S
     cached: dict[str, Any] = {}
     with suppress(OSError, ValueError):
         cached = orjson.loads(cache_file.read_bytes())
-    names = [shard.path.relative_to(store.folder).as_posix() for shard in shards]
-    states = [(name, shard, _state(shard)) for name, shard in zip(names, shards, strict=True)]
-    stale = [
-        (name, shard, state) for name, shard, state in states if cached.get(name, {}).get("state") != state
-    ]
-    for (name, _, state), summary in zip(stale, _count([shard for _, shard, _ in stale]), strict=True):
-        cached[name] = {"state": state, "summary": asdict(summary)}
+    by_name = {shard.path.relative_to(store.folder).as_posix(): shard for shard in shards}
+    states = {name: _state(shard) for name, shard in by_name.items()}
+    stale = [name for name, state in states.items() if cached.get(name, {}).get("state") != state]
+    for name, summary in zip(stale, _count([by_name[name] for name in stale]), strict=True):
+        cached[name] = {"state": states[name], "summary": asdict(summary)}
     if stale:
         with suppress(OSError), replacing(cache_file) as scratch:  # The folder may be read-only.
             scratch.write_bytes(orjson.dumps(cached))
-    return [Summary(**cached[name]["summary"]) for name in names]
+    return [Summary(**cached[name]["summary"]) for name in by_name]
 
 
 def files_being_written(store: Store) -> set[Path]:

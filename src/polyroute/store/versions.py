@@ -3,17 +3,18 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
+from polyroute.base.groups import grouped
 from polyroute.base.nesting import flatten
 from polyroute.routes import split_sample
-from polyroute.store.header import IMPORTED, open_file, strategy_settings
-from polyroute.store.shard import Shard
+from polyroute.store.header import IMPORTED, strategy_settings
+from polyroute.store.shard import Shard, open_file
 
 log = logging.getLogger(__name__)
 # Data is complete with this share of the most questions that any rival has, since a few requests may fail.
@@ -86,11 +87,8 @@ def version_names(shards: Sequence[Shard]) -> list[str]:
     return [candidate.name for candidate in _candidates(shards)]
 
 
-def _grouped(candidates: Iterable[_Candidate], key: Any) -> dict[Any, list[_Candidate]]:
-    groups = defaultdict(list)
-    for candidate in candidates:
-        groups[key(candidate)].append(candidate)
-    return groups
+def _language(candidate: _Candidate) -> str:
+    return candidate.shard.header.language
 
 
 def _complete(groups: Collection[list[_Candidate]]) -> list[list[_Candidate]]:
@@ -99,7 +97,7 @@ def _complete(groups: Collection[list[_Candidate]]) -> list[list[_Candidate]]:
         return list(groups)
 
     def size(group: list[_Candidate]) -> int:
-        by_language = _grouped(group, lambda candidate: candidate.shard.header.language)
+        by_language = grouped(group, _language)
         return sum(max(candidate.size for candidate in rivals) for rivals in by_language.values())
 
     largest = max(map(size, groups))
@@ -108,11 +106,11 @@ def _complete(groups: Collection[list[_Candidate]]) -> list[list[_Candidate]]:
 
 def _joinable(by_strategy: dict[str, list[_Candidate]]) -> dict[str, list[_Candidate]]:
     """Without the families that have none of the languages which all the routes have."""
-    languages = [{candidate.shard.header.language for candidate in own} for own in by_strategy.values()]
+    languages = [set(map(_language, own)) for own in by_strategy.values()]
     common = set.intersection(*languages) if languages else set()
 
     def kept(own: list[_Candidate]) -> list[_Candidate]:
-        families = {candidate.family for candidate in own if candidate.shard.header.language in common}
+        families = {candidate.family for candidate in own if _language(candidate) in common}
         return [candidate for candidate in own if candidate.family in families] or own
 
     return {strategy: kept(own) for strategy, own in by_strategy.items()}
@@ -122,8 +120,8 @@ def _last_used(group: list[_Candidate]) -> float:
     return max(candidate.shard.last_used for candidate in group)
 
 
-def _listing(candidates: list[_Candidate]) -> str:
-    named = _grouped(candidates, lambda candidate: candidate.name)
+def _described(candidates: list[_Candidate]) -> str:
+    named = grouped(candidates, lambda candidate: candidate.name)
     sizes = {name: sum(candidate.size for candidate in group) for name, group in named.items()}
     return "; ".join(f"{name} ({size:,} response{'s' * (size != 1)})" for name, size in sizes.items())
 
@@ -140,9 +138,7 @@ class Chooser:
         self._model, self._dataset = shards[0].header.model, shards[0].header.dataset
         self._filters = [name for name in setups if ":" not in name]
         self._picks = dict(name.rsplit(":", 1) for name in setups if ":" in name)
-        by_strategy = defaultdict(list)
-        for shard in shards:
-            by_strategy[shard.header.strategy].append(shard)
+        by_strategy = grouped(shards, lambda shard: shard.header.strategy)
         self._stored = {strategy: _candidates(own) for strategy, own in by_strategy.items()}
 
     def choose(self, strategies: Collection[str] | None) -> dict[tuple[str, str], Shard]:
@@ -176,7 +172,7 @@ class Chooser:
             if (kept := [candidate for candidate in own if any(map(candidate.matches, self._filters))])
         }
         if not allowed:
-            stored = ". ".join(f"{strategy}: {_listing(own)}" for strategy, own in self._stored.items())
+            stored = ". ".join(f"{strategy}: {_described(own)}" for strategy, own in self._stored.items())
             raise UserError(
                 f"{self._model} on {self._dataset} has none of setups={self._filters}. Stored: {stored}."
             )
@@ -193,17 +189,15 @@ class Chooser:
         if is_named and not picked and len({candidate.name for candidate in candidates}) > 1:
             raise UserError(
                 f"setups names no stored version of {strategy} for {self._model} on {self._dataset}. "
-                f"Stored: {_listing(candidates)}."
+                f"Stored: {_described(candidates)}."
             )
-        families = _grouped(candidates, lambda candidate: candidate.family)
+        families = grouped(candidates, lambda candidate: candidate.family)
         return _complete([group for family, group in families.items() if not picked or family in picked])
 
     def _by_language(self, strategy: str, candidates: list[_Candidate]) -> dict[str, _Candidate]:
         """Each language's wording: the named one, or else the latest that is complete."""
         chosen = {}
-        for language, rivals in _grouped(
-            candidates, lambda candidate: candidate.shard.header.language
-        ).items():
+        for language, rivals in grouped(candidates, _language).items():
             complete = _complete([[candidate] for candidate in self._picked(strategy, rivals) or rivals])
             [chosen[language]] = max(complete, key=_last_used)
         return chosen
@@ -214,6 +208,6 @@ class Chooser:
             log.warning(
                 "%s on %s has several versions of %s. Using %s. Left out: %s. "
                 "Pick one with setups=[%s/%s:%s].",
-                self._model, self._dataset, strategy, _listing(chosen), _listing(others),
+                self._model, self._dataset, strategy, _described(chosen), _described(others),
                 self._model, strategy, others[0].name,
             )  # fmt: skip

@@ -6,7 +6,7 @@ call stays paid for, and no file that is already here changes.
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import orjson
@@ -17,25 +17,27 @@ from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked, replacing
 from polyroute.datasets.layout import Layout
+from polyroute.datasets.streams import opening
+from polyroute.exchange.changes import ImportResult
 from polyroute.store.catalog import Store
 from polyroute.store.grades import JUDGES_FOLDER, grades_path, read_grades, save_grades
-from polyroute.store.header import Header
 from polyroute.store.lines import DAMAGE, CallLine, FailureLine, Line, ResponseLine, parse_line, question_key
 from polyroute.store.shard import Shard, last_used
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Merged:
-    """The counts of one shard of the source. `differing` responses were left out for those here."""
+def is_store_file(path: Path) -> bool:
+    first_line = opening(path).partition("\n")[0]
+    return first_line.startswith('{"format":') and '"settings":' in first_line
 
-    header: Header
-    rows: int
-    added: int
-    differing: int
-    failed: int
-    fingerprint: str
+
+def store_folder(path: Path) -> Path | None:
+    """The store that a path is, or that it holds as a project folder does."""
+    for folder in (path / "store", path):
+        if any(map(is_store_file, folder.glob("*/*/*/*.jsonl"))):
+            return folder
+    return None
 
 
 def _raw_lines(path: Path) -> Iterator[bytes]:
@@ -101,7 +103,8 @@ def _merge_grades(source: Shard, target: Shard) -> None:
         save_grades(our_path, their_grader, theirs | ours)
 
 
-def _merge(source: Shard, store: Store, model: str) -> Merged:
+def _merge(source: Shard, store: Store, model: str, result: ImportResult) -> None:
+    """Merge one shard, and add its counts to `result`."""
     header = replace(source.header, model=model)
     theirs, failed = source.read()
     with locked(store.shard(header).path):
@@ -113,13 +116,14 @@ def _merge(source: Shard, store: Store, model: str) -> Merged:
                 _write_beside(target, path, lines)
     _merge_grades(source, target)
     now = store.shard(header).read().rows if ours else theirs
-    differing = sum(key in ours and now[key] != row for key, row in theirs.items())
-    return Merged(
-        header, len(theirs), len(theirs.keys() - ours.keys()), differing, len(failed), digest(theirs)
-    )
+    result.added.append((header, len(theirs.keys() - ours.keys())))
+    result.rows += len(theirs)
+    result.failed += len(failed)
+    result.differing += sum(key in ours and now[key] != row for key, row in theirs.items())
+    result.fingerprint = digest([result.fingerprint, theirs])
 
 
-def merge_store(source: Store, store: Store, layout: Layout) -> list[Merged]:
+def merge_store(source: Store, store: Store, layout: Layout) -> ImportResult:
     """Of `layout`, only `values.model` applies. It renames the source's one model."""
     if ignored := sorted(layout.values.keys() - {"model"}):
         log.warning("A store's files say what they hold, so values.%s has no effect.", ignored[0])
@@ -130,6 +134,8 @@ def merge_store(source: Store, store: Store, layout: Layout) -> list[Merged]:
             "copy of the store that holds one model's folder."
         )
     for judged in Store(source.folder / JUDGES_FOLDER).shards():
-        _merge(judged, Store(store.folder / JUDGES_FOLDER), judged.header.model)
-    progress = tqdm(shards, desc=source.folder.name, unit=" files", disable=None, delay=1)
-    return [_merge(shard, store, str(new_name or shard.header.model)) for shard in progress]
+        _merge(judged, Store(store.folder / JUDGES_FOLDER), judged.header.model, ImportResult())
+    result = ImportResult()
+    for shard in tqdm(shards, desc=source.folder.name, unit=" files", disable=None, delay=1):
+        _merge(shard, store, str(new_name or shard.header.model), result)
+    return result
