@@ -12,9 +12,8 @@ import pytest
 from polyroute import Question, UserError
 from polyroute.features import Cache
 from polyroute.features.embedding import Embedding
-from polyroute.features.entities import Entities
-from polyroute.features.pos import Pos
-from polyroute.features.syntax import Syntax
+from polyroute.features.parsing import Pos, Syntax
+from polyroute.features.pipelines import Entities
 from tests import toy
 from tests.conftest import ENCODER, hub_encoder
 from tests.feature_tools import SWAHILI, values

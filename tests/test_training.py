@@ -10,8 +10,7 @@ from polyroute.features import FeatureGroup
 from polyroute.project.config import build
 from polyroute.routing.batch import LabelledBatch, picked
 from polyroute.routing.policies import play
-from polyroute.routing.policies.retry import Retry
-from polyroute.training.baselines import fit_baselines
+from polyroute.routing.policies.untrained import Retry, fit_baselines
 from polyroute.training.experiment import predict, run_experiment
 from polyroute.training.metrics import summarise
 from polyroute.training.pooling import Pool

@@ -1,4 +1,4 @@
 defaults: [linear@linear, xgb@trees, _self_]
-_target_: polyroute.routing.classifiers.blend.Blend
+_target_: polyroute.routing.classifiers.trees.Blend
 name: blend
 trees: {colsample_bytree: 0.4, reg_lambda: 5, max_bin: 32}

@@ -15,7 +15,7 @@ models_dir: null          # a folder of NLP models, for machines that cannot dow
 download: true
 groups:
   metadata:
-    _target_: polyroute.features.metadata.Metadata
+    _target_: polyroute.features.question.Metadata
   question:
     _target_: polyroute.features.question.QuestionLevel
   response_quality:

@@ -1,3 +1,3 @@
 # The paper's router.
-_target_: polyroute.routing.policies.pair.Pair
+_target_: polyroute.routing.policies.verify.Pair
 name: pair

@@ -8,8 +8,12 @@ from typing import Any
 from pydantic import field_validator
 
 from polyroute.features.base import FeatureGroup, Row
-from polyroute.features.probabilities import PROBABILITY_COLUMNS, probability_signals
-from polyroute.features.responses import reading_version, task_version
+from polyroute.features.responses import (
+    PROBABILITY_COLUMNS,
+    probability_signals,
+    reading_version,
+    task_version,
+)
 from polyroute.languages.detection import detect
 from polyroute.languages.phrases import lower, phrases
 from polyroute.languages.words import words

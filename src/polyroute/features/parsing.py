@@ -1,4 +1,4 @@
-"""One tagging and parsing pass per text, shared by the `pos` and `syntax` groups."""
+"""Table 7, POS and Syntax, which share one tagging and parsing pass per text."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from polyroute.reading.measures import MISSING
 from polyroute.tasks import ParsedResponse
 
 
-class Word(NamedTuple):
+class TaggedWord(NamedTuple):
     """A tagged word. `head` is an index within the sentence; -1 for the root."""
 
     tag: str
@@ -29,7 +29,7 @@ class Parse(NamedTuple):
     syntactic_complexity_score: float
 
 
-def _depth(sentence: Sequence[Word]) -> int:
+def _depth(sentence: Sequence[TaggedWord]) -> int:
     """The depth of a sentence's tree, in which the root has depth 1."""
     children: dict[int, list[int]] = {}
     for index, word in enumerate(sentence):
@@ -40,7 +40,7 @@ def _depth(sentence: Sequence[Word]) -> int:
     return depth
 
 
-def summarise(sentences: Sequence[Sequence[Word]]) -> Parse:
+def summarise(sentences: Sequence[Sequence[TaggedWord]]) -> Parse:
     tags = [word.tag for sentence in sentences for word in sentence if word.tag not in ("PUNCT", "SPACE")]
     if not tags:
         return Parse(*[MISSING] * len(Parse._fields))
@@ -78,7 +78,10 @@ class ParseGroup(PipelineGroup):
         pipeline = load_stanza(code, self.models_dir, self.download, tuple(self.stanza_options.items()))
         return [
             summarise(
-                [[Word(word.upos, word.head - 1) for word in sentence.words] for sentence in doc.sentences]
+                [
+                    [TaggedWord(word.upos, word.head - 1) for word in sentence.words]
+                    for sentence in doc.sentences
+                ]
             )
             for doc in pipeline.bulk_process(texts)
         ]
@@ -89,7 +92,28 @@ class ParseGroup(PipelineGroup):
             return None
         return [
             summarise(
-                [[Word(t.pos_, -1 if t.head == t else t.head.i - s.start) for t in s] for s in doc.sents]
+                [
+                    [TaggedWord(t.pos_, -1 if t.head == t else t.head.i - s.start) for t in s]
+                    for s in doc.sents
+                ]
             )
             for doc in nlp.pipe(texts, batch_size=16, disable=["ner"])
         ]
+
+
+class Pos(ParseGroup):
+    title = "POS"
+    probe = "pos_diversity_score"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return "pos_noun_verb_ratio", "pos_diversity_unique_tags", "pos_diversity_score"
+
+
+class Syntax(ParseGroup):
+    title = "Syntax"
+    probe = "syntactic_depth_max"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return "syntactic_depth_max", "syntactic_complexity_score"

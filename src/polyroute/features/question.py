@@ -1,9 +1,10 @@
-"""Table 7, Question-Level."""
+"""Table 7, Metadata and Question-Level: what the question alone decides."""
 
 import regex
 
 from polyroute.features.base import FeatureGroup, Row
 from polyroute.reading.measures import share
+from polyroute.records import Question
 from polyroute.tasks import ParsedResponse
 
 _PUNCTUATION = regex.compile(r"\p{P}")
@@ -26,3 +27,11 @@ class QuestionLevel(FeatureGroup):
 
     def row(self, source: str) -> Row:
         return [share(len(pattern.findall(source)), len(source)) for pattern in (_PUNCTUATION, _DIGIT)]
+
+
+class Metadata(FeatureGroup):
+    title = "Metadata"
+
+    def categories(self, question: Question) -> dict[str, str]:
+        subject = ":".join(filter(None, (question.category, question.subject)))
+        return {"language": question.language, "dataset": question.dataset or "", "subject": subject}

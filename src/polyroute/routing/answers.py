@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyroute.base.components import digest
-from polyroute.features.probabilities import option_probabilities
+from polyroute.features.responses import option_probabilities
 from polyroute.tasks import ParsedResponse, get_task
 
 UNPARSED = -1

@@ -10,14 +10,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import orjson
-
 from polyroute.backends.backend import Backend, Generate, Session
 from polyroute.backends.meter import Meter
 from polyroute.base.errors import UserError, suggest
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
 from polyroute.languages.detection import detect
-from polyroute.records import Question, Response
+from polyroute.records import Question, Response, canonical_request
 from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision, Turn
@@ -25,7 +23,6 @@ from polyroute.runs.folders import resolve_router
 from polyroute.tasks import default_task, get_task
 
 MAX_OPTIONS = 26
-_NOT_PART_OF_A_QUESTION = ("model", "stream", "stream_options", "user")
 Llm = Backend | Generate
 _Model = TypeVar("_Model")
 ResponseLike = str | Response | Mapping[str, Any] | None
@@ -58,11 +55,6 @@ def _as_response(value: ResponseLike) -> Response | None:
 def _likely_task(options: Sequence[str], context: str | None, trained: Sequence[str]) -> str:
     """A question of a router of labels need not repeat them as its options."""
     return "label" if list(trained) == ["label"] else default_task(options, context, trained)
-
-
-def _canonical(request: Mapping[str, Any]) -> str:
-    kept = {name: value for name, value in request.items() if name not in _NOT_PART_OF_A_QUESTION}
-    return orjson.dumps(kept, option=orjson.OPT_SORT_KEYS).decode()
 
 
 async def _open(llm: Llm, stack: AsyncExitStack) -> Generate:
@@ -140,7 +132,7 @@ class Router:
             subject,
             category,
             dataset or self.saved.dataset,
-            _canonical(request) if isinstance(request, Mapping) else request,
+            canonical_request(request) if isinstance(request, Mapping) else request,
             tuple(trained_on.get("ignored_fields", ())),
         )
 

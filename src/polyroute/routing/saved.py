@@ -26,7 +26,7 @@ from polyroute.routing.policies.economy import AskIfWorthIt
 from polyroute.routing.scope import Scope
 
 log = logging.getLogger(__name__)
-FORMAT = 2
+FORMAT = 3
 FILE = "router.json"
 
 
@@ -89,8 +89,7 @@ class RouterFile:
 
     `trained_on` records the `languages` and `tasks` of the training responses, the first route's `model` and
     `settings`, and under `routes` each route's own. It may also have each route's mean cost (`prices`), and
-    the questions' `labels`, `ignored_fields` and `system_prompts`. `token_prices` are the routes' prices at
-    training.
+    the questions' `labels` and `ignored_fields`. `token_prices` are the routes' prices at training.
     """
 
     routes: tuple[str, ...]

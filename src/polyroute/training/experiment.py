@@ -12,7 +12,7 @@ from polyroute.base.parallel import run_all
 from polyroute.routing.batch import Flags, LabelledBatch, picked
 from polyroute.routing.policies import Policy, play
 from polyroute.routing.policies.fixed import Fixed
-from polyroute.training.baselines import fit_baselines
+from polyroute.routing.policies.untrained import fit_baselines
 from polyroute.training.curves import cost_curve
 from polyroute.training.fitting import Fit, Recipe
 from polyroute.training.metrics import USAGE, baseline_outcomes, best_route, summarise
@@ -117,9 +117,8 @@ def _predictions(policy: Policy, tested: Tested) -> pd.DataFrame:
     """One dataset's predictions, with the one baseline that depends on all of them."""
     rows = pd.concat([predict(policy, fit, test) for fit, test in tested], ignore_index=True)
     routes = tested[0][1].batch.routes
-    return rows.assign(
-        chance_oracle=baseline_outcomes(rows, routes, best_route(rows, routes))["chance_oracle"]
-    )
+    baselines = baseline_outcomes(rows, routes, best_route(rows, routes))
+    return rows.assign(chance_oracle=baselines["chance_oracle"])
 
 
 def run_experiment(

@@ -13,13 +13,11 @@ from polyroute.base.components import Component
 from polyroute.base.errors import UserError
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, language_mean, picked
 from polyroute.routing.classifiers import Classifier, Model
-from polyroute.routing.folds import held_out_folds
+from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies import Policy, Rule, play
 from polyroute.routing.policies.base import MIN_LABELS
-from polyroute.routing.policies.fixed import Fixed
-from polyroute.routing.policies.retry import Retry
-from polyroute.training.baselines import fit_baselines
-from polyroute.training.guard import fallback_for
+from polyroute.routing.policies.fixed import Fixed, safest
+from polyroute.routing.policies.untrained import Retry, fit_baselines
 
 
 class Tuning(Component):
@@ -121,11 +119,9 @@ class Recipe:
             examples = self.policy.examples(data.take(~held))
             if len(set(examples.labels)) < 2:
                 yield held, np.zeros(data.correct[held].shape)
-            else:
-                yield (
-                    held,
-                    self.policy.logits(self.classifier.fit(*examples, self.seed), data.batch.take(held)),
-                )
+                continue
+            model = self.classifier.fit(*examples, self.seed)
+            yield held, self.policy.logits(model, data.batch.take(held))
 
     def _tune(self, data: LabelledBatch) -> tuple["Recipe", tuple[Trial, ...]]:
         """The recipe with the best routed accuracy on validation folds, and the trials that found it."""
@@ -158,3 +154,30 @@ class Recipe:
         )
         best: Any = optuna.trial.FixedTrial(study.best_params)
         return replace(self, classifier=self.classifier.suggest(best)), trials
+
+
+def untrained_rule(policy: Policy, data: LabelledBatch) -> Fixed:
+    """`retry`, or its first route alone if the policy cannot afford the further calls."""
+    first, _ = safest(data, policy.folds, policy.margin)
+    retry = Retry.after(first, data)
+    calls = data.spent("calls", play(retry, data.batch).asked).mean()
+    return retry if policy.may_retry(calls) else first
+
+
+def fallback_for(policy: Policy, logits: Floats, data: LabelledBatch, seed: int) -> Fixed | None:
+    """The untrained rule, unless the policy's own beats it by `policy.margin` standard errors.
+
+    Each fold is decided by both rules as fitted to the other folds, so that neither is scored on what it saw.
+    """
+    learned, untrained = np.zeros(len(data)), np.zeros(len(data))
+    for held in held_out_folds(data, policy.folds, seed):
+        if held.all():
+            continue
+        rest, test = data.take(~held), data.take(held)
+        learned[held] = _scores(policy.rule(logits[~held], rest), test, logits[held])
+        untrained[held] = _scores(untrained_rule(policy, rest), test)
+    return None if gains(learned, untrained, data, policy.margin) else untrained_rule(policy, data)
+
+
+def _scores(rule: Rule, data: LabelledBatch, logits: Floats | None = None) -> Floats:
+    return picked(data.correct, play(rule, data.batch, logits).choice)

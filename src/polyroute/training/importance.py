@@ -18,11 +18,9 @@ _SHUFFLES = 3
 
 def _loss(policy: Policy, fit: Fit, data: LabelledBatch) -> float:
     inputs, labels, _ = policy.examples(data)
-    return (
-        float(np.logaddexp(0, fit.model.logits(inputs) * np.where(labels, -1, 1)).sum())
-        if len(labels)
-        else 0.0
-    )
+    if not len(labels):
+        return 0.0
+    return float(np.logaddexp(0, fit.model.logits(inputs) * np.where(labels, -1, 1)).sum())
 
 
 def _shuffled(data: LabelledBatch, members: set[str], random: np.random.Generator) -> LabelledBatch:

@@ -1,11 +1,8 @@
 """From a fit to the file of a router."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
-
-import orjson
 
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
@@ -20,8 +17,6 @@ from polyroute.routing.scope import Scope
 from polyroute.training.fitting import Fit
 from polyroute.training.loading import StoredDataset
 from polyroute.training.metrics import known_mean
-
-_MAX_SYSTEM_PROMPTS = 50
 
 
 def _pinned(strategy: Strategy, languages: Sequence[str]) -> Strategy:
@@ -45,24 +40,12 @@ def _scope(questions: list[Question], cache: Cache) -> Scope:
     return Scope.model_validate_json(stored)
 
 
-def _system_prompt(request: str) -> str:
-    """The text of a chat request's system and developer messages."""
-    texts = []
-    for message in orjson.loads(request)["messages"]:
-        if message["role"] in ("system", "developer"):
-            content = message.get("content") or ""
-            texts += [content] if isinstance(content, str) else [part.get("text", "") for part in content]
-    return "\n".join(texts)
-
-
 def _shared_by(questions: Sequence[Question]) -> dict[str, Any]:
-    """What the training questions have in common, and a new question is given or compared with."""
+    """What the training questions have in common, and a new question is given."""
     labels = (label for each in questions if each.task == "label" for label in each.options)
-    prompts = Counter(_system_prompt(each.request) for each in questions if each.request)
     return {
         "labels": list(dict.fromkeys(labels)),
         "ignored_fields": sorted({path for each in questions for path in each.ignored_fields}),
-        "system_prompts": [prompt for prompt, _ in prompts.most_common(_MAX_SYSTEM_PROMPTS)],
     }
 
 

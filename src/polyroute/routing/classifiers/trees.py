@@ -1,4 +1,4 @@
-"""XGBoost."""
+"""XGBoost, alone or blended with logistic regression."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from polyroute.routing.batch import Flags, Floats, Names
 from polyroute.routing.classifiers.base import Classifier, Inputs, Model
+from polyroute.routing.classifiers.dense import DenseModel, Linear
 from polyroute.routing.classifiers.encoding import Vocabulary
 from polyroute.routing.classifiers.forest import Forest
 
@@ -96,3 +97,30 @@ class Xgb(Classifier):
             colsample_bytree=trial.suggest_float("colsample_bytree", 0.6, 1.0),
             min_child_weight=trial.suggest_float("min_child_weight", 1.0, 10.0),
         )
+
+
+class BlendModel(Model):
+    linear: DenseModel
+    trees: TreeModel
+
+    def logits(self, inputs: Inputs) -> Floats:
+        return (self.linear.logits(inputs) + self.trees.logits(inputs)) / 2
+
+    def gains(self) -> dict[str, float]:
+        return self.trees.gains()
+
+
+class Blend(Classifier):
+    """Logistic regression and shallow trees, averaged: on small training sets steadier than either."""
+
+    name: str = "blend"
+    linear: Linear = Linear()
+    trees: Xgb = Xgb(colsample_bytree=0.4, reg_lambda=5, max_bin=32)
+
+    def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
+        return BlendModel(
+            linear=self.linear.fit(inputs, labels, ids, seed), trees=self.trees.fit(inputs, labels, ids, seed)
+        )
+
+    def suggest(self, trial: "Trial") -> Self:
+        return self.replace(linear=self.linear.suggest(trial), trees=self.trees.suggest(trial))

@@ -8,10 +8,9 @@ from pydantic import Field
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
 from polyroute.routing.batch import Floats, LabelledBatch, language_mean
-from polyroute.routing.estimates import standard_error
-from polyroute.routing.folds import held_out_folds
+from polyroute.routing.folds import held_out_folds, standard_error
 from polyroute.routing.policies.fixed import route_order
-from polyroute.routing.policies.planning import THRIFTS, Outcome, Planner, Step
+from polyroute.routing.policies.planning import COST_WEIGHTS, Outcome, Planner, Step
 
 DEFAULT_TOLERANCE = 1.0
 
@@ -19,8 +18,8 @@ DEFAULT_TOLERANCE = 1.0
 class Plan(Component):
     """A point of the curve. Without `thrift` it always takes `first`; without `first` it picks that too.
 
-    `thrift` is a position in `THRIFTS`. `cost` is a share of the best route's and `loss` is in points behind
-    it, both with a margin for new questions.
+    `thrift` is a position in `COST_WEIGHTS`. `cost` is a share of the best route's and `loss` is in points
+    behind it, both with a margin for new questions.
     """
 
     first: int | None
@@ -87,7 +86,7 @@ def _held_out(planner: Planner, data: LabelledBatch, folds: int) -> dict[int | N
     outcomes: dict[int | None, Outcome] = {}
     for held in held_out_folds(data, folds, seed=0):
         for first, part in planner.take(held).follow(planner.take(~held).fit()).items():
-            whole = outcomes.setdefault(first, Outcome(*np.zeros((2, len(data), len(THRIFTS)))))
+            whole = outcomes.setdefault(first, Outcome(*np.zeros((2, len(data), len(COST_WEIGHTS)))))
             for values, own in zip(whole, part, strict=True):
                 values[held] = own
     return outcomes

@@ -62,7 +62,7 @@ class AskIfWorthIt(AskAll):
         return self.confidence(view) + (self._is_fixed(view)[:, None] & self._fixed_route(view))
 
     def _is_fixed(self, view: View) -> Flags:
-        return view.is_outside(self.jury.tasks) | (self.plan.thrift is None)
+        return view.is_outside(self.agreement.tasks) | (self.plan.thrift is None)
 
     def _fixed_route(self, view: View) -> Flags:
         return one_hot(np.full(len(view.asked), self._fixed_plan.first), view.asked.shape[1])
@@ -117,14 +117,14 @@ class Economy(Verify):
         best_price = data.batch.by_kind(data.spent_alone("cost"))[:, best].mean()
         if not best_price:
             raise _no_price(f"the best route, {data.batch.routes[best]}, is free", [data.batch.routes[best]])
-        jury = AgreementModel.fit(logits, data)
-        planner = Planner.of(AskAll(jury=jury), logits, data, data.cost / best_price)
+        agreement = AgreementModel.fit(logits, data)
+        planner = Planner.of(AskAll(agreement=agreement), logits, data, data.cost / best_price)
         weights = planner.fit()
         curve = trace(planner, weights, data, self.folds, self.margin)
         self.goal.pick(curve)  # Raises if no rule is that cheap.
         thrifts = {plan.thrift for plan in curve if plan.thrift is not None}
         return AskIfWorthIt(
-            jury=jury,
+            agreement=agreement,
             goal=self.goal,
             curve=curve,
             steps=[

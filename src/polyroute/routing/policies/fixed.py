@@ -6,8 +6,7 @@ import numpy as np
 
 from polyroute.base.components import Component
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, Names, language_mean, picked
-from polyroute.routing.estimates import gains
-from polyroute.routing.folds import held_out_folds
+from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies.base import Rule, View, one_hot
 
 # A language's rates start from this many questions at the overall rates.
@@ -84,11 +83,9 @@ class Fixed(Rule):
         others = [
             f"{routes[route]} for {code}" for code, route in self.by_language.items() if route != self.default
         ]
-        return (
-            f"{', '.join(others)}, otherwise {routes[self.default]}"
-            if others
-            else f"always {routes[self.default]}"
-        )
+        if others:
+            return f"{', '.join(others)}, otherwise {routes[self.default]}"
+        return f"always {routes[self.default]}"
 
 
 def safest(data: LabelledBatch, folds: int, margin: float) -> tuple[Fixed, Floats]:

@@ -21,7 +21,7 @@ State = tuple[int, ...]
 Step = tuple[State, int]
 START: State = ()
 # The accuracy that a plan would give up to save the best route's whole price.
-THRIFTS = np.geomspace(0.002, 3, 120)
+COST_WEIGHTS = np.geomspace(0.002, 3, 120)
 # The states double with each route.
 MAX_ROUTES = 5
 # Ridge penalties. A language's own weight needs some hundred questions to count in full.
@@ -129,12 +129,14 @@ class Planner:
     def _decide(self, state: State, ahead: dict[int, Outcome], weights: dict[Step, Floats]) -> Outcome:
         """The outcome of the worthiest step from a state, or of stopping if none is worth anything."""
         stop = self.stops[state]
-        correct = np.broadcast_to(stop.correct[:, None], (len(self.cost), len(THRIFTS)))
+        correct = np.broadcast_to(stop.correct[:, None], (len(self.cost), len(COST_WEIGHTS)))
         outcome = Outcome(correct, np.zeros(correct.shape))
         best_worth = np.full(correct.shape, -np.inf if state == START else 0.0)
         for route, then in ahead.items():
             if (state, route) not in weights:
-                weights[state, route] = _ridge(stop.situation, then.correct - correct - THRIFTS * then.cost)
+                weights[state, route] = _ridge(
+                    stop.situation, then.correct - correct - COST_WEIGHTS * then.cost
+                )
             worth = stop.situation @ weights[state, route]
             outcome = Outcome(
                 *(np.where(worth > best_worth, *pair) for pair in zip(then, outcome, strict=True))

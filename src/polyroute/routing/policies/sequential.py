@@ -5,7 +5,7 @@ from pydantic import Field
 
 from polyroute.base.errors import UserError
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, picked
-from polyroute.routing.estimates import standard_error
+from polyroute.routing.folds import standard_error
 from polyroute.routing.needs import with_needs
 from polyroute.routing.policies.base import Rule, View, one_hot, play
 from polyroute.routing.policies.calibration import AgreementModel
@@ -73,7 +73,7 @@ class Cascade(Verify):
         batch, (first, _) = data.batch, safest(data, self.folds, self.margin)
         missed = ~picked(data.right, first.routes(batch.languages))
         rule = AskInTurn(
-            jury=AgreementModel.fit(logits, data),
+            agreement=AgreementModel.fit(logits, data),
             first=first,
             rescue=Rates.fit(batch.by_kind(data.correct)[missed], batch.languages[missed]),
             calls=self._further_calls(data).tolist(),
@@ -95,9 +95,8 @@ class Cascade(Verify):
     def _further_calls(data: LabelledBatch) -> Floats:
         """Each route's mean calls after one other route, which is taken to be one of those that it needs."""
         calls = data.batch.by_kind(data.calls).mean(axis=0)
-        needed = with_needs(np.eye(len(calls), dtype=bool), data.batch.needs) & ~np.eye(
-            len(calls), dtype=bool
-        )
+        itself = np.eye(len(calls), dtype=bool)
+        needed = with_needs(itself, data.batch.needs) & ~itself
         return calls + needed @ calls - (needed * calls).max(axis=1)
 
     def _lowest_threshold(self, rule: AskInTurn, logits: Floats, data: LabelledBatch) -> float:

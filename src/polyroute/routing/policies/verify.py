@@ -1,22 +1,30 @@
-"""Ask every route, and take the answer most likely to be right."""
+"""Ask every route, and take the answer most likely to be right: `verify`, and the paper's `pair`."""
 
 import numpy as np
+from pydantic import AliasChoices, Field
 
-from polyroute.routing.batch import Flags, Floats, LabelledBatch
+from polyroute.base.errors import UserError
+from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch
+from polyroute.routing.classifiers import Inputs, Model
 from polyroute.routing.policies.base import MIN_LABELS, Policy, Rule, TrainingRows, View
-from polyroute.routing.policies.calibration import AgreementModel, view_of
+from polyroute.routing.policies.calibration import AgreementModel, sigmoid, view_of
 
 
 class AskAll(Rule):
-    """Asks every route. `jury` says how likely each answer is to be right."""
+    """Asks every route. `agreement` says how likely each answer is to be right."""
 
-    jury: AgreementModel
+    agreement: AgreementModel = Field(validation_alias=AliasChoices("agreement", "jury"))
+
+    @property
+    def jury(self) -> AgreementModel:
+        """The name that `agreement` has in formats 1 and 2."""
+        return self.agreement
 
     def wanted(self, view: View) -> Flags:
         return ~view.asked
 
     def confidence(self, view: View) -> Floats:
-        return self.jury.confidence(view)
+        return self.agreement.confidence(view)
 
 
 class Verify(Policy):
@@ -36,4 +44,45 @@ class Verify(Policy):
         return TrainingRows(inputs.take(voting), labels[voting], ids[voting])
 
     def rule(self, logits: Floats, data: LabelledBatch) -> Rule:
-        return AskAll(jury=AgreementModel.fit(logits, data))
+        return AskAll(agreement=AgreementModel.fit(logits, data))
+
+
+class Compare(Rule):
+    """Asks both routes. Its confidence is that the chosen one is right, given that exactly one is."""
+
+    def wanted(self, view: View) -> Flags:
+        return ~view.asked
+
+    def confidence(self, view: View) -> Floats:
+        return sigmoid(view.logits)
+
+
+class Pair(Policy):
+    """The paper's router. It sees both responses, and learns only where exactly one route is right."""
+
+    name: str = "pair"
+    fallback: bool = False
+
+    labels = "questions on which exactly one route is right"
+    classes = ("only the first route is ever right alone", "only the second route is ever right alone")
+    validates = False
+    comparative = True
+
+    def check(self, routes: tuple[str, ...]) -> None:
+        if len(routes) != 2:
+            raise UserError(f"policy=pair compares exactly two routes, not {len(routes)}. Use policy=verify.")
+
+    def inputs(self, batch: Batch) -> Inputs:
+        return Inputs(
+            batch.question_columns, batch.response_columns, batch.categories, batch.question, batch.responses
+        )
+
+    def examples(self, data: LabelledBatch) -> TrainingRows:
+        decisive = data.take(data.right.sum(axis=1) == 1)
+        return TrainingRows(self.inputs(decisive.batch), decisive.right[:, 1], decisive.groups)
+
+    def logits(self, model: Model, batch: Batch) -> Floats:
+        return model.logits(self.inputs(batch))[:, None] * np.array([-1, 1])
+
+    def rule(self, logits: Floats, data: LabelledBatch) -> Rule:
+        return Compare()

@@ -1,11 +1,11 @@
-"""The best route, and the next when that gives no plausible answer: what a router falls back to."""
+"""The one-line rules that a router must beat, and falls back to."""
 
 from typing import Self
 
 import numpy as np
 
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, picked
-from polyroute.routing.policies.base import View, one_hot, play, reveal
+from polyroute.routing.policies.base import Rule, View, one_hot, play, reveal
 from polyroute.routing.policies.fixed import Fixed, Rates, route_order
 
 
@@ -56,7 +56,35 @@ class Retry(Fixed):
         return self._precedence(view) + view.parsed + view.details.plausible
 
     def confidence(self, view: View) -> Floats:
-        first_failed = (super().wanted(view) & view.asked & ~view.details.plausible).any(
-            axis=1, keepdims=True
-        )
+        has_failed = view.asked & ~view.details.plausible
+        first_failed = (super().wanted(view) & has_failed).any(axis=1, keepdims=True)
         return np.where(first_failed, self.retried_accuracy, super().confidence(view))
+
+
+class Majority(Rule):
+    """A plain vote of all routes. A tie goes to the lowest of `places`, which samples of one kind share."""
+
+    places: list[int]
+    reads = "nothing"
+
+    def wanted(self, view: View) -> Flags:
+        return ~view.asked
+
+    def confidence(self, view: View) -> Floats:
+        return self._votes(view) / view.votes.sum(axis=1, keepdims=True).clip(min=1)
+
+    def ranking(self, view: View) -> Floats:
+        return self._votes(view) - np.array(self.places) / len(self.places)
+
+    @staticmethod
+    def _votes(view: View) -> Floats:
+        return (view.details.agrees & view.votes[:, None, :]).sum(axis=2)
+
+
+def fit_baselines(data: LabelledBatch) -> dict[str, Rule]:
+    kinds = data.batch.kinds
+    best_kinds_first = [kinds[route] for route in route_order(data)]
+    return {
+        "retry": Retry.fit(data, per_language=False),
+        "majority": Majority(places=[best_kinds_first.index(kind) for kind in kinds]),
+    }
