@@ -1,14 +1,19 @@
-"""The tasks `short`, `math` and `open`."""
+"""The tasks other than `choice`, `number` and `span`."""
 
 import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from polyroute import Question, Response, extract_answer
+from polyroute import Question, Response, UserError, extract_answer
 from polyroute.reading import equivalence
 from polyroute.records import Reference
-from polyroute.tasks import ParsedResponse, default_task, get_task, grade, read_answer, score
+from polyroute.tasks import ParsedResponse, agree, default_task, get_task, grade, read_answer, score
 from tests.conftest import read_rows
 from tests.toy import strategy
 
@@ -148,3 +153,173 @@ def test_evidence_fills_the_columns_that_it_declares(name):
     question, text = Question("Wie viel?", "de", name), "<answer>12</answer>"
     parsed = ParsedResponse(question, Response(text), read_answer(text, question), None, text, "")
     assert tuple(get_task(name).evidence(parsed)) == get_task(name).response_columns
+
+
+def gold(text, question, first_option=None):
+    cell = SimpleNamespace(text=text, first_option=first_option, override=str, error=UserError)
+    return get_task(question.task).gold(cell, question)
+
+
+TICKET = Question("Wo ist mein Geld?", "de", "json")
+REFUND = '{"amount": 10, "topic": "refund"}'
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ('{"topic":"refund",\n "amount":1.0e1}', REFUND),
+        ('Sure {as asked}:\n```json\n{"topic": "r\\u0065fund", "amount": 10.00}\n```\nNot {"a": 1}.', REFUND),
+        ('<think>{"a": 1}</think>Like {"a": ...}, see [1]: {"topic": "refund", "amount": 10} ["x"]', REFUND),
+        ('[{"a": 1}, {"a": "}"}]', '[{"a": 1}, {"a": "}"}]'),
+        ('{"code": "```json\\n{}\\n```"}', '{"code": "```json\\n{}\\n```"}'),
+        ("{}", "{}"),
+        ('{"customer": {"id": 1}, "topic": "ref', None),
+        ('{"topic": refund, "customer": {"id": 1}}', None),
+        ('{"a": NaN}', None),
+        ('{"a": 1e999}', None),
+        ('{"a": "\\ud800"}', None),
+        pytest.param('{"a":' * 5000 + "1" + "}" * 5000, None, id="deep"),
+        ("refund", None),
+    ],
+)
+def test_json_is_read_whole_or_not_at_all(reply, expected):
+    assert read_answer(reply, TICKET).answer == expected
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text('aé {}[]"\\`\n', max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text("ab}", max_size=2), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+
+
+@given(
+    st.dictionaries(st.text("abc", max_size=2), VALUES, max_size=3),
+    st.sampled_from(["%s", "So:\n```\n%s\n```"]),
+)
+def test_any_object_comes_back_whatever_its_layout(value, frame):
+    reply = frame % json.dumps(dict(reversed(value.items())), indent=1)
+    assert json.loads(read_answer(reply, TICKET).answer) == value
+
+
+def test_json_values_of_different_types_differ():
+    values = ["1", '"1"', "true", "[1]", "null", "9007199254740993", "9007199254740992.0"]
+    answers = [read_answer(f'{{"a": {value}}}', TICKET).answer for value in values]
+    assert sum(agree(one, other, TICKET) for one in answers for other in answers) == len(values)
+    assert not agree(None, None, TICKET)
+
+
+def test_ignored_fields_do_not_count():
+    first = '{"topic": "a", "why": "x", "items": [{"id": 1, "n": 2}], "meta": {"time": 1}}'
+    second = '{"topic": "a", "items": [{"id": 7, "n": 2}], "meta": {"time": 2}}'
+    for paths, agrees in [
+        (("why", "items.id", "meta.time"), True),
+        (("why", "items.*.id", "meta"), True),
+        (("why", "items.0.id", "*.time"), True),
+        (("why", "id", "meta"), False),
+        (("why", "items.n", "meta"), False),
+    ]:
+        assert agree(first, second, replace(TICKET, ignored_fields=paths)) == agrees
+
+
+def test_a_reply_that_fails_the_requests_schema_is_no_answer():
+    def read(schema):
+        wanted = {"type": "json_schema", "json_schema": {"name": "ticket", "schema": schema}}
+        return read_answer(REFUND, replace(TICKET, request=json.dumps({"response_format": wanted}))).answer
+
+    assert read({"properties": {"amount": {"type": "integer"}, "topic": {"pattern": r"^\p{L}+$"}}}) == REFUND
+    assert (
+        read({"properties": {"topic": {"$ref": "#/$defs/t"}}, "$defs": {"t": {"enum": ["billing"]}}}) is None
+    )
+    assert read({"required": ["urgent"]}) is read({"properties": {"topic": {"pattern": "^b"}}}) is None
+    for faulty in ({"type": "thing"}, {"$ref": "#"}, {"$ref": "urn:example:other"}, {"required": 3}):
+        assert read(faulty) == REFUND
+
+
+LABELS = ("billing", "refund", "tech_support", "not spam", "spam", "C", "C++", "退款")
+
+
+@pytest.mark.parametrize(
+    ("language", "reply", "expected"),
+    [
+        ("en", "**Refund**.", "refund"),
+        ("en", "Tech support", "tech_support"),
+        ("en", "Not spam", "not spam"),
+        ("en", "c++", "C++"),
+        ("en", "It mentions billing.\nAnswer: refund", "refund"),
+        ("en", "Category: refund\nThe customer saw a billing error.", "refund"),
+        ("en", '{"category": "refund", "reason": "after a billing error"}', "refund"),
+        ("en", "This is not about billing but about a refund.", "refund"),
+        ("de", "Antwort: nicht billing, sondern refund", "refund"),
+        ("tr", "BILLING değil, REFUND", "refund"),
+        ("zh", "这是退款问题。", "退款"),
+        ("en", "billing or refund", None),
+        ("en", "billing, refund", None),
+        ("en", "It mentions billing.\nAnswer: shipping", None),
+        ("en", "refunded", None),
+        ("en", "A", None),
+    ],
+)
+def test_a_label_is_one_of_the_closed_set(language, reply, expected):
+    assert extract_answer(reply, "label", language, LABELS) == expected
+
+
+def test_a_label_without_a_set_is_the_replys_short_text():
+    replies = [
+        "Tech_Support.",
+        "**tech support**\n\nThe router is down.",
+        "It is down.\nAnswer: Tech-support",
+    ]
+    assert {extract_answer(reply, "label") for reply in replies} == {"tech support"}
+    assert extract_answer("Well, " * 40, "label") is None
+    assert score("tech support", "Tech_Support", Question("", "en", "label")) == 1
+
+
+def test_labels_have_no_letters_and_a_gold_must_be_one():
+    question = Question("", "en", "label", tuple(f"topic_{n}" for n in range(77)))
+    assert get_task("label").option_lines(question)[-1] == "- topic_76"
+    assert gold("Topic 70", question) == gold("70", question, first_option=0) == "topic_70"
+    with pytest.raises(UserError, match="none of the labels"):
+        gold("B", question)
+
+
+FRUIT = ("apple", "carrot", "orange", "radish", "leek")
+
+
+@pytest.mark.parametrize(
+    ("language", "reply", "expected"),
+    [
+        *(("en", reply, "A,C") for reply in ("a,c", "CA", "ac", "Answer: (C) and (A).", r"\boxed{A, C}")),
+        *(("ja", reply, "A,C") for reply in ("答え：A、C", "正解はaとcです。", "ア、ウ", "答え：1と3")),
+        ("en", '{"why": "not B", "answer": ["A", "C"]}', "A,C"),
+        ("en", "B is a root.\nThe correct answers are:\nA. apple\nC. orange\n\nD is a root too.", "A,C"),
+        ("en", "Answer: A and C, because B is a root.", "A,C"),
+        ("en", "Answer: A, C. Option B is a root.", "A,C"),
+        ("en", "Answer: apple and orange", "A,C"),
+        ("en", "A. correct\nB. wrong\nC. correct\nD. wrong\nE. wrong", "A,C"),
+        ("en", "Answer: A, B\nNo, that is a root.\nAnswer: A, C", "A,C"),
+        ("pt", "Resposta: A e C", "A,C"),
+        ("pt", "Resposta: A, C e E", "A,C,E"),
+        ("ru", "Ответ: А и В", "A,C"),
+        ("zh", "答案：A和C", "A,C"),
+        ("en", "a", "A"),
+        ("en", "Answer: A or C", None),
+        ("en", "bad", None),
+    ],
+)
+def test_several_options_are_read(language, reply, expected):
+    assert extract_answer(reply, "multi", language, FRUIT) == expected
+
+
+def test_all_the_golds_must_be_picked_and_no_more():
+    question = Question("Choose two.", "en", "multi", FRUIT)
+    assert {gold(text, question) for text in ("c, a", "AC", "A and C", "apple; orange")} == {"A,C"}
+    for reference in (Reference("A,C"), Reference("C", alternatives=("A",))):
+        assert [grade(answer, reference, question) for answer in ("A,C", "A", "A,B,C")] == [1, 0, 0]
+
+
+def test_only_free_text_is_too_weak_to_promise_agreement_on():
+    names = ("choice", "number", "json", "label", "multi", "open")
+    assert [name for name in names if not get_task(name).has_firm_agreement] == ["open"]

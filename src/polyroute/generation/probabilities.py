@@ -8,7 +8,7 @@ from string import ascii_uppercase
 
 from polyroute.calls import Token
 from polyroute.records import Question, Response
-from polyroute.tasks import read_answer
+from polyroute.tasks import get_task, read_answer
 
 # What a tokenizer may join to a letter, with SentencePiece's and GPT-2's marks for a space.
 _PADDING = " \t\n*_$\"'()[]{}.:：\u2581\u0120"
@@ -68,7 +68,7 @@ def _option_logprobs(token: Token, question: Question) -> tuple[float, ...]:
 
 def with_option_logprobs(question: Question, response: Response, tokens: Sequence[Token]) -> Response:
     """The response with `option_logprobs`, if it is to a question with options and its answer is a token."""
-    if not (question.options and tokens):
+    if not (question.options and tokens and get_task(question.task).picks_one_letter):
         return response
     answer = read_answer(response.text, question).answer
     token = answer and _answer_token(_visible(tokens, response.text), answer)

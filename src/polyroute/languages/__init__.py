@@ -89,6 +89,15 @@ class Language(BaseModel):
     refusals: tuple[str, ...] = ()
     hedges: tuple[str, ...] = ()
     corrections: tuple[str, ...] = ()
+    denials: tuple[str, ...] = ()
+    denials_after: tuple[str, ...] = ()
+    denial_ends: tuple[str, ...] = ()
+    ands: tuple[str, ...] = ()
+    ors: tuple[str, ...] = ()
+    thans: tuple[str, ...] = ()
+    thans_after: tuple[str, ...] = ()
+    halves: tuple[str, ...] = ()
+    scores: tuple[str, ...] = ()
     prompts: Prompts | None = None
     plugin_lines: dict[str, str] = {}
 

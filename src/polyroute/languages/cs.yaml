@@ -11,6 +11,14 @@ conjunctions: [ale, zatímco, protože, jelikož, ačkoli]
 refusals: [nemohu, nelze určit, nelze vypočítat, dostatek informací, více informací, nevím]
 hedges: [možná, pravděpodobně, předpoklád*, přibližně, nicméně]
 corrections: [počkat, počkej*, oprava, chyba, omlouvám, vlastně]
+denials: [ne, není, nikoli*, nebyl*, namísto, na rozdíl od]
+denials_after: [není, nebyl*, je špatně]
+denial_ends: [nýbrž, jen, pouze, až]
+ands: [a]
+ors: [nebo, či]
+thans: [než]
+halves: [a půl]
+scores: [skóre, hodnocení, známka]
 prompts:
   native: Odpověz na následující otázku. Přemýšlej krok za krokem, česky.
   scot: >-

@@ -18,6 +18,14 @@ refusals: [nicht lösen, nicht beantworten, nicht bestimmen, nicht berechnen, ni
   schwierig zu sagen, unmöglich zu sagen]
 hedges: [vielleicht, vermutlich, möglicherweise, angenommen, unklar, ungefähr, jedoch]
 corrections: [moment, warte, korrektur, fehler, entschuldig*, eigentlich]
+denials: [nicht, kein*, weder, statt, anstatt, anders als, im gegensatz zu]
+denials_after: [ist falsch, ist nicht, war nicht, ist es nicht, war es nicht, scheidet aus, stimmt nicht, passt nicht]
+denial_ends: [sondern, nur, erst, bis, weit, zuletzt]
+ands: [und, sowie]
+ors: [oder]
+thans: [als]
+halves: [einhalb, und ein halb*, und eine halbe]
+scores: [punktzahl, bewertung, punkte, note, wertung, gesamtpunktzahl, gesamtbewertung, gesamtnote]
 prompts:
   native: Beantworte die folgende Frage. Denke Schritt für Schritt, auf Deutsch.
   scot: >-

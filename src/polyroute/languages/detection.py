@@ -22,22 +22,27 @@ def is_detectable(code: str) -> bool:
     return base_code(code) in _identifier().nb_classes
 
 
+def ranking(text: str) -> list[tuple[str, float]]:
+    """Every language with its probability, likeliest first, by the middle of a text that has letters."""
+    start = max(0, (len(text) - _SAMPLE_CHARS) // 2)
+    sample = _NOT_PROSE.sub(" ", text[start : start + _SAMPLE_CHARS]).strip()
+    sample = sample or _NOT_PROSE.sub(" ", text).strip()[:_SAMPLE_CHARS]
+    return _identifier().rank(sample) if sample else []
+
+
 @lru_cache(maxsize=100_000)  # As for `words`.
 def detect(text: str, hint: str | None = None) -> tuple[str, float] | None:
     """The language and its probability, or None for a text without letters.
 
-    py3langid reads the middle of the text. It confuses close relatives on short texts, so a core
-    language, or the hint, wins unless another is ten times as likely.
+    py3langid confuses close relatives on short texts, so a core language, or the hint, wins unless another
+    is ten times as likely.
     """
-    start = max(0, (len(text) - _SAMPLE_CHARS) // 2)
-    sample = _NOT_PROSE.sub(" ", text[start : start + _SAMPLE_CHARS]).strip()
-    sample = sample or _NOT_PROSE.sub(" ", text).strip()[:_SAMPLE_CHARS]
-    if not sample:
+    ranked = ranking(text)
+    if not ranked:
         return None
-    ranking = _identifier().rank(sample)
     favoured = {*core_languages(), hint and base_code(hint)}
-    close = (pair for pair in ranking if pair[0] in favoured and pair[1] * 10 >= ranking[0][1])
-    return next(close, ranking[0])
+    close = (pair for pair in ranked if pair[0] in favoured and pair[1] * 10 >= ranked[0][1])
+    return next(close, ranked[0])
 
 
 def written_in(text: str, question_language: str) -> str:

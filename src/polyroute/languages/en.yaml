@@ -38,6 +38,21 @@ refusals: [cannot solve, "can't solve", cannot answer, "can't answer", cannot de
 hedges: [maybe, perhaps, probably, possibly, might, assum*, unclear, not sure, ambiguous, approximately, seems,
   however, not specified, guess, alternatively]
 corrections: [wait, actually, correction, mistake, on second thought, i meant, sorry, apolog*, let me re*]
+# Words that deny what follows them, words that deny what they follow, and words past which neither reaches.
+denials: [not, "isn't", "wasn't", "aren't", "weren't", "can't be", cannot be, never, neither, nor, rather than,
+  instead of, unlike, rule out, ruling out, eliminate, eliminating, exclude, confused with, mistaken for]
+denials_after: [is not, "isn't", was not, "wasn't", did not, "didn't", does not, "doesn't", is wrong, is incorrect,
+  is false, is too, is ruled out, can be ruled out, can be eliminated, cannot be, "can't be"]
+denial_ends: [only, just, until, till, before, far, long, rather, instead, leaves, leaving, so, "it's", surprisingly]
+# Words that join the items of a list or the parts of a number, and words that join alternatives.
+ands: [and, plus]
+ors: [or]
+# Words before the lesser side of a comparison. `thans_after` lists those that follow it.
+thans: [than]
+# What adds a half to the number before it.
+halves: [and a half, and one half, and one-half, and half]
+# Labels of a judge's mark.
+scores: [score, rating, grade, mark]
 
 prompts:
   # The Native strategy's instruction, and Strategic Chain-of-Thought's.

@@ -16,6 +16,15 @@ refusals: [no puedo, no se puede determinar, no se puede calcular, no se puede r
   suficiente información, más información, no es posible, no lo sé, ambas opciones son, depende del contexto]
 hedges: [quizá*, tal vez, probablemente, suponiendo, supongamos, aproximadamente, sin embargo]
 corrections: [espera, corrección, perdón, lo siento, en realidad, me equivoqué]
+denials: [no es, no era, no fue, no son, no está, no se trata, ni, en lugar de, en vez de, a diferencia de, descart*,
+  y no, ", no"]
+denials_after: [no es, no fue, no era, es incorrect*, es fals*]
+denial_ends: [sino, solo, sólo, hasta, lejos]
+ands: [y, e]
+ors: [o, u]
+thans: [que]
+halves: [y medio, y media]
+scores: [puntuación, puntaje, calificación, nota]
 prompts:
   native: Responde a la siguiente pregunta. Piensa paso a paso, en español.
   scot: >-

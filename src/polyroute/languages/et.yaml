@@ -10,6 +10,14 @@ conjunctions: [aga, kuid, sest, kuna, kuigi]
 refusals: [ei saa vastata, ei saa määrata, pole võimalik, pole piisavalt teavet, ei tea]
 hedges: [võib-olla, tõenäoliselt, eeldades, umbes, siiski]
 corrections: [oota, parandus, viga, vaband*, tegelikult]
+denials: [mitte, ei ole, pole]
+denials_after: [ei ole, on vale]
+denial_ends: [vaid, ainult]
+ands: [ja]
+ors: [või]
+thans: [kui]
+halves: [ja pool]
+scores: [hinne, skoor]
 prompts:
   native: Vasta järgmisele küsimusele. Mõtle samm-sammult, eesti keeles.
   scot: >-

@@ -12,6 +12,14 @@ refusals: [hindi ko masasagot, hindi matukoy, hindi matutukoy, sapat na impormas
   hindi ko alam]
 hedges: [marahil, siguro, baka, ipagpalagay, humigit-kumulang, gayunpaman]
 corrections: [sandali, teka, pagwawasto, paumanhin, pasensya]
+denials: [hindi, sa halip na]
+denials_after: [ay mali, ay hindi]
+denial_ends: [kundi, lamang, lang]
+ands: [at]
+ors: [o]
+thans: [kaysa]
+halves: [at kalahati]
+scores: [iskor, marka, puntos]
 prompts:
   native: Sagutin ang sumusunod na tanong. Mag-isip nang hakbang-hakbang, sa wikang Filipino.
   scot: >-

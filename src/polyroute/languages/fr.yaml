@@ -16,6 +16,14 @@ conjunctions: [mais, tandis que, parce que, car]
 refusals: [ne peux pas, ne pouvons pas, impossible de, "assez d'informations", "plus d'informations", ne sais pas]
 hedges: [peut-être, probablement, supposons, en supposant, environ, cependant]
 corrections: [attendez, attends, erreur, désolé*, en fait]
+denials: [pas, ni, au lieu de, plutôt que, contrairement à]
+denials_after: [est faux, est fausse, est incorrect*, "n'est pas", "n'était pas", "n'a pas"]
+denial_ends: [seulement, avant, que, loin, "c'est", plutôt]
+ands: [et]
+ors: [ou]
+thans: [que]
+halves: [et demi, et demie]
+scores: [note, notation, évaluation]
 prompts:
   native: Réponds à la question suivante. Réfléchis étape par étape, en français.
   scot: >-

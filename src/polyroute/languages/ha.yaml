@@ -12,6 +12,12 @@ conjunctions: [amma, saboda, domin, yayin da]
 refusals: [ba zan iya, ban sani ba, babu isasshen bayani, ƙarin bayani]
 hedges: [wataƙila, watakila, kusan, kimanin, amma]
 corrections: [dakata, gyara, yi haƙuri, yi hakuri]
+denials: [ba]
+denial_ends: [sai]
+ands: [da]
+ors: [ko]
+halves: [da rabi]
+scores: [maki]
 prompts:
   native: Amsa tambayar da ke ƙasa. Yi tunani mataki-mataki, da Hausa.
   scot: >-

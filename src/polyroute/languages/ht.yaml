@@ -13,6 +13,14 @@ conjunctions: [men, paske, pandan, byenke]
 refusals: [pa ka reponn, pa ka detèmine, ase enfòmasyon, pa konnen]
 hedges: [petèt, pwobableman, sipoze, anviwon, sepandan]
 corrections: [tann, koreksyon, erè, padon]
+denials: [pa, olye]
+denials_after: [pa]
+denial_ends: [sèlman]
+ands: [ak, epi]
+ors: [oswa, oubyen]
+thans: [pase]
+halves: [edmi]
+scores: [nòt]
 prompts:
   native: Reponn kesyon sa a. Reflechi etap pa etap, an kreyòl ayisyen.
   scot: >-

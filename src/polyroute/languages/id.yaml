@@ -14,6 +14,14 @@ conjunctions: [tetapi, karena, sedangkan]
 refusals: [tidak dapat menjawab, tidak bisa menjawab, tidak dapat ditentukan, tidak cukup informasi, tidak tahu]
 hedges: [mungkin, asumsi*, sekitar, kira-kira, namun]
 corrections: [tunggu, koreksi, maaf, sebenarnya]
+denials: [bukan, bukanlah, alih-alih]
+denials_after: [salah, bukan]
+denial_ends: [melainkan, tapi, hanya]
+ands: [dan]
+ors: [atau]
+thans: [daripada, dari]
+halves: [setengah]
+scores: [skor, nilai]
 prompts:
   native: Jawablah pertanyaan berikut. Berpikirlah langkah demi langkah, dalam bahasa Indonesia.
   scot: >-

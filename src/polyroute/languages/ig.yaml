@@ -11,6 +11,13 @@ conjunctions: [mana, "n'ihi na", ebe]
 refusals: [amaghị m, enweghị m ike, enweghị ozi zuru ezu]
 hedges: [ikekwe, eleghị anya, ihe dị ka, otú ọ dị]
 corrections: [chere, ndo, mmezi]
+denials: [abụghị]
+denial_ends: [kama]
+ands: [na]
+ors: [ma ọ bụ]
+thans: [karịa]
+halves: [na ọkara]
+scores: [akara]
 prompts:
   native: Zaa ajụjụ na-esonụ. Chee echiche otu nzọụkwụ n'otu oge, n'asụsụ Igbo.
   scot: >-

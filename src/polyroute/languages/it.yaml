@@ -14,6 +14,14 @@ refusals: [non posso, non possiamo, non è possibile, impossibile determinare, i
   ulteriori informazioni, non lo so]
 hedges: [forse, probabilmente, supponendo, supponiamo, circa, tuttavia]
 corrections: [aspetta, correzione, errore, scusa*, in realtà]
+denials: [non, né, invece di, anziché, a differenza di]
+denials_after: [è sbagliat*, è errat*, non è, non era]
+denial_ends: [bensì, solo, fino, prima, lontano]
+ands: [e, ed]
+ors: [o, oppure]
+thans: [di, che]
+halves: [e mezzo, e mezza]
+scores: [punteggio, voto, valutazione]
 prompts:
   native: Rispondi alla seguente domanda. Ragiona passo dopo passo, in italiano.
   scot: >-

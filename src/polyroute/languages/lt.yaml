@@ -10,6 +10,14 @@ conjunctions: [bet, tačiau, nes, kadangi, nors]
 refusals: [negaliu, neįmanoma nustatyti, nepakanka informacijos, daugiau informacijos, nežinau]
 hedges: [galbūt, tikriausiai, tarkime, maždaug, tačiau]
 corrections: [palauk*, pataisymas, klaida, atsiprašau, iš tikrųjų]
+denials: [ne, nėra, nebuvo, vietoj]
+denials_after: [nėra, neteising*]
+denial_ends: [o, tik, iki]
+ands: [ir]
+ors: [ar, arba]
+thans: [nei, negu, už]
+halves: [su puse]
+scores: [balas, įvertinimas]
 prompts:
   native: Atsakyk į šį klausimą. Mąstyk žingsnis po žingsnio, lietuviškai.
   scot: >-

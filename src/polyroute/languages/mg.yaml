@@ -12,6 +12,14 @@ conjunctions: [fa, nefa, kanefa, satria]
 refusals: [tsy fantatro, tsy afaka mamaly, tsy ampy ny]
 hedges: [angamba, mety ho, eo ho eo, na izany aza]
 corrections: [andraso, fanitsiana, miala tsiny]
+denials: [tsy]
+denials_after: [diso]
+denial_ends: [ihany]
+ands: [sy]
+ors: [na]
+thans: [noho]
+halves: [sy sasany]
+scores: [naoty]
 prompts:
   native: Valio ity fanontaniana manaraka ity. Mieritrereta tsikelikely, amin'ny teny malagasy.
   scot: >-

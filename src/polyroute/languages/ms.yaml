@@ -11,6 +11,14 @@ refusals: [tidak dapat menjawab, tidak dapat ditentukan, maklumat tidak mencukup
   tidak tahu]
 hedges: [mungkin, andaikan, kira-kira, namun]
 corrections: [tunggu, pembetulan, maaf, sebenarnya]
+denials: [bukan, bukanlah]
+denials_after: [salah, bukan]
+denial_ends: [sebaliknya, hanya]
+ands: [dan]
+ors: [atau]
+thans: [daripada]
+halves: [setengah]
+scores: [skor, markah]
 prompts:
   native: Jawab soalan berikut. Fikirkan langkah demi langkah, dalam bahasa Melayu.
   scot: >-

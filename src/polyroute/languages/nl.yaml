@@ -12,6 +12,14 @@ refusals: [niet bepalen, niet beantwoorden, niet berekenen, niet genoeg informat
   weet het niet]
 hedges: [misschien, waarschijnlijk, mogelijk, aangenomen, ongeveer, echter]
 corrections: [wacht, correctie, vergissing, excuses, eigenlijk]
+denials: [niet, geen, in plaats van, in tegenstelling tot]
+denials_after: [is niet, was niet, is fout, is onjuist]
+denial_ends: [alleen, pas, tot, ver]
+ands: [en]
+ors: [of]
+thans: [dan]
+halves: [en een half, eneenhalf, ënhalf]
+scores: [cijfer, beoordeling]
 prompts:
   native: Beantwoord de volgende vraag. Denk stap voor stap na, in het Nederlands.
   scot: >-

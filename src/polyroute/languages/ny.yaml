@@ -10,6 +10,11 @@ conjunctions: [koma, chifukwa, pomwe, ngakhale]
 refusals: [sindikudziwa, sindingathe, sizingatheke]
 hedges: [mwina, pafupifupi, komabe]
 corrections: [dikirani, pepani]
+denials: [si, osati]
+ands: [ndi]
+ors: [kapena]
+thans: [kuposa]
+halves: [ndi theka]
 prompts:
   native: Yankhani funso lotsatirali. Ganizirani pang'onopang'ono, m'Chichewa.
   scot: >-

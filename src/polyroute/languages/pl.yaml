@@ -12,6 +12,14 @@ refusals: [nie mogę odpowiedzieć, nie mogę określić, nie mogę obliczyć,
   nie można określić, nie da się, wystarczających informacji, więcej informacji, nie wiem]
 hedges: [być może, prawdopodobnie, zakładając, załóżmy, około, jednak]
 corrections: [chwila, czekaj, poprawka, błąd, przepraszam, właściwie]
+denials: [nie, zamiast, w przeciwieństwie do]
+denials_after: [nie jest, nie był*, jest błędn*]
+denial_ends: [lecz, tylko, dopiero]
+ands: [i, oraz]
+ors: [lub, albo, czy]
+thans: [niż, od]
+halves: [i pół]
+scores: [ocena, wynik, punktacja]
 prompts:
   native: Odpowiedz na poniższe pytanie. Myśl krok po kroku, po polsku.
   scot: >-

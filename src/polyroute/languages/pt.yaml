@@ -14,6 +14,14 @@ refusals: [não posso, não podemos determinar, não é possível, informações
   mais informações, não sei]
 hedges: [talvez, provavelmente, supondo, suponha*, aproximadamente, no entanto]
 corrections: [espere, espera, correção, desculp*, na verdade]
+denials: [não, nem, em vez de, ao contrário de]
+denials_after: [não é, não foi, não era, está errad*, está incorret*, é incorret*]
+denial_ends: [e sim, apenas, só, somente, até, longe]
+ands: [e]
+ors: [ou]
+thans: [que]
+halves: [e meio, e meia]
+scores: [pontuação, nota, avaliação]
 prompts:
   native: Responda à pergunta a seguir. Pense passo a passo, em português.
   scot: >-

@@ -13,6 +13,14 @@ refusals: [nu pot determina, nu pot răspunde, nu se poate determina, nu putem d
   mai multe informații, nu știu]
 hedges: [poate că, probabil, presupun*, aproximativ, totuși]
 corrections: [stai, corectare, greșeală, scuze, de fapt]
+denials: [nu, în loc de, spre deosebire de]
+denials_after: [nu este, nu e, este greșit*]
+denial_ends: [ci, doar, numai, până]
+ands: [și]
+ors: [sau, ori]
+thans: [decât]
+halves: [și jumătate]
+scores: [scor, nota, notă, punctaj]
 prompts:
   native: Răspunde la următoarea întrebare. Gândește pas cu pas, în limba română.
   scot: >-

@@ -10,6 +10,10 @@ conjunctions: [asi, nekuti, nokuti, kunyange]
 refusals: [handizivi, handikwanisi, hazvigoneki]
 hedges: [zvichida, pamwe, zvisinei]
 corrections: [mira, ruregerero, ndine urombo]
+denials: [kwete, haisi]
+ors: [kana]
+thans: [kupfuura]
+halves: [nehafu]
 prompts:
   native: Pindura mubvunzo unotevera. Funga nhanho nenhanho, muchiShona.
   scot: >-

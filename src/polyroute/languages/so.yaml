@@ -11,6 +11,11 @@ conjunctions: [laakiin, sababtoo ah, halka, inkastoo]
 refusals: [ma aqaan, kama jawaabi karo, macluumaad ku filan, "lama go'aamin karo"]
 hedges: [malaha, laga yaabaa, qiyaastii, si kastaba]
 corrections: [sug, sixid, raalli]
+denials_after: [maaha, ma aha]
+ands: [iyo]
+ors: [ama, mise]
+halves: [iyo bar]
+scores: [dhibco]
 prompts:
   native: Ka jawaab su'aasha soo socota. U fikir tallaabo tallaabo, adigoo isticmaalaya af Soomaali.
   scot: >-

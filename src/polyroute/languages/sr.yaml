@@ -13,6 +13,14 @@ refusals: [не могу да одговорим, ne mogu da odgovorim, није
   dovoljno informacija, не знам, ne znam]
 hedges: [можда, možda, вероватно, verovatno, претпостав*, pretpostav*, међутим, međutim]
 corrections: [чекај*, čekaj*, исправка, ispravka, грешка, greška, заправо, zapravo]
+denials: [не, ne, није, nije, уместо, umesto]
+denials_after: [није, nije]
+denial_ends: [већ, već, него, nego, само, samo]
+ands: [и, i]
+ors: [или, ili]
+thans: [од, od]
+halves: [и по, i po]
+scores: [оцена, ocena]
 prompts:
   native: Одговори на следеће питање. Размишљај корак по корак, на српском језику.
   scot: >-

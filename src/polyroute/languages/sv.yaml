@@ -13,6 +13,14 @@ conjunctions: [men, medan, eftersom, även om]
 refusals: [kan inte avgöra, kan inte besvara, går inte att avgöra, inte tillräckligt med information, vet inte]
 hedges: [kanske, troligen, förmodligen, anta, ungefär, dock]
 corrections: [vänta, rättelse, misstag, förlåt, egentligen]
+denials: [inte, ej, istället för, till skillnad från]
+denials_after: [är inte, var inte, är fel]
+denial_ends: [utan, bara, förrän]
+ands: [och]
+ors: [eller]
+thans: [än]
+halves: [och en halv, och ett halvt]
+scores: [poäng, betyg]
 prompts:
   native: Besvara följande fråga. Tänk steg för steg, på svenska.
   scot: >-

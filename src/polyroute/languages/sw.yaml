@@ -11,6 +11,14 @@ conjunctions: [lakini, kwa sababu, kwani, ingawa]
 refusals: [siwezi, sijui, hatuwezi, habari zaidi, maelezo zaidi, taarifa zaidi, haiwezekani]
 hedges: [labda, huenda, pengine, takriban, lakini]
 corrections: [subiri, samahani, kosa, marekebisho]
+denials: [si, sio, siyo, badala ya]
+denials_after: [si sahihi, sio sahihi]
+denial_ends: [bali, ila, tu]
+ands: [na]
+ors: [au, ama]
+thans: [kuliko]
+halves: [na nusu]
+scores: [alama]
 prompts:
   native: Jibu swali lifuatalo. Fikiri hatua kwa hatua, kwa Kiswahili.
   scot: >-

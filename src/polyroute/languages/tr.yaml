@@ -11,6 +11,12 @@ conjunctions: [ama, ancak, fakat, çünkü, oysa]
 refusals: [yeterli bilgi, daha fazla bilgi, belirlenemez, hesaplanamaz, cevaplayamam, bilmiyorum, mümkün değil*]
 hedges: [belki, muhtemelen, varsay*, yaklaşık, ancak]
 corrections: [bekle*, düzeltme, hata, özür, pardon, aslında]
+denials_after: [değil*, yanlış*, olamaz, yerine]
+denial_ends: [sadece, yalnızca]
+ands: [ve, ile, tam]
+ors: [veya, ya da, yoksa]
+halves: [buçuk]
+scores: [puan, skor, puanı]
 prompts:
   native: Aşağıdaki soruyu yanıtla. Türkçe olarak adım adım düşün.
   scot: >-

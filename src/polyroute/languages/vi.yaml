@@ -12,6 +12,14 @@ refusals: [không thể xác định, không thể trả lời, không thể tí
   không biết]
 hedges: [có lẽ, có thể, giả sử, khoảng, tuy nhiên]
 corrections: [khoan, đợi đã, đính chính, nhầm, xin lỗi, thực ra]
+denials: [không phải, thay vì]
+denials_after: [sai, là sai, không đúng, không phải là]
+denial_ends: [mà, chỉ]
+ands: [và]
+ors: [hoặc, hay]
+thans: [hơn]
+halves: [rưỡi]
+scores: [điểm, điểm số]
 prompts:
   native: Hãy trả lời câu hỏi sau. Hãy suy nghĩ từng bước, bằng tiếng Việt.
   scot: >-

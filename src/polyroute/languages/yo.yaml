@@ -9,6 +9,12 @@ conjunctions: [ṣùgbọ́n, nítorí pé]
 refusals: [n kò mọ̀, mi ò mọ̀, n kò lè, mi ò lè]
 hedges: [bóyá, boya, ṣùgbọ́n]
 corrections: [dúró, àṣìṣe, àtúnṣe]
+denials: [kì í ṣe, kii ṣe]
+ands: [àti]
+ors: [tàbí]
+thans: [ju]
+halves: [àtààbọ̀]
+scores: [máàkì]
 prompts:
   native: Dáhùn ìbéèrè yìí. Ronú ní ìgbésẹ̀ kọ̀ọ̀kan, ní èdè Yorùbá.
   scot: >-

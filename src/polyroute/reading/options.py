@@ -162,4 +162,4 @@ class Options:
         return not (own_text and rest.startswith(own_text)) and not self._follows_letters(rest)
 
     def _follows_letters(self, folded: str) -> bool:
-        return phrases("after_letters", self.languages).match(folded) is not None
+        return any(phrases(field, self.languages).match(folded) for field in ("after_letters", "ands", "ors"))

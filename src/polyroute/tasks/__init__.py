@@ -1,12 +1,13 @@
 """Kinds of question, one module each. Importing a module makes its task known by name."""
 
 from polyroute.reading.candidates import Reading
-from polyroute.tasks import choice, math, number, open, short, span  # noqa: F401
+from polyroute.tasks import choice, json, label, math, multi, number, open, short, span  # noqa: F401
 from polyroute.tasks.base import (
     GoldCell,
     ParsedResponse,
     SpanMetric,
     Task,
+    agree,
     comparable,
     default_task,
     extract_answer,
@@ -23,6 +24,7 @@ __all__ = [
     "Reading",
     "SpanMetric",
     "Task",
+    "agree",
     "comparable",
     "default_task",
     "extract_answer",

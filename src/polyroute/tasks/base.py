@@ -70,6 +70,11 @@ class Task(ABC):
     # Whether any message is such a question, and the answer is the whole reply that its user is to see.
     # No gold can score that: it needs a grader or a recorded score.
     free_form: ClassVar[bool] = False
+    # Whether options are shown with letters, and whether the answer is then one of those letters.
+    shows_letters: ClassVar[bool] = True
+    picks_one_letter: ClassVar[bool] = True
+    # Whether comparing two answers can take seconds.
+    may_stall: ClassVar[bool] = False
     # The names of its `evidence`: those that the question alone decides, and the rest.
     question_columns: ClassVar[tuple[str, ...]] = ()
     response_columns: ClassVar[tuple[str, ...]] = ()
@@ -77,6 +82,11 @@ class Task(ABC):
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             _KNOWN[cls.name] = cls()
+
+    @property
+    def has_firm_agreement(self) -> bool:
+        """Whether `agree` is sure enough to promise on. For free text it only counts shared words."""
+        return not self.free_form
 
     @abstractmethod
     def read(self, text: str, question: Question) -> Reading:
@@ -90,9 +100,15 @@ class Task(ABC):
         line = (
             get_language(language).task_line(self.name)
             or get_language("en").task_line(self.name)
-            or getattr(get_prompts("en"), self.name, self.line)
+            or get_prompts("en").model_dump().get(self.name, self.line)
         )
         return line.replace("<language>", language_name(question_language)) if "<language>" in line else line
+
+    def option_lines(self, question: Question) -> list[str]:
+        """The options as a prompt shows them."""
+        if self.shows_letters:
+            return [f"{letter}. {option}" for letter, option in question.lettered.items()]
+        return [f"- {option}" for option in question.options if option]
 
     def suits(self, options: Sequence[str], context: str | None) -> bool:
         """Whether a question of this shape can have this task."""
@@ -101,6 +117,10 @@ class Task(ABC):
     def gold(self, cell: GoldCell, question: Question) -> str:
         """A file's gold, in the form that `score` takes."""
         return cell.text
+
+    def right_answers(self, golds: Sequence[str]) -> tuple[str, ...]:
+        """The answers that count as right, given all the golds of a question."""
+        return tuple(golds)
 
     def comparable(self, answer: str, question: Question) -> str:
         """A form in which answers that mean the same are equal."""
@@ -172,6 +192,13 @@ def comparable(answer: str, question: Question) -> str:
     return get_task(question.task).comparable(answer, question)
 
 
+def agree(first: str | None, second: str | None, question: Question) -> bool:
+    """Whether two routes both gave an answer, and the two mean the same."""
+    if first is None or second is None:
+        return False
+    return first == second or get_task(question.task).agree(first, second, question)
+
+
 def score(answer: str | None, gold: str, question: Question, span_metric: SpanMetric = "contains") -> float:
     """An answer's score against one gold, which is in the form that loaders store."""
     return 0.0 if answer is None else get_task(question.task).score(answer, gold, question, span_metric)
@@ -183,6 +210,6 @@ def grade(
     """The recorded score, or else the best against any gold. None if there is neither."""
     if reference.score is not None:
         return reference.score
-    if get_task(question.task).free_form:
-        return None
-    return max((score(answer, gold, question, span_metric) for gold in reference.golds), default=None)
+    task = get_task(question.task)
+    golds = () if task.free_form else task.right_answers(reference.golds)
+    return max((score(answer, gold, question, span_metric) for gold in golds), default=None)

@@ -14,6 +14,30 @@ from polyroute.tasks.base import GoldCell, ParsedResponse, Task
 _LONE_LETTER = re.compile(r"(?<![A-Za-z])[A-Z](?![A-Za-z']| [a-z]{3})")
 
 
+def option_letter(gold: str, cell: GoldCell, question: Question) -> str:
+    """A gold's letter. It may be an option's text, or a position if the file says where those start."""
+    count = len(question.options)
+    if not 2 <= count <= len(ascii_uppercase):
+        raise cell.error(
+            f"a choice needs 2 to {len(ascii_uppercase)} options, and this has {count}. "
+            f"If they are in other columns, set {cell.override('columns.options')}=[a,b,c,d]"
+        )
+    first = cell.first_option
+    by_position = {} if first is None else {str(n): letter for n, letter in enumerate(ascii_uppercase, first)}
+    letter = by_position.get(gold) or gold.strip("(). ").upper()
+    if letter in ascii_uppercase[:count] and len(letter) == 1:
+        return letter
+    by_text = [letter for letter, text in question.lettered.items() if text.casefold() == gold.casefold()]
+    could_be_position = gold.isdecimal() and int(gold) <= count
+    if len(by_text) == 1 and not could_be_position:
+        return by_text[0]
+    raise cell.error(
+        f"the answer '{gold[:40]}' is not a letter from A to {ascii_uppercase[count - 1]}. "
+        f"If answers are positions, set {cell.override('first_option')} to 0 or 1. "
+        f"If several options must be picked, set {cell.override('values.task')}=multi"
+    )
+
+
 class Choice(Task):
     name = "choice"
     shares_gold = True
@@ -30,28 +54,7 @@ class Choice(Task):
         return bool(options)
 
     def gold(self, cell: GoldCell, question: Question) -> str:
-        """A letter, an option's text, or a position if the file says where positions start."""
-        count = len(question.options)
-        if not 2 <= count <= len(ascii_uppercase):
-            raise cell.error(
-                f"a choice needs 2 to {len(ascii_uppercase)} options, and this has {count}. "
-                f"If they are in other columns, set {cell.override('columns.options')}=[a,b,c,d]"
-            )
-        gold, first = cell.text, cell.first_option
-        by_position = (
-            {} if first is None else {str(n): letter for n, letter in enumerate(ascii_uppercase, first)}
-        )
-        letter = by_position.get(gold) or gold.strip("(). ").upper()
-        if letter in ascii_uppercase[:count] and len(letter) == 1:
-            return letter
-        by_text = [letter for letter, text in question.lettered.items() if text.casefold() == gold.casefold()]
-        could_be_position = gold.isdecimal() and int(gold) <= count
-        if len(by_text) == 1 and not could_be_position:
-            return by_text[0]
-        raise cell.error(
-            f"the answer '{gold[:40]}' is not a letter from A to {ascii_uppercase[count - 1]}. "
-            f"If answers are positions, set {cell.override('first_option')} to 0 or 1"
-        )
+        return option_letter(cell.text, cell, question)
 
     def chance(self, question: Question) -> float | None:
         return 1 / len(question.lettered) if question.lettered else None

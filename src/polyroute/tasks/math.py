@@ -110,6 +110,7 @@ class Math(Task):
     name = "math"
     takes_passage = True
     shares_gold = True
+    may_stall = True
     response_columns = (
         "math_length",
         "math_is_integer",
