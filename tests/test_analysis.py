@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from polyroute import Response
-from polyroute.analysis.content import Table
+from polyroute.analysis.content import ResultTable
 from polyroute.analysis.export import write_table
 from polyroute.analysis.quality import Bleurt, Chrf, Meteor, Unavailable
 from polyroute.analysis.sections.translation import quality_bins
@@ -130,7 +130,7 @@ def test_the_regression_tells_resource_level_from_the_quality_that_goes_with_it(
 
 def test_text_stays_text_in_csv_and_latex(tmp_path):
     frame = pd.DataFrame({"text": ["=1+1", " @x", "-2+3", "-2", r"[a] \input{x} 5% & $_#^~"], "value": -1.5})
-    write_table(Table("t", "Caption.", frame), tmp_path)
+    write_table(ResultTable("t", "Caption.", frame), tmp_path)
     assert pd.read_csv(tmp_path / "t.csv")["text"][:4].tolist() == ["'=1+1", "' @x", "'-2+3", "-2"]
     latex = (tmp_path / "t.tex").read_text().partition("\n")[2]
     assert r"{[}a] \textbackslash{}input\{x\} 5\% \& \$\_\#" in latex and not re.search(

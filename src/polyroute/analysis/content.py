@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -12,7 +12,7 @@ from polyroute.languages import display_order
 NOT_SERVABLE = "not servable"
 
 
-class Scope(NamedTuple):
+class Topic(NamedTuple):
     """The model and dataset that something is about, by which the page filters. Blank stands for any."""
 
     model: str = ""
@@ -20,7 +20,7 @@ class Scope(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     """The page shows one small table per value of the columns `by`; the CSV file holds all rows.
 
     `languages` names the columns to group by resource level. With `marks_best`, the best row in each is
@@ -49,7 +49,7 @@ class Picture:
     name: str
     caption: str
     figure: Figure
-    scope: Scope = field(default_factory=Scope)
+    topic: Topic = field(default_factory=Topic)
     cells: pd.DataFrame | None = None
 
 
@@ -57,7 +57,7 @@ class Note(NamedTuple):
     """A sentence or two. Code stands between backticks, and `command` is shown whole, to be copied."""
 
     text: str
-    scope: Scope = Scope()
+    topic: Topic = Topic()
     command: str = ""
 
 
@@ -67,19 +67,24 @@ class Section:
 
     title: str
     introduction: str
-    tables: list[Table] = field(default_factory=list)
+    tables: list[ResultTable] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
 
+    def add_table(self, name: str, caption: str, rows: Any, by: Sequence[str] = (), **options: Any) -> None:
+        """Adds a frame or a list of records as a table, unless there are no rows."""
+        if len(rows):
+            self.tables.append(ResultTable(name, caption, pd.DataFrame(rows), tuple(by), **options))
+
 
 def by_language(
     name: str, caption: str, rows: pd.DataFrame, index: Sequence[str], by: Sequence[str], folded: bool = False
-) -> Table:
+) -> ResultTable:
     """`rows` has `language` and `accuracy`. It becomes a column per language, and their mean, in percent."""
     order = rows[list(index)].drop_duplicates().reset_index(drop=True)
     wide = 100 * rows.pivot_table(index=list(index), columns="language", values="accuracy")
     languages = sorted(wide.columns, key=display_order)
     wide = wide[languages].assign(mean=wide.mean(axis=1)).rename_axis(columns=None)
     frame = order.join(wide, on=list(index))
-    return Table(name, caption, frame, tuple(by), tuple(languages), folded=folded, marks_best=True)
+    return ResultTable(name, caption, frame, tuple(by), tuple(languages), folded=folded, marks_best=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib import rc_context
 
-from polyroute.analysis.content import Picture, Table
+from polyroute.analysis.content import Picture, ResultTable
 from polyroute.analysis.figures import STYLE
 from polyroute.analysis.grids import WRAP_WIDTH, Grid, grids
 from polyroute.analysis.wording import tidy
@@ -58,7 +58,7 @@ def _csv_cell(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def write_table(table: Table, folder: Path) -> tuple[Path, Path]:
+def write_table(table: ResultTable, folder: Path) -> tuple[Path, Path]:
     """Returns the CSV and the LaTeX file."""
     folder.mkdir(exist_ok=True)
     csv, latex = folder / f"{table.name}.csv", folder / f"{table.name}.tex"

@@ -7,12 +7,23 @@ from typing import Any
 
 import pandas as pd
 
-from polyroute.analysis.content import Scope, Table
+from polyroute.analysis.content import ResultTable, Topic
 from polyroute.analysis.wording import tidy
 from polyroute.languages import get_language, language_name
 
 # On paper, longer texts wrap.
 WRAP_WIDTH = 30
+# How the columns of these names are shown in any table. Other numbers have one decimal.
+_FORMATS = {
+    "calls": "{:.2f}",
+    "tokens": "{:,.0f}",
+    "characters": "{:,.0f}",
+    "cost_per_1000": "${:,.2f}",
+    "spread": "±{:.1f}",
+    "confidence": "{:.2f}",
+    "calibration_error": "{:.3f}",
+    "quality": "{:.3g}",
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,7 @@ class Grid:
     numeric: list[bool]
     languages: list[str]
     rows: list[list[tuple[str, bool]]]
-    scopes: list[Scope]
+    topics: list[Topic]
 
     @property
     def levels(self) -> list[tuple[str, int]]:
@@ -61,19 +72,19 @@ class Grid:
         return replace(self, title=title, rows=list(map(pick, self.rows)), **by_column)
 
 
-def _text(table: Table, name: str, value: Any, is_difference: bool) -> str:
+def _text(table: ResultTable, name: str, value: Any, is_difference: bool) -> str:
     if pd.isna(value):
         return "" if is_difference or name in table.optional else table.blank
     if name == "language":
         return f"{language_name(value)} ({value})"
     if not isinstance(value, float):
-        return table.formats.get(name, "{}").format(value)
-    default = "{:+z.1f}" if is_difference else "{:z.1f}"
+        return str(value)
+    default = "{:+z.1f}" if is_difference else _FORMATS.get(name, "{:z.1f}")
     return table.formats.get(name, default).format(tidy(value))
 
 
-def _grid(table: Table, frame: pd.DataFrame, title: str, hidden: Sequence[str]) -> Grid:
-    places = frame.reindex(columns=list(Scope._fields), fill_value="")
+def _grid(table: ResultTable, frame: pd.DataFrame, title: str, hidden: Sequence[str]) -> Grid:
+    places = frame.reindex(columns=list(Topic._fields), fill_value="")
     empty = [name for name in (*table.languages, *table.optional) if frame[name].isna().all()]
     frame = frame.drop(columns=[*hidden, *empty])
     ranked = ~frame.index.isin([*table.unranked, *table.differences])
@@ -91,11 +102,11 @@ def _grid(table: Table, frame: pd.DataFrame, title: str, hidden: Sequence[str]) 
         numeric=[pd.api.types.is_numeric_dtype(frame[name]) for name in frame],
         languages=[str(name) if name in table.languages else "" for name in frame],
         rows=[list(row) for row in zip(*columns, strict=True)],
-        scopes=[Scope(*place) for place in places.itertuples(index=False)],
+        topics=[Topic(*place) for place in places.itertuples(index=False)],
     )
 
 
-def grids(table: Table) -> Iterator[Grid]:
+def grids(table: ResultTable) -> Iterator[Grid]:
     """One per value of `table.by`, without the languages that it lacks."""
     if not table.by:
         yield _grid(table, table.frame, "", ())

@@ -8,15 +8,18 @@ from itertools import accumulate, takewhile
 from pathlib import Path
 
 import jinja2
+import yaml
 from tqdm import tqdm
 
-from polyroute.analysis.content import Section, Table
+from polyroute.analysis.content import ResultTable, Section
 from polyroute.analysis.export import write_picture, write_table
 from polyroute.analysis.figures import shade
 from polyroute.analysis.grids import grids
 from polyroute.analysis.samples import Sample, sample_rows
 from polyroute.analysis.sections.verdicts import Verdict
-from polyroute.languages import language_name
+from polyroute.analysis.study import Study
+from polyroute.languages import display_order, language_name
+from polyroute.routes import split_sample
 
 MAX_BYTES = 9_500_000
 _MAX_SAMPLE_BYTES = 4_000_000
@@ -28,6 +31,22 @@ _MEDIA_TYPES = {
     ".png": "image/png",
     ".pdf": "application/pdf",
 }
+
+
+def glossary(study: Study) -> dict[str, dict[str, str]]:
+    """Meanings by term, under headings. Of the parts that a user chooses, only those in use are listed."""
+    terms = yaml.safe_load(Path(__file__).with_name("glossary.yaml").read_bytes())
+    used = {
+        "Strategies": {split_sample(shard.header.strategy)[0] for shard in study.shards},
+        "Policies": {run.about["policy"] for run in study.runs},
+        "Classifiers": {run.about["classifier"] for run in study.runs},
+        "Feature groups": {title for run in study.runs for title in run.importance["title"]},
+    }
+    for heading, names in used.items():
+        terms[heading] = {name: meaning for name, meaning in terms[heading].items() if name in names}
+    codes = sorted({shard.header.language for shard in study.shards}, key=display_order)
+    terms["Languages"] = {code: language_name(code) for code in codes}
+    return {heading: entries for heading, entries in terms.items() if entries}
 
 
 def _template() -> jinja2.Template:
@@ -95,7 +114,7 @@ def write_report(
     ]
     embedded = _embedded(by_need, _FILES_SHARE * room({}))
     if kept := _fitting(samples, min(_MAX_SAMPLE_BYTES, room(embedded))):
-        caption, formats = "The questions of the sample browser.", {"confidence": "{:.2f}"}
-        write_table(Table("samples", caption, sample_rows(kept), formats=formats), folder / "tables")
+        table = ResultTable("samples", "The questions of the sample browser.", sample_rows(kept))
+        write_table(table, folder / "tables")
     (folder / "report.html").write_text(template.render(content, embedded=embedded, samples=kept), "utf-8")
     return folder / "report.html"

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from polyroute.analysis.content import Scope
+from polyroute.analysis.content import Topic
 from polyroute.analysis.methods import answers_agree
 from polyroute.analysis.runs import QUESTION, TrainedRun
 from polyroute.analysis.scoring import KEYS
@@ -117,23 +117,23 @@ def _routed(
 
 
 def pick_samples(
-    study: Study, count: int, featured: Mapping[Scope, TrainedRun] | None = None, jobs: int = 1
+    study: Study, count: int, featured: Mapping[Topic, TrainedRun] | None = None, jobs: int = 1
 ) -> list[Sample]:
     """Models, datasets, languages and outcomes take turns, so any start of the list is a fair spread.
 
     Outcomes are those of each result set's `featured` router, or else of all its routes.
     """
-    sets = {Scope(each.model, each.dataset): each for each in study.result_sets if study.routes(each)}
+    sets = {Topic(each.model, each.dataset): each for each in study.result_sets if study.routes(each)}
     if not sets or not count:
         return []
     leading = featured or {}
-    parts = (_candidates(study, result_set, leading.get(scope)) for scope, result_set in sets.items())
+    parts = (_candidates(study, result_set, leading.get(topic)) for topic, result_set in sets.items())
     questions = pd.concat(parts, ignore_index=True).sample(frac=1, random_state=0)
     turn = questions.groupby(["model", "dataset", "language", "outcome"]).cumcount()
     drawn = questions.loc[turn.sort_values(kind="stable").index[:count]].reset_index(drop=True)
     stored, samples = _stored_rows(study, drawn, jobs), {}
-    for scope, own in drawn.groupby(["model", "dataset"]):
-        routes, decided = study.routes(sets[scope]), _routed(study, sets[scope], own, leading.get(scope))
+    for topic, own in drawn.groupby(["model", "dataset"]):
+        routes, decided = study.routes(sets[topic]), _routed(study, sets[topic], own, leading.get(topic))
         for position, row in own.to_dict("index").items():
             samples[position] = _sample(row, routes, stored) | {
                 "decisions": decided[row["language"], row["id"]]

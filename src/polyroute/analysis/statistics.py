@@ -49,27 +49,14 @@ def gain_regression(rows: pd.DataFrame) -> pd.DataFrame | None:
     if len(rows) < MIN_REGRESSION_ROWS or min(rows[name].nunique() for name in ("quality", "gain", "id")) < 2:
         return None
     first, *others = [level for level in LEVELS if (rows["level"] == level).any()]
-    terms = pd.DataFrame(
-        {
-            f"{first}-resource at mean quality": 1.0,
-            **{
-                f"{level}-resource, against {first}": (rows["level"] == level).astype(float)
-                for level in others
-            },
-            "quality, per standard deviation": (rows["quality"] - rows["quality"].mean())
-            / rows["quality"].std(),
-        }
-    )
+    terms = pd.DataFrame({f"{first}-resource at mean quality": 1.0}, rows.index)
+    for level in others:
+        terms[f"{level}-resource, against {first}"] = (rows["level"] == level).astype(float)
+    quality = rows["quality"]
+    terms["quality, per standard deviation"] = (quality - quality.mean()) / quality.std()
+    clusters = {"groups": rows["id"].factorize()[0]}
     with warnings.catch_warnings(action="ignore"):
-        fitted = OLS(100 * rows["gain"], terms).fit(
-            cov_type="cluster", cov_kwds={"groups": rows["id"].factorize()[0]}
-        )
+        fitted = OLS(100 * rows["gain"], terms).fit(cov_type="cluster", cov_kwds=clusters)
         low, high = fitted.conf_int().T.to_numpy()
-        columns = {
-            "points": fitted.params,
-            "low": low,
-            "high": high,
-            "p_value": fitted.pvalues,
-            "n": len(rows),
-        }
-    return pd.DataFrame(columns).rename_axis("term").reset_index()
+        columns = {"points": fitted.params, "low": low, "high": high, "p_value": fitted.pvalues}
+    return pd.DataFrame(columns).assign(n=len(rows)).rename_axis("term").reset_index()

@@ -1,6 +1,6 @@
 """All that the report is built from: scored responses, and training runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -56,10 +56,6 @@ class Study:
     def responses(self) -> pd.DataFrame:
         """The responses that have a score."""
         return self.requests[self.requests["correct"].notna()]
-
-    def by_dataset(self) -> Iterator[tuple[str, str, pd.DataFrame]]:
-        for (model, dataset), rows in self.answered.groupby(["model", "dataset"]):
-            yield str(model), str(dataset), rows
 
     @cached_property
     def _by_place(self) -> dict[Place, pd.DataFrame]:

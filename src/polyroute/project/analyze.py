@@ -11,11 +11,10 @@ import pandas as pd
 from omegaconf import DictConfig
 from pydantic import NonNegativeInt, PositiveInt
 
-from polyroute.analysis.content import Scope, Section
-from polyroute.analysis.glossary import glossary
+from polyroute.analysis.content import Section, Topic
 from polyroute.analysis.grids import Grid, grids
 from polyroute.analysis.quality import Metric
-from polyroute.analysis.report import write_report
+from polyroute.analysis.report import glossary, write_report
 from polyroute.analysis.runs import TrainedRun, recorded_price
 from polyroute.analysis.samples import pick_samples
 from polyroute.analysis.scoring import KEYS, Place, RouteTerms, score_shards, stored_strategy
@@ -193,7 +192,7 @@ def run(invocation: Invocation) -> Analysis:
         study = _study(invocation, saved, pairs)
         sections = _sections(study, metrics, Cache(paths.cache), invocation.jobs)
         advice = verdicts(study, saved.how_to_serve)
-        featured = {Scope(each.model, each.dataset): each.featured for each in advice[::-1] if each.featured}
+        featured = {Topic(each.model, each.dataset): each.featured for each in advice[::-1] if each.featured}
         samples = pick_samples(study, sample_count, featured, invocation.jobs)
         report = write_report(advice, sections, samples, paths.output, glossary(study))
         _log(tracking, study)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from polyroute.analysis.content import Note, Picture, Scope, Section, Table, by_language
+from polyroute.analysis.content import Note, Picture, ResultTable, Section, Topic, by_language
 from polyroute.analysis.figures import heatmap
 from polyroute.analysis.runs import SeedGroup
 from polyroute.analysis.sections.routers import NO_RUNS
@@ -62,18 +62,10 @@ def significance(study: Study) -> Section:
             sorted({r for group in runs.values() for r in group.newest.about["routes"]}, key=strategy_order),
         )
     ]
-    if rows:
-        formats = {"mean_difference": "{:+.2f}", "p_value": "{:.6f}"}
-        section.tables.append(
-            Table(
-                "table11_wilcoxon",
-                "Table 11. Routers against fixed strategies.",
-                pd.DataFrame(rows),
-                ("model",),
-                formats=formats,
-            )
-        )
-    else:
+    caption = "Table 11. Routers against fixed strategies."
+    formats = {"mean_difference": "{:+.2f}", "p_value": "{:.6f}"}
+    section.add_table("table11_wilcoxon", caption, rows, ["model"], formats=formats)
+    if not rows:
         section.missing.append(NO_RUNS)
     return section
 
@@ -92,29 +84,23 @@ def selection(study: Study) -> Section:
     if not rows:
         section.missing.append(NO_RUNS if not study.runs else "No router has translate among its `routes`.")
         return section
-    table = by_language(
-        "selection_rate",
-        "Translate selection rate (%).",
-        pd.DataFrame(rows),
-        ["model", "router", "dataset"],
-        ["model"],
-    )
+    caption, index = "Translate selection rate (%).", ["model", "router", "dataset"]
+    table = by_language("selection_rate", caption, pd.DataFrame(rows), index, ["model"])
     section.tables.append(replace(table, folded=True, marks_best=False))
     for model, part in table.frame.groupby("model"):
-        percent = part.set_index(part["router"] + " · " + part["dataset"])[list(table.languages)].dropna(
-            axis=1, how="all"
-        )
+        names = part["router"] + " · " + part["dataset"]
+        percent = part.set_index(names)[list(table.languages)].dropna(axis=1, how="all")
         figure = heatmap(percent, str(model), "", "Translate (%)", languages=True)
         caption = f"Translate selection rate (%) of the routers of {model}, from high to low resource."
         cells = percent.rename(columns=language_name)
-        section.pictures.append(Picture(f"selection {model}", caption, figure, Scope(str(model)), cells))
+        section.pictures.append(Picture(f"selection {model}", caption, figure, Topic(str(model)), cells))
     return section
 
 
-def _published_alone() -> Table:
+def _published_alone() -> ResultTable:
     means = published().pivot_table("accuracy", ["model", "dataset"], "method", sort=False)
     frame = means.rename_axis(["paper's model", "benchmark"]).rename_axis(columns=None).reset_index()
-    return Table("the_paper", "The paper's own accuracies (%), as means over its languages.", frame)
+    return ResultTable("the_paper", "The paper's own accuracies (%), as means over its languages.", frame)
 
 
 def beside_the_paper(study: Study) -> Section:
@@ -135,11 +121,8 @@ def beside_the_paper(study: Study) -> Section:
                 accuracy[accuracy["method"].isin(names)].replace({"method": names}).assign(model=model)
             )
     keys = ["model", "dataset", "method", "language"]
-    both = (
-        published()
-        .merge(pd.concat(ours).drop_duplicates(keys), on=keys, suffixes=("_paper", ""))
-        .rename(columns={"accuracy_paper": "paper"})
-    )
+    paper = published().rename(columns={"accuracy": "paper"})
+    both = paper.merge(pd.concat(ours).drop_duplicates(keys), on=keys)
     if both.empty:
         section.tables.append(_published_alone())
         text = "None of these responses is of the paper's models and datasets. To set yours beside it:"
@@ -148,12 +131,7 @@ def beside_the_paper(study: Study) -> Section:
         return section
     both = both.sort_values("language", key=lambda column: column.map(display_order), kind="stable")
     rows = pd.concat([both.assign(source="yours"), both.assign(source="paper", accuracy=both["paper"] / 100)])
-    table = by_language(
-        "beside_the_paper",
-        "Accuracy (%).",
-        rows.sort_values(keys[:3], kind="stable"),
-        [*keys[:3], "source"],
-        keys[:2],
-    )
+    rows = rows.sort_values(keys[:3], kind="stable")
+    table = by_language("beside_the_paper", "Accuracy (%).", rows, [*keys[:3], "source"], keys[:2])
     section.tables.append(replace(table, marks_best=False))
     return section

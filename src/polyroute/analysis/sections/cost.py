@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from polyroute.analysis.comparisons import Comparison, comparisons_of
-from polyroute.analysis.content import NOT_SERVABLE, Note, Picture, Scope, Section, Table
+from polyroute.analysis.content import NOT_SERVABLE, Note, Picture, ResultTable, Section, Topic
 from polyroute.analysis.figures import Palette
 from polyroute.analysis.frontier import Curves, best_measure, frontier, on_frontier, with_curves
 from polyroute.analysis.methods import Method, TestedRouter, mean_with_interval
@@ -17,13 +17,7 @@ from polyroute.analysis.study import Study
 
 _USABLE_KINDS = ("fixed", "untrained", "router")
 _COLUMNS = ["kind", "method", "accuracy", "low", "high", "calls", "tokens", "cost", "frontier", "note"]
-_FORMATS = {
-    "calls": "{:.2f}",
-    "tokens": "{:.0f}",
-    "cost": "${:.5f}",
-    "max_cost": "{:.2f}",
-    "cost_share": "{:.2f}",
-}
+_FORMATS = {"cost": "${:.5f}", "max_cost": "{:.2f}", "cost_share": "{:.2f}"}
 _LIMIT = re.compile(r"@[^/]+(?=/)")
 
 
@@ -85,7 +79,7 @@ def _figure(comparison: Comparison, points: pd.DataFrame, palette: Palette) -> P
     shown = points[~points["is_ablation"]] if (is_router & ~points["is_ablation"]).any() else points
     figure = frontier(shown, f"{model} · {dataset}", palette, _curves(comparison, points))
     caption = f"{model} on {dataset}: {test_set}."
-    return Picture(f"cost {model} {dataset} {test_set}", caption, figure, Scope(model, dataset))
+    return Picture(f"cost {model} {dataset} {test_set}", caption, figure, Topic(model, dataset))
 
 
 def _across_models(dataset: str, stored: list[Comparison], palette: Palette) -> Picture:
@@ -97,10 +91,10 @@ def _across_models(dataset: str, stored: list[Comparison], palette: Palette) -> 
         sizes = ", ".join(f"{each.result_set.model} {len(each.best.rows):,}" for each in stored)
         caption += f" They answered different questions ({sizes}), so compare them with care."
     figure = frontier(points, f"every model · {dataset}", palette)
-    return Picture(f"cost every model {dataset}", caption, figure, Scope(dataset=dataset))
+    return Picture(f"cost every model {dataset}", caption, figure, Topic(dataset=dataset))
 
 
-def _curves_table(comparisons: list[Comparison]) -> list[Table]:
+def _curves_table(comparisons: list[Comparison]) -> list[ResultTable]:
     parts = [
         curve.assign(**each.place, router=tested.router.name)[[*PLACE, "router", *curve]]
         for each in comparisons
@@ -111,7 +105,7 @@ def _curves_table(comparisons: list[Comparison]) -> list[Table]:
         return []
     caption = "What an economy router scores and spends per question, when it is served at each max_cost."
     frame = pd.concat(parts, ignore_index=True)
-    return [Table("cost_curves", caption, frame, (*PLACE, "router"), formats=_FORMATS, folded=True)]
+    return [ResultTable("cost_curves", caption, frame, (*PLACE, "router"), formats=_FORMATS, folded=True)]
 
 
 def cost(study: Study) -> Section:
@@ -132,7 +126,7 @@ def cost(study: Study) -> Section:
         return section
     points = [(each, _points(each)) for each in sorted(shown, key=lambda each: tuple(each.place.values()))]
     frame = pd.concat((rows for _, rows in points), ignore_index=True)[[*PLACE, *_COLUMNS]]
-    table = Table(
+    table = ResultTable(
         "accuracy_against_cost",
         "Accuracy (%) with its 95% interval, and usage per question.",
         frame,

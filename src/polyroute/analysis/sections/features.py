@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from polyroute.analysis.content import Section, Table
+from polyroute.analysis.content import Section
 from polyroute.analysis.methods import TestedRouter
 from polyroute.analysis.runs import SeedGroup, TrainedRun
 from polyroute.analysis.sections.routers import NO_RUNS
@@ -16,9 +16,8 @@ _BY = ("model", "dataset", "router")
 
 
 def _place(study: Study, run: TrainedRun) -> dict[str, str]:
-    return dict(
-        zip(_BY, (study.result_set(run, run.dataset).model, run.dataset, study.label(run)), strict=True)
-    )
+    model = study.result_set(run, run.dataset).model
+    return {"model": model, "dataset": run.dataset, "router": study.label(run)}
 
 
 def _mean_importance(group: SeedGroup) -> pd.DataFrame:
@@ -42,9 +41,7 @@ def importance(study: Study) -> Section:
         for measure, values in _mean_importance(group).items()
         if values.notna().any()
     ]
-    if shares:
-        caption = "Table 3. Importance (%) by feature group."
-        section.tables.append(Table("table3_importance", caption, pd.DataFrame(shares), _BY[:2]))
+    section.add_table("table3_importance", "Table 3. Importance (%) by feature group.", shares, _BY[:2])
     settings = [
         {
             **_place(study, run),
@@ -57,17 +54,12 @@ def importance(study: Study) -> Section:
         if not name.endswith("name")
     ]
     caption = "Table 6. Hyperparameters of the saved routers; with 0 trials they are the configured ones."
-    if settings:
-        section.tables.append(
-            Table("table6_hyperparameters", caption, pd.DataFrame(settings), _BY, folded=True)
-        )
+    section.add_table("table6_hyperparameters", caption, settings, _BY, folded=True)
     covered = pd.concat(run.coverage.assign(model=_place(study, run)["model"]) for run in runs)
     if not covered.empty:
-        wide = 100 * covered.pivot_table(
-            index=["model", "dataset", "route", "language"], columns="group", values="covered"
-        )
+        wide = 100 * covered.pivot_table("covered", ["model", "dataset", "route", "language"], "group")
         caption = "Share (%) of responses that each group's tool could analyse."
-        section.tables.append(Table("feature_coverage", caption, wide.reset_index(), _BY[:2], folded=True))
+        section.add_table("feature_coverage", caption, wide.reset_index(), _BY[:2], folded=True)
     return section
 
 
@@ -108,18 +100,10 @@ def ablations(study: Study) -> Section:
             settings = {key: value for key, value in run.settings.items() if key != "features.drop"}
             families[run.model, run.dataset, run.about["fingerprint"], digest(settings)].append(group)
     rows = [row for family in families.values() if len(family) > 1 for row in _ablation_rows(study, family)]
-    if rows:
-        caption = "Accuracy (%), and its change in points with a 95% interval."
-        section.tables.append(
-            Table(
-                "ablations",
-                caption,
-                pd.DataFrame(rows),
-                _BY,
-                formats=dict.fromkeys(("change", "low", "high"), "{:+z.2f}"),
-            )
-        )
-    else:
+    caption = "Accuracy (%), and its change in points with a 95% interval."
+    formats = dict.fromkeys(("change", "low", "high"), "{:+z.2f}")
+    section.add_table("ablations", caption, rows, _BY, formats=formats)
+    if not rows:
         section.missing.append(
             "Add `-m 'features.drop=[],[overlap],[metadata],[evidence]'` to `polyroute train`."
         )

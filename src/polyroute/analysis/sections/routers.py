@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from polyroute.analysis.comparisons import Comparison, comparisons_of
-from polyroute.analysis.content import NOT_SERVABLE, Note, Scope, Section, Table, by_language
+from polyroute.analysis.content import NOT_SERVABLE, Note, ResultTable, Section, Topic, by_language
 from polyroute.analysis.methods import Method, TestedRouter
 from polyroute.analysis.study import Study
 
@@ -18,7 +18,6 @@ PLACE = ["model", "dataset", "test_set"]
 _GAIN_FORMATS = {
     **dict.fromkeys(("gain", "low", "high"), "{:+z.1f}"),
     **dict.fromkeys(("headroom_recovered", "fell_back"), "{:z.0f}%"),
-    **{"spread": "±{:.1f}", "calls": "{:.2f}", "calibration_error": "{:.3f}", "cost_per_1000": "${:,.2f}"},
 }
 
 
@@ -37,7 +36,7 @@ def _seeds(method: Method, dataset: str) -> dict[str, Any]:
     }
 
 
-def table2(study: Study) -> Table:
+def table2(study: Study) -> ResultTable:
     placed = [(each.place, method) for each in comparisons_of(study).tested for method in each.methods]
     rows = pd.DataFrame(
         {**place, "method": method.name, "language": language, "accuracy": accuracy}
@@ -54,7 +53,7 @@ def table2(study: Study) -> Table:
     frame = table.frame.merge(details.drop_duplicates([*PLACE, "method"]))
     unranked = tuple(frame.index[~frame.pop("is_ranked")])
     optional = ("spread", "seeds", "note")
-    return replace(table, frame=frame, unranked=unranked, optional=optional, formats={"spread": "±{:.1f}"})
+    return replace(table, frame=frame, unranked=unranked, optional=optional)
 
 
 def _gain_row(comparison: Comparison, tested: TestedRouter) -> dict[str, Any]:
@@ -86,9 +85,9 @@ def _gain_row(comparison: Comparison, tested: TestedRouter) -> dict[str, Any]:
     }
 
 
-def _gains(comparisons: list[Comparison]) -> Table:
+def _gains(comparisons: list[Comparison]) -> ResultTable:
     rows = [_gain_row(comparison, tested) for comparison in comparisons for tested in comparison.routers]
-    return Table(
+    return ResultTable(
         "router_gains",
         "Each router's gain in points over the best fixed route, with its 95% interval, beside the accuracy "
         "(%) of the untrained rules.",
@@ -117,6 +116,6 @@ def routers(study: Study) -> Section:
                 f"{study.label(run)} of {run.model} on {run.dataset} is older than the untrained rules. To "
                 "see them beside it, train it again, with no new call:"
             )
-            scope = Scope(study.result_set(run, run.dataset).model, run.dataset)
-            section.notes.append(Note(text, scope, run.retrain))
+            topic = Topic(study.result_set(run, run.dataset).model, run.dataset)
+            section.notes.append(Note(text, topic, run.retrain))
     return section

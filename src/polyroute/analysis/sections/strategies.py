@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from polyroute.analysis.content import NOT_SERVABLE, Note, Picture, Scope, Section, Table, by_language
+from polyroute.analysis.content import NOT_SERVABLE, Note, Picture, ResultTable, Section, Topic, by_language
 from polyroute.analysis.figures import dots
 from polyroute.analysis.study import Study, strategy_order
 from polyroute.generation.hosts import Served, uneven_serving
@@ -37,7 +37,7 @@ def _with_difference(part: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     return pd.concat([part, pd.DataFrame([lead])])
 
 
-def _accuracy(study: Study, rows: pd.DataFrame, name: str, caption: str, *by: str) -> Table:
+def _accuracy(study: Study, rows: pd.DataFrame, name: str, caption: str, *by: str) -> ResultTable:
     means = rows.groupby([*by, "strategy", "language"], as_index=False).agg(accuracy=("correct", "mean"))
     table = by_language(name, caption, _ordered(means), [*by, "strategy"], by)
     faults = 100 * rows.groupby([*by, "strategy"])[["unparsed", "truncated"]].mean()
@@ -72,33 +72,29 @@ def fixed_strategies(study: Study) -> Section:
     caption = "Table 1. Accuracy (%) by strategy and language."
     table = _accuracy(study, rows, "table1_strategies", caption, "model", "dataset")
     section.tables.append(table)
-    for (model, dataset), part in table.frame.drop(index=list(table.differences)).groupby(
-        ["model", "dataset"]
-    ):
-        scope = Scope(str(model), str(dataset))
+    strategies = table.frame.drop(index=list(table.differences))
+    for (model, dataset), part in strategies.groupby(["model", "dataset"]):
+        topic = Topic(str(model), str(dataset))
         percent = part.set_index("strategy")[list(table.languages)].dropna(axis=1, how="all")
         caption = f"Accuracy by strategy and language: {model} on {dataset}."
         labels = part["strategy"].mask(part["note"].notna(), part["strategy"] + f" ({NOT_SERVABLE})")
         figure = dots(percent, f"{model} · {dataset}", study.palette, labels)
-        section.pictures.append(Picture(f"strategies {model} {dataset}", caption, figure, scope))
+        section.pictures.append(Picture(f"strategies {model} {dataset}", caption, figure, topic))
         if part["n"].nunique() > 1:
             text = (
                 f"The strategies of {model} on {dataset} answered different numbers of questions (n), so "
                 "compare them with care."
             )
-            section.notes.append(Note(text, scope))
+            section.notes.append(Note(text, topic))
     if (labelled := rows[rows["subset"].notna()]).empty:
         section.missing.append(
             "Table 5 needs CS and CA labels: `polyroute generate -m dataset=global_mmlu_lite "
             "strategy=native,translate`."
         )
     else:
-        caption = (
-            "Table 5. Accuracy (%) on the culturally sensitive (CS) and culturally agnostic (CA) questions."
-        )
-        section.tables.append(
-            _accuracy(study, labelled, "table5_subsets", caption, "model", "dataset", "subset")
-        )
+        caption = "Table 5. Accuracy (%) on culturally sensitive (CS) and culturally agnostic (CA) questions."
+        by = "model", "dataset", "subset"
+        section.tables.append(_accuracy(study, labelled, "table5_subsets", caption, *by))
     return section
 
 
@@ -124,8 +120,8 @@ def _serving_notes(study: Study) -> list[Note]:
             str(strategy): Served(Counter(own["host"]), int(own["has_reasoning"].sum()))
             for strategy, own in rows.groupby("strategy")
         }
-        scope = Scope(str(model), str(dataset))
-        notes += [Note(f"{model} on {dataset}: {text}", scope) for text in uneven_serving(served)]
+        topic = Topic(str(model), str(dataset))
+        notes += [Note(f"{model} on {dataset}: {text}", topic) for text in uneven_serving(served)]
     return notes
 
 
@@ -141,52 +137,48 @@ def health(study: Study) -> Section:
         return section
     grouped = study.requests.groupby(["model", "dataset", "strategy", "language"])
     shares = 100 * grouped[["correct", "unparsed", "truncated", "refused", "failed"]].mean()
-    frame = _ordered(
-        shares.rename(columns={"correct": "accuracy"}).assign(requests=grouped.size()).reset_index()
-    )
-    ranked = frame.sort_values("accuracy", ascending=False, kind="stable").drop_duplicates(
-        ["model", "dataset", "language"]
-    )
-    best = {(row["model"], row["dataset"], row["language"]): row for _, row in ranked.iterrows()}
-    frame["flag"] = [
-        _flag(row, best[row["model"], row["dataset"], row["language"]]) for _, row in frame.iterrows()
-    ]
-    if (flagged := frame[frame["flag"] != ""]).empty:
+    shares = shares.rename(columns={"correct": "accuracy"}).assign(requests=grouped.size())
+    frame = _ordered(shares.reset_index())
+    ranked = frame.sort_values("accuracy", ascending=False, kind="stable")
+    flags = {
+        index: _flag(row, rivals.iloc[0])
+        for _, rivals in ranked.groupby(["model", "dataset", "language"])
+        for index, row in rivals.iterrows()
+    }
+    frame["flag"] = pd.Series(flags)
+    section.add_table("health_flags", "Flagged rows (%).", frame[frame["flag"] != ""], blank="unknown")
+    if not section.tables:
         section.notes.append(Note("Nothing is flagged."))
-    else:
-        section.tables.append(Table("health_flags", "Flagged rows (%).", flagged, blank="unknown"))
     section.notes += _serving_notes(study)
     if frame["failed"].any():
         section.missing.append(
             "Some requests failed. Run the same `polyroute generate` command again to retry them."
         )
     caption = "Shares (%) for every language and strategy."
-    section.tables.append(Table("health", caption, frame, ("model", "dataset"), blank="unknown", folded=True))
+    section.add_table("health", caption, frame, ["model", "dataset"], blank="unknown", folded=True)
     return section
 
 
 def datasets(study: Study) -> Section:
     section = Section("Datasets", "What the store holds.")
     rows = []
-    for model, dataset, part in study.by_dataset():
+    for (model, dataset), part in study.answered.groupby(["model", "dataset"]):
         sizes = part.groupby("language")["id"].nunique()
         languages = sorted(sizes.index, key=display_order)
+        extremes = sorted({sizes.min(), sizes.max()})
         rows.append(
             {
                 "model": model,
                 "dataset": dataset,
                 "task": ", ".join(sorted(part["task"].unique())),
                 "languages": " ".join(languages),
-                "questions_per_language": " to ".join(
-                    f"{size:,}" for size in sorted({sizes.min(), sizes.max()})
-                ),
+                "questions_per_language": " to ".join(f"{size:,}" for size in extremes),
                 "strategies": ", ".join(sorted(part["strategy"].unique(), key=strategy_order)),
                 "responses": len(part),
                 "language_names": ", ".join(map(language_name, languages)),
             }
         )
-    if rows:
-        section.tables.append(Table("table8_datasets", "Table 8. Dataset statistics.", pd.DataFrame(rows)))
-    else:
+    section.add_table("table8_datasets", "Table 8. Dataset statistics.", rows)
+    if not rows:
         section.missing.append(NO_RESPONSES)
     return section

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from polyroute.analysis.content import Note, Picture, Scope, Section, Table
+from polyroute.analysis.content import Note, Picture, Section, Topic
 from polyroute.analysis.figures import heatmap
 from polyroute.analysis.quality import Metric, Unavailable
 from polyroute.analysis.statistics import gain_regression
@@ -14,6 +14,7 @@ from polyroute.analysis.translations import is_translating
 from polyroute.base.parallel import run_all
 from polyroute.features import Cache
 from polyroute.languages import LEVELS, get_language
+from polyroute.routes import Route
 
 _PLACE = ["model", "dataset", "strategy"]
 _BY = (*_PLACE, "metric", "routed_by")
@@ -24,10 +25,7 @@ _CAPTIONS = {
     "gain_regression": "Translation's gain over native, in points, regressed on resource level and quality. "
     "The 95% intervals are clustered by question, so they speak of these languages only.",
 }
-_FORMATS = dict.fromkeys(("points", "low", "high", "gap"), "{:+z.1f}") | {
-    "quality": "{:.3g}",
-    "p_value": "{:.2g}",
-}
+_FORMATS = dict.fromkeys(("points", "low", "high", "gap"), "{:+z.1f}") | {"p_value": "{:.2g}"}
 _BINS = 10
 _MIN_TRANSLATIONS = 20
 _PAIRS_WORTH_WORKERS = 3000
@@ -47,17 +45,13 @@ def _questions(
     study: Study, rows: pd.DataFrame, model: str, dataset: str, strategy: str
 ) -> tuple[pd.DataFrame, str]:
     """Each scored translation with the outcomes of both routes and any router; and that router's name."""
-    stored = study.responses
-    native = stored[
-        (stored["model"] == model) & (stored["dataset"] == dataset) & (stored["strategy"] == "native")
-    ]
-    joined = rows.rename(columns={"correct": "translate"}).merge(
-        native[["language", "id", "correct"]].rename(columns={"correct": "native"})
-    )
-    joined = joined.assign(
-        gain=joined["translate"] - joined["native"],
-        level=[get_language(c).resource for c in joined["language"]],
-    )
+    native = study.own_rows(Route("native", model, "native"), dataset)
+    if native is None:
+        return rows.iloc[:0], ""
+    scores = native["correct"].dropna().rename("native").reset_index()
+    joined = rows.rename(columns={"correct": "translate"}).merge(scores)
+    joined["gain"] = joined["translate"] - joined["native"]
+    joined["level"] = [get_language(code).resource for code in joined["language"]]
     run = study.router_for(model, dataset, ("native", strategy))
     if run is None:
         return joined.assign(router=np.nan, translate_rate=np.nan), ""
@@ -77,23 +71,16 @@ def quality_bins(rows: pd.DataFrame, cumulative: bool) -> pd.DataFrame:
         part = rows[rows["decile"] <= decile] if cumulative else rows[rows["decile"] == decile]
         means = 100 * part[["native", "translate", "router", "gain", "translate_rate"]].mean()
         label = f"{10 * decile}%" if cumulative else f"{10 * decile - 10} to {10 * decile}%"
-        table.append(
-            {
-                "percentile": label,
-                "n": len(part),
-                "quality": part["quality"].mean(),
-                **means.rename({"gain": "gap"}),
-            }
-        )
+        size = {"percentile": label, "n": len(part), "quality": part["quality"].mean()}
+        table.append({**size, **means.rename({"gain": "gap"})})
     return pd.DataFrame(table)
 
 
 def _with_deciles(rows: pd.DataFrame) -> pd.DataFrame:
     """Equal scores are ordered at random, so that no language lands in a bin by its name."""
     shuffled = rows.sample(frac=1, random_state=0)
-    return shuffled.assign(
-        decile=np.ceil(shuffled["quality"].rank(method="first") * _BINS / len(rows)).astype(int)
-    )
+    ranks = shuffled["quality"].rank(method="first")
+    return shuffled.assign(decile=np.ceil(ranks * _BINS / len(rows)).astype(int))
 
 
 def _add_parsed_shares(section: Section, rows: pd.DataFrame) -> None:
@@ -102,12 +89,12 @@ def _add_parsed_shares(section: Section, rows: pd.DataFrame) -> None:
     grouped = flags.groupby(_PLACE)
     shares = (100 * grouped.mean()).assign(responses=grouped.size()).reset_index()
     caption = "Share (%) of responses whose translation could be parsed and scored."
-    section.tables.append(Table("translations_parsed", caption, shares))
+    section.add_table("translations_parsed", caption, shares)
     section.notes += [
         Note(
             f"Only {row.scorable:.0f}% of the {row.strategy} responses of {row.model} on {row.dataset} can "
             "be scored, so its bins below say little about the rest.",
-            Scope(str(row.model), str(row.dataset)),
+            Topic(str(row.model), str(row.dataset)),
         )
         for row in shares.itertuples()
         if row.scorable < 50 and row.scorable * row.responses >= 100 * _MIN_TRANSLATIONS
@@ -130,8 +117,8 @@ def _binned(questions: pd.DataFrame, place: dict[str, str]) -> tuple[dict[str, p
     title = " · ".join(place[name] for name in ("model", "dataset", "metric"))
     figure = heatmap(levels, title, "quality decile, from worst to best", "share of level (%)", top=None)
     caption = f"Each level (%) by decile (the paper's Figures 2, 12 and 13): {title}, {place['strategy']}."
-    scope = Scope(place["model"], place["dataset"])
-    return placed, Picture(f"quality {title} {place['strategy']}", caption, figure, scope, levels)
+    topic = Topic(place["model"], place["dataset"])
+    return placed, Picture(f"quality {title} {place['strategy']}", caption, figure, topic, levels)
 
 
 def translation_quality(study: Study, metrics: Sequence[Metric], cache: Cache, jobs: int) -> Section:
@@ -168,5 +155,5 @@ def translation_quality(study: Study, metrics: Sequence[Metric], cache: Cache, j
     for name, caption in _CAPTIONS.items():
         if parts := [frames[name] for frames in found if name in frames]:
             frame, folded = pd.concat(parts, ignore_index=True), name.startswith("quality_")
-            section.tables.append(Table(name, caption, frame, _BY, formats=_FORMATS, folded=folded))
+            section.add_table(name, caption, frame, _BY, formats=_FORMATS, folded=folded)
     return section

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import pandas as pd
 
-from polyroute.analysis.content import Section, Table, by_language
+from polyroute.analysis.content import Section, by_language
 from polyroute.analysis.methods import answers_agree
 from polyroute.analysis.runs import QUESTION
-from polyroute.analysis.scoring import USAGE
 from polyroute.analysis.study import Study, strategy_order
 from polyroute.routes import Route, split_sample
 
@@ -27,26 +27,14 @@ def _agreement(rows: pd.DataFrame) -> list[pd.DataFrame]:
     return found
 
 
-def _usage(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
+def _usage(study: Study, rows: pd.DataFrame) -> list[dict[str, Any]]:
     records = []
-    for model, dataset, strategy in rows[[*_BY, "strategy"]].drop_duplicates().itertuples(index=False):
-        own = rows[(rows["model"] == model) & (rows["dataset"] == dataset) & (rows["strategy"] == strategy)]
-        route = Route(strategy, model, *split_sample(strategy))
-        spent = study.route_rows(route, dataset)[USAGE].mean(skipna=False)
-        records.append(
-            {
-                **{"model": model, "dataset": dataset, "strategy": strategy, "responses": len(own)},
-                **{
-                    "characters": own["characters"].mean(),
-                    "tokens": spent["tokens"],
-                    "calls": spent["calls"],
-                },
-                "cost_per_1000": 1000 * spent["cost"],
-            }
-        )
-    return pd.DataFrame(
-        sorted(records, key=lambda r: (r["model"], r["dataset"], strategy_order(r["strategy"])))
-    )
+    for (model, dataset, strategy), own in rows.groupby([*_BY, "strategy"]):
+        spent = study.route_rows(Route(strategy, model, *split_sample(strategy)), dataset).mean(skipna=False)
+        place = {"model": model, "dataset": dataset, "strategy": strategy}
+        length = {"responses": len(own), "characters": own["characters"].mean(), "tokens": spent["tokens"]}
+        records.append({**place, **length, "calls": spent["calls"], "cost_per_1000": 1000 * spent["cost"]})
+    return sorted(records, key=lambda row: (row["model"], row["dataset"], strategy_order(row["strategy"])))
 
 
 def without_gold(study: Study) -> list[Section]:
@@ -65,9 +53,6 @@ def without_gold(study: Study) -> list[Section]:
         caption = "Share (%) of questions on which two routes give the same answer."
         table = by_language("agreement", caption, pd.concat(pairs), [*_BY, "routes"], _BY)
         section.tables.append(replace(table, marks_best=False))
-    formats = {"characters": "{:,.0f}", "tokens": "{:,.0f}", "calls": "{:.2f}", "cost_per_1000": "${:,.2f}"}
     caption = "The mean length of a reply, usage per question, and cost per 1,000 questions."
-    section.tables.append(
-        Table("length_and_cost", caption, _usage(study, rows), _BY, formats=formats, blank="unknown")
-    )
+    section.add_table("length_and_cost", caption, _usage(study, rows), _BY, blank="unknown")
     return [section]

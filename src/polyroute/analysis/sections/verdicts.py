@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from polyroute.analysis.comparisons import comparisons_of
-from polyroute.analysis.content import Note, Scope
+from polyroute.analysis.content import Note, Topic
 from polyroute.analysis.contest import Contest, contests
 from polyroute.analysis.methods import MIN_QUESTIONS, Method
 from polyroute.analysis.runs import TrainedRun
@@ -29,7 +29,7 @@ HowToServe = Callable[[Sequence[Route], TrainedRun | None], Note]
 
 
 @dataclass(frozen=True)
-class Choice:
+class NamedChoice:
     """A route or a router that a verdict names."""
 
     role: str
@@ -46,7 +46,7 @@ class Verdict:
     dataset: str
     advice: str
     reasons: list[str]
-    choices: list[Choice] = field(default_factory=list)
+    choices: list[NamedChoice] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
     languages: str = ""
     featured: TrainedRun | None = None
@@ -105,7 +105,7 @@ def _result(contest: Contest, method: Method) -> str:
     return f"It {_scores(method)}." + (f" It is {'; '.join(known)}." if known else "")
 
 
-def _choices(study: Study, contest: Contest, how_to_serve: HowToServe) -> Iterator[Choice]:
+def _choices(study: Study, contest: Contest, how_to_serve: HowToServe) -> Iterator[NamedChoice]:
     top, cheapest, dataset = contest.most_accurate, contest.cheapest, contest.stored.result_set.dataset
     if len(contest.gains) == 1:
         roles = {top: "The only servable choice"}
@@ -124,7 +124,7 @@ def _choices(study: Study, contest: Contest, how_to_serve: HowToServe) -> Iterat
                 f"`strategy/{unknown[0]}.yaml` to your config folder{' and train again' if run else ''}."
             )
             serving = serving._replace(text=f"{first} {serving.text}")
-        yield Choice(role, _name(contest, method), _result(contest, method), serving)
+        yield NamedChoice(role, _name(contest, method), _result(contest, method), serving)
 
 
 def _on_rivals(study: Study, contest: Contest) -> Iterator[str]:
@@ -195,7 +195,7 @@ def _warnings(study: Study, result_set: ResultSet) -> Iterator[Note]:
 
 
 def _without_scores(study: Study, result_set: ResultSet) -> Verdict:
-    place = Scope(result_set.model, result_set.dataset)
+    place = Topic(result_set.model, result_set.dataset)
     if not study.routes(result_set):
         return Verdict(*place, "None of its responses is in this report.", [])
     reason = "Agreement, length and cost are shown below. Accuracy needs an `answer` or a `score`."
