@@ -272,3 +272,32 @@ def test_relative_paths_hold_when_hydra_changes_directory(root, monkeypatch):
     assert "Wrote 2 rows" in text and len(pd.read_csv(root / "out" / "all.csv")) == 2
     dataset = ["dataset=file", "dataset.name=toy", "dataset.path=rows.jsonl"]
     assert "6 calls" in succeed(root, "generate", *dataset, "dry_run=true", "hydra.job.chdir=true")
+
+
+@pytest.mark.parametrize("dataset", ["d", "renamed"])
+def test_an_export_counts_as_paid_under_other_ids(tmp_path, generate, dataset):
+    store, copy = Store(tmp_path / "store"), Store(tmp_path / "copy")
+    generate(store, SUMS)
+    added(export(store, tmp_path / "out.csv"), copy)
+    paid = spend(copy)
+    renumbered = [replace(example, id=str(int(example.id) + 1)) for example in SUMS]
+    new = Example("9", Question("Neu?", "de", "number"), Reference("7"))
+    assert generate(copy, renumbered, dataset=dataset) == 0 and spend(copy) == paid
+    rows = copy.shards("m", dataset)[0].read().rows
+    assert [rows[example.id][0] for example in renumbered] == renumbered
+    assert generate(copy, [*renumbered, new], dataset=dataset) == 2
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"format":2,"mod\n', b"\0\xff\n", b'{"format":2,"model":3}\n'])
+def test_a_damaged_header_is_named_and_mended_and_blocks_nothing(tmp_path, generate, caplog, damage):
+    store = Store(tmp_path / "store")
+    generate(store, SUMS, strategy="native")
+    [shard] = store.shards()
+    shard.path.write_bytes(damage + shard.path.read_bytes().partition(b"\n")[2])
+    assert generate(store, SUMS, strategy="translate") == len(SUMS)
+    assert {row["strategy"] for row in read_rows(export(store, tmp_path / "a.jsonl"))} == {"translate"}
+    assert caplog.text.count(f"{shard.path} has a damaged header") == 1
+    assert store.damaged_files() == [shard.path]
+    assert generate(store, SUMS, strategy="native") == 0
+    assert not store.damaged_files() and len(load_responses(tmp_path)) == 2 * len(SUMS)
+    assert spend(store).calls == 2 * len(SUMS)

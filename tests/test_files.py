@@ -5,13 +5,17 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import UserError
-from polyroute.datasets.local import FileDataset, Sample
+from polyroute.datasets.layout import Layout
+from polyroute.datasets.local import FileDataset, Recorded, Sample
+from polyroute.exchange.importer import import_responses
+from polyroute.store import Store
 
 ROWS = [
     {
@@ -122,3 +126,28 @@ def test_an_ambiguous_number_needs_its_decimal_mark(tmp_path, separator):
 def test_the_sample_is_parallel():
     golds = [[(e.id, e.reference.answer) for e in rows] for rows in Sample(name="sample").load().values()]
     assert len(golds) == 3 and golds[0] == golds[1] == golds[2]
+
+
+def test_a_dataframe_is_read_as_pandas_holds_it(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "id": [1.0, 2.0, np.nan],
+            "question": ["Eins?", "Zwei?", None],
+            "options": [np.array(["a", "b"]), ("c", "d"), np.nan],
+            "answer": pd.array([1, 0, pd.NA]),
+            "meta": [{"language": "de"}, {"language": "sw"}, pd.NA],
+        }
+    ).set_index("id")
+    settings = {"columns": {"language": "meta.language"}, "first_option": 0}
+    found = FileDataset(name="d", path="-", **settings).opened(tmp_path, frame).load()
+    assert [(code, e.id, e.question.options, e.reference.answer) for code, [e] in found.items()] == [
+        ("de", "1", ("a", "b"), "B"),
+        ("sw", "2", ("c", "d"), "A"),
+    ]
+    layout = Layout(**settings, values={"model": "m", "dataset": "d", "strategy": "native"})
+    import_responses(
+        frame.assign(response=["B", np.nan, None], score=[1, None, None]), Store(tmp_path), layout
+    )
+    assert Recorded(name="d").opened(tmp_path).load() == {"de": found["de"]}
+    with pytest.raises(UserError, match="no responses to a dataset 'e'"):
+        Recorded(name="e").opened(tmp_path).load()

@@ -5,7 +5,7 @@ it, lives in a `Reference`, which neither type can reach.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -120,6 +120,8 @@ class Response:
     host: str | None = None
     # A fingerprint of what the route read besides the question, such as other routes' responses.
     saw: str | None = None
+    # Whether `cost` follows from the prices that generate was given, so that another price replaces it.
+    cost_is_computed: bool = field(default=False, compare=False)
 
     @property
     def calls(self) -> int:

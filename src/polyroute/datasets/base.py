@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Self
 
 import orjson
 from pydantic import BeforeValidator, PositiveInt
@@ -12,6 +13,14 @@ from polyroute.base.errors import UserError
 from polyroute.languages import language_code
 from polyroute.records import Example
 from polyroute.tasks import get_task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def are_few(count: int, total: int) -> bool:
+    """Whether so many odd rows are strays that can be left out, and not a sign of a wrong setting."""
+    return count <= max(5, total / 20) and 2 * count < total
 
 
 def language_list(value: str | list[str] | tuple[str, ...] | None) -> tuple[str, ...] | None:
@@ -47,6 +56,10 @@ class Dataset(Component):
     @abstractmethod
     def load(self) -> dict[str, list[Example]]:
         """The examples of each language."""
+
+    def opened(self, store: Path, frame: "pd.DataFrame | None" = None) -> Self:
+        """The dataset with what its settings cannot name: the project's store, and a table from Python."""
+        return self
 
     def storable(self) -> dict[str, list[Example]]:
         """`load`, checked before anything is paid for, since a plugin may give text that cannot be stored."""

@@ -2,20 +2,30 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
-from polyroute.base.errors import UserError
+from pydantic import Field
+
+from polyroute.base.components import digest
+from polyroute.base.errors import UserError, suggest
 from polyroute.datasets.base import Dataset, with_english
 from polyroute.datasets.catalog import preset_with_columns
 from polyroute.datasets.columns import ColumnDataset
 from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.rows import Row, rows_of, table_lines, with_language_of_file
-from polyroute.datasets.tables import SUFFIXES, table_files
+from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Table, frame_lines, table_files
 from polyroute.languages import selects
 from polyroute.records import Example
+from polyroute.store import IMPORTED, Store
+from polyroute.store.catalog import sample_ids
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -29,23 +39,44 @@ def _repeated(row: Row, first_place: str) -> UserError:
     )
 
 
+def _chosen_languages(selectors: Sequence[str] | None, found: Collection[str], where: object) -> list[str]:
+    chosen = {each: [code for code in found if selects(each, code)] for each in selectors or ()}
+    if missing := [selector for selector, codes in chosen.items() if not codes]:
+        raise UserError(f"{where} has no question in '{missing[0]}'. It has: {', '.join(sorted(found))}.")
+    return [code for codes in chosen.values() for code in codes] or list(found)
+
+
 class FileDataset(Dataset, Layout):
     """A table, or a folder of them. Rows that repeat a question, as recordings do, count once."""
 
     path: Path
+    # A DataFrame that takes the place of the file. `path` then only tells one frame from another.
+    frame: Any = Field(default=None, exclude=True, repr=False)
     prefix = "dataset."
 
-    def _read(self, file: Path) -> Iterator[tuple[Row, Example]]:
+    def opened(self, store: Path, frame: "pd.DataFrame | None" = None) -> Self:
+        if frame is None:
+            return self
+        content = digest([repr(line.cells) for line in frame_lines(frame)])
+        return self.replace(frame=frame, path=Path(f"{FRAME_NAME} {content[:8]}"))
+
+    def _read(self, file: Table) -> Iterator[tuple[Row, Example]]:
         """A file in the columns of a shipped benchmark needs no mapping."""
         first, lines = table_lines(file, self)
         preset = None if self.columns or "id" in first.cells else preset_with_columns(first.cells)
         if isinstance(preset, ColumnDataset):
-            log.info("%s has the columns of %s, and is read as that.", file.name, preset.name)
+            log.info(
+                "%s has the columns of %s, and is read as that.",
+                file.name if isinstance(file, Path) else FRAME_NAME,
+                preset.name,
+            )
             return preset.adjusted(self, self.name).read_file(file, first, lines)
         return with_examples(rows_of(lines, with_language_of_file(self, file, first)), self.name)
 
     def rows(self) -> Iterator[tuple[Row, Example]]:
         """Every row with its example, for those who need a further column."""
+        if self.frame is not None:
+            return self._read(self.frame)
         if not (files := table_files(self.path.expanduser())):
             raise UserError(f"{self.path} holds no table. Accepted: {', '.join(SUFFIXES)}.")
         return (pair for file in files for pair in self._read(file))
@@ -79,12 +110,7 @@ class FileDataset(Dataset, Layout):
 
     def load(self) -> dict[str, list[Example]]:
         found = self.everything
-        chosen = {each: [code for code in found if selects(each, code)] for each in self.languages or ()}
-        languages = [code for codes in chosen.values() for code in codes] or found
-        if missing := [selector for selector, codes in chosen.items() if not codes]:
-            raise UserError(
-                f"{self.path} has no question in '{missing[0]}'. It has: {', '.join(sorted(found))}."
-            )
+        languages = _chosen_languages(self.languages, found, self.path)
         ids = list(dict.fromkeys(key for rows in found.values() for key in rows))
         return {
             code: [found[code][key] for key in ids if key in found[code]][: self.limit] for code in languages
@@ -104,8 +130,25 @@ class Demo(FileDataset):
 
 
 class Recorded(Dataset):
+    """The questions that any model has a stored response to, under the dataset's name."""
+
+    store: Path = Path("store")
+
+    def opened(self, store: Path, frame: "pd.DataFrame | None" = None) -> Self:
+        return self.replace(store=store)
+
     def load(self) -> dict[str, list[Example]]:
-        raise UserError(
-            "dataset=recorded names stored responses, for train and analyze. To ask a model the same "
-            f"questions, use dataset=file dataset.path=FILE dataset.name={self.name}."
-        )
+        store, found = Store(self.store), defaultdict[str, dict[str, Example]](dict)
+        # An imported question wins, since it may have been corrected after the others were asked.
+        for shard in sorted(store.shards(None, self.name), key=lambda s: (s.setup == IMPORTED, s.last_used)):
+            for key, (example, _) in shard.read().rows.items():
+                unscored = replace(example.reference, score=None)
+                found[shard.header.language][key] = replace(example, reference=unscored)
+        if not found:
+            stored = {shard.header.dataset for shard in store.shards()}
+            hint = suggest(self.name, stored) if stored else "Import some, or set paths.root=FOLDER."
+            raise UserError(f"{self.store} holds no responses to a dataset '{self.name}'. {hint}")
+        return {
+            code: [found[code][key] for key in sample_ids(found[code], self.limit)]
+            for code in _chosen_languages(self.languages, found, self.name)
+        }

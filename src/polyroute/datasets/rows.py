@@ -23,7 +23,7 @@ from polyroute.datasets.cells import (
 )
 from polyroute.datasets.layout import FIELDS, Layout
 from polyroute.datasets.names import language_of_file
-from polyroute.datasets.tables import Line, read_table
+from polyroute.datasets.tables import FRAME_NAME, Line, Table, frame_lines, read_table
 from polyroute.languages import language_code, language_name
 from polyroute.reading.numerals import DIGITS, parse_digits
 from polyroute.reading.text import plain
@@ -245,25 +245,30 @@ def rows_of(lines: Iterable[Line], layout: Layout, also_required: Sequence[str] 
         yield row
 
 
-def table_lines(path: Path, layout: Layout) -> tuple[Line, Iterator[Line]]:
-    """A file's first line, and all of its lines."""
+def table_lines(table: Table, layout: Layout) -> tuple[Line, Iterator[Line]]:
+    """A table's first line, and all of its lines."""
     names = {key.partition(".")[0] for field in FIELDS for key in layout.keys(field)}
-    lines = read_table(path, {*names, *map(column_key, _OTHER_NAMES.values())})
+    if isinstance(table, Path):
+        name, lines = str(table), read_table(table, {*names, *map(column_key, _OTHER_NAMES.values())})
+    else:
+        name, lines = f"The {FRAME_NAME}", frame_lines(table)
     if (first := next(lines, None)) is None:
-        raise UserError(f"{path} has no rows.")
+        raise UserError(f"{name} has no rows.")
     return first, chain([first], lines)
 
 
-def with_language_of_file(layout: Layout, path: Path, first: Line) -> Layout:
+def with_language_of_file(layout: Layout, path: Table, first: Line) -> Layout:
     """The layout with the language in the file's name, if neither it nor the rows give one."""
     is_given = "language" in layout.values or any(has_column(first, key) for key in layout.keys("language"))
     is_multilingual = any(isinstance(first.cells.get(key), dict) for key in layout.keys("question"))
-    if is_given or is_multilingual or "language" in layout.columns or not (code := language_of_file(path)):
+    if is_given or is_multilingual or "language" in layout.columns or not isinstance(path, Path):
+        return layout
+    if not (code := language_of_file(path)):
         return layout
     log.info("%s has no column 'language', so its name decides: %s.", path.name, language_name(code))
     return layout.replace(values={**layout.values, "language": code})
 
 
-def read_rows(path: Path, layout: Layout, also_required: Sequence[str] = ()) -> Iterator[Row]:
+def read_rows(path: Table, layout: Layout, also_required: Sequence[str] = ()) -> Iterator[Row]:
     first, lines = table_lines(path, layout)
     return rows_of(lines, with_language_of_file(layout, path, first), also_required)

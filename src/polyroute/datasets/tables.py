@@ -2,15 +2,21 @@
 
 import csv
 import json
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.cells import column_key
-from polyroute.datasets.streams import RowLimit, json_document, json_lines, opening, reading
+from polyroute.datasets.streams import RowLimit, json_document, json_lines, opening, reading, well_formed
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+Table: TypeAlias = "Path | pd.DataFrame"
+FRAME_NAME = "DataFrame"
 MAX_CELL_CHARS = 10_000_000
 _HEADER_SEARCH_ROWS = 30
 _HEADER_SEARCH_BYTES = 200_000
@@ -184,6 +190,32 @@ def read_records(path: Path) -> Iterator[Record]:
         for place, cells in _RECORD_READERS[suffix_of(path) or ""](path):
             if not _is_blank(cells.values()):
                 yield place, cells
+
+
+def _plain(cell: Any) -> Any:
+    """A cell of a DataFrame without NumPy's types, at any depth, and with None for NaN."""
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, dict):
+        return {str(name): _plain(part) for name, part in cell.items()}
+    if isinstance(cell, list | tuple):
+        return list(map(_plain, cell))
+    if isinstance(cell, str):
+        return well_formed(cell)
+    return None if isinstance(cell, float) and math.isnan(cell) else cell
+
+
+def frame_lines(frame: "pd.DataFrame") -> Iterator[Line]:
+    """An index that has a name counts as a column. Rows are counted from 0, as by `iloc`."""
+    if not hasattr(frame, "itertuples"):
+        raise UserError(f"Give a pandas DataFrame, not a {type(frame).__name__}: pd.DataFrame(rows).")
+    if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(named)
+    names = list(map(column_key, frame.columns))
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise UserError(f"{FRAME_NAME}: the column '{twice[0]}' appears twice. Rename one.")
+    for number, row in enumerate(frame.astype(object).where(frame.notna(), None).to_numpy()):
+        if not _is_blank(cells := list(map(_plain, row))):
+            yield Line(f"{FRAME_NAME}, row {number}", dict(zip(names, cells, strict=True)))
 
 
 def read_table(path: Path, columns: Collection[str]) -> Iterator[Line]:

@@ -51,6 +51,7 @@ def entry_cells(entry: Entry) -> dict[str, Any]:
         "prompt_tokens": response.prompt_tokens,
         "completion_tokens": response.completion_tokens,
         "cost": response.cost,
+        "cost_is_computed": 1 if response.cost_is_computed else None,
         "latency": response.latency,
         "host": response.host,
         "steps": list(response.steps),
@@ -137,6 +138,7 @@ def _response(row: Row, example: Example, header: Header) -> Response:
         recorded_calls=None if is_implied else calls,
         host=row.text("host") or None,
         saw=_exported_text(row, "saw"),
+        cost_is_computed=exact_text(row.column("cost_is_computed")).lower() in ("1", "1.0", "true"),
     )
 
 

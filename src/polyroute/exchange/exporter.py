@@ -30,6 +30,7 @@ COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("scored_by", "finish_reason", "error"), str),
     **dict.fromkeys(("calls", "prompt_tokens", "completion_tokens"), int),
     **dict.fromkeys(("cost", "latency"), float),
+    "cost_is_computed": int,
     **dict.fromkeys(("host", "subject", "category", "subset", "question_en"), str),
     "options_en": list[str],
     **dict.fromkeys(("context_en", "answer_en"), str),

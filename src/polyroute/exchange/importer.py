@@ -12,7 +12,7 @@ from polyroute.base.groups import grouped
 from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.rows import Row, read_rows, rows_of
-from polyroute.datasets.tables import SUFFIXES, table_files
+from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Table, table_files
 from polyroute.exchange.changes import ImportResult, ShardChanges
 from polyroute.exchange.entries import read_entry
 from polyroute.exchange.harness_logs import harness_lines, is_samples_file, samples_of_results
@@ -30,7 +30,7 @@ def _is_log(path: Path) -> bool:
     return is_samples_file(path) or is_inspect_log(path)
 
 
-def _source_files(path: Path) -> list[Path]:
+def _source_files(path: Path) -> Sequence[Table]:
     """The file itself, or a folder's tables and the logs anywhere below it."""
     if path.is_file():
         if path.name.endswith(".jsonl") and is_store_file(path):
@@ -48,8 +48,8 @@ def _source_files(path: Path) -> list[Path]:
     return sorted({*tables, *logs})
 
 
-def _source_rows(file: Path, layout: Layout) -> Iterator[Row]:
-    if not _is_log(file):
+def _source_rows(file: Table, layout: Layout) -> Iterator[Row]:
+    if not (isinstance(file, Path) and _is_log(file)):
         return read_rows(file, layout, _REQUIRED)
     if "strategy" not in layout.values:
         raise UserError(
@@ -62,12 +62,18 @@ def _source_rows(file: Path, layout: Layout) -> Iterator[Row]:
     return rows_of(lines, layout.replace(values=values), _REQUIRED)
 
 
-def _read(path: Path, store: Store, layout: Layout) -> list[ShardChanges]:
+def _read(path: Table, store: Store, layout: Layout) -> list[ShardChanges]:
     """In the order of their first rows, which an export gives by when they were last used."""
     found: dict[tuple[str | None, ...], ShardChanges] = {}
-    for file in _source_files(path):
+    for file in _source_files(path) if isinstance(path, Path) else [path]:
         pairs = with_examples(_source_rows(file, layout))
-        for row, example in tqdm(pairs, desc=file.name, unit=" rows", disable=None, delay=1):
+        for row, example in tqdm(
+            pairs,
+            desc=file.name if isinstance(file, Path) else FRAME_NAME,
+            unit=" rows",
+            disable=None,
+            delay=1,
+        ):
             header, example, response, error = read_entry(row, example)
             if (changes := found.get(header.identity)) is None:
                 changes = found[header.identity] = ShardChanges(store.shard(header), row.exact)
@@ -118,12 +124,12 @@ def _write(parts: Sequence[ShardChanges], update: bool) -> ImportResult:
     return result
 
 
-def import_responses(path: Path, store: Store, layout: Layout, update: bool = False) -> ImportResult:
+def import_responses(path: Table, store: Store, layout: Layout, update: bool = False) -> ImportResult:
     """Check every row of every file, then write. Rows that are already stored change nothing.
 
     With `update`, responses that an earlier release imported get the fields that it left out.
     """
-    if folder := store_folder(path):
+    if isinstance(path, Path) and (folder := store_folder(path)):
         result = merge_store(Store(folder), store, layout)
     else:
         parts = _read(path, store, layout)

@@ -7,7 +7,7 @@ from pathlib import Path
 from omegaconf import OmegaConf
 
 from polyroute.datasets.layout import Layout
-from polyroute.exchange.importing import ImportResult, import_responses
+from polyroute.exchange.importer import ImportResult, import_responses
 from polyroute.project.config import checked, setting
 from polyroute.project.invocation import Invocation, Result, Text
 from polyroute.runs.tracking import record_finished
@@ -44,7 +44,8 @@ def run(invocation: Invocation) -> Result:
     layout = checked(
         Layout, OmegaConf.to_container(OmegaConf.masked_copy(cfg, list(Layout.model_fields))), ""
     )
-    result = import_responses(source, Store(paths.store), layout, setting(cfg, "update", bool))
+    table = source if invocation.frame is None else invocation.frame
+    result = import_responses(table, Store(paths.store), layout, setting(cfg, "update", bool))
     metrics = {"rows": result.rows, "added": sum(count for _, count in result.added)}
     record_finished(
         cfg, paths, "import", f"import {source.name}", {"data_fingerprint": result.fingerprint}, dict(metrics)

@@ -1,5 +1,6 @@
 """The store's folder: finding shards and calls in it."""
 
+import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -14,8 +15,10 @@ from polyroute.records import Example
 from polyroute.store import listing
 from polyroute.store.header import IMPORTED, Header, StoreFile, setup_id
 from polyroute.store.listing import Listing
-from polyroute.store.shard import Shard, last_used, open_file
+from polyroute.store.shard import Shard, last_used, readable
 from polyroute.store.versions import Chooser
+
+log = logging.getLogger(__name__)
 
 
 def _folder_name(name: str) -> str:
@@ -52,13 +55,14 @@ class Store:
     current: dict[str, tuple[Path, Sequence[Example]]] = field(
         default_factory=dict, compare=False, repr=False
     )
+    _warned_of: set[Path] = field(default_factory=set, init=False, compare=False, repr=False)
 
     def shard(self, header: Header) -> Shard:
         """The shard to write to. It continues the files that the same strategy wrote with this wording."""
         folder = self.folder.joinpath(*map(_folder_name, (header.model, header.dataset, header.strategy)))
         prompt = "" if header.prompt is None else f".p{digest([header.prompt, header.wording])[:10]}"
         path = folder / f"{header.language}.{header.setup}{prompt}.v2.jsonl"
-        siblings = (open_file(other) for other in sorted(folder.glob("*.jsonl")) if other != path)
+        siblings = self._files(other for other in folder.glob("*.jsonl") if other != path)
         earlier = _oldest_first(
             file
             for file in siblings
@@ -88,7 +92,7 @@ class Store:
 
     def files_with(self, settings: dict[str, Any]) -> list[StoreFile]:
         """Every file, of any model name and dataset, whose calls were made with these settings."""
-        return [open_file(path) for path in sorted(self.folder.glob(f"*/*/*/*.{setup_id(settings)}.*jsonl"))]
+        return self._files(self.folder.glob(f"*/*/*/*.{setup_id(settings)}.*jsonl"))
 
     def list_questions(self, model: str, dataset: str) -> int:
         """Record what the dataset's file in `current` holds. Returns how many questions that retires."""
@@ -99,13 +103,31 @@ class Store:
                 after.write(folder)
         return len(after.retired - before.retired)
 
+    def damaged_files(self) -> list[Path]:
+        """The files that are left out, since their header is damaged."""
+        paths = set(self.folder.glob("*/*/*/*.jsonl"))
+        return sorted(paths - {file.path for file in readable(paths)})
+
+    def _files(self, paths: Iterable[Path]) -> list[StoreFile]:
+        """Less those with a damaged header, each of which is named once."""
+        paths = set(paths)
+        files = list(readable(paths))
+        for path in sorted(paths - {file.path for file in files} - self._warned_of):
+            self._warned_of.add(path)
+            log.warning(
+                "%s has a damaged header, so its responses are left out. Run the generate or import that "
+                "wrote it again, which mends it and buys nothing twice, or move it out of the store.",
+                path,
+            )
+        return files
+
     def _dataset_folder(self, model: str, dataset: str) -> Path:
         return self.folder / _folder_name(model) / _folder_name(dataset)
 
     def _file_groups(self, model: str | None, dataset: str | None) -> list[list[StoreFile]]:
         """The files of each shard, oldest first."""
         pattern = "/".join("*" if name is None else _folder_name(name) for name in (model, dataset))
-        found = map(open_file, sorted(self.folder.glob(f"{pattern}/*/*.jsonl")))
+        found = self._files(self.folder.glob(f"{pattern}/*/*.jsonl"))
         groups = grouped(found, lambda file: file.header.identity)
         return [_oldest_first(files) if len(files) > 1 else files for files in groups.values()]
 

@@ -10,7 +10,7 @@ from polyroute.base.components import digest
 from polyroute.calls import USAGE_FIELDS, Call, Reply
 from polyroute.records import Example, Question, Response
 from polyroute.store.header import Header, StoreFile, wording_id
-from polyroute.store.lines import ResponseLine, StepLine, line_at, read_lines
+from polyroute.store.lines import Line, ResponseLine, StepLine, line_at, read_lines
 
 # Finds the prompts that led to a response, in order. It gives none where it cannot tell.
 PromptsOf = Callable[[Question, Response], Awaitable[list[str]]]
@@ -27,6 +27,13 @@ def with_wording(header: Header, path: Path) -> Header:
         return header
     task = next((example.question.task for example in _examples(path)), "")
     return replace(header, wording=wording_id(header.prompt, header.language, _TASKS - {task}))
+
+
+def translated(line: Line, header: Header) -> Line:
+    """A line, saying of a generated response that its cost follows from a price."""
+    if header.settings is None or not isinstance(line, ResponseLine):
+        return line
+    return line._replace(changes={**line.changes, "cost_is_computed": True})
 
 
 def as_imported(example: Example, response: Response) -> tuple[Example, Response]:
@@ -79,4 +86,4 @@ class Format1Calls:
         for name in USAGE_FIELDS:
             figures = [getattr(each, name) for each in (whole, *steps)]
             own[name] = None if None in figures else figures[0] - sum(figures[1:])
-        return Reply(response=replace(whole, steps=(), **own))
+        return Reply(response=replace(whole, steps=(), cost_is_computed=True, **own))

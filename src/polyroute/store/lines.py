@@ -17,9 +17,11 @@ from polyroute.records import Example, Question, Reference, Response
 log = logging.getLogger(__name__)
 # A call's line opens with its key and endpoint, so that an index can be built without parsing the rest.
 CALL_OPENING = b'{"call":"'
+# What the line of a response without calls holds, by which it is found without parsing.
+NO_CALLS = b',"calls":[],'
 _RESPONSE_FIELDS = tuple(field.name for field in fields(Response))
-# Only logs and traffic fill these, so they are left out where they are empty.
-_OPTIONAL_FIELDS = ("request", "ignored_fields", "audited")
+# These are left out where they have their default, so that earlier releases read the lines that lack them.
+_OPTIONAL_FIELDS = ("request", "ignored_fields", "audited", "cost_is_computed")
 _BLANK = Response("")
 _TEXT_FIELDS = ("text", "reasoning", "finish_reason", "host", "saw")
 # What parsing a line raises if it is no record.
@@ -49,11 +51,15 @@ class UnusableLine(NamedTuple):
 
 
 class ResponseLine(NamedTuple):
-    """A question's response: the keys of its calls, and the fields in which it differs from their chain."""
+    """A question's response: the keys of its calls, and the fields in which it differs from their chain.
+
+    A `reused` one has no calls, and was paid for where it was first stored.
+    """
 
     example: Example
     calls: Sequence[str]
     changes: dict[str, Any]
+    reused: bool = False
 
     def response(self, replies: Sequence[Reply]) -> Response:
         if not replies:
@@ -129,7 +135,7 @@ def _reply(data: dict[str, Any]) -> Reply:
 
 
 def _reply_data(reply: Reply) -> dict[str, Any]:
-    content = {"reading": reply.read()} if reply.body is None else {"reply": reply.body}
+    content = {"reading": _record_data(reply.read())} if reply.body is None else {"reply": reply.body}
     refused = {"refused": True} if reply.refused else {}
     return {"endpoint": reply.endpoint, "latency": reply.latency, "cost": reply.cost, **content, **refused}
 
@@ -155,20 +161,24 @@ def parse_line(raw: bytes) -> Line:
     question = Question(**{**asked, "language": language_code(asked["language"])})
     example = Example(question_id, question, Reference(**_tuples(data["reference"])))
     calls = [_checked(key, str) for key in data.get("calls", ())]
-    return ResponseLine(example, calls, _response_fields(data["response"]))
+    return ResponseLine(example, calls, _response_fields(data["response"]), data.get("reused", False))
 
 
-def read_lines(path: Path, warn: bool = True) -> Iterator[tuple[int, Line]]:
-    """Each line with its offset. A torn last line is normal after a kill; other damage is reported."""
+def read_lines(path: Path, warn: bool = True, holding: bytes = b"") -> Iterator[tuple[int, Line]]:
+    """Each line with its offset. A torn last line is normal after a kill; other damage is reported.
+
+    Lines that are not `holding` those bytes are skipped unread.
+    """
     with path.open("rb") as file:
         offset = len(file.readline())
         for number, raw in enumerate(file, start=2):
             try:
-                line = parse_line(raw)
+                line = parse_line(raw) if holding in raw else None
             except DAMAGE:
+                line = None
                 if warn and raw.endswith(b"\n") and raw.strip():
                     log.warning("%s, line %d is damaged; its question counts as not yet asked.", path, number)
-            else:
+            if line is not None:
                 yield offset, line
             offset += len(raw)
 
@@ -191,9 +201,12 @@ def call_data(key: str, call: Call, reply: Reply, reused: bool) -> dict[str, Any
     return {"call": key, **_reply_data(reply), **call.content(), **({"reused": True} if reused else {})}
 
 
-def _record_data(record: Question | Reference) -> dict[str, Any]:
-    values = ((name, getattr(record, name)) for name in record.__dataclass_fields__)
-    return {name: value for name, value in values if name not in _OPTIONAL_FIELDS or value not in (None, ())}
+def _record_data(record: Question | Reference | Response) -> dict[str, Any]:
+    return {
+        name: getattr(record, name)
+        for name, field in record.__dataclass_fields__.items()
+        if name not in _OPTIONAL_FIELDS or getattr(record, name) != field.default
+    }
 
 
 def response_data(example: Example, response: Response, calls: Sequence[tuple[str, Reply]]) -> dict[str, Any]:
@@ -228,7 +241,7 @@ def bills(lines: Iterable[Line]) -> Iterator[Usage]:
             reply: Reply | None = line.reply if isinstance(line, CallLine) else line.paid
             if reply:
                 yield Usage.billed(reply.read(), worst_cost)
-        elif isinstance(line, ResponseLine) and not line.calls:
+        elif isinstance(line, ResponseLine) and not (line.calls or line.reused):
             response = line.response(())
             # A corrected gold, or an import that adds fields, stores the same response again.
             key = digest([line.example.id, response.text, response.reasoning, response.cost, response.tokens])

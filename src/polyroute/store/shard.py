@@ -2,11 +2,13 @@
 
 import logging
 import os
+import shutil
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -22,7 +24,7 @@ from polyroute.records import Example, Response
 from polyroute.store import format1, lines
 from polyroute.store.grades import grades_path, with_grades
 from polyroute.store.header import FORMAT, Header, StoreFile
-from polyroute.store.lines import CallLine, FailureLine, ResponseLine, line_at, question_key, read_lines
+from polyroute.store.lines import CallLine, FailureLine, Line, ResponseLine, line_at, question_key, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,10 @@ class Contents(NamedTuple):
 
     rows: dict[str, tuple[Example, Response]]
     failed: set[str]
+
+
+class DamagedHeader(UserError):
+    """A file in the store does not say whose responses it holds."""
 
 
 def _respelled(header: Header) -> Header:
@@ -47,15 +53,23 @@ def open_file(path: Path) -> StoreFile:
         first_line = file.readline()
     try:
         fields = orjson.loads(first_line)
-        version, created = fields.pop("format"), fields.pop("created", 0.0)
-        header = Header(**fields) if version <= FORMAT else None
-    except (orjson.JSONDecodeError, AttributeError, KeyError, TypeError):
-        raise UserError(f"{path} does not begin with a store header. Move it out of the store.") from None
-    if header is None:
-        raise UserError(f"{path} has format {version}, from a newer polyroute. Upgrade to read it.")
-    if version == 1:
-        header = format1.with_wording(header, path)
-    return StoreFile(path, _respelled(header), version, created)
+        version, created = fields.pop("format"), float(fields.pop("created", 0.0))
+        if version <= FORMAT:
+            header = Header(**fields)
+            if not all(isinstance(name, str) for name in header.identity[:4]):
+                raise TypeError("a name is no text")
+            header = format1.with_wording(header, path) if version == 1 else header
+            return StoreFile(path, _respelled(header), version, created)
+    except lines.DAMAGE:
+        raise DamagedHeader(f"{path} does not begin with a store header.") from None
+    raise UserError(f"{path} has format {version}, from a newer polyroute. Upgrade to read it.")
+
+
+def readable(paths: Iterable[Path]) -> Iterator[StoreFile]:
+    """The files that have a header, in the order of their paths."""
+    for path in sorted(paths):
+        with suppress(DamagedHeader):
+            yield open_file(path)
 
 
 def last_used(path: Path) -> float:
@@ -97,11 +111,17 @@ class Shard:
         with replacing(self.path.with_suffix(".used")) as scratch:
             scratch.write_text(str(time.time()))
 
+    def _lines(self, path: Path) -> Iterator[tuple[int, Line]]:
+        """Those of one of its files, with their offsets."""
+        is_format_1 = any(file.format == 1 for file in readable([path]))
+        for offset, line in read_lines(path):
+            yield offset, format1.translated(line, self.header) if is_format_1 else line
+
     def read(self) -> Contents:
         rows, failed = {}, set()
         for path in self.files:
             replies: dict[str, Reply] = {}
-            for _, line in read_lines(path):
+            for _, line in self._lines(path):
                 if isinstance(line, CallLine):
                     replies[line.key] = line.reply
                 elif isinstance(line, FailureLine) and line.question not in self.retired:
@@ -136,7 +156,7 @@ class ShardIndex:
     """Which questions have a response, and which calls a reply. It holds keys and offsets, never text."""
 
     def __init__(self, shard: Shard) -> None:
-        self.path = shard.path
+        self.path, self._header = shard.path, shard.header
         self.failed: set[str] = set()
         self._calls: dict[Path, dict[str, int]] = {shard.path: {}}
         self._responses: dict[str, tuple[Path, int]] = {}
@@ -182,9 +202,12 @@ class ShardIndex:
         return example.id in self._newest
 
     def response_to(self, example: Example) -> Response | None:
-        """The response to the same question under the same id, whatever its gold and metadata were."""
+        """The response to the same question under the same id, whatever its gold and metadata were.
+
+        A generated response that came without its calls, as from an export, counts under any id.
+        """
         found = self._look_up(example)
-        return None if found is None else found[0].response(found[1])
+        return None if found is None else found[1].response(found[2])
 
     def reply(self, key: str) -> Reply | None:
         """The reply to a call in the shard's own file."""
@@ -195,27 +218,68 @@ class ShardIndex:
         assert isinstance(line, CallLine)
         return line.reply
 
-    def _look_up(self, example: Example) -> tuple[ResponseLine, list[Reply]] | None:
-        if (place := self._responses.get(question_key(example))) is None:
+    @cached_property
+    def _without_calls(self) -> dict[str, tuple[Path, int]]:
+        """The route's generated responses that no call's key would find, in any dataset, by what they ask."""
+        header, places = self._header, {}
+        pattern = f"*/{self.path.parent.name}/{header.language}.{header.setup}.*jsonl"
+        for file in readable(self.path.parents[2].glob(pattern)) if header.settings else ():
+            if file.header.wording == header.wording:
+                for offset, line in read_lines(file.path, warn=False, holding=lines.NO_CALLS):
+                    if isinstance(line, ResponseLine) and line.changes.get("finish_reason") not in CUT_SHORT:
+                        places[digest(line.example.question.asked)] = file.path, offset
+        return places
+
+    def _look_up(self, example: Example) -> tuple[Path, ResponseLine, list[Reply]] | None:
+        place = self._responses.get(question_key(example))
+        if place is None and self._without_calls:
+            place = self._without_calls.get(digest(example.question.asked))
+        if place is None:
             return None
         line = line_at(*place)
         assert isinstance(line, ResponseLine)
-        return line, [self._reply(place[0], key) for key in line.calls]
+        return place[0], line, [self._reply(place[0], key) for key in line.calls]
+
+
+def _header_line(header: Header) -> bytes:
+    first_line = {"format": FORMAT, **vars(header), "created": time.time()}
+    return orjson.dumps(first_line, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _restore_header(shard: Shard) -> None:
+    """A file's name follows from its header, so the job that is to write to it knows what was lost."""
+    with replacing(shard.path) as scratch, scratch.open("wb") as copy, shard.path.open("rb") as file:
+        copy.write(_header_line(shard.header))
+        with suppress(*lines.DAMAGE):
+            lines.parse_line(first_line := file.readline())
+            copy.write(first_line)
+        shutil.copyfileobj(file, copy)
+    log.warning("The header of %s was damaged, and has been written again.", shard.path)
 
 
 class ShardWriter(ShardIndex):
     """Appends each line at once, so that a kill costs at most the line being written."""
 
     def __init__(self, shard: Shard) -> None:
-        if shard.path.exists():
-            open_file(shard.path)
+        try:
+            if shard.path.exists():
+                open_file(shard.path)
+        except DamagedHeader:
+            _restore_header(shard)
         super().__init__(shard)
-        self._header = shard.header
         self._file: BinaryIO | None = None
 
-    def add(self, example: Example, response: Response, calls: Sequence[tuple[str, Reply]] = ()) -> None:
+    def add(
+        self,
+        example: Example,
+        response: Response,
+        calls: Sequence[tuple[str, Reply]] = (),
+        reused: bool = False,
+    ) -> None:
         """Store a response. `calls` are its keys and replies in order, each already given to `add_call`."""
-        offset = self._append(lines.response_data(example, response, calls))
+        offset = self._append(
+            lines.response_data(example, response, calls) | ({"reused": True} if reused else {})
+        )
         self._note(example, response.saw, response.finish_reason, (self.path, offset))
 
     def add_sent(self, key: str, worst_cost: float | None) -> None:
@@ -240,25 +304,23 @@ class ShardWriter(ShardIndex):
         self._append(lines.failure_data(example, error))
 
     def restate(self, example: Example) -> None:
-        """Store the response to this question again, with the example's new gold or metadata."""
+        """Store the response to this question again, with the example's new id, gold or metadata."""
         found = self._look_up(example)
         assert found is not None
-        line, replies = found
-        earlier, _ = self._responses[question_key(example)]
+        earlier, line, replies = found
         for key in line.calls:
             if key not in self._calls[self.path]:  # Without its calls, it would count as paid again.
                 with earlier.open("rb") as file:
                     file.seek(self._calls[earlier][key])
                     copy = {**orjson.loads(file.readline()), "reused": True}
                 self._calls[self.path][key] = self._append(copy)
-        self.add(example, line.response(replies), list(zip(line.calls, replies, strict=True)))
+        self.add(example, line.response(replies), list(zip(line.calls, replies, strict=True)), not replies)
 
     def create(self) -> None:
         """Write the header, if the file does not exist yet."""
         if not self.path.exists():
             with replacing(self.path) as scratch:
-                first_line = {"format": FORMAT, **vars(self._header), "created": time.time()}
-                scratch.write_bytes(orjson.dumps(first_line, option=orjson.OPT_APPEND_NEWLINE))
+                scratch.write_bytes(_header_line(self._header))
 
     def close(self) -> None:
         if self._file:
