@@ -1,15 +1,16 @@
-"""From the store to labelled batches, one language at a time."""
+"""From a dataset's tables to one labelled batch."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from polyroute.base.components import digest
-from polyroute.base.errors import UserError
+from polyroute.base.errors import UserError, suggest
 from polyroute.base.parallel import run_all
 from polyroute.features import Cache, FeatureSet
 from polyroute.generation.stored import strategy_of
@@ -19,14 +20,15 @@ from polyroute.money import Prices
 from polyroute.records import Question
 from polyroute.routes import Route
 from polyroute.routing.batch import LabelledBatch
-from polyroute.routing.needs import needs_of
+from polyroute.routing.needs import Needs, needs_of
 from polyroute.store import Shard, Store
 from polyroute.store.catalog import worth_workers
 from polyroute.tasks import SpanMetric
-from polyroute.training.labelling import Labeller
-from polyroute.training.languages import LanguagePart, join_languages, load_language, warn_of_serving
+from polyroute.table import Agreement, Column, Gold, Labels, Table, columns_of, groups_of, stored_languages
+from polyroute.training.parts import LanguagePart, Usable, check_left_out, language_part, warn_of_serving
 
 log = logging.getLogger(__name__)
+_ROUTES_LISTED = 3
 
 
 class MissingResponses(UserError):
@@ -76,7 +78,8 @@ class StoredDataset:
 class Loader:
     """Reads datasets from a store.
 
-    `model` owns the routes that name none, and `assumed` has the strategies of imported routes.
+    `model` owns the routes that name none, and `assumed` has the strategies of imported routes. With a
+    `reference` route, labels are agreement with it.
     """
 
     store: Store
@@ -89,6 +92,8 @@ class Loader:
     assumed: Mapping[str, Strategy] = field(default_factory=dict)
     jobs: int = 1
     prices: Prices = field(default_factory=Prices)
+    reference: str | None = None
+    ignored_fields: tuple[str, ...] = ()
 
     @cached_property
     def parsed_routes(self) -> tuple[Route, ...]:
@@ -102,57 +107,91 @@ class Loader:
     def models(self) -> list[str]:
         return list(dict.fromkeys(route.model for route in self.parsed_routes))
 
+    @cached_property
+    def labels(self) -> Labels:
+        if self.reference is None:
+            return Gold(self.span_metric)
+        places, wanted = [route.place for route in self.parsed_routes], self._parse(self.reference).place
+        if wanted not in places:
+            hint = suggest(self.reference, self.routes)
+            raise UserError(f"reference={self.reference} is not among the routes. {hint}")
+        return Agreement(places.index(wanted), "/".join(wanted))
+
+    def columns(self, dataset: str) -> list[Column]:
+        def strategy(route: Route, shards: Sequence[Shard]) -> Strategy | None:
+            return strategy_of(shards) or self.assumed.get(route.name)
+
+        return columns_of(self.store, dataset, self.parsed_routes, self.setups, self.prices, strategy)
+
+    def table(self, columns: Sequence[Column], language: str, limit: int | None = None) -> Table:
+        table = Table.read(columns, language, self.cache, limit)
+        return table.with_questions(ignored_fields=self.ignored_fields) if self.ignored_fields else table
+
     def load(
         self, dataset: str, languages: Sequence[str] | None = None, limit: int | None = None
     ) -> StoredDataset:
-        shards = self._shards(dataset)
-        wanted = self._languages(dataset, shards, languages)
-        warn_of_missing_cues(wanted)
-        strategies = {
-            name: found
-            for name, own in shards.items()
-            if (found := strategy_of(own.values()) or self.assumed.get(name))
-        }
+        return self.prepare(dataset, languages, limit)()
+
+    def prepare(
+        self,
+        dataset: str,
+        languages: Sequence[str] | None = None,
+        limit: int | None = None,
+        check_prices: Callable[[Sequence[str], np.ndarray], None] | None = None,
+    ) -> Callable[[], StoredDataset]:
+        """Raise for missing responses, labels or prices now, and return the slow step that computes features."""
+        columns = self.columns(dataset)
+        wanted = self._languages(dataset, columns, languages)
+        costs, empty = [], []
+        for language in wanted:
+            usable = Usable.of(self.table(columns, language, limit), self.labels)
+            if not len(usable.table):
+                empty.append(usable)
+            elif check_prices is None:
+                break
+            costs.append(usable.table.cost)
+        if len(empty) == len(wanted):
+            check_left_out(dataset, self.labels, empty, is_empty=True)
+            raise self._gaps(dataset, wanted, empty) or MissingResponses(
+                f"No question of {dataset} has a response of {' and '.join(self.models)}: every request failed, "
+                "or the file's questions have changed. generate restores stored calls for free.",
+                dataset,
+                self.routes,
+                wanted,
+            )
+        if check_prices:
+            check_prices(self.routes, np.concatenate(costs))
+        return lambda: self._load(dataset, columns, wanted, limit)
+
+    def _part(self, dataset: str, columns: list[Column], language: str, limit: int | None, needs: Needs) -> LanguagePart:
+        return language_part(dataset, self.table(columns, language, limit), self.labels, self.features, needs)
+
+    def _load(self, dataset: str, columns: list[Column], languages: list[str], limit: int | None) -> StoredDataset:
+        warn_of_missing_cues(languages)
+        strategies = {column.route.name: column.strategy for column in columns if column.strategy}
         needs = needs_of(self.parsed_routes, strategies)
-        by_language = [[own.get(language) for own in shards.values()] for language in wanted]
-        used = [shard for row in by_language for shard in row if shard]
-        jobs = self.jobs if worth_workers(used) or self.features.is_heavy else 1
-        labeller = Labeller(
-            dataset,
-            self.parsed_routes,
-            strategies,
-            needs,
-            self.features,
-            self.cache,
-            self.span_metric,
-            self.prices,
-        )
-        parts = run_all(
-            load_language, [(labeller, row, limit) for row in by_language], jobs, f"{dataset} features"
-        )
+        shards = [shard for column in columns for code, shard in column.shards.items() if code in languages]
+        jobs = self.jobs if worth_workers(shards) or self.features.is_heavy else 1
+        work = [(dataset, columns, language, limit, needs) for language in languages]
+        parts = run_all(self._part, work, jobs, f"{dataset} features")
         warn_of_serving(dataset, self.parsed_routes, parts)
-        gaps = self._gaps(dataset, dict(zip(wanted, parts, strict=True)))
-        nothing_left = MissingResponses(
-            f"No question of {dataset} has a response of {' and '.join(self.models)}: every request failed, "
-            "or the file's questions have changed. generate restores stored calls for free.",
-            dataset,
-            self.routes,
-            wanted,
-        )
-        data = join_languages(dataset, parts, gaps or nothing_left)
-        settings = {name: next(iter(own.values())).header.settings for name, own in shards.items()}
+        check_left_out(dataset, self.labels, parts, is_empty=False)
+
+        data = LabelledBatch.join([part.data for part in parts if part.data is not None])
+        groups = groups_of(data.ids.tolist(), [each for part in parts for each in part.identities])
+        data = replace(data, groups=np.array(groups, object))
+        if self.reference is None:  # An application's log has no translations.
+            _warn_of_unshared_ids(data)
         assert data.response_keys is not None
-        fingerprint = digest([data.ids.tolist(), data.response_keys.tolist()])
-        questions = [question for part in parts for question in part.questions]
         return StoredDataset(
-            data,
-            fingerprint,
-            strategies,
-            settings[self.routes[0]],
-            gaps,
-            self.parsed_routes,
-            settings,
-            questions,
+            data=data,
+            fingerprint=digest([data.ids.tolist(), data.response_keys.tolist()]),
+            strategies=strategies,
+            settings=columns[0].settings,
+            gaps=self._gaps(dataset, languages, parts),
+            routes=self.parsed_routes,
+            route_settings={column.route.name: column.settings for column in columns},
+            questions=[question for part in parts for question in part.questions],
         )
 
     def _parse(self, name: str) -> Route:
@@ -161,30 +200,10 @@ class Loader:
             return Route(name, self.model, name)
         return Route.parse(name, self.model)
 
-    def _shards(self, dataset: str) -> dict[str, dict[str, Shard]]:
-        """The shards to read, by route name and language."""
-        chosen = {}
-        for model in self.models:
-            strategies = [route.stored_strategy for route in self.parsed_routes if route.model == model]
-            chosen[model] = self.store.select(model, dataset, self.setups, strategies)
-        return {
-            route.name: {
-                code: shard
-                for (name, code), shard in chosen[route.model].items()
-                if name == route.stored_strategy
-            }
-            for route in self.parsed_routes
-        }
-
-    def _languages(
-        self, dataset: str, shards: dict[str, dict[str, Shard]], selectors: Sequence[str] | None
-    ) -> list[str]:
+    def _languages(self, dataset: str, columns: list[Column], selectors: Sequence[str] | None) -> list[str]:
         """The stored languages that are asked for. Raises if a route has none of them."""
-        stored = sorted({language for own in shards.values() for language in own}, key=display_order)
-        wanted = [
-            code for code in stored if selectors is None or any(selects(each, code) for each in selectors)
-        ]
-        if absent := [route for route in self.parsed_routes if shards[route.name].keys().isdisjoint(wanted)]:
+        stored, wanted = stored_languages(columns), stored_languages(columns, selectors)
+        if absent := [column.route for column in columns if column.shards.keys().isdisjoint(wanted)]:
             model = absent[0].model
             strategies = " or ".join(route.stored_strategy for route in absent if route.model == model)
             where = f" in {', '.join(selectors)}" if selectors and stored else ""
@@ -199,19 +218,31 @@ class Loader:
             )
         return wanted
 
-    def _gaps(self, dataset: str, parts: dict[str, LanguagePart]) -> MissingResponses | None:
+    def _gaps(
+        self, dataset: str, languages: list[str], parts: Sequence[Usable | LanguagePart]
+    ) -> MissingResponses | None:
         counts = {
-            route: {code: part.lacking[index] for code, part in parts.items() if part.lacking[index]}
-            for index, route in enumerate(self.routes)
-            if any(part.lacking[index] for part in parts.values())
+            route: {code: part.lacking[at] for code, part in zip(languages, parts, strict=True) if part.lacking[at]}
+            for at, route in enumerate(self.routes)
+            if any(part.lacking[at] for part in parts)
         }
-        listing = "; ".join(
+        if not counts:
+            return None
+        listed = [
             f"{route} lacks {sum(by.values()):,} ({', '.join(f'{code} {n:,}' for code, n in by.items())})"
             for route, by in counts.items()
+        ]
+        if len(listed) > _ROUTES_LISTED:
+            listed[_ROUTES_LISTED:] = [f"and {len(listed) - _ROUTES_LISTED} more routes lack some"]
+        problem = f"Some questions of {dataset} are missing a response, and are left out: {'; '.join(listed)}."
+        return MissingResponses(problem, dataset, list(counts), sorted({code for by in counts.values() for code in by}))
+
+
+def _warn_of_unshared_ids(data: LabelledBatch) -> None:
+    distinct_in_english = set(data.wordings[:, 1]) - {""}
+    if len(set(data.batch.languages)) > 1 and len(set(data.ids)) == len(data) > len(distinct_in_english):
+        log.warning(
+            "No id of %s occurs in two languages. If its rows are translations of each other, give "
+            "them one id, or the router is tested on translations of its training questions.",
+            data.dataset,
         )
-        models = " or ".join(self.models)
-        problem = (
-            f"Some questions of {dataset} are missing a response of {models}, and are left out: {listing}."
-        )
-        languages = sorted({code for by in counts.values() for code in by})
-        return MissingResponses(problem, dataset, list(counts), languages) if counts else None

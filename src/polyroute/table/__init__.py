@@ -1,0 +1,21 @@
+"""Stored responses as questions by routes: selected, joined, labelled, priced and grouped in one place."""
+
+from polyroute.table.cells import Cell
+from polyroute.table.columns import Column, columns_of, stored_languages, stored_routes
+from polyroute.table.grid import Table
+from polyroute.table.groups import groups_of, identities
+from polyroute.table.labels import Agreement, Gold, Labels
+
+__all__ = [
+    "Agreement",
+    "Cell",
+    "Column",
+    "Gold",
+    "Labels",
+    "Table",
+    "columns_of",
+    "groups_of",
+    "identities",
+    "stored_languages",
+    "stored_routes",
+]

@@ -1,0 +1,91 @@
+"""Lining up the stored responses of several routes to the same questions, in one language."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from polyroute.generation.strategies import Materials
+from polyroute.records import Example, Response
+from polyroute.store import IMPORTED
+from polyroute.store.catalog import sample_ids
+from polyroute.table.columns import Column
+
+
+class Cell(NamedTuple):
+    """One route's response to one question."""
+
+    example: Example
+    response: Response
+
+
+# A cell per column, or None where the route has no current response.
+Row = list[Cell | None]
+
+
+def _read(column: Column, language: str) -> tuple[dict[str, Cell], set[str]]:
+    """A column's cells by id, and the ids whose request failed."""
+    if (shard := column.shards.get(language)) is None:
+        return {}, set()
+    rows, failed = shard.read()
+    if shard.setup == IMPORTED and (strategy := column.strategy):
+        return {key: Cell(example, strategy.counted(reply)) for key, (example, reply) in rows.items()}, failed
+    return {key: Cell(*row) for key, row in rows.items()}, failed
+
+
+def _with_current_gold(cell: Cell | None, current: Example | None) -> Cell | None:
+    """The cell with its question's current gold and metadata. None if it answers an older text."""
+    if cell is None or current is None or cell.example.question.asked != current.question.asked:
+        return None
+    own = cell.example
+    if own is current or not current.reference.golds:
+        return cell
+    # A score is one response's, and the English gold counts only for a route that was asked in English.
+    english_golds = {own.reference.answer_en, current.reference.answer_en}
+    shared = [gold for gold in current.reference.alternatives if gold not in english_golds]
+    english = [gold for gold in own.reference.alternatives if gold in english_golds]
+    reference = replace(current.reference, alternatives=(*shared, *english), score=own.reference.score)
+    return Cell(Example(current.id, current.question, reference), cell.response)
+
+
+def _needed_positions(columns: Sequence[Column]) -> dict[int, list[int]]:
+    """By column: those whose responses it reads, where they are all among `columns`."""
+    positions = {column.route.place: at for at, column in enumerate(columns)}
+    needs = {at: [route.place for route in column.needs] for at, column in enumerate(columns)}
+    return {
+        at: [positions[place] for place in places]
+        for at, places in needs.items()
+        if places and positions.keys() >= set(places)
+    }
+
+
+def _without_stale(row: Row, needs: dict[int, list[int]]) -> Row:
+    """Without the responses of routes that read earlier responses which have since been replaced."""
+    kept = list(row)
+    for at, needed in needs.items():
+        if (cell := row[at]) and (inputs_fingerprint := cell.response.saw):
+            earlier = {str(other): found.response for other in needed if (found := row[other])}
+            kept[at] = cell if Materials(earlier=earlier).fingerprint == inputs_fingerprint else None
+    return kept
+
+
+def join(
+    columns: Sequence[Column], language: str, limit: int | None
+) -> tuple[list[str], list[Row], list[set[str]]]:
+    """The questions' ids, their rows, and each column's failed ids. Questions that serve as shots are left out."""
+    stored = [_read(column, language) for column in columns]
+    shots = {key for column in columns if column.strategy for key in column.strategy.shot_ids}
+    known = {key for cells, failed in stored for key in (*cells, *failed)} - shots
+    answered = known.intersection(*(cells for cells, _ in stored))
+    ids = sample_ids(answered if limit and len(answered) >= limit else known, limit)
+
+    # The route that was stored last has each question's current text and gold.
+    times = [column.shards[language].last_used if language in column.shards else 0.0 for column in columns]
+    oldest_first = sorted(range(len(columns)), key=times.__getitem__)
+    current = {key: cell.example for at in oldest_first for key, cell in stored[at][0].items()}
+
+    needs = _needed_positions(columns)
+    rows = [
+        _without_stale([_with_current_gold(cells.get(key), current.get(key)) for cells, _ in stored], needs)
+        for key in ids
+    ]
+    return ids, rows, [failed for _, failed in stored]
