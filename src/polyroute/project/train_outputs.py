@@ -84,7 +84,7 @@ def write_experiment(
     folder: Path, loader: Loader, recipe: Recipe, datasets: Datasets, experiment: Experiment
 ) -> None:
     """The predictions, the responses that they rest on, the features' importance and the router."""
-    from polyroute.runs.mlflow_model import describe_model
+    from polyroute.project.mlflow_model import describe_model
 
     experiment.predictions.to_parquet(folder / "predictions.parquet", index=False)
     used = pd.concat(each.used_responses() for each in datasets.every)

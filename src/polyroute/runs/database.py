@@ -116,3 +116,15 @@ def add_finished_run(
     except sqlite3.Error:
         return False
     return True
+
+
+def deleted_runs(file: Path) -> set[str]:
+    """The ids of the runs that were deleted in MLflow's UI."""
+    if not file.exists():
+        return set()
+    with closing(sqlite3.connect(file, timeout=20)) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'runs'").fetchone():
+            return set()
+        return {
+            run for (run,) in database.execute("SELECT run_uuid FROM runs WHERE lifecycle_stage = 'deleted'")
+        }

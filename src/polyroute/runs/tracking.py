@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -17,10 +19,10 @@ from omegaconf import DictConfig, OmegaConf
 
 import polyroute
 from polyroute.base.errors import UserError
-from polyroute.base.files import locked, replacing
+from polyroute.base.files import locked
 from polyroute.base.nesting import flatten
 from polyroute.base.secrets import without_secrets
-from polyroute.runs.database import add_finished_run, prepare_database
+from polyroute.runs.database import add_finished_run, deleted_runs, prepare_database
 from polyroute.runs.folders import ARTIFACTS, Paths, RunFolder, find_runs
 
 if TYPE_CHECKING:
@@ -105,39 +107,8 @@ class TrackedRun:
         run.metrics(metrics)
         self.client.set_terminated(run.id)
 
-    def _search(self, command: str, query: str, view: str = "active_only") -> Iterator[Any]:
-        import mlflow
-
-        experiment = self.client.get_experiment_by_name(experiment_name(command))
-        view_type, token = mlflow.entities.ViewType.from_string(view), None
-        while experiment:
-            try:
-                page = self.client.search_runs([experiment.experiment_id], query, view_type, page_token=token)
-            except mlflow.MlflowException as error:
-                raise UserError(f"MLflow refuses runs.filter: {error.message}") from None
-            yield from (run.info for run in page)
-            if not (token := page.token):
-                return
-
     def listed_runs(self, root: Path, command: str, query: str = "") -> list[RunFolder]:
-        """`find_runs`, less those that were deleted in MLflow or that its search `query` leaves out.
-
-        The files of runs that only a tracking server has are fetched first.
-        """
-        finished = "attributes.status = 'FINISHED' and tags.configuration LIKE '%'"
-        matching = list(self._search(command, f"{finished} and {query}" if query else finished))
-        for info in matching:
-            copy = root / ARTIFACTS / command / info.run_id / "artifacts"
-            if not info.artifact_uri.startswith(("file:", "/")) and not copy.exists():
-                with replacing(copy) as scratch:
-                    scratch.mkdir()
-                    self.client.download_artifacts(info.run_id, "", str(scratch))
-        runs = find_runs(root, command)
-        if query:
-            ids = {info.run_id for info in matching}
-            return [run for run in runs if run.id in ids]
-        deleted = {info.run_id for info in self._search(command, "", "deleted_only")}
-        return [run for run in runs if run.id not in deleted]
+        return listed_runs(Paths(root, root), command, query)
 
     def end(self, status: str, folder: Path) -> None:
         """Keep the folder as the run's artifacts. A run that lacks some of them has not finished."""
@@ -240,3 +211,39 @@ def record_finished(
         with tracked(cfg, paths, command, name) as run:
             run.tags(**tags)
             run.metrics(metrics)
+
+
+def _search(client: "MlflowClient", experiment: str, query: str) -> Iterator[Any]:
+    import mlflow
+
+    token = None
+    while True:
+        try:
+            page = client.search_runs([experiment], query, page_token=token)
+        except mlflow.MlflowException as error:
+            raise UserError(f"MLflow refuses runs.filter: {error.message}") from None
+        yield from (run.info for run in page)
+        if not (token := page.token):
+            return
+
+
+def listed_runs(paths: Paths, command: str, query: str = "") -> list[RunFolder]:
+    """`find_runs`, less those that were deleted in MLflow or that its search `query` leaves out.
+
+    The files of runs that only a tracking server has are fetched first.
+    """
+    uri = tracking_uri(paths)
+    if uri.startswith(_SQLITE) and not query:
+        deleted = deleted_runs(Path(uri.removeprefix(_SQLITE)))
+        return [run for run in find_runs(paths.root, command) if run.id not in deleted]
+    client, experiment = connect(paths, command)
+    finished = "attributes.status = 'FINISHED' and tags.configuration LIKE '%'"
+    matching = list(_search(client, experiment, f"{finished} and {query}" if query else finished))
+    for info in matching:
+        copy = paths.root / ARTIFACTS / command / info.run_id / "artifacts"
+        if not info.artifact_uri.startswith(("file:", "/")) and not copy.exists():
+            with TemporaryDirectory(dir=paths.root) as scratch:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(client.download_artifacts(info.run_id, "", f"{scratch}/artifacts"), copy)
+    ids = {info.run_id for info in matching}
+    return [run for run in find_runs(paths.root, command) if run.id in ids]

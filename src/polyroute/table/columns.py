@@ -64,7 +64,11 @@ def columns_of(
         chosen[model] = store.select(model, dataset, setups, strategies)
     columns = []
     for route in routes:
-        own = {code: shard for (name, code), shard in chosen[route.model].items() if name == route.stored_strategy}
+        own = {
+            code: shard
+            for (name, code), shard in chosen[route.model].items()
+            if name == route.stored_strategy
+        }
         strategy = find_strategy(route, list(own.values()))
         columns.append(Column(route, own, strategy, (prices or Prices()).for_route(route)))
     return columns

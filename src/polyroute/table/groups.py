@@ -28,7 +28,9 @@ def identities(example: Example) -> tuple[str, ...]:
     """Fingerprints of the whole question, and of its English version if that is whole too."""
     question, english = example.question, example.reference
     own = _fingerprint(question.text, question.options, question.context, _earlier_turns(question))
-    is_whole = bool(english.options_en) == bool(question.options) and bool(english.context_en) == bool(question.context)
+    is_whole = bool(english.options_en) == bool(question.options) and bool(english.context_en) == bool(
+        question.context
+    )
     if not (english.question_en and is_whole):
         return (own,)
     return own, _fingerprint(english.question_en, english.options_en, english.context_en)

@@ -91,7 +91,9 @@ class Agreement(Labels):
                 None not in (own, theirs) and not task.free_form and task.agree(own, theirs, example.question)
             )
 
-        equal = table.spread([agrees(question, route, cell.example) for question, route, cell in table.cells()])
+        equal = table.spread(
+            [agrees(question, route, cell.example) for question, route, cell in table.cells()]
+        )
         scores = np.where(self._needs_judge(table), self._judged(table), equal)
         return np.where(self.known(table), scores, np.nan)
 

@@ -15,7 +15,7 @@ from polyroute.base.parallel import run_all
 from polyroute.features import Cache, FeatureSet
 from polyroute.generation.stored import strategy_of
 from polyroute.generation.strategies import Strategy
-from polyroute.languages import display_order, selects, warn_of_missing_cues
+from polyroute.languages import selects, warn_of_missing_cues
 from polyroute.money import Prices
 from polyroute.records import Question
 from polyroute.routes import Route
@@ -23,8 +23,8 @@ from polyroute.routing.batch import LabelledBatch
 from polyroute.routing.needs import Needs, needs_of
 from polyroute.store import Shard, Store
 from polyroute.store.catalog import worth_workers
-from polyroute.tasks import SpanMetric
 from polyroute.table import Agreement, Column, Gold, Labels, Table, columns_of, groups_of, stored_languages
+from polyroute.tasks import SpanMetric
 from polyroute.training.parts import LanguagePart, Usable, check_left_out, language_part, warn_of_serving
 
 log = logging.getLogger(__name__)
@@ -163,10 +163,14 @@ class Loader:
             check_prices(self.routes, np.concatenate(costs))
         return lambda: self._load(dataset, columns, wanted, limit)
 
-    def _part(self, dataset: str, columns: list[Column], language: str, limit: int | None, needs: Needs) -> LanguagePart:
+    def _part(
+        self, dataset: str, columns: list[Column], language: str, limit: int | None, needs: Needs
+    ) -> LanguagePart:
         return language_part(dataset, self.table(columns, language, limit), self.labels, self.features, needs)
 
-    def _load(self, dataset: str, columns: list[Column], languages: list[str], limit: int | None) -> StoredDataset:
+    def _load(
+        self, dataset: str, columns: list[Column], languages: list[str], limit: int | None
+    ) -> StoredDataset:
         warn_of_missing_cues(languages)
         strategies = {column.route.name: column.strategy for column in columns if column.strategy}
         needs = needs_of(self.parsed_routes, strategies)
@@ -222,7 +226,11 @@ class Loader:
         self, dataset: str, languages: list[str], parts: Sequence[Usable | LanguagePart]
     ) -> MissingResponses | None:
         counts = {
-            route: {code: part.lacking[at] for code, part in zip(languages, parts, strict=True) if part.lacking[at]}
+            route: {
+                code: part.lacking[at]
+                for code, part in zip(languages, parts, strict=True)
+                if part.lacking[at]
+            }
             for at, route in enumerate(self.routes)
             if any(part.lacking[at] for part in parts)
         }
@@ -234,8 +242,12 @@ class Loader:
         ]
         if len(listed) > _ROUTES_LISTED:
             listed[_ROUTES_LISTED:] = [f"and {len(listed) - _ROUTES_LISTED} more routes lack some"]
-        problem = f"Some questions of {dataset} are missing a response, and are left out: {'; '.join(listed)}."
-        return MissingResponses(problem, dataset, list(counts), sorted({code for by in counts.values() for code in by}))
+        problem = (
+            f"Some questions of {dataset} are missing a response, and are left out: {'; '.join(listed)}."
+        )
+        return MissingResponses(
+            problem, dataset, list(counts), sorted({code for by in counts.values() for code in by})
+        )
 
 
 def _warn_of_unshared_ids(data: LabelledBatch) -> None:

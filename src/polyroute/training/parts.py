@@ -77,7 +77,9 @@ def _wordings(table: Table, examples: Sequence[Example]) -> np.ndarray:
         return [digest(span_tokens(text, language)).encode() if text else b"" for text, language in texts]
 
     texts = [
-        text for each in examples for text in ((each.question.text, table.language), (each.reference.question_en, "en"))
+        text
+        for each in examples
+        for text in ((each.question.text, table.language), (each.reference.question_en, "en"))
     ]
     found = table.cache.fetch(f"wordings-{reading_version()}", texts, fingerprints)
     return np.array([each.decode() for each in found], object).reshape(len(examples), 2)
@@ -103,11 +105,15 @@ def _batch(dataset: str, table: Table, labels: Labels, features: FeatureSet, nee
     )
 
 
-def language_part(dataset: str, table: Table, labels: Labels, features: FeatureSet, needs: Needs) -> LanguagePart:
+def language_part(
+    dataset: str, table: Table, labels: Labels, features: FeatureSet, needs: Needs
+) -> LanguagePart:
     usable = Usable.of(table, labels)
     table = usable.table
     examples = [each for each in table.examples if each]
-    by_route = [[cell.response for row in table.rows if (cell := row[at])] for at in range(len(table.columns))]
+    by_route = [
+        [cell.response for row in table.rows if (cell := row[at])] for at in range(len(table.columns))
+    ]
     return LanguagePart(
         data=_batch(dataset, table, labels, features, needs) if examples else None,
         identities=list(map(identities, examples)),
@@ -120,7 +126,9 @@ def language_part(dataset: str, table: Table, labels: Labels, features: FeatureS
     )
 
 
-def check_left_out(dataset: str, labels: Labels, parts: Sequence[Usable | LanguagePart], is_empty: bool) -> None:
+def check_left_out(
+    dataset: str, labels: Labels, parts: Sequence[Usable | LanguagePart], is_empty: bool
+) -> None:
     """Warn of questions without labels, and of a proxy's biased rows. Raises if they leave nothing."""
     problems = []
     if unlabelled := sum((part.unlabelled for part in parts), Counter[str]()):

@@ -1,3 +1,0 @@
-"""Moved to `question`."""
-
-from polyroute.features.question import Metadata as Metadata
