@@ -40,11 +40,13 @@ def _job(command: str, cfg: DictConfig) -> None:
     try:
         with explained(command, invocation.overrides), terminating_like_ctrl_c(), chdir(folder):
             result = perform(invocation)
+            if result is not None:
+                print(result, flush=True)
+            if hasattr(result, "wait"):  # The proxy.
+                result.wait()
     except UserError as error:
         show_error(str(error))  # At once, since a sweep goes on and reports only its first.
         raise
-    if result is not None:
-        print(result)
 
 
 def run(command: str) -> None:

@@ -71,7 +71,7 @@ def _without_stale(row: Row, needs: dict[int, list[int]]) -> Row:
 def join(
     columns: Sequence[Column], language: str, limit: int | None
 ) -> tuple[list[str], list[Row], list[set[str]]]:
-    """The questions' ids, their rows, and each column's failed ids. Questions that serve as shots are left out."""
+    """The questions' ids, their rows, and each column's failed ids. Shots are left out."""
     stored = [_read(column, language) for column in columns]
     shots = {key for column in columns if column.strategy for key in column.strategy.shot_ids}
     known = {key for cells, failed in stored for key in (*cells, *failed)} - shots

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polyroute.records import Example
 from polyroute.table.grid import Table
-from polyroute.tasks import SpanMetric, get_task, grade
+from polyroute.tasks import SpanMetric, agree, get_task, grade
 
 
 class Labels(ABC):
@@ -76,7 +76,10 @@ class Agreement(Labels):
         return np.full(table.exists.shape, np.nan)
 
     def _needs_judge(self, table: Table) -> NDArray[np.bool_]:
-        free = [each is not None and get_task(each.question.task).free_form for each in table.examples]
+        free = [
+            each is not None and not get_task(each.question.task).has_firm_agreement
+            for each in table.examples
+        ]
         return np.array(free, bool)[:, None] & (np.arange(len(table.columns)) != self.reference)
 
     def known(self, table: Table) -> NDArray[np.bool_]:
@@ -86,10 +89,7 @@ class Agreement(Labels):
     def scores(self, table: Table) -> NDArray[np.floating]:
         def agrees(question: int, route: int, example: Example) -> bool:
             own, theirs = table.answers[question, route], table.answers[question, self.reference]
-            task = get_task(example.question.task)
-            return route == self.reference or (
-                None not in (own, theirs) and not task.free_form and task.agree(own, theirs, example.question)
-            )
+            return route == self.reference or agree(own, theirs, example.question)
 
         equal = table.spread(
             [agrees(question, route, cell.example) for question, route, cell in table.cells()]
@@ -99,7 +99,7 @@ class Agreement(Labels):
 
     def why_unknown(self, tasks: Collection[str]) -> str:
         return (
-            "are free text, and shared words are too weak a sign of agreement to promise on. Let a judge model "
-            f"compare the replies: `polyroute grade reference={self.reference_name} model=JUDGE max_cost=5`, "
-            "or your own function, with grader=function grader.function=MODULE.NAME."
+            "are free text, and shared words are too weak a sign of agreement to promise on. Let a judge "
+            f"model compare the replies: `polyroute grade reference={self.reference_name} model=JUDGE "
+            "max_cost=5`, or your own function, with grader=function grader.function=MODULE.NAME."
         )

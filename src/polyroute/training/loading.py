@@ -139,7 +139,7 @@ class Loader:
         limit: int | None = None,
         check_prices: Callable[[Sequence[str], np.ndarray], None] | None = None,
     ) -> Callable[[], StoredDataset]:
-        """Raise for missing responses, labels or prices now, and return the slow step that computes features."""
+        """Raise now for missing responses, labels or prices. Returns the slow step, the features."""
         columns = self.columns(dataset)
         wanted = self._languages(dataset, columns, languages)
         costs, empty = [], []
@@ -153,8 +153,8 @@ class Loader:
         if len(empty) == len(wanted):
             check_left_out(dataset, self.labels, empty, is_empty=True)
             raise self._gaps(dataset, wanted, empty) or MissingResponses(
-                f"No question of {dataset} has a response of {' and '.join(self.models)}: every request failed, "
-                "or the file's questions have changed. generate restores stored calls for free.",
+                f"No question of {dataset} has a response of {' and '.join(self.models)}: every request "
+                "failed, or the file's questions have changed. generate restores stored calls for free.",
                 dataset,
                 self.routes,
                 wanted,

@@ -58,7 +58,7 @@ def _fair_sample(table: Table) -> np.ndarray:
 
 @dataclass(frozen=True)
 class LanguagePart:
-    """All that training keeps of one language, once its texts are dropped. Lists are by route or by question."""
+    """All that training keeps of one language, once its responses' texts are dropped."""
 
     data: LabelledBatch | None
     identities: list[tuple[str, ...]]
@@ -135,9 +135,9 @@ def check_left_out(
         problems.append(f"{unlabelled.total():,} questions of {dataset} {labels.why_unknown(unlabelled)}")
     if unaudited := sum(part.unaudited for part in parts):
         problems.append(
-            f"{unaudited:,} questions of {dataset} are a proxy's traffic that was not audited. They have only "
-            "the routes that its router chose to ask, so those with every route are biased toward hard ones. "
-            "Serve with audit.share=0.05, or run generate on this dataset for every route."
+            f"{unaudited:,} questions of {dataset} are a proxy's traffic that was not audited. They have "
+            "only the routes that its router chose to ask, so those with every route are biased toward hard "
+            "ones. Serve with audit.share=0.05, or run generate on this dataset for every route."
         )
     for problem in problems:
         if is_empty:
