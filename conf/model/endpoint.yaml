@@ -12,4 +12,5 @@ logprobs: false
 extra_body: {}
 input_price: null         # dollars per million tokens
 output_price: null
+call_price: null          # dollars per call, where tokens have no price
 expected_tokens: 400      # a reply's length, for dry_run

@@ -1,23 +1,28 @@
 """One request to a model, the reply that it got, and reading that reply as a `Response`."""
 
+import json
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import orjson
 import xxhash
 
-from polyroute.money import mapping, number, token_counts
+from polyroute.money import Usage, billed_cost, mapping, number, token_counts
 from polyroute.reading.text import split_thinking
 from polyroute.records import Response
 
-Message = dict[str, str]
+Message = dict[str, Any]
+# The names under which a request may limit its reply's tokens.
+LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 USAGE_FIELDS = ("prompt_tokens", "completion_tokens", "latency", "cost")
 # The finish reason of what a filter refused, and those of a reply that the server broke off.
 REFUSED = "content_filter"
 CUT_SHORT = ("abort", "aborted", "error", "insufficient_system_resource", "network_error")
 # What OpenAI sends for a token with no chance. Others send -Infinity.
 LEAST_LOGPROB = -9999.0
+_INSTRUCTION_ROLES = ("system", "developer")
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _THINKING_PARTS = ("thinking", "reasoning")
 
@@ -34,6 +39,8 @@ class Call:
     top_logprobs: int = 0
     # A limit on the visible reply, below the model's own.
     max_tokens: int | None = None
+    # Further fields of the request, which go before the model's settings. None leaves a field out.
+    fields: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, prompt: str) -> Self:
@@ -42,12 +49,29 @@ class Call:
     @property
     def text(self) -> str:
         """The messages as one prompt, for a model that takes no other."""
-        return "\n\n".join(message["content"] for message in self.messages)
+        return "\n\n".join(_text(message.get("content")) for message in self.messages)
+
+    def within(self, request: str | None) -> Self:
+        """The call as a part of an application's request: with its instructions, earlier turns and format.
+
+        All instructions become one `system` message: chat templates reject a second, and `developer`.
+        """
+        if request is None:
+            return self
+        body = orjson.loads(request)
+        theirs, (*shots, prompt) = body["messages"], self.messages
+        asked_at = max((at for at, turn in enumerate(theirs) if turn["role"] == "user"), default=0)
+        instructions = [each for each in (*theirs, *shots) if each["role"] in _INSTRUCTION_ROLES]
+        turns = [each for each in (*shots, *theirs[:asked_at]) if each["role"] not in _INSTRUCTION_ROLES]
+        if system := "\n\n".join(filter(None, (_text(each.get("content")) for each in instructions))):
+            turns.insert(0, {"role": "system", "content": system})
+        form = {"response_format": body["response_format"]} if "response_format" in body else {}
+        return replace(self, messages=(*turns, prompt), fields=form | self.fields)
 
     def content(self) -> dict[str, Any]:
         """The call as JSON data. Unset fields are left out, so that a new one changes no stored key."""
-        optional = {"repeat": self.repeat, "top_logprobs": self.top_logprobs, "max_tokens": self.max_tokens}
-        given = {name: value for name, value in optional.items() if value}
+        optional = ("repeat", "top_logprobs", "max_tokens", "fields")
+        given = {name: value for name in optional if (value := getattr(self, name))}
         return {"messages": self.messages, "sample": self.sample, **given}
 
     def key(self, settings: dict[str, Any]) -> str:
@@ -80,6 +104,18 @@ def _text(value: Any, levels: int = 6) -> str:
     return str(value) if type(value) in (str, int, float) else ""
 
 
+def _tool_calls(message: dict[str, Any]) -> str:
+    """A message's calls of tools as one JSON object, so that two replies can be compared. Empty if none."""
+    calls = []
+    for call in _list(message.get("tool_calls")):
+        function = mapping(mapping(call).get("function"))
+        arguments = function.get("arguments")
+        with suppress(orjson.JSONDecodeError):
+            arguments = orjson.loads(arguments) if isinstance(arguments, str) else arguments
+        calls.append({"name": function.get("name"), "arguments": arguments})
+    return json.dumps({"tool_calls": calls}, ensure_ascii=False) if calls else ""
+
+
 def _content(message: dict[str, Any]) -> tuple[str, str]:
     """(thinking, visible text) of a message's content, which may be a list with thinking parts."""
     content = message.get("content") or message.get("refusal")
@@ -87,7 +123,7 @@ def _content(message: dict[str, Any]) -> tuple[str, str]:
     for part in content if isinstance(content, list) else [content]:
         (thinking if mapping(part).get("type") in _THINKING_PARTS else visible).append(part)
     inline, text = split_thinking(_text(visible))
-    return "\n\n".join(filter(None, [_text(thinking), inline])), text
+    return "\n\n".join(filter(None, [_text(thinking), inline])), text or _tool_calls(message)
 
 
 def finite_logprob(value: Any) -> float:
@@ -117,6 +153,8 @@ class Reply:
     response: Response | None = None
     # Whether the body is an error with which a filter refused the prompt.
     refused: bool = False
+    # Of a reply that was bought in a batch: what it would have cost live, as a router will pay.
+    live_cost: float | None = None
 
     @property
     def choice(self) -> dict[str, Any]:
@@ -148,11 +186,17 @@ class Reply:
             prompt_tokens=prompt_tokens,
             completion_tokens=completion_tokens,
             latency=self.latency,
-            cost=self.cost,
+            cost=self.cost if self.live_cost is None else self.live_cost,
             logprobs=tuple(round(finite_logprob(entry["logprob"]), 4) for entry in self._entries()),
             # OpenRouter names the host that it chose.
             host=_string(mapping(self.body).get("provider")) or self.endpoint,
+            cost_is_computed=bool(self.live_cost or (self.cost and not billed_cost(self.body, None))),
         )
+
+    def usage(self, worst_cost: float | None = None) -> Usage:
+        """What was billed for it. It counts at `worst_cost` if it does not show its cost."""
+        response = self.read()
+        return Usage.billed(replace(response, cost=self.cost) if self.live_cost else response, worst_cost)
 
     def tokens(self) -> list[Token]:
         return [
@@ -180,11 +224,12 @@ def chain(responses: Sequence[Response]) -> Response:
     if len(responses) == 1:
         return responses[0]
 
-    def total(field: str) -> Any:
-        values = [getattr(response, field) for response in responses]
+    def total(name: str) -> Any:
+        values = [getattr(response, name) for response in responses]
         return None if None in values else sum(values)
 
-    usage = {field: total(field) for field in USAGE_FIELDS}
+    usage = {name: total(name) for name in USAGE_FIELDS}
+    usage["cost_is_computed"] = any(response.cost_is_computed for response in responses)
     if any(response.truncated for response in responses):
         usage["finish_reason"] = "length"
     return replace(responses[-1], steps=tuple(response.text for response in responses[:-1]), **usage)

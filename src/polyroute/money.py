@@ -16,25 +16,33 @@ _IMPLAUSIBLE = 1e9
 
 
 class Price(Component):
-    """Dollars per million prompt (`input`) and completion (`output`) tokens, and dollars per call."""
+    """Dollars per million prompt (`input`) and completion (`output`) tokens, and dollars per call.
+
+    A price that `is_preset` comes from a model's file, and not from the user's command.
+    """
 
     input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     output: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     call: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    is_preset: bool = False
 
     def of(self, response: Response) -> float | None:
-        """The recorded cost, else the tokens' price, else the calls'. None if none is known.
+        """A response's cost: the reported one, else a given price, else the computed one, else a preset.
 
         A cost of zero gives way to the next, so that a model that you run yourself can be given a price.
         """
         if not response.calls:
             return 0.0
-        by_call = None if self.call is None else self.call * response.calls
-        known = [cost for cost in (response.cost, self._of_tokens(response), by_call) if cost is not None]
+        by_tokens = self.of_tokens(response.prompt_tokens, response.completion_tokens)
+        by_calls = None if self.call is None else self.call * response.calls
+        if response.cost_is_computed and not self.is_preset:
+            ranked = by_tokens, by_calls, response.cost
+        else:
+            ranked = response.cost, by_tokens, by_calls
+        known = [cost for cost in ranked if cost is not None]
         return next(filter(None, known), 0.0) if known else None
 
-    def _of_tokens(self, response: Response) -> float | None:
-        prompt, completion = response.prompt_tokens, response.completion_tokens
+    def of_tokens(self, prompt: int | None, completion: int | None) -> float | None:
         if prompt is None or completion is None or self.input is None or self.output is None:
             return None
         return (prompt * self.input + completion * self.output) / 1e6
@@ -48,16 +56,21 @@ def price_names(route: Route) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Prices:
-    """Prices by the name of a model, a strategy or a route. The more exact name wins."""
+    """The prices given `by_name` of a model, a strategy or a route, and each model's own in `presets`."""
 
     by_name: Mapping[str, Price] = field(default_factory=dict)
+    presets: Mapping[str, Price] = field(default_factory=dict)
 
     def for_route(self, route: Route) -> Price:
-        settings: dict[str, float] = {}
+        """The more exact name wins, and its price per call replaces a more general one per token."""
+        price = self.presets[route.model].replace(is_preset=True) if route.model in self.presets else Price()
         for name in price_names(route):
-            if name in self.by_name:
-                settings |= self.by_name[name].model_dump(exclude_none=True)
-        return Price(**settings)
+            given = self.by_name.get(name, Price()).model_dump(exclude_defaults=True)
+            if given.keys() == {"call"} and price.of_tokens(0, 0) is not None:
+                price = Price(**given)
+            elif given:
+                price = price.replace(**{"is_preset": False, **given})
+        return price
 
 
 @dataclass
@@ -149,9 +162,9 @@ def token_counts(body: Any) -> tuple[int | None, int | None]:
     prompt has 0 tokens: servers that do not count send that.
     """
     usage = mapping(mapping(body).get("usage"))
-    prompt, completion, total = (
-        amount(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
-    )
+    prompt = amount(usage.get("prompt_tokens", usage.get("input_tokens")))
+    completion = amount(usage.get("completion_tokens", usage.get("output_tokens")))
+    total = amount(usage.get("total_tokens"))
     if not prompt:
         return None, int(completion) if completion else None
     if total and total > prompt:

@@ -1,5 +1,6 @@
 """What the runner and the live router need of a model."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
@@ -13,7 +14,7 @@ from polyroute.base.components import Component
 from polyroute.base.errors import UserError
 from polyroute.calls import Call, Reply, Send
 from polyroute.languages.spelling import normalize
-from polyroute.money import Usage
+from polyroute.money import Price, Usage, mapping
 from polyroute.records import Response
 
 Generate = Callable[[str], Awaitable[Response]]
@@ -80,6 +81,12 @@ def sender(generate: Generate, meter: Meter | None = None) -> Send:
     return session.send if meter is None else partial(session.send_metered, meter=meter)
 
 
+def message_text(message: Any) -> str:
+    """All that a server may put into the prompt for a message, or for another part of a request."""
+    content = mapping(message).get("content")
+    return content if isinstance(content, str) and len(message) <= 2 else json.dumps(message)
+
+
 def most_prompt_tokens(texts: Iterable[str]) -> int:
     """An upper bound on the tokens of a prompt with these messages, in any script.
 
@@ -93,7 +100,10 @@ def most_prompt_tokens(texts: Iterable[str]) -> int:
 
 
 class Backend(Component):
-    """Prices are dollars per million tokens. `expected_tokens` is a reply's length, for estimates only."""
+    """A model with its settings and prices: dollars per million tokens, or else `call_price` per call.
+
+    `expected_tokens` is a reply's length, for estimates only.
+    """
 
     id: str
     name: str = "model"
@@ -103,6 +113,7 @@ class Backend(Component):
     input_price: NonNegativeFloat | None = None
     output_price: NonNegativeFloat | None = None
     expected_tokens: PositiveInt = 400
+    call_price: NonNegativeFloat | None = None
 
     @property
     @abstractmethod
@@ -131,30 +142,28 @@ class Backend(Component):
         }
 
     def price(self, prompt_tokens: int | None, completion_tokens: int | None) -> float | None:
-        if (
-            prompt_tokens is None
-            or completion_tokens is None
-            or self.input_price is None
-            or self.output_price is None
-        ):
-            return None
-        return (prompt_tokens * self.input_price + completion_tokens * self.output_price) / 1e6
+        """The cost of one call with these tokens."""
+        price = Price(input=self.input_price, output=self.output_price)
+        cost = price.of_tokens(prompt_tokens, completion_tokens)
+        return self.call_price if cost is None else cost
 
     def priced(self, prompt_tokens: int, completion_tokens: int, calls: int = 1) -> Usage:
         """The usage of that many calls, each with these tokens."""
-        tokens = calls * prompt_tokens, calls * completion_tokens
-        return Usage(calls, *tokens, self.price(*tokens))
+        cost = self.price(prompt_tokens, completion_tokens)
+        return Usage(calls, calls * prompt_tokens, calls * completion_tokens, cost and calls * cost)
+
+    def reply_limit(self, call: Call) -> int:
+        """The most tokens that the call's reply can have."""
+        return min(self.max_tokens, call.max_tokens or self.max_tokens)
 
     def estimate(self, call: Call, calls: int = 1) -> Usage:
         """The likely usage of that many such calls, at four UTF-8 bytes a token, which suits most scripts."""
-        completion_tokens = min(self.expected_tokens, self.max_tokens, call.max_tokens or self.max_tokens)
+        completion_tokens = min(self.expected_tokens, self.reply_limit(call))
         return self.priced(len(call.text.encode()) // 4, completion_tokens, calls)
 
     def worst_case(self, call: Call) -> Usage:
         """The most that one request for the call can use."""
-        return self.priced(
-            most_prompt_tokens(message["content"] for message in call.messages), self.max_tokens
-        )
+        return self.priced(most_prompt_tokens(map(message_text, call.messages)), self.max_tokens)
 
 
 def recorded(name: str, **_: Any) -> Backend:

@@ -1,6 +1,5 @@
 """A model behind an OpenAI-compatible endpoint."""
 
-import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,14 +7,13 @@ from typing import Any
 
 from pydantic import Field
 
-from polyroute.backends.backend import Backend, Generate, most_prompt_tokens
+from polyroute.backends.backend import Backend, Generate, message_text, most_prompt_tokens
 from polyroute.backends.provider import Provider
-from polyroute.calls import Call, Reply
+from polyroute.calls import LIMIT_FIELDS, Call, Reply
 from polyroute.money import Usage, amount, billed_cost, mapping
 
-_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 # Fields of a request, besides the messages, whose text a server puts into the prompt.
-_PROMPT_FIELDS = ("tools", "functions", "response_format")
+_PROMPT_FIELDS = ("tools", "functions", "response_format", "input", "instructions", "prompt")
 
 
 class Endpoint(Backend):
@@ -69,21 +67,30 @@ class Endpoint(Backend):
         """The fields with the provider's name for the token limit, less the sampling that it refuses."""
         refused = () if self.takes_temperature else ("temperature", "top_p")
         return {
-            self.provider.token_limit_field if name in _LIMIT_FIELDS else name: value
+            self.provider.token_limit_field if name in LIMIT_FIELDS else name: value
             for name, value in fields.items()
             if name not in refused
         }
 
+    def request(self, call: Call) -> dict[str, Any]:
+        """The body that is sent for a call."""
+        return self.provider.with_hosts(self.body(list(call.messages), self.call_fields(call)))
+
+    def reply_limit(self, call: Call) -> int:
+        return self._limit_of(self.body([], self.call_fields(call)))
+
+    def _limit_of(self, request: dict[str, Any]) -> int:
+        """The most tokens of all a request's replies. Without a limit of its own, `max_tokens` is assumed."""
+        limit = max(amount(request.get(name)) or 0 for name in (*LIMIT_FIELDS, "max_output_tokens"))
+        return int((limit or self.max_tokens) * (amount(request.get("n")) or 1))
+
+    def worst_case(self, call: Call) -> Usage:
+        return self.worst_case_of(self.request(call))
+
     def worst_case_of(self, request: dict[str, Any]) -> Usage:
-        """The most that a request's body can use. Without a limit of its own, `max_tokens` is assumed."""
-
-        def text(message: Any) -> str:
-            content = mapping(message).get("content")
-            return content if isinstance(content, str) and len(message) <= 2 else json.dumps(message)
-
+        """The most that a request's body can use."""
         parts = [*request.get("messages", ()), *(request[name] for name in _PROMPT_FIELDS if name in request)]
-        limit = max(amount(request.get(name)) or 0 for name in _LIMIT_FIELDS) or self.max_tokens
-        return self.priced(most_prompt_tokens(map(text, parts)), int(limit * (amount(request.get("n")) or 1)))
+        return self.priced(most_prompt_tokens(map(message_text, parts)), self._limit_of(request))
 
     def cost(self, body: dict[str, Any]) -> float | None:
         """What a reply's body was billed, or None if it does not show that."""
@@ -101,7 +108,7 @@ class Endpoint(Backend):
             fields |= {"logprobs": True, "top_logprobs": call.top_logprobs}
         if call.max_tokens and not self.thinking:  # Thinking counts against the limit too.
             fields["max_tokens"] = min(call.max_tokens, self.max_tokens)
-        return fields
+        return fields | call.fields
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Generate]:

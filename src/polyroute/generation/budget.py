@@ -84,6 +84,16 @@ class CostCap:
                 self._markup,
             )
 
+    @property
+    def committed(self) -> float:
+        """What is spent, and what is reserved."""
+        return self._spent + sum(self._amount(each.worst_cost) for each in self._reservations)
+
+    def forget(self, dollars: float) -> None:
+        """Stop counting some of what was spent, as when it leaves the proxy's window of time."""
+        self._spent = max(0.0, self._spent - dollars)
+        self._wake()
+
     def close(self) -> None:
         if self._ledger:
             self._ledger.release(self._spent)
@@ -104,10 +114,13 @@ class CostCap:
                     await self._changed.wait()
 
     def _fits(self, amount: float) -> bool:
-        reserved = sum(self._amount(each.worst_cost) for each in self._reservations)
-        if self._markup is None and self._reservations and reserved + amount > self._first_wave:
+        committed = self.committed
+        if (
+            self._markup is None
+            and self._reservations
+            and committed - self._spent + amount > self._first_wave
+        ):
             return False
-        committed = self._spent + reserved
         if committed + amount > self._cap:
             return False
         return not self._ledger or self._ledger.claim(committed, amount, bool(self._reservations))

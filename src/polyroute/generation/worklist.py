@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from polyroute.backends.backend import Backend
 from polyroute.calls import CUT_SHORT, REFUSED, Call, Reply
+from polyroute.generation.as_is import AsIs
 from polyroute.generation.materials import Supply
 from polyroute.generation.outcome import Outcome
 from polyroute.generation.strategies import Strategy
@@ -87,6 +88,8 @@ class Worklist:
         calls: Calls = []
 
         async def send(call: Call) -> Reply:
+            if len(calls) + 1 >= self.strategy.calls and not isinstance(self.strategy, AsIs):
+                call = call.within(request.example.question.request)
             key = call.key(self._settings)
             reply = await get(key, call)
             calls.append((key, call, reply))

@@ -1,0 +1,55 @@
+"""The strategy that adds nothing: an application's own request, put to another model."""
+
+from typing import Any, Self
+
+import orjson
+from pydantic import model_validator
+
+from polyroute.base.errors import UserError
+from polyroute.calls import LIMIT_FIELDS, Call, Send
+from polyroute.generation.strategies import Materials, Strategy, Wording, labels, layout
+from polyroute.money import amount
+from polyroute.records import Question, Response
+
+
+class AsIs(Strategy):
+    """Sends a question's request unchanged, or else the question as a plain user message.
+
+    `settings` replace those of the request, and None leaves one out.
+    """
+
+    settings: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _adds_no_text(self) -> Self:
+        for name in ("system", "wordings", "shots", "asks_english", "translations", "after"):
+            if getattr(self, name):
+                raise UserError(f"strategy={self.name} sends messages unchanged. Leave out strategy.{name}.")
+        return self
+
+    def compose(self, language: str) -> Wording:
+        return {}
+
+    def reply_language(self, language: str) -> str | None:
+        return None
+
+    def call(self, question: Question, sample: int = 1) -> Call:
+        if question.request is None:
+            messages, fields = Call.of(layout(question, labels("en"), labelled=False)).messages, {}
+        else:
+            # The model's own temperature is not added: the application sends none when this is served.
+            fields = {"temperature": None, **orjson.loads(question.request)}
+            messages = tuple(fields.pop("messages"))
+        if self.settings.keys() & LIMIT_FIELDS:
+            fields = {name: value for name, value in fields.items() if name not in LIMIT_FIELDS}
+        fields |= self.settings
+        if sample > 1 and isinstance(fields.get("seed"), int):  # Under one seed, all samples are the same.
+            fields["seed"] += sample - 1
+        limit = max(amount(fields.get(name)) or 0 for name in LIMIT_FIELDS)
+        return Call(messages, sample, 0, self.top_logprobs, int(limit) or None, fields)
+
+    async def respond(
+        self, question: Question, send: Send, materials: Materials | None = None, sample: int = 1
+    ) -> Response:
+        reply = await send(self.call(question, sample))
+        return self.finish(question, reply.read(), reply)
