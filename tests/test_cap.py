@@ -13,7 +13,7 @@ import pytest
 from polyroute import Endpoint, Question, Router, UserError
 from polyroute.backends.backend import most_prompt_tokens
 from polyroute.generation.budget import CapReached, CostCap
-from polyroute.generation.ledger import Ledger
+from polyroute.generation.ledger import SharedCap
 from polyroute.records import Example, Reference
 from tests.billing import PRICES, WITH_USAGE, WITHOUT_USAGE, BillingModel
 from tests.conftest import REPOSITORY, hub_model, latest, run_cli, succeed
@@ -150,7 +150,7 @@ def test_a_job_waits_for_what_another_has_reserved(server, tmp_path):
 
     def run(name, count):
         job = make_job(server.url, tmp_path / name, count, max_tokens=1000, **PRICES)
-        return job.run(ledger=Ledger(tmp_path / "shared", 0.02))  # Room for one worst case at a time.
+        return job.run(ledger=SharedCap(tmp_path / "shared", 0.02))  # Room for one worst case at a time.
 
     server.reply = reply
     with ThreadPoolExecutor() as pool:
@@ -162,10 +162,10 @@ def test_a_job_waits_for_what_another_has_reserved(server, tmp_path):
 
 
 def test_a_killed_jobs_claim_stays_counted_and_holds_nobody_up(tmp_path):
-    killed = Ledger(tmp_path, 1.0)
+    killed = SharedCap(tmp_path, 1.0)
     assert killed.claim(0.0, 0.6, False)
     del killed  # Its lock goes with it, as with a process.
-    cap = CostCap(None, Ledger(tmp_path, 1.0))
+    cap = CostCap(None, SharedCap(tmp_path, 1.0))
 
     async def spend(dollars):
         async with asyncio.timeout(10), cap.reserved(dollars, 0) as reservation:

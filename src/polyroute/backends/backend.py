@@ -3,13 +3,13 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from polyroute.backends.meter import Meter
+from polyroute.backends.meter import Attempt, Meter
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
 from polyroute.calls import Call, Reply, Send
@@ -54,14 +54,23 @@ class Session(ABC):
     async def send(self, call: Call) -> Reply:
         """The reply. Raises `RequestFailed`, or `UserError` if every call would fail."""
 
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """What a request waits for before it leaves and holds until it ends, such as a rate limit."""
+        return nullcontext()
+
+    async def send_once(self, call: Call, attempt: Attempt, failures: int = 0) -> None:
+        """Make one request for a call that has had so many `failures`, and note in `attempt` how it ended."""
+        try:
+            attempt.answered(await self.send(call))
+        except Exception as error:
+            attempt.failed(error.reply if isinstance(error, RequestFailed) else None)
+            attempt.error = error
+
     async def send_metered(self, call: Call, meter: Meter) -> Reply:
         """`send`, with each request that it takes counted on the meter."""
         async with meter.attempt() as attempt:
-            try:
-                return attempt.answered(await self.send(call))
-            except Exception as error:
-                attempt.failed(error.reply if isinstance(error, RequestFailed) else None)
-                raise
+            await self.send_once(call, attempt)
+        return attempt.result()
 
     async def __call__(self, prompt: str) -> Response:
         return (await self.send(Call.of(prompt))).read()
@@ -75,10 +84,13 @@ class _FunctionSession(Session):
         return Reply(response=await self._generate(call.text))
 
 
+def as_session(generate: Generate) -> Session:
+    """A session itself, or one that gives each call to a plain function as one prompt."""
+    return generate if isinstance(generate, Session) else _FunctionSession(generate)
+
+
 def sender(generate: Generate, meter: Meter | None = None) -> Send:
-    """How to make calls through a session, or through a plain function, which gets each as one prompt."""
-    session = generate if isinstance(generate, Session) else _FunctionSession(generate)
-    return session.send if meter is None else partial(session.send_metered, meter=meter)
+    return partial(as_session(generate).send_metered, meter=meter or Meter())
 
 
 def message_text(message: Any) -> str:

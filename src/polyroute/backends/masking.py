@@ -16,7 +16,7 @@ def _spellings(character: str) -> str:
     escaped = rf"(?i:\\{{1,8}}u{code:04x}|%(?:25)?{code:02x}|&#0*{code};|&#x0*{code:x};)"
     if character.isalnum():
         return f"(?:{character}|{escaped})"
-    named = r"|&(?:amp|lt|gt|quot|apos);" * (character in "&<>\"'")
+    named = r"|&(?:amp|lt|gt|quot|apos);" if character in "&<>\"'" else ""
     return rf"(?:{escaped}{named}|\\{{0,8}}{re.escape(character)})"
 
 
@@ -32,6 +32,10 @@ class KeyMask:
             return text
         may_be_escaped = "\\" in text or "%" in text or "&" in text
         return self._pattern.sub(MASK, text) if may_be_escaped else text.replace(self._key, MASK)
+
+    def in_error(self, text: str) -> str:
+        """Servers echo a key that they refuse. In an error, even a key that is a plain word is hidden."""
+        return self(text).replace(self._key, MASK) if len(self._key) > 3 else text
 
     def in_bytes(self, data: bytes) -> bytes:
         """A key is ASCII, so Latin-1 finds it and leaves every other byte as it is."""

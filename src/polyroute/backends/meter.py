@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from polyroute.calls import Reply
 from polyroute.money import Usage
 
-# What a request waits for before it leaves, and holds until it ends, such as a place under a rate limit.
-Turn = AbstractAsyncContextManager[object]
-
 
 @dataclass
 class Attempt:
@@ -17,22 +14,30 @@ class Attempt:
 
     worst_cost: float | None
     has_ended: bool = False
-    is_answered: bool = False
     # The reply that was billed, usable or not.
     reply: Reply | None = None
+    # Why it did not answer the call, and the seconds after which to try again, if at all.
+    error: Exception | None = None
+    retry_in: float | None = None
 
     def answered(self, reply: Reply) -> Reply:
-        self.has_ended, self.is_answered, self.reply = True, True, reply
+        self.has_ended, self.reply = True, reply
         return reply
 
     def failed(self, paid: Reply | None = None) -> None:
         """End it without an answer. It was free, unless a reply is given."""
         self.has_ended, self.reply = True, paid
 
+    def result(self) -> Reply:
+        if self.error:
+            raise self.error
+        assert self.reply is not None
+        return self.reply
+
     def usage(self) -> Usage:
-        if self.has_ended and self.reply is None:
-            return Usage()
-        return Usage.billed(self.reply.read() if self.reply else None, self.worst_cost)
+        if self.reply:
+            return self.reply.usage(self.worst_cost)
+        return Usage() if self.has_ended else Usage.billed(None, self.worst_cost)
 
 
 class Meter:
@@ -43,7 +48,7 @@ class Meter:
 
     @asynccontextmanager
     async def attempt(
-        self, worst_case: Usage | None = None, turn: Turn | None = None
+        self, worst_case: Usage | None = None, turn: AbstractAsyncContextManager[object] | None = None
     ) -> AsyncIterator[Attempt]:
         """Wraps one request, from when it gets its `turn`. `worst_case` is the most it can use, if known."""
         async with turn or nullcontext():

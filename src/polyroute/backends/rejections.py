@@ -1,8 +1,13 @@
 """What a server's error means: wait, give up on this prompt, or stop and name the fix."""
 
+import random
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from polyroute.backends.backend import Hopeless, RequestFailed, UpstreamError
+from polyroute.backends.meter import Attempt
+from polyroute.calls import Reply
 
 if TYPE_CHECKING:
     from polyroute.backends.endpoint import Endpoint
@@ -42,6 +47,14 @@ class Rejection(Exception):
     status: int | None
     text: str
     retry_after: float | None = None
+    # Whether asking again would buy the same.
+    is_final: bool = False
+
+    def failure(self, paid: Reply | None = None, fix: str | None = None) -> UpstreamError:
+        """The error for callers: of this request alone, or of all until the `fix` is applied."""
+        error = Hopeless(fix) if fix else RequestFailed(str(self), reply=paid)
+        error.status, error.body, error.retry_after = self.status, self.text, self.retry_after
+        return error
 
     def __str__(self) -> str:
         one_line = " ".join(self.text[:2000].split())[:400]
@@ -67,7 +80,39 @@ class Rejection(Exception):
 
     @property
     def is_transient(self) -> bool:
-        return self.status is None or self.status in (408, 409) or self.status >= 500 or self.is_overload
+        may_pass = self.status is None or self.status in (408, 409) or self.status >= 500 or self.is_overload
+        return may_pass and not self.is_final
+
+
+@dataclass(frozen=True)
+class RetryRule:
+    """Whether and when a request is made again. Unless it `waits`, only a lost one is, and at once."""
+
+    endpoint: "Endpoint"
+    retries: int
+    waits: bool = True
+
+    def apply(
+        self,
+        rejection: Rejection,
+        request: dict[str, Any],
+        attempt: Attempt,
+        failures: int,
+        was_answered: bool,
+    ) -> None:
+        """Give a rejected attempt its error, and its `retry_in` if it is to be made again."""
+        is_refused = bool(attempt.reply and attempt.reply.refused)
+        fix = None if is_refused else hopeless(rejection, self.endpoint, request, was_answered)
+        attempt.error, asked_wait = rejection.failure(attempt.reply, fix), rejection.retry_after
+        if is_refused or fix or not rejection.is_transient or failures >= self.retries:
+            return
+        if not self.waits:
+            if (rejection.status or 500) >= 500 and asked_wait is None and attempt.reply is None:
+                attempt.retry_in = 0.0
+        elif asked_wait is None:
+            attempt.retry_in = min(60, self.endpoint.provider.backoff * 2**failures) * random.uniform(0.5, 1)
+        elif asked_wait <= MAX_RETRY_AFTER:
+            attempt.retry_in = asked_wait
 
 
 def _field_fix(rejection: Rejection, endpoint: "Endpoint", request: dict[str, Any]) -> tuple[str, str] | None:
@@ -102,7 +147,7 @@ def hopeless(
     if rejection.is_overload and (rejection.says(_DAILY_QUOTA) or seconds > MAX_RETRY_AFTER):
         wait = f" for {seconds / 60:.0f} minutes" if seconds > 60 else ""
         return f"The quota at {server} is spent{wait} ({rejection}). Raise it, or run this again later."
-    if rejection.is_transient:
+    if rejection.is_transient or rejection.is_final:
         return None
     # A 403 is a bad key at NIM, and may be a verdict on one prompt elsewhere.
     is_about_prompt = was_answered or rejection.says("content|policy|guardrail|prompt")
@@ -119,7 +164,7 @@ def hopeless(
     if status in (400, 422) and is_about_settings and (found := _field_fix(rejection, endpoint, request)):
         return f"{server} refuses the parameter {found[0]} for '{endpoint.id}' ({rejection}). {found[1]}"
     if status in (404, 410) or (is_about_settings and rejection.says(_UNKNOWN_MODEL)):
-        version = " Older Azure URLs need provider.api_version=VERSION." * (provider.name == "azure")
+        version = " Older Azure URLs need provider.api_version=VERSION." if provider.name == "azure" else ""
         return (
             f"{server} does not serve '{endpoint.id}' ({rejection}). Name another model with model.id=ID, or "
             f"switch with provider=openrouter, provider=vllm or provider.base_url=URL.{version}"

@@ -1,14 +1,48 @@
-"""From the bytes that a server sent to JSON that the store can hold."""
+"""What a server sent: as JSON that the store can hold, and as a reply or a rejection."""
 
 import json
 import math
-from typing import Any
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from polyroute.backends.masking import KeyMask
-from polyroute.calls import LEAST_LOGPROB
+from polyroute.backends.meter import Attempt
+from polyroute.backends.rejections import Rejection
+from polyroute.calls import CUT_SHORT, LEAST_LOGPROB, Reply
+from polyroute.money import amount, billed_cost, mapping, token_counts
+
+if TYPE_CHECKING:
+    from polyroute.backends.endpoint import Endpoint
 
 MAX_DEPTH = 100
 _LARGEST_INTEGER = 2**63 - 1
+# How much of a body that cannot be read is stored.
+_KEPT_CHARS = 1_000_000
+
+
+class Received(NamedTuple):
+    """A whole HTTP reply."""
+
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
+
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the server asks to wait."""
+        value = self.headers.get("retry-after", "")
+        with suppress(ValueError):
+            return max(0.0, float(value)) if math.isfinite(float(value)) else None
+        with suppress(ValueError):
+            return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+        return None
+
+    def text(self, mask: KeyMask) -> str:
+        return mask.in_error(self.content[: 2 * _KEPT_CHARS].decode(errors="replace"))[:_KEPT_CHARS]
 
 
 class Unreadable(ValueError):
@@ -49,3 +83,42 @@ def parse_body(content: bytes, mask: KeyMask) -> Any:
     except ValueError:
         raise Unreadable("the reply is not JSON") from None
     return _storable(parsed, mask, 0)
+
+
+def _error_in(received: Received, reply: Reply, mask: KeyMask) -> Rejection | None:
+    """The error that the status reports, or one that came with HTTP 200."""
+    if received.status >= 300:
+        return Rejection(received.status, received.text(mask), received.retry_after)
+    if error := mapping(reply.body).get("error") or reply.choice.get("error"):
+        code = amount(mapping(error).get("code")) or 0
+        text = mask.in_error(json.dumps({"error": error}, ensure_ascii=False))
+        return Rejection(int(code) if 400 <= code < 600 else None, text, received.retry_after)
+    return None
+
+
+def judge(
+    received: Received, endpoint: "Endpoint", mask: KeyMask, attempt: Attempt, latency: float | None = None
+) -> Reply:
+    """End the attempt with what was billed. Returns the reply, or raises a `Rejection` if it is unusable."""
+    problem = None
+    try:
+        parsed = parse_body(received.content, mask)
+    except Unreadable as error:
+        parsed, problem = received.text(mask), error
+    body = parsed if isinstance(parsed, dict) else {"unreadable": parsed}
+    attempt.answered(reply := Reply(body, endpoint.address, latency, endpoint.cost(body)))
+    if rejection := _error_in(received, reply, mask):
+        if rejection.is_refusal:
+            attempt.failed(replace(reply, cost=reply.cost or 0.0, refused=True))
+        elif not (reply.choice or any(token_counts(body)) or billed_cost(body, None)):
+            attempt.failed()
+        raise rejection
+    if isinstance(problem, OverLimit):
+        raise Rejection(None, str(problem), is_final=True)
+    if not reply.choice:
+        raise Rejection(None, f"not a chat completion: {received.text(mask)}")
+    if reply.finish_reason in CUT_SHORT:
+        raise Rejection(None, f"the server cut the reply short: {reply.finish_reason}")
+    if reply.read().is_empty:
+        raise Rejection(None, "an empty reply", is_final=True)
+    return reply

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from polyroute.generation.ledger import Ledger
+from polyroute.generation.ledger import SharedCap
 from polyroute.money import Usage, dollars
 
 __all__ = ["CapReached", "CostCap", "Usage", "dollars"]
@@ -36,7 +36,7 @@ class Reservation:
 class CostCap:
     """What one job has spent and reserved, against its own cap and the `ledger` of its multirun."""
 
-    def __init__(self, cap: float | None, ledger: Ledger | None = None) -> None:
+    def __init__(self, cap: float | None, ledger: SharedCap | None = None) -> None:
         self._cap, self._ledger = float("inf") if cap is None else cap, ledger
         self._first_wave = _FIRST_WAVE_SHARE * min(self._cap, ledger.cap if ledger else self._cap)
         self._reservations: list[Reservation] = []
@@ -89,9 +89,9 @@ class CostCap:
         """What is spent, and what is reserved."""
         return self._spent + sum(self._amount(each.worst_cost) for each in self._reservations)
 
-    def forget(self, dollars: float) -> None:
-        """Stop counting some of what was spent, as when it leaves the proxy's window of time."""
-        self._spent = max(0.0, self._spent - dollars)
+    def adjust(self, dollars: float) -> None:
+        """Count spending that had no reservation, or with a negative amount, stop counting some."""
+        self._spent = max(0.0, self._spent + dollars)
         self._wake()
 
     def close(self) -> None:

@@ -20,7 +20,7 @@ class _Claim(NamedTuple):
     is_busy: bool
 
 
-class Ledger:
+class SharedCap:
     """One job's access to the cap. A claim is written before its money is spent, so a killed job's stays."""
 
     def __init__(self, folder: Path, cap: float) -> None:
@@ -73,7 +73,7 @@ class Ledger:
 
     def _life_sign(self, job: str) -> FileLock:
         """A lock that the job holds while it runs. The system releases it if the job is killed."""
-        return FileLock(self._folder / f"{job}.alive")
+        return FileLock(self._folder / f"{job}.alive", thread_local=False)
 
     def _claims(self) -> dict[str, _Claim]:
         claims = orjson.loads(self._path.read_bytes()) if self._path.exists() else {}

@@ -1,11 +1,13 @@
 """What a job did, and when its failures mean that it should stop."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from polyroute.backends.backend import RequestFailed
 from polyroute.base.errors import UserError
 from polyroute.generation.hosts import Served
+from polyroute.generation.strategies import NoLogprobs
 from polyroute.money import Usage
 
 # This many failures in a row mean that the endpoint is down, not that some requests are bad.
@@ -32,6 +34,22 @@ class Outcome:
 
     def total(self, name: str) -> int:
         return sum(counts[name] for counts in self.counts.values())
+
+    def check(self, asker: str, summary: Sequence[str]) -> None:
+        """If requests failed, raise their commonest causes, followed by the `summary` of the rest."""
+        if self.errors:
+            causes = [f"  {count:,} x {error}" for error, count in self.errors.most_common(3)]
+            advice = "They are not scored; run this again to retry them."
+            lead = f"{self.total('failed'):,} requests of {asker} failed. {advice}"
+            raise UserError("\n".join([lead, *causes, *summary]))
+
+    def as_failure(self, cause: RequestFailed | NoLogprobs) -> RequestFailed:
+        """One request's failure. Missing log-probabilities stop the job if no response has had them."""
+        if isinstance(cause, RequestFailed):
+            return cause
+        if not (self.total("generated") or self.total("stored")):
+            raise cause
+        return RequestFailed("a reply without log-probabilities")
 
 
 class FailureStreak:

@@ -1,155 +1,159 @@
-"""Buying a job's calls: each once, within the cap, and stored before anything else is done with it."""
+"""Buying a plan's calls live: each once, within the cap, and stored before anything else is done with it."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from itertools import count
 from tempfile import TemporaryFile
-from typing import NamedTuple
 
-from polyroute.backends.backend import Backend, Generate, RequestFailed, sender
-from polyroute.backends.meter import Attempt, Meter, Turn
+from tqdm import tqdm
+
+from polyroute.backends.backend import RequestFailed, Session
+from polyroute.backends.meter import Attempt
 from polyroute.calls import Call, Reply
 from polyroute.generation.budget import CostCap, Reservation
-from polyroute.money import Usage
+from polyroute.generation.outcome import FailureStreak
+from polyroute.generation.plan import Gap, JobPlan, Order
+from polyroute.generation.strategies import NoLogprobs
+from polyroute.money import dollars
 from polyroute.store import ShardWriter
 
 _SPARE_BYTES_PER_CALL = 64_000
+_PROGRESS_SECONDS = 1
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def spare_room(folder: Path, calls: int) -> Iterator[Callable[[], None]]:
-    """Holds disk space for the replies of that many calls, and gives the function that frees it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryFile(dir=folder, buffering=0) as file:
-        file.write(bytes(calls * _SPARE_BYTES_PER_CALL))
-        yield file.close
-
-
-class Order(NamedTuple):
-    """A call to get, the shard that pays for it, and its question's place in the queue."""
-
-    key: str
-    call: Call
-    writer: ShardWriter
-    rank: int
-
-
 class Purchases:
-    """`stored` looks a call up, `usage` is added to, and `free_room` is `spare_room`'s."""
+    """Fetches each call from the store, or buys it within the cap."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        generate: Generate,
-        stored: Callable[[str, Call], Reply | None],
-        cap: CostCap,
-        usage: Usage,
-        free_room: Callable[[], None],
-    ) -> None:
-        self._backend, self._generate, self._stored = backend, generate, stored
-        self._cap, self._usage, self._free_room = cap, usage, free_room
+    def __init__(self, plan: JobPlan, session: Session, cap: CostCap) -> None:
+        self._plan, self._session, self._cap = plan, session, cap
+        self._failures = FailureStreak(plan.backend.capacity)
         self._being_bought: dict[str, asyncio.Event] = {}
         self._in_flight = 0
-        self._one_landed = asyncio.Event()
+        self._all_landed = asyncio.Event()
         self._first_error: Exception | None = None
 
-    async def get(self, order: Order) -> Reply:
-        """The reply from the store, or else from the model. A filter's refusal is a reply too."""
+    async def fill(self, gaps: Sequence[Gap]) -> None:
+        """Ask for the gaps in order, as many at once as the model takes. Raises the error that stopped it."""
+        queue, workers = enumerate(gaps), min(self._plan.backend.capacity, len(gaps))
+        name, folder = self._plan.strategy.name, self._plan.store.folder
+        with (
+            tqdm(total=len(gaps), desc=name, unit=" questions", mininterval=_PROGRESS_SECONDS) as progress,
+            TemporaryFile(dir=folder, buffering=0) as self._spare_room,
+        ):
+            # Closing this file makes room for the replies in flight, should the disk fill.
+            self._spare_room.write(bytes(workers * _SPARE_BYTES_PER_CALL))
+            showing = asyncio.create_task(self._show_calls(progress))
+            try:
+                async with asyncio.TaskGroup() as group:
+                    for _ in range(workers):
+                        group.create_task(self._work(queue, progress))
+            except ExceptionGroup as errors:
+                raise self._first_error or errors.exceptions[0] from None
+            finally:
+                showing.cancel()
+
+    async def _work(self, queue: Iterator[tuple[int, Gap]], progress: tqdm) -> None:
+        try:
+            for rank, gap in queue:
+                try:
+                    await self._plan.fill(gap, partial(self._get, rank=rank), "generated")
+                    self._failures.end()
+                except (RequestFailed, NoLogprobs) as cause:
+                    error = self._plan.outcome.as_failure(cause)
+                    self._plan.fail(gap, error)
+                    self._failures.extend(error)
+                progress.set_postfix_str(self._totals(), refresh=False)
+                progress.update()
+        except Exception as error:
+            await self._stop(error)
+            raise
+
+    async def _get(self, order: Order, rank: int) -> Reply:
         while order.key in self._being_bought:  # Another question makes the same call.
             await self._being_bought[order.key].wait()
-        if reply := self._stored(order.key, order.call):
-            order.writer.add_call(order.key, order.call, reply, reused=True)
+        if reply := self._plan.paid_reply(order):
             return reply
         self._being_bought[order.key] = asyncio.Event()
         try:
-            return await sender(self._generate, _OrderMeter(self, order))(order.call)
-        except RequestFailed as error:
-            if error.refused and error.reply:
-                return error.reply
-            raise
+            for failures in count():
+                attempt = await self._buy(order, rank, failures)
+                if attempt.retry_in is None:
+                    break
+                await asyncio.sleep(attempt.retry_in)
         finally:
             self._being_bought.pop(order.key).set()
+        # A filter's refusal is a reply too.
+        return attempt.reply if attempt.reply and attempt.reply.refused else attempt.result()
 
-    async def stop(self, error: Exception) -> Exception:
-        """Send no more, and wait for the requests in flight, which are paid for. Returns the first error."""
-        self._free_room()
-        if self._first_error is None:
-            self._first_error = error
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._landed(), 2)
-            if self._in_flight:
-                log.warning("Stopping once the %d requests in flight are stored.", self._in_flight)
-        await self._landed()
-        return self._first_error
-
-    @asynccontextmanager
-    async def attempt(
-        self, order: Order, worst_case: Usage | None, turn: Turn | None
-    ) -> AsyncIterator[Attempt]:
-        """Wraps one request: reserves its worst case, waits for its turn, and stores and charges its end."""
-        attempt = Attempt((worst_case or self._backend.worst_case(order.call)).cost)
-        async with (
-            self._cap.reserved(attempt.worst_cost or 0.0, order.rank) as reservation,
-            turn or nullcontext(),
-        ):
+    async def _buy(self, order: Order, rank: int, failures: int) -> Attempt:
+        """One request: reserve its worst case, send it, store how it ended, and charge it."""
+        attempt = Attempt(self._plan.backend.worst_case(order.call).cost)
+        async with self._cap.reserved(attempt.worst_cost or 0.0, rank) as reservation, self._session.turn():
             if self._first_error:
-                raise _Stopped
-            order.writer.add_sent(order.key, attempt.worst_cost)
+                raise RuntimeError("the job is stopping")
+            self._plan.writers[order.gap.place].add_sent(order.key, attempt.worst_cost)
             self._in_flight += 1
+            self._all_landed.clear()
             try:
-                yield attempt
-            finally:
+                await self._session.send_once(order.call, attempt, failures)
+                self._store(order, attempt)
+            finally:  # A request that Ctrl-C broke off is charged too.
+                self._charge(attempt, reservation)
                 self._in_flight -= 1
-                self._one_landed.set()
-                try:
-                    self._store(order, attempt)
-                finally:
-                    self._charge(attempt, reservation)
-
-    async def _landed(self) -> None:
-        while self._in_flight:
-            self._one_landed.clear()
-            await self._one_landed.wait()
+                if not self._in_flight:
+                    self._all_landed.set()
+        return attempt
 
     def _store(self, order: Order, attempt: Attempt) -> None:
-        if not attempt.has_ended:
-            return
-        if attempt.is_answered and attempt.reply:
-            write = partial(order.writer.add_call, order.key, order.call, attempt.reply)
-        else:
-            write = partial(order.writer.add_unusable, order.key, attempt.reply)
+        write = partial(store_attempt, self._plan.writers[order.gap.place], order.key, order.call, attempt)
         try:
             write()
         except OSError:
-            self._free_room()
+            self._spare_room.close()
             write()
             raise
 
     def _charge(self, attempt: Attempt, reservation: Reservation) -> None:
         usage = attempt.usage()
-        self._usage.add(usage)
+        self._plan.outcome.usage.add(usage)
         if attempt.reply and usage.cost and attempt.worst_cost is not None:
-            priced = self._backend.price(usage.prompt_tokens, usage.completion_tokens)
+            priced = self._plan.backend.price(usage.prompt_tokens, usage.completion_tokens)
             allowed = min(priced or attempt.worst_cost, attempt.worst_cost)
             self._cap.learn(usage.cost, allowed, attempt.worst_cost)
         reservation.spent = None if usage.estimated_calls else usage.cost
 
+    async def _stop(self, error: Exception) -> None:
+        """Send no more, and wait for the requests in flight, which are paid for."""
+        self._spare_room.close()
+        self._first_error = self._first_error or error
+        if self._in_flight and self._first_error is error:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_landed.wait(), 2)
+            if self._in_flight:
+                log.warning("Stopping once the %d requests in flight are stored.", self._in_flight)
+        if self._in_flight:
+            await self._all_landed.wait()
 
-class _Stopped(Exception):
-    """A request that was not sent, because another's error is ending the job."""
+    async def _show_calls(self, progress: tqdm) -> None:
+        """With several calls to a question, many end before the first question does."""
+        while True:
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            if progress.postfix != self._totals():
+                progress.set_postfix_str(self._totals())
+
+    def _totals(self) -> str:
+        outcome = self._plan.outcome
+        usage = outcome.usage
+        return f"calls {usage.calls}, cost {dollars(usage.cost)}, failed {outcome.errors.total()}"
 
 
-class _OrderMeter(Meter):
-    def __init__(self, purchases: Purchases, order: Order) -> None:
-        self._purchases, self._order = purchases, order
-
-    @asynccontextmanager
-    async def attempt(
-        self, worst_case: Usage | None = None, turn: Turn | None = None
-    ) -> AsyncIterator[Attempt]:
-        async with self._purchases.attempt(self._order, worst_case, turn) as attempt:
-            yield attempt
+def store_attempt(writer: ShardWriter, key: str, call: Call, attempt: Attempt) -> None:
+    """Store how a request ended. A refusal answers its call, since asking again would get the same."""
+    if attempt.reply and (attempt.error is None or attempt.reply.refused):
+        writer.add_call(key, call, attempt.reply)
+    elif attempt.has_ended:
+        writer.add_unusable(key, attempt.reply)

@@ -9,11 +9,10 @@ from omegaconf import DictConfig
 from pydantic import PositiveFloat
 
 from polyroute.base.errors import UserError, suggest
-from polyroute.generation.grading import FunctionGrader, JudgeGrader, Submissions
-from polyroute.generation.outcome import Outcome
+from polyroute.generation.grading import FunctionGrader, JudgeGrader, Scores, Submissions
 from polyroute.languages import language_code, selects
 from polyroute.project.config import build, build_model, names, setting
-from polyroute.project.invocation import Invocation
+from polyroute.project.invocation import Invocation, Text
 from polyroute.store import Shard, Store
 from polyroute.tasks import get_task
 
@@ -45,72 +44,62 @@ def _shards(cfg: DictConfig, store: Store) -> list[Shard]:
     ]
 
 
-def _report(scores: list[float | None], tracking: "TrackedRun") -> None:
-    known = [score for score in scores if score is not None]
+def _save(submissions: Submissions, grader: str, scores: Scores, tracking: "TrackedRun") -> str:
+    """Store the scores, and say how many responses have one."""
+    every = submissions.save(grader, scores)
+    known = [score for score in every if score is not None]
+    tracking.metrics({"graded": len(known), "ungraded": len(every) - len(known)})
     mean = f" Their mean score is {fmean(known):.3f}." if known else ""
-    print(f"Graded {len(known):,} of {len(scores):,} responses.{mean}")
-    tracking.metrics({"graded": len(known), "ungraded": len(scores) - len(known)})
+    return f"Graded {len(known):,} of {len(every):,} responses.{mean}"
 
 
-def _report_gaps(outcome: Outcome, unreadable: int) -> None:
-    if unreadable:
-        log.warning(
-            "%d of the judge's replies end in no score from 0 to grader.top_score, so those responses stay "
-            "ungraded. Try a higher model.max_tokens, or another judge.",
-            unreadable,
-        )
-    if outcome.capped:
-        print("Stopped at max_cost. Run this again, or with a higher cap, to go on from here.")
-    if outcome.errors:
-        [(cause, _)] = outcome.errors.most_common(1)
-        raise UserError(
-            f"{outcome.total('failed'):,} requests to the judge failed; run this again to retry them. {cause}"
-        )
-
-
-def _grade_by_judge(invocation: Invocation, grader: JudgeGrader, submissions: Submissions) -> None:
-    cfg, paths = invocation.cfg, invocation.paths
+def _grade_by_judge(invocation: Invocation, grader: JudgeGrader, submissions: Submissions) -> list[str]:
+    cfg = invocation.cfg
     if "model" not in cfg:
         raise UserError(
             "Name the judge as for generate, such as model=llama provider=openrouter, or use your own "
             "function: grader=function grader.function=MODULE.NAME."
         )
     judge, max_cost = build_model(cfg), setting(cfg, "max_cost", PositiveFloat | None)
-    job = grader.job(submissions.answered, judge, Store(paths.store))
+    job = grader.job(submissions.answered, judge, Store(invocation.paths.store))
     if setting(cfg, "dry_run", bool):
-        print(f"{judge.name} as judge. Still to ask, estimated: {job.dry_run()}")
-        return
+        return [f"{judge.name} as judge. Still to ask, estimated: {job.dry_run()}"]
     judge.check()
-
     with invocation.tracked(judge.name) as tracking:
         outcome = job.run(max_cost)
-        print(f"{judge.name} as judge: {outcome.total('stored'):,} verdicts already stored. {outcome.usage}")
         tracking.metrics(asdict(outcome.usage))
         scores = grader.scores(submissions.answered, job)
-        _report(submissions.save(grader.name(judge), scores), tracking)
-        _report_gaps(outcome, unreadable=list(scores.values()).count(None))
+        if unreadable := list(scores.values()).count(None):
+            log.warning(
+                "%d of the judge's replies end in no score from 0 to grader.top_score, so those responses "
+                "stay ungraded. Try a higher model.max_tokens, or another judge.",
+                unreadable,
+            )
+        text = [
+            f"{judge.name} as judge: {outcome.total('stored'):,} verdicts already stored. {outcome.usage}",
+            _save(submissions, grader.name(judge), scores, tracking),
+        ]
+        if outcome.capped:
+            text.append("Stopped at max_cost. Run this again, or with a higher cap, to go on from here.")
+        outcome.check("the judge", text)
+    return text
 
 
-def _grade_by_function(invocation: Invocation, grader: FunctionGrader, submissions: Submissions) -> None:
+def _grade_by_function(invocation: Invocation, grader: FunctionGrader, submissions: Submissions) -> list[str]:
     if setting(invocation.cfg, "dry_run", bool):
-        print(f"{grader.name} would be called {len(submissions.answered):,} times.")
-        return
-
+        return [f"{grader.name} would be called {len(submissions.answered):,} times."]
     with invocation.tracked(grader.name) as tracking:
-        _report(submissions.save(grader.name, grader.scores(submissions.answered)), tracking)
+        return [_save(submissions, grader.name, grader.scores(submissions.answered), tracking)]
 
 
-def run(invocation: Invocation) -> None:
-    cfg = invocation.cfg
-    paths, grader = invocation.paths, build(cfg, "grader")
-    tasks = [get_task(name).name for name in names(cfg, "tasks")]
-    submissions = Submissions(_shards(cfg, Store(paths.store)), tasks)
+def run(invocation: Invocation) -> Text:
+    cfg, store = invocation.cfg, Store(invocation.paths.store)
+    grader, tasks = build(cfg, "grader"), [get_task(name).name for name in names(cfg, "tasks")]
+    submissions = Submissions(_shards(cfg, store), tasks)
     if not submissions.by_key:
         raise UserError(
-            f"{paths.store} has no such responses of the task {' or '.join(tasks)}. Generate or import them "
-            "first, or name other tasks, as in tasks=[short]."
+            f"{store.folder} has no such responses of the task {' or '.join(tasks)}. Generate or import them "
+            "first, or name other tasks, as in tasks=short."
         )
-    if isinstance(grader, JudgeGrader):
-        _grade_by_judge(invocation, grader, submissions)
-    else:
-        _grade_by_function(invocation, grader, submissions)
+    grade = _grade_by_judge if isinstance(grader, JudgeGrader) else _grade_by_function
+    return Text(grade(invocation, grader, submissions))

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
-from polyroute.generation.ledger import Ledger
+from polyroute.generation.ledger import SharedCap
 from polyroute.money import Usage
 from polyroute.project.invocation import Invocation
 
@@ -24,7 +24,7 @@ def _shared_folder(invocation: Invocation) -> Path | None:
     return sweep / _FOLDER if sweep and (sweep / _FOLDER).is_dir() else None
 
 
-def ledger(max_total_cost: float | None, invocation: Invocation) -> Ledger | None:
+def shared_cap(max_total_cost: float | None, invocation: Invocation) -> SharedCap | None:
     """A job's share in the cap of its multirun. A single run has the cap to itself."""
     if max_total_cost is None:
         return None
@@ -34,7 +34,7 @@ def ledger(max_total_cost: float | None, invocation: Invocation) -> Ledger | Non
             "max_total_cost needs one folder that every job can write to, and this job cannot see the "
             "multirun's. Give a single paths.root, on a disk that all machines share."
         )
-    return Ledger(folder, max_total_cost)
+    return SharedCap(folder, max_total_cost)
 
 
 def add_to_total(parts: dict[str, Usage], invocation: Invocation, is_estimate: bool) -> None:
