@@ -12,7 +12,7 @@ __all__ = ["Languages", "alternation", "entries", "every_language", "lower", "ph
 
 Languages = frozenset[str]
 # Scripts whose phrases must stand as whole words: Latin, Greek, Cyrillic, Hebrew and Arabic.
-_LETTER = "a-z\u00df-\u024f\u0253\u0257\u0370-\u04ff\u05d0-\u05ea\u0621-\u064a\u0671-\u06d3\u1e00-\u1eff"
+_LETTER = "a-z\u00df-\u02af\u0370-\u04ff\u05d0-\u05ea\u0621-\u064a\u0671-\u06d3\u1e00-\u1eff"
 _NOT_INSIDE_A_WORD = f"(?!(?<=[{_LETTER}])[{_LETTER}])"
 _ANY_ENDING = r"[^\W\d_]{0,12}"
 

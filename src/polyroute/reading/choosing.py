@@ -5,15 +5,23 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
+from polyroute.languages import get_language
 from polyroute.languages.phrases import Languages, lower, phrases
 from polyroute.reading.candidates import WINDOW, Cue, Reader
+from polyroute.reading.guessing import guess_statements
 from polyroute.reading.markup import Statement, boxes
+from polyroute.reading.mentions import undenied
 from polyroute.reading.options import Options
 from polyroute.reading.text import first_sentence, sentences
 
 _LETTER_AND_STOP = re.compile(r"(?<= )[A-Z]\. ")
 _LETTER_AND_WORDS = re.compile(r"[A-Z] \w+ \w")
 _SHORT_REPLY_CHARS = 30
+_CONTRAST_CHARS = 160
+_LEAD_CHARS = 32
+_ENDING_CHARS = 12
+_QUESTION_NUMBER = re.compile(r"^(?:Q ?)?\d{1,3}[.):] +(?=\(?[A-Za-z]\b)")
+_REASON_FOLLOWS = re.compile(r"(?<=\w\w)[*]{0,2} [-–—] ")
 _LETTER_IS = re.compile(r"[*(]{0,3}[A-Z][*)]{0,3} (?:is|ist|es|est|é|è) ")
 
 
@@ -25,6 +33,12 @@ def _clause_break(languages: Languages) -> re.Pattern[str]:
 @lru_cache(maxsize=1024)
 def _copula(languages: Languages) -> re.Pattern[str]:
     return re.compile(rf"(?!option|choice|letter|the)(?:{phrases('links', languages).pattern})[\s:*、]*$")
+
+
+@lru_cache(maxsize=1024)
+def _verdict_leads(languages: Languages) -> re.Pattern[str]:
+    """Matches a text that ends as `, so` does."""
+    return re.compile(rf"[,;､] ?{phrases('verdicts', languages).pattern}[ *(]*$")
 
 
 class ChoiceReader(Reader):
@@ -41,9 +55,11 @@ class ChoiceReader(Reader):
         """Options in a box or after a cue. `Answer D describes...` counts only where nothing surer does."""
         cues = [cue for cue in self.cues if self._leads(cue)]
         sure = [(cue.position, cue.rest) for cue in cues if not self._discusses(cue)]
-        return self._stated([*boxes(self.text), *sure]) or self._stated(
-            (cue.position, cue.rest) for cue in cues
-        )
+        stated = self._stated([*boxes(self.text), *sure])
+        stated = stated or self._stated((cue.position, cue.rest) for cue in cues)
+        if stated or get_language(self.question.language).cues:
+            return stated
+        return guess_statements(self.text, self.options)
 
     def announced(self) -> str | None:
         """A cue followed by a sentence that names one option."""
@@ -64,6 +80,8 @@ class ChoiceReader(Reader):
         may_open_with_answer = not is_listing and not self._opens_by_rejecting(clauses)
         if may_open_with_answer and (first := self.options.opening(text[:WINDOW]) or self._bare_label(text)):
             return first
+        if exception := self._closing_exception(clauses):
+            return exception
         named = [self._named(clause) for clause in clauses]
         for clause, letters in zip(reversed(clauses), reversed(named), strict=True):
             if len(letters) == 1 and self.says("verdicts", self.options.removed_from(clause)):
@@ -80,15 +98,57 @@ class ChoiceReader(Reader):
         )
         return min(named[-1]) if closes_on_one else self._singled_out(clauses)
 
+    def _closing_exception(self, clauses: list[str]) -> str | None:
+        """The letter of a closing `So the wrong one is C`, where the question asks for the wrong one."""
+        last = "".join(clauses[-1:])
+        letters = self.options.letters_in(last)
+        is_verdict = len(letters) == 1 and self.says("verdicts", last[:_SHORT_REPLY_CHARS])
+        is_list_item = self.options.label_of_line(last)
+        return min(letters) if is_verdict and not is_list_item and self.asks_for_exception else None
+
     def _bare_label(self, text: str) -> str | None:
-        """The option of a reply that is no more than `Option 2`."""
+        """The option of a reply that is no more than `Option 2`, or `12. d` with the question's number."""
         is_bare = len(text) <= _SHORT_REPLY_CHARS and not self._rejects(text)
+        text = _QUESTION_NUMBER.sub("", text)
         return self.options.opening(self.after_links(text)) if is_bare else None
 
     def _stated(self, openings: Iterable[tuple[int, str]]) -> list[Statement]:
-        return sorted(
-            Statement(at, letter) for at, rest in openings if (letter := self.options.opening(rest))
+        letters = ((at, self._replacement(rest) or self.options.opening(rest)) for at, rest in openings)
+        return sorted(Statement(at, letter) for at, letter in letters if letter)
+
+    def _replacement(self, text: str) -> str | None:
+        """The option that a line settles on after it has named another: `not A but C`, `B is small, so C`."""
+        line = text.partition("\n")[0][:_CONTRAST_CHARS]
+        mentions = self.options.mentions(line)
+        if len(mentions) < 2 or line[mentions[0]] == line[mentions[-1]] or self.asks_for_exception:
+            return None
+        last = mentions[-1]
+        if self.options.is_with_text(line[mentions[0] :]) and mentions[0] < 3:
+            return None
+        ending = first_sentence(self.options.removed_from(line[last + 1 :]))
+        if self._rejects(ending) or (len(ending) > _ENDING_CHARS and not self.says("verdicts", ending)):
+            return None
+        lead = lower(line[mentions[-2] + 1 : last])
+        if _LETTER_AND_WORDS.match(line) and self._turns_to(lead, ending):
+            return line[last]
+        return line[last] if len(lead) <= _LEAD_CHARS and self._spared(line) == line[last] else None
+
+    def _turns_to(self, lead: str, ending: str) -> bool:
+        """Whether the words around a later letter prefer it: `, so C` or `, but C is correct`."""
+        if _verdict_leads(self.languages).search(lead):
+            return True
+        return (
+            self.says("conjunctions", lead)
+            and self.says("verdicts", ending)
+            and not self.says("verdicts", lead)
         )
+
+    def _spared(self, clause: str) -> str | None:
+        """The one letter that a clause leaves standing, where it denies the others that it names."""
+        mentions = self.options.mentions(clause)
+        left = undenied(lower(clause), [(at, at + 1) for at in mentions], self.languages)
+        letters = {clause[start] for start, _ in left}
+        return letters.pop() if len(letters) == 1 and len(left) < len(mentions) else None
 
     def _discusses(self, cue: Cue) -> bool:
         """Whether a cue only names an option, as the subject of a sentence that gives no verdict."""
@@ -113,7 +173,9 @@ class ChoiceReader(Reader):
             return None
         letter, offset = letters.popitem()
         mention = clause[offset:]
-        is_labelled = self.options.label_of_line(mention) and letter in self.options.quoted_in(mention)
+        is_labelled = self.options.is_with_text(mention) or (
+            self.options.label_of_line(mention) and letter in self.options.quoted_in(mention)
+        )
         has_lead = any(char.isalpha() for char in clause[:offset])
         return letter if has_lead and is_labelled else self._after_copula(clause)
 
@@ -162,7 +224,9 @@ class ChoiceReader(Reader):
             return (
                 not self.options.are_listed("\n".join(first_lines)) or self.options.opening(cue.rest) != "A"
             )
-        return not self.says("negations", first_sentence(cue.rest[:60]))
+        clause = _REASON_FOLLOWS.split(first_sentence(cue.rest[:60]))[0]
+        reason = phrases("conjunctions", self.languages).search(lower(clause))
+        return not self._rejects(clause[: reason.start()] if reason else clause)
 
     def _opens_by_rejecting(self, clauses: list[str]) -> bool:
         if not clauses or not _LETTER_IS.match(clauses[0]):
@@ -172,7 +236,10 @@ class ChoiceReader(Reader):
     def _named(self, clause: str) -> set[str]:
         """The options that a clause names, by letter or else in full, unless it rejects them."""
         letters = set(self.options.letters_in(clause)) or self.options.quoted_in(clause)
-        return set() if letters and self._rejects(clause) else letters
+        if not letters or not self._rejects(clause):
+            return letters
+        spared = len(letters) > 1 and self._replacement(clause)
+        return {spared} if spared else set()
 
     def _rejects(self, clause: str) -> bool:
         return self.says("negations", self.options.removed_from(clause))

@@ -1,6 +1,8 @@
 """Whether a reply asserts something that it mentions, or denies it."""
 
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import regex
 
@@ -13,6 +15,7 @@ _MARKUP = r"""[ *_"'“”„«»「」()\[\]]*"""
 _REACH = regex.compile(
     rf"(?:{_MARKUP}[[\w'-]--[{_UNSPACED}]]++){{0,3}}{_MARKUP}|[{_UNSPACED}]{{1,2}}{_MARKUP}", regex.VERSION1
 )
+_JOINT_MARKS = " *()"
 _PARTICLE = regex.compile(rf"(?:'\p{{L}}{{1,4}})?{_MARKUP}(?:[가이은는도] ?)?")
 
 
@@ -36,3 +39,20 @@ def is_negated(lowered: str, start: int, end: int, languages: Languages) -> bool
         return False
     following = lowered[denial.end() : denial.end() + _REACH_CHARS].lstrip()
     return not phrases("denial_ends", languages).match(following) or not denial[0].isascii()
+
+
+def undenied(lowered: str, spans: Sequence[tuple[int, int]], languages: Languages) -> list[tuple[int, int]]:
+    """The spans that a text does not deny. A denial holds for a whole list, such as `A, B and D`."""
+    groups: list[list[tuple[int, int]]] = []
+    is_list = False
+    for span, following in reversed(list(pairwise([*spans, None]))):
+        assert span is not None
+        joint = lowered[span[1] : following[0]].strip(_JOINT_MARKS) if following else ""
+        is_joined = any(phrases(field, languages).fullmatch(joint.lstrip(", ")) for field in ("ands", "ors"))
+        is_list = is_joined or joint in ("、", "/") or (is_list and joint == ",")
+        if is_list:
+            groups[-1].append(span)
+        else:
+            groups.append([span])
+    kept = (group for group in groups if not any(is_negated(lowered, *span, languages) for span in group))
+    return sorted(span for group in kept for span in group)

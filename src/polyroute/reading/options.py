@@ -9,14 +9,17 @@ from polyroute.languages.phrases import Languages, lower, phrases
 from polyroute.reading.text import plain
 from polyroute.records import Question
 
-_LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
+_LATIN = "A-Za-z\u00c0-\u02af\u1e00-\u1eff"
 # A capital letter that is no part of a word, a unit, a formula or an abbreviation. Turkish says `C'dir`.
 CAPITAL = re.compile(
-    rf"(?<![{_LATIN}\d°/+=&'.-])(?<!\d )[A-Z](?![{_LATIN}\d+=/^-]|'(?![dt][iıuü]r)|\.[A-Za-z]| [=+<>])"
+    rf"(?<![{_LATIN}\d°/+=&'.-])(?<!\d )[A-Z]"
+    rf"(?![{_LATIN}\d+=/^-]|'(?![dt][iıuü]r)|\.[a-z]|\.[A-Z](?![a-z])| [=+<>])"
 )
 _OPENING_MARKUP = re.compile(r"""(?:[\s*_$`"'“„«「(\[{<【#]|\\[(\[]|\\boxed)*""")
 _LABEL_ENDS = re.compile(r"""[)\]}】」*]|['"׳]?[.:。।።]?[ \t]*(?:\n|$)|\. |番|です|입니다""")
 _LOCAL_LABEL_ENDS = re.compile(r"['׳]|[,،:]| [-–(]")
+# A small or Cyrillic letter before a gloss, as in `b: gout` and `b (gout)`. A formula's `a (b + c)` has none.
+_GLOSS = re.compile(r"(?:: | \(| [-–—] )[^\W\d]{2}|(?<=[АВСЕ]), ")
 _LETTER_AS_LABEL = re.compile(r"[A-Z](?:[.):] |[.)]?$)")
 _SECOND_LETTER = re.compile(
     r"[)*\]]{0,3} ?(?:,|/|、|or|and|oder|und|o|y|e|ou|et|of|ve|veya|или|或|和)"
@@ -26,6 +29,7 @@ _WORD_FOLLOWS = re.compile(rf" [{_LATIN}\d]")
 _GOES_ON = re.compile(rf"[{_LATIN}\d]|[.,]\d")
 _LETTERED_LINE = re.compile(r"[\W_]{0,6}([A-Z])[.):](?![A-Za-z]\.)")
 _OWN_LABEL = re.compile(r"\(?(\w{1,2})(?:\) ?|\. )(?=\S)")
+_AFTER_LETTERS = ("after_letters", "ands", "ors", "denials_after")
 _CYRILLIC_TWINS = str.maketrans("АВСЕ", "ABCE")
 
 
@@ -91,14 +95,25 @@ class Options:
             return in_full
         if CAPITAL.match(text):
             is_option = text[0] in self.letters and not self._is_word(text, 0)
-            return text[0] if is_option and not _SECOND_LETTER.match(line, 1) else None
+            is_one_of_two = _SECOND_LETTER.match(line, 1) and not self.is_with_text(line)
+            return text[0] if is_option and not is_one_of_two else None
         letter = in_full or self._opening_local_label(text) or self._opening_other_label(text)
         return letter if letter in self.letters else None
 
+    def is_with_text(self, mention: str) -> bool:
+        """Whether a text opens with a letter as a label and that option's text, as `B) Lisbon` does."""
+        own_text = self.texts.get(mention[0], "")
+        is_label = mention[1:2] in tuple(".):") and len(own_text) > 1
+        return is_label and _fold(mention[2 : len(own_text) + 20]).startswith(own_text)
+
+    def mentions(self, text: str) -> list[int]:
+        """The offset of each letter that names an option."""
+        capitals = (match.start() for match in CAPITAL.finditer(text) if match[0] in self.letters)
+        return [at for at in capitals if not self._is_word(text, at)]
+
     def letters_in(self, sentence: str) -> dict[str, int]:
         """The options that a sentence names by letter, each with the offset of its first mention."""
-        capitals = reversed([match for match in CAPITAL.finditer(sentence) if match[0] in self.letters])
-        return {match[0]: match.start() for match in capitals if not self._is_word(sentence, match.start())}
+        return {sentence[at]: at for at in reversed(self.mentions(sentence))}
 
     def quoted_in(self, sentence: str) -> set[str]:
         """The options that a sentence gives in full, less those that are only a part of another."""
@@ -143,7 +158,7 @@ class Options:
 
     def _opening_other_label(self, text: str) -> str | None:
         """A small letter, a Cyrillic one that looks Latin, or a position where no option is a number."""
-        if not text or not _LABEL_ENDS.match(text, 1):
+        if not text or not (_LABEL_ENDS.match(text, 1) or (text[0].isalpha() and _GLOSS.match(text, 1))):
             return None
         if text[0] not in "123456789":
             return text[0].translate(_CYRILLIC_TWINS).upper()
@@ -162,4 +177,4 @@ class Options:
         return not (own_text and rest.startswith(own_text)) and not self._follows_letters(rest)
 
     def _follows_letters(self, folded: str) -> bool:
-        return any(phrases(field, self.languages).match(folded) for field in ("after_letters", "ands", "ors"))
+        return any(phrases(field, self.languages).match(folded) for field in _AFTER_LETTERS)

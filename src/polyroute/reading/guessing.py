@@ -1,0 +1,54 @@
+"""Finding the chosen option in a reply whose words are unknown, by its layout alone."""
+
+import re
+
+import regex
+
+from polyroute.reading.candidates import UNREADABLE
+from polyroute.reading.markup import COLONS, Statement, first_and_last
+from polyroute.reading.options import CAPITAL, Options
+
+_NEAR_CHARS = 300
+_BRIEF_WORDS = 6
+_AFTER_LABEL = regex.compile(rf"(?r)\p{{L}}\p{{M}}*[ *]{{0,3}}[{COLONS}](?:[\s*(]|\\\[){{0,8}}$")
+_AFTER_WORD = regex.compile(r"(?r)\p{L}\p{M}*,?(?: [-–—])? [ *(\"]{0,4}$")
+_SET_OFF = re.compile(r"\)|\*\*|\"?(?:[.,:。।]| [-–—(]|[ \t]*(?:\n|$))")
+_ONE_WORD_FOLLOWS = re.compile(r" [^\s\d]{2,30}?(?:[*.:。।]| [-–—]|[ \t]*(?:\n|$))")
+_SECOND_LETTER = re.compile(r"[)*]{0,3} [^\W\d]{1,3} [*(]{0,3}[A-J](?:[).,*]|\n|$)")
+_SENTENCE_BREAK = re.compile(r"\n|[.!?。।] ")
+_TWO_OPTION_LINES = re.compile(r"\n[A-Z][.)] ([^\n]{1,300})\n[A-Z][.)] ")
+
+
+def _sureness(text: str, at: int, options: Options) -> int:
+    """2 for a letter after `Word:`, 1 for one that its sentence sets off, and 0 for any other."""
+    before, mention = text[max(0, at - _NEAR_CHARS) : at], text[at : at + _NEAR_CHARS]
+    is_set_off, has_one_word = _SET_OFF.match(mention, 1), _ONE_WORD_FOLLOWS.match(mention, 1)
+    is_one_of_two = _SECOND_LETTER.match(mention, 1)
+    if _AFTER_LABEL.search(before):
+        opens_line = not before.rpartition("\n")[2].strip(" *(")
+        starts_list = opens_line and any(map(options.label_of_line, text[at : at + 4000].split("\n")[1:]))
+        is_option = has_one_word or is_one_of_two or options.opening(mention) == text[at]
+        return 2 if is_option and not starts_list else 0
+    is_brief = has_one_word and len(_SENTENCE_BREAK.split(before)[-1].split()) <= _BRIEF_WORDS
+    return int(bool(_AFTER_WORD.search(before) and (is_set_off or is_brief) and not is_one_of_two))
+
+
+def _further_question(text: str, start: int, options: Options) -> int:
+    """Where a question with other options follows an offset, or else the text's end."""
+    for listing in _TWO_OPTION_LINES.finditer(text, start):
+        asks = "?" in text[max(start, listing.start() - _NEAR_CHARS) : listing.start()]
+        if asks and not options.is_with_text(listing[0][1:]):
+            return listing.start()
+    return len(text)
+
+
+def guess_statements(text: str, options: Options) -> list[Statement]:
+    """The letters that are set off most plainly, up to any question of the model's own making."""
+    letters = first_and_last(match.start() for match in CAPITAL.finditer(text) if match[0] in options.letters)
+    marked = {at: sureness for at in letters if (sureness := _sureness(text, at, options))}
+    if not marked:
+        return []
+    end = _further_question(text, min(marked), options)
+    best = max(sureness for at, sureness in marked.items() if at <= end)
+    surest = (at for at, sureness in marked.items() if sureness == best and at <= end)
+    return [Statement(at, UNREADABLE if _SECOND_LETTER.match(text, at + 1) else text[at]) for at in surest]
