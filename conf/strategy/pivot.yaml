@@ -3,4 +3,7 @@ defaults: [base, _self_]
 _target_: polyroute.generation.strategies.Instructed
 name: pivot
 language: es
-instruction: Answer the following question. Restate it in <language>, then think step by step, in <language>.
+instruction: >-
+  Reply in <language>, in three parts. Under the heading "Translation:", translate the whole question<if
+  options> and every option</if> into <language>, without answering it.<if passage> Do not translate the
+  passage.</if> Under the heading "Reasoning:", think step by step, in <language>. Only then give the answer.

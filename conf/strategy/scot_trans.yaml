@@ -2,5 +2,6 @@ defaults: [base, _self_]
 _target_: polyroute.generation.strategies.Instructed
 name: scot_trans
 instruction: >-
-  Answer the following question in English, without translating it first. First work out the most effective
-  strategy for solving it, and state that strategy. Then apply it step by step.
+  Reply in English, in three parts, without translating the question. First write "Strategy:" and state the most
+  effective strategy for solving it. Then write "Reasoning:" and apply that strategy step by step. Only then
+  give the answer.

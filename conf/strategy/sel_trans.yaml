@@ -1,4 +1,6 @@
 defaults: [base, _self_]
 _target_: polyroute.generation.strategies.Instructed
 name: sel_trans
-instruction: Answer the following question without translating it first. Think step by step, in English.
+instruction: >-
+  Reply in English, in two parts, without translating the question. First write "Reasoning:" and think step by
+  step. Only then give the answer.

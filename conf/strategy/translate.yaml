@@ -2,5 +2,6 @@ defaults: [base, _self_]
 _target_: polyroute.generation.strategies.Instructed
 name: translate
 instruction: >-
-  First translate the following question and any options into English, between <translation> and
-  </translation>. Do not translate a passage. Then answer the question, thinking step by step, in English.
+  Reply in English, in three parts. Under the heading "Translation:", translate the whole question<if options>
+  and every option</if> into English, without answering it.<if passage> Do not translate the passage.</if> Under
+  the heading "Reasoning:", think step by step. Only then give the answer.

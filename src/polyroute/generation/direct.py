@@ -12,12 +12,23 @@ from polyroute.languages import get_language, get_prompts
 from polyroute.records import Question, Response
 from polyroute.tasks import get_task, known_tasks, read_answer
 
+# A language's own instruction asks for one letter where there are options.
+_WITHOUT_LETTER = "Answer the following question. Give only the answer, with no explanation."
+
 
 def _wording(written_in: str, question_language: str) -> Wording:
-    """Only free text keeps its task's line, which names the language to reply in."""
-    free_form = {name: task for name, task in known_tasks().items() if task.free_form}
-    lines = {name: task.prompt_line(written_in, question_language) for name, task in free_form.items()}
-    return {"instruction": get_prompts(written_in).direct, **lines, **labels(written_in)}
+    """A task keeps its line only if that says what to answer: in which language, or in which form."""
+    wording = {"instruction": get_prompts(written_in).direct, **labels(written_in)}
+    for name, task in known_tasks().items():
+        if task.free_form or not task.picks_one_letter:
+            wording[name] = task.prompt_line(written_in, question_language)
+        if not task.picks_one_letter:
+            wording[f"instruction_for.{name}"] = _WITHOUT_LETTER
+    return wording
+
+
+def _is_long(question: Question) -> bool:
+    return get_task(question.task).free_form or question.task == "json"
 
 
 class Direct(Strategy):
@@ -35,7 +46,7 @@ class Direct(Strategy):
         return None
 
     def answering_call(self, call: Call, question: Question) -> Call:
-        if get_task(question.task).free_form:
+        if _is_long(question):
             return call
         return replace(super().answering_call(call, question), max_tokens=self.max_tokens)
 
@@ -43,18 +54,27 @@ class Direct(Strategy):
         return replace(question, options=question.options[::-1]) if self.reverse else question
 
     async def ask(self, question: Question, generate: Generate) -> Response:
-        return await generate(prompt(self.shown(question), self.wording(question.language)))
+        return await generate(prompt(self.shown(question), self.wording_for(question)))
+
+    def _moves_letters(self, question: Question) -> bool:
+        return self.reverse and bool(question.options) and get_task(question.task).shows_letters
+
+    def mirrored(self, answer: str, question: Question) -> str:
+        """An answer's letters as they are shown, which is also the way back."""
+        if not self._moves_letters(question):
+            return answer
+        letters = ascii_uppercase[: len(question.options)]
+        opposite = dict(zip(letters, reversed(letters), strict=True))
+        return ",".join(sorted(opposite.get(letter, "?") for letter in answer.split(",")))
 
     def finish(self, question: Question, response: Response, last: Reply) -> Response:
         shown = self.shown(question)
         response = super().finish(shown, response, last)
-        if shown is question or not question.options:
+        if not self._moves_letters(question):
             return response
-        letters = ascii_uppercase[: len(question.options)]
-        original = dict(zip(letters, reversed(letters), strict=True))
         # The reply's own text names the wrong letters now. It stays stored with its call.
-        letter = original.get(read_answer(response.text, shown).answer or "", "?")
-        return replace(response, text=letter, option_logprobs=response.option_logprobs[::-1])
+        letters = self.mirrored(read_answer(response.text, shown).answer or "", question)
+        return replace(response, text=letters, option_logprobs=response.option_logprobs[::-1])
 
 
 class DirectTranslate(Direct):
@@ -66,5 +86,8 @@ class DirectTranslate(Direct):
     def compose(self, language: str) -> Wording:
         return {**_wording("en", language), "translation": self.translation}
 
+    def translates_into(self, language: str) -> str | None:
+        return "en"
+
     async def ask(self, question: Question, generate: Generate) -> Response:
-        return await ask_own_translation(self.shown(question), self.wording(question.language), generate)
+        return await ask_own_translation(self.shown(question), self.wording_for(question), generate)

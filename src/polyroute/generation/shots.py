@@ -23,11 +23,8 @@ class _ShotsFile(FileDataset):
 def _shot(strategy: Strategy, example: Example, wording: Wording, worked: str | None) -> tuple[str, str]:
     """An example's prompt, and its worked reply or else its answer in the form that the prompt asks for."""
     question, answer = example.question, example.reference.answer
-    if isinstance(strategy, Direct) and strategy.reverse and question.options:
-        answer = dict(zip(question.lettered, reversed(strategy.shown(question).lettered), strict=True))[
-            answer
-        ]
-        question = strategy.shown(question)
+    if isinstance(strategy, Direct):
+        question, answer = strategy.shown(question), strategy.mirrored(answer, question)
     texts = {**labels("en"), **wording}
     form = _FORM.search(texts.get(question.task, ""))
     asked = prompt(question, texts) if "instruction" in texts else layout(question, texts)

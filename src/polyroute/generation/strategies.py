@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from pydantic import NonNegativeInt, field_validator
+from pydantic import Field, NonNegativeInt, field_validator
 
 from polyroute.backends.backend import Generate
 from polyroute.base.components import Component, digest
@@ -23,6 +23,8 @@ from polyroute.tasks import get_task, known_tasks
 # The texts of a prompt, by the name of each piece.
 Wording = dict[str, str]
 _OPTION_LABEL = re.compile(r"[*(]{0,3}([A-Z])(?:[.)]|$)")
+# A stretch of a text that only questions with options, or with a passage, are shown.
+_CONDITIONAL = re.compile(r"<if (options|passage)>(.*?)</if>", re.DOTALL)
 
 
 class NoLogprobs(UserError):
@@ -33,14 +35,20 @@ def layout(question: Question, wording: Wording, labelled: bool = True) -> str:
     """The passage, the question and its options. Users' text is joined, never formatted."""
     passage = [f"{wording['context']}: {question.context}\n"] if question.context else []
     text = f"{wording['question']}: {question.text}" if labelled else question.text
-    options = [f"{letter}. {option}" for letter, option in question.lettered.items()]
-    return "\n".join([*passage, text, *options])
+    return "\n".join([*passage, text, *get_task(question.task).option_lines(question)])
+
+
+def _fitted(text: str, question: Question) -> str:
+    """The text with only those of its conditional stretches that apply to the question."""
+    has = {"options": question.options, "passage": question.context}
+    return _CONDITIONAL.sub(lambda stretch: stretch[2] if has[stretch[1]] else "", text)
 
 
 def prompt(question: Question, wording: Wording) -> str:
     """The instruction, the task's line and the question, which comes last: small models echo what follows."""
-    lead = " ".join(filter(None, (wording["instruction"], wording.get(question.task))))
-    return f"{lead}\n\n{layout(question, wording)}"
+    instruction = wording.get(f"instruction_for.{question.task}", wording["instruction"])
+    lead = " ".join(filter(None, (instruction, wording.get(question.task))))
+    return f"{_fitted(lead, question)}\n\n{layout(question, wording)}"
 
 
 def labels(language: str) -> Wording:
@@ -91,6 +99,8 @@ class Strategy(Component):
     translations: Translations | None = None
     after: tuple[str, ...] = ()
     top_logprobs: NonNegativeInt = 0
+    # Which of the shipped wordings to use. The texts tell them apart, so it is not stored.
+    edition: Literal[1, 2] | None = Field(default=None, exclude=True)
     # How many calls a response takes.
     calls: ClassVar[int] = 1
 
@@ -103,12 +113,16 @@ class Strategy(Component):
     def compose(self, language: str) -> Wording:
         """Every text that the strategy uses for questions in one language."""
 
+    def own_wording(self, language: str) -> Wording:
+        """The texts that the user gave for a language."""
+        return self.wordings.get(language) or self.wordings.get(language.partition("-")[0], {})
+
     def wording(self, language: str) -> Wording:
         """The pinned texts, or else the composed ones with the user's own in their place."""
         if pinned := self.pinned.get(spelling_in(language, self.pinned)):
             return pinned
         composed = self.compose(language)
-        own = self.wordings.get(language) or self.wordings.get(language.partition("-")[0], {})
+        own = self.own_wording(language)
         for piece in own.keys() - {*composed, "system"}:
             hint = suggest(piece, [*composed, "system"])
             raise UserError(f"strategy={self.name} has no text '{piece}' to reword. {hint}")
@@ -125,6 +139,14 @@ class Strategy(Component):
     def reply_language(self, language: str) -> str | None:
         """The language that a reply should be in; None if that is up to the model."""
         return "en"
+
+    def translates_into(self, language: str) -> str | None:
+        """The language that the model is always told to translate a question into, if there is one."""
+        return None
+
+    def reasons(self, language: str) -> bool:
+        """Whether the model is told to reason before it answers."""
+        return False
 
     @property
     def servable(self) -> bool:
@@ -212,6 +234,18 @@ def inherited(earlier: Response) -> Response:
     )
 
 
+def _first_instruction(style: str, language: str) -> str | None:
+    return getattr(get_language(language), "first_prompts", {}).get(style)
+
+
+def native_instruction(strategy: Strategy, style: str, language: str) -> str:
+    """A language's own instruction. A strategy that is pinned to the first edition keeps to it everywhere."""
+    is_first = strategy.edition == 1 or any(
+        _first_instruction(style, code) in wording.values() for code, wording in strategy.pinned.items()
+    )
+    return (is_first and _first_instruction(style, language)) or getattr(get_prompts(language), style)
+
+
 class Native(Strategy):
     """Instruction and reasoning in the question's language."""
 
@@ -221,10 +255,13 @@ class Native(Strategy):
         """A language without a file needs only the user's own instruction; its other texts are English."""
         is_users_own = not get_language(language).prompts and "instruction" in self.wordings.get(language, {})
         written_in = "en" if is_users_own else language
-        return standard_wording(getattr(get_prompts(written_in), self.style), written_in, language)
+        return standard_wording(native_instruction(self, self.style, written_in), written_in, language)
 
     def reply_language(self, language: str) -> str | None:
         return language
+
+    def reasons(self, language: str) -> bool:
+        return "instruction" not in self.own_wording(language)
 
 
 class Instructed(Strategy):
@@ -240,9 +277,21 @@ class Instructed(Strategy):
     def reply_language(self, language: str) -> str | None:
         return language_code(self.language)
 
+    def _asks_for(self, language: str, *marks: str) -> bool:
+        instruction = self.own_wording(language).get("instruction", self.instruction)
+        return any(mark in instruction for mark in marks)
 
-def _answers_instead(translation: str, question: Question) -> bool:
-    """Whether a model that was to translate opens with an option instead, as small ones do."""
+    def translates_into(self, language: str) -> str | None:
+        return self.language if self._asks_for(language, "Translation:", "<translation>") else None
+
+    def reasons(self, language: str) -> bool:
+        return self._asks_for(language, "Reasoning:", "step by step", "thinking briefly")
+
+
+def translation_failed(translation: str, question: Question) -> bool:
+    """Whether a model that was to translate wrote nothing, or opens with an option, as small ones do."""
+    if not translation:
+        return True
     label = _OPTION_LABEL.match(translation)
     return bool(label and label[1] in question.lettered and not _OPTION_LABEL.match(question.text))
 
@@ -250,11 +299,12 @@ def _answers_instead(translation: str, question: Question) -> bool:
 async def ask_own_translation(question: Question, wording: Wording, generate: Generate) -> Response:
     """One call translates, another answers the translation. A passage that is to be quoted stays as it is."""
     kept = question.context if get_task(question.task).quotes_passage else None
-    source = layout(replace(question, context=None) if kept else question, wording, labelled=False)
-    first = await generate(f"{wording['translation']}\n\n{source}")
+    shown = replace(question, context=None) if kept else question
+    source = layout(shown, wording, labelled=False)
+    first = await generate(f"{_fitted(wording['translation'], shown)}\n\n{source}")
     translation = split_thinking(first.text)[1]
-    has_failed = not translation or _answers_instead(translation, question)
-    english = Question(source if has_failed else translation, "en", question.task, context=kept)
+    text = source if translation_failed(translation, question) else translation
+    english = Question(text, "en", question.task, context=kept)
     return chain([first, await generate(prompt(english, wording))])
 
 
@@ -267,6 +317,9 @@ class SelfTranslate(Instructed):
     def compose(self, language: str) -> Wording:
         return {**super().compose(language), "translation": self.translation}
 
+    def translates_into(self, language: str) -> str | None:
+        return "en"
+
     async def ask(self, question: Question, generate: Generate) -> Response:
         return await ask_own_translation(question, self.wording_for(question), generate)
 
@@ -278,10 +331,14 @@ class PromptRouting(Instructed):
     calls = 2
 
     def compose(self, language: str) -> Wording:
-        native = {f"native.{piece}": text for piece, text in Native(name="native").compose(language).items()}
+        texts = standard_wording(native_instruction(self, "native", language), language, language)
+        native = {f"native.{piece}": text for piece, text in texts.items()}
         return {**super().compose(language), **native, "decision": self.decision}
 
     def reply_language(self, language: str) -> str | None:
+        return None
+
+    def translates_into(self, language: str) -> str | None:
         return None
 
     async def ask(self, question: Question, generate: Generate) -> Response:
