@@ -14,7 +14,7 @@ import psutil
 from hydra import compose, initialize_config_dir
 
 from polyroute.datasets.rows import Layout
-from polyroute.exchange.importing import import_responses
+from polyroute.exchange.importer import import_responses
 from polyroute.features import Cache
 from polyroute.project.config import CONFIG_FOLDER, build, build_features
 from polyroute.store import Store

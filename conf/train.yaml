@@ -11,7 +11,10 @@ defaults:
   - experiment: null
   - launcher: null
 
-routes: [native, translate]
+routes: [native, translate]   # each STRATEGY or MODEL/STRATEGY; or all, for every servable one that is stored
+reference: null           # without gold: the route, such as dear/as_is, whose answers the router is to give
+ignored_fields: []        # fields of a JSON answer that may differ, such as [summary]
+train_languages: null     # train on these only, such as [de,zh], and test on all
 train_datasets: []        # further datasets to train on
 eval_datasets: []         # further datasets to test on
 prices: null              # for rows without a cost, by model or route. Dollars per call: +prices.big=0.01,
@@ -28,5 +31,7 @@ jobs: null                # processes; default: every core up to 8, or one insid
 
 hydra:
   job: {name: train}
+  callbacks:
+    comparison: {_target_: polyroute.project.run_names.SweepComparison, command: train}
   help:
     header: Train a router on stored responses, and test it on held-out questions.

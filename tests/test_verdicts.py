@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from polyroute.exchange.importing import import_responses
 
 from polyroute import Router
 from polyroute.analysis.frontier import on_frontier
@@ -22,7 +23,6 @@ from polyroute.analysis.sections.verdicts import verdicts
 from polyroute.analysis.staleness import Auditor
 from polyroute.analysis.study import Study
 from polyroute.datasets.rows import Layout
-from polyroute.exchange.importing import import_responses
 from polyroute.features import Cache
 from polyroute.money import Price
 from polyroute.store import Store

@@ -17,7 +17,7 @@ from polyroute.project.messages import explained
 if TYPE_CHECKING:
     import pandas as pd
 
-    from polyroute.project.train import RouterRun
+    from polyroute.project.router_runs import RouterRun
 
 _MODULES = {"import": "importing"}
 
@@ -108,8 +108,8 @@ class Project:
             return frame_of(self._invocation("export", overrides, settings))
 
     def serve(self, *overrides: str, **settings: Any) -> Any:
-        """Serve a router until the process is stopped."""
-        return self._run("serve", overrides, settings)
+        """Serve a router in a thread, at the result's `url`, until its `stop()` or the end of its `with`."""
+        return self._run("serve", overrides, settings).start()
 
     def _invocation(
         self, command: str, overrides: Sequence[str], settings: dict[str, Any], frame: Any = None

@@ -19,7 +19,8 @@ def _dataset_overrides(name: str, invocation: Invocation) -> list[str]:
 
 def _model_overrides(name: str, invocation: Invocation) -> list[str]:
     presets = invocation.presets.names("model") - {"recorded"}
-    if name == str(invocation.cfg.model.name) and invocation.choice("model") in presets:
+    is_typed = invocation.sets("model", "model.name") or name == invocation.choice("model")
+    if is_typed and name == str(invocation.cfg.model.name) and invocation.choice("model") in presets:
         given = [
             each for each in invocation.overrides_of("model", "provider") if override_key(each) != "model"
         ]

@@ -128,6 +128,10 @@ class Invocation:
         """Those that set one of these keys, or a key under it."""
         return [each for each in self.overrides if override_key(each).partition(".")[0] in prefixes]
 
+    def sets(self, *keys: str) -> bool:
+        """Whether an override sets one of these very keys."""
+        return any(override_key(each) in keys for each in self.overrides)
+
     def choice(self, group: str) -> str | None:
         """The name that was picked from a config group, by an override or by default."""
         return self.hydra.runtime.choices.get(group)

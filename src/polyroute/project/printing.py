@@ -1,8 +1,6 @@
 """Results, in the terminal."""
 
 import logging
-from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,12 +9,12 @@ from polyroute.analysis.wording import cost_of, gain_of, interval, percent, poin
 from polyroute.languages import display_order
 
 if TYPE_CHECKING:
-    from polyroute.generation.strategies import Strategy
+    pass
 
 log = logging.getLogger(__name__)
 
 
-def print_coverage(covered: pd.DataFrame) -> None:
+def coverage_lines(covered: pd.DataFrame) -> Any:
     """A language counts as covered on a route if the group gave a value for most of its responses."""
     for group, rows in covered.groupby("group", sort=False):
         gaps = rows[rows["covered"] < 0.5]
@@ -25,7 +23,7 @@ def print_coverage(covered: pd.DataFrame) -> None:
             f"{route} in {' '.join(part['language'].unique())}" for route, part in gaps.groupby("route")
         ]
         note = f"; missing for {', '.join(missing)}" if missing else ""
-        print(f"The feature group {group} covers {' '.join(whole) or 'no language on every route'}{note}.")
+        yield (f"The feature group {group} covers {' '.join(whole) or 'no language on every route'}{note}.")
 
 
 def _accuracy_table(result: dict[str, Any]) -> str:
@@ -41,17 +39,17 @@ def _accuracy_table(result: dict[str, Any]) -> str:
     return table.to_string(float_format="{:.1f}".format, na_rep="")
 
 
-def _print_baselines(result: dict[str, Any]) -> None:
+def _print_baselines(result: dict[str, Any]) -> Any:
     for name, spent in result["baseline_usage"].items():
-        print(
+        yield (
             f"Untrained {name}: {percent(result['baselines'][name])}, at {usage(**spent)}. "
             f"The router against it: {interval(result['gain_over'][name])}."
         )
     if (chance := result["baselines"]["chance_oracle"]) is not None:
-        print(f"With random guessers in place of the other routes, the oracle would be {percent(chance)}.")
+        yield (f"With random guessers in place of the other routes, the oracle would be {percent(chance)}.")
 
 
-def _print_curve(result: dict[str, Any]) -> None:
+def _print_curve(result: dict[str, Any]) -> Any:
     best = result["accuracy"][result["best_fixed"]]
     rows = [
         {
@@ -62,44 +60,44 @@ def _print_curve(result: dict[str, Any]) -> None:
         }
         for point in result["curve"]
     ]
-    print(f"The curve, against {result['best_fixed']}. `serve max_cost=` moves the router along it.")
-    print(pd.DataFrame(rows).to_string(index=False))
+    yield (f"The curve, against {result['best_fixed']}. `serve max_cost=` moves the router along it.")
+    yield (pd.DataFrame(rows).to_string(index=False))
 
 
-def _print_dataset(dataset: str, result: dict[str, Any]) -> None:
-    print(f"\n{dataset}: accuracy (%) on {result['n']:,} test questions\n{_accuracy_table(result)}")
+def _print_dataset(dataset: str, result: dict[str, Any]) -> Any:
+    yield (f"\n{dataset}: accuracy (%) on {result['n']:,} test questions\n{_accuracy_table(result)}")
     share = result["cost_share"]
     relative = "" if share is None else f", {share:.0%} of the cost of {result['best_fixed']}"
-    print(f"Router: {gain_of(result)} It takes {cost_of(result)}{relative}.")
-    _print_baselines(result)
+    yield (f"Router: {gain_of(result)} It takes {cost_of(result)}{relative}.")
+    yield from _print_baselines(result)
     if (error := result["calibration"]["ece"]) is not None:
-        print(f"Calibration error: {error:.3f}.")
+        yield (f"Calibration error: {error:.3f}.")
     if overlap := result.get("overlap"):
-        print(
+        yield (
             f"{overlap['shared_questions']:,} questions are also in the training dataset; "
             f"{overlap['left_out']:,} were trained on, and are left out."
         )
     if 0 < result["fallback_share"] < 1:
-        print(
+        yield (
             f"{result['fallback_share']:.0%} of these came from a fold that fell back to an untrained rule."
         )
     if "curve" in result:
-        _print_curve(result)
+        yield from _print_curve(result)
 
 
-def print_results(title: str, metrics: dict[str, Any], fallback: str | None) -> None:
-    print(f"\n{title}")
+def summary_lines(metrics: dict[str, Any], fit: Any) -> Any:
+    fallback = fit.fallback_note
     for dataset, result in metrics.items():
-        _print_dataset(dataset, result)
-    print(
+        yield from _print_dataset(dataset, result)
+    yield (
         "\nAn interval covers the draw of test questions. It leaves out the draw of training questions; "
         "-m seed=0,1,2 shows that."
     )
     if fallback:
-        print(f"Validation showed no gain from learning, so the saved router falls back to: {fallback}.")
+        yield (f"Validation showed no gain from learning, so the saved router falls back to: {fallback}.")
 
 
-def warn_of_missed_limits(about: dict[str, Any], metrics: dict[str, Any]) -> None:
+def warnings_of(about: dict[str, Any], metrics: dict[str, Any]) -> Any:
     for dataset, result in metrics.items():
         reached = {
             "budget": result["calls_per_question"],
@@ -113,11 +111,4 @@ def warn_of_missed_limits(about: dict[str, Any], metrics: dict[str, Any]) -> Non
                     dataset, limit, value,
                 )  # fmt: skip
 
-
-def print_router(folder: Path, run_id: str, strategies: Mapping[str, "Strategy"]) -> None:
-    for route, strategy in strategies.items():
-        if not strategy.servable:
-            print(
-                f"The route {route} is not servable, so this router measures and cannot answer new questions."
-            )
-    print(f"Router: {folder} (in MLflow: runs:/{run_id}/router)")
+    return []

@@ -10,6 +10,7 @@ from polyroute.money import Price, Prices, price_names
 from polyroute.project.config import checked, names, setting
 from polyroute.project.invocation import PARTIAL_PRESETS, Invocation
 from polyroute.routes import Route, split_sample
+from polyroute.runs.folders import find_runs
 from polyroute.store import Store
 from polyroute.store.selection import Selection
 
@@ -40,20 +41,27 @@ def configured_selection(cfg: DictConfig) -> Selection:
     return Selection(models, datasets, () if routes == ("all",) else routes, languages)
 
 
-def _token_prices(model: DictConfig | None) -> dict[str, Any]:
-    return {side: model.get(f"{side}_price") for side in ("input", "output")} if model else {}
+def _token_prices(model: Any) -> dict[str, Any]:
+    prices = {side: model.get(f"{side}_price") for side in ("input", "output")} if model else {}
+    return {side: price for side, price in prices.items() if price is not None}
 
 
-def _model_prices(invocation: Invocation, name: str) -> dict[str, Any]:
-    """The token prices of the command's own model, or of the model file of that name."""
-    chosen = invocation.presets.read("model", str(invocation.choice("model")))
-    own = invocation.cfg.get("model")
-    if own and own.get("name") == name:
-        # `model.name=other` alone leaves the prices of the file that it renames, which are another model's.
-        is_renamed = chosen is not None and chosen.get("name", name) != name
-        if not (is_renamed and _token_prices(own) == _token_prices(chosen)):
-            return _token_prices(own)
-    return _token_prices(invocation.presets.read("model", name))
+def _own_prices(invocation: Invocation, models: set[str]) -> dict[str, dict[str, Any]]:
+    """Each model's token prices: those that it was last generated with, or else those of its preset."""
+    presets, own = invocation.presets, invocation.cfg.get("model")
+    prices = {model: _token_prices(presets.read("model", model)) for model in models}
+    chosen = presets.read("model", str(invocation.choice("model")))
+    # `model.name=other` alone leaves the prices of the file that it renames, which are another model's.
+    if own and own.get("name") in models and (chosen is None or chosen.get("name", own.name) == own.name):
+        prices[own.name] = _token_prices(own) or prices[own.name]
+    for run in find_runs(invocation.paths.root, "generate"):
+        model = run.config.get("model", {})
+        generated = {
+            side: price for side, price in _token_prices(model).items() if not isinstance(price, str)
+        }
+        if model.get("name") in models and generated:
+            prices[model["name"]] = generated
+    return prices
 
 
 def _check_price_names(given: Sequence[str], routes: Sequence[Route], store: Store) -> None:
@@ -69,11 +77,16 @@ def _check_price_names(given: Sequence[str], routes: Sequence[Route], store: Sto
 
 
 def configured_prices(invocation: Invocation, routes: Sequence[Route]) -> Prices:
-    """Each model's token prices, under the setting `prices`, in which a bare number is a price per call."""
-    given = setting(invocation.cfg, "prices", dict[str, Any] | None) or {}
-    if given:
-        _check_price_names(list(given), routes, Store(invocation.paths.store))
-    settings = {model: _model_prices(invocation, model) for model in {route.model for route in routes}}
-    for name, price in given.items():
-        settings[name] = settings.get(name, {}) | (price if isinstance(price, dict) else {"call": price})
-    return Prices({name: checked(Price, own, f"prices.{name}") for name, own in settings.items()})
+    """The prices that the command gives, in which a bare number is one per call, and the models' own."""
+    cfg = invocation.cfg
+    typed = setting(cfg, "prices", dict[str, Any] | None) or {}
+    if typed:
+        _check_price_names(list(typed), routes, Store(invocation.paths.store))
+    given = {name: price if isinstance(price, dict) else {"call": price} for name, price in typed.items()}
+    if invocation.sets("model.input_price", "model.output_price"):
+        given[str(cfg.model.name)] = _token_prices(cfg.model) | given.get(str(cfg.model.name), {})
+    own = _own_prices(invocation, {route.model for route in routes})
+    return Prices(
+        by_name={name: checked(Price, price, f"prices.{name}") for name, price in given.items()},
+        presets={name: checked(Price, price, "model") for name, price in own.items()},
+    )

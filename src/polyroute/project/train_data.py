@@ -1,26 +1,31 @@
-"""The stored responses that `train` is configured to read."""
+"""The stored responses that `train` and `evaluate` are configured to read."""
 
 import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from omegaconf import OmegaConf
 from pydantic import PositiveInt
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Languages
-from polyroute.features import Cache
+from polyroute.features import Cache, FeatureSet
 from polyroute.languages import selects
 from polyroute.project.advice import how_to_supply
-from polyroute.project.config import build, build_features, names, open_store, setting
+from polyroute.project.config import build, names, open_store, setting
 from polyroute.project.invocation import Invocation
 from polyroute.project.stored import configured_prices, store_listing
 from polyroute.routes import Route
+from polyroute.store import Store
+from polyroute.table import stored_routes
 from polyroute.tasks import SpanMetric
 from polyroute.training.loading import Loader, MissingResponses, StoredDataset
 
 log = logging.getLogger(__name__)
+ALL_ROUTES = ("all",)
 
 
 class Datasets(NamedTuple):
@@ -35,68 +40,143 @@ class Datasets(NamedTuple):
         return [self.main, *self.pooled, *self.others]
 
 
-def build_loader(invocation: Invocation) -> Loader:
-    cfg, paths = invocation.cfg, invocation.paths
-    routes = names(cfg, "routes")
-    if len(routes) < 2:
-        raise UserError("A router needs two routes or more, such as routes=[native,translate].")
-    model = str(cfg.model.name)
-    file = cfg.dataset.get("_target_", "").endswith(".FileDataset") and not OmegaConf.is_missing(
-        cfg.dataset, "path"
+def _only(kind: str, stored: set[str], default: str, whose: str) -> str:
+    """The stored name to take in place of a default that the store lacks."""
+    if default in stored or not stored:
+        return default
+    if len(stored) > 1:
+        choices = sorted(stored)
+        raise UserError(f"The store has {', '.join(choices)}{whose}. Pick one, as in {kind}={choices[0]}.")
+    [name] = stored
+    log.info("Taking %s=%s, the only one stored%s.", kind, name, whose)
+    return name
+
+
+def settle_names(invocation: Invocation) -> None:
+    """Fill in what the command leaves open: the store's only dataset or model, and a reference's rivals."""
+    cfg, routes = invocation.cfg, names(invocation.cfg, "routes")
+    if cfg.reference and not invocation.sets("routes") and routes == ("native", "translate"):
+        cfg.routes, routes = "all", ALL_ROUTES
+    pairs = {(shard.header.model, shard.header.dataset) for shard in Store(invocation.paths.store).shards()}
+    has_bare_routes = routes != ALL_ROUTES and any("/" not in name for name in routes)
+    is_model_open = has_bare_routes and not invocation.sets("model", "model.name")
+    if not invocation.sets("dataset", "dataset.name"):
+        models = {Route.parse(name, str(cfg.model.name)).model for name in routes}
+        is_any_model = is_model_open or routes == ALL_ROUTES
+        datasets = {dataset for model, dataset in pairs if is_any_model or model in models}
+        whose = "" if is_any_model else f" for {' and '.join(sorted(models))}"
+        cfg.dataset.name = _only("dataset", datasets, str(cfg.dataset.name), whose)
+    if is_model_open:
+        models = {model for model, dataset in pairs if dataset == str(cfg.dataset.name)}
+        cfg.model.name = _only("model", models, str(cfg.model.name), f" on {cfg.dataset.name}")
+
+
+def loader_for(
+    invocation: Invocation, routes: Sequence[Route | str], features: FeatureSet, **more: Any
+) -> Loader:
+    """A loader of these routes, without prices. A route that names no model is of `model=`."""
+    cfg = invocation.cfg
+    is_file = cfg.dataset.get("_target_", "").endswith(".FileDataset")
+    has_file = (
+        is_file
+        and not OmegaConf.is_missing(cfg.dataset, "path")
+        and Path(cfg.dataset.path).expanduser().exists()
     )
-    configured = {name: invocation.presets.strategy(Route.parse(name, model).strategy) for name in routes}
     loader = Loader(
-        store=open_store(
-            paths, build(cfg, "dataset") if file and Path(cfg.dataset.path).expanduser().exists() else None
-        ),
-        model=model,
-        routes=routes,
-        features=build_features(cfg),
-        cache=Cache(paths.cache),
+        store=open_store(invocation.paths, build(cfg, "dataset") if has_file else None),
+        model=str(cfg.model.name),
+        routes=tuple(each if isinstance(each, str) else each.name for each in routes),
+        features=features,
+        cache=Cache(invocation.paths.cache),
         span_metric=setting(cfg, "span_metric", SpanMetric),
         setups=names(cfg, "setups"),
-        assumed={name: strategy for name, strategy in configured.items() if strategy},
         jobs=invocation.jobs,
+        known_routes={each.name: each for each in routes if isinstance(each, Route)},
+        **more,
+    )
+    presets = {name: invocation.presets.strategy(name) for name in {r.strategy for r in loader.parsed_routes}}
+    assumed = {route.name: found for route in loader.parsed_routes if (found := presets[route.strategy])}
+    return replace(loader, assumed=assumed)
+
+
+def _servable_routes(invocation: Invocation, features: FeatureSet) -> list[Route]:
+    """`routes=all`. A route that reads another is servable only with it."""
+    store, dataset = Store(invocation.paths.store), str(invocation.cfg.dataset.name)
+    if not (routes := stored_routes(store, dataset)):
+        raise UserError(f"The store has no responses on {dataset}.{store_listing(store)}")
+    columns = loader_for(invocation, routes, features).columns(dataset)
+    places = {column.route.place for column in columns if column.servable}
+    kept = [
+        column.route
+        for column in columns
+        if column.servable and all(route.place in places for route in column.needs)
+    ]
+    if left_out := [route.name for route in routes if route not in kept]:
+        log.info("routes=all leaves out %s, which a new question cannot be asked by.", ", ".join(left_out))
+    return kept
+
+
+def build_loader(invocation: Invocation, features: FeatureSet) -> Loader:
+    cfg = invocation.cfg
+    routes: list[Route | str] = list(names(cfg, "routes"))
+    reference = setting(cfg, "reference", str | None)
+    if tuple(routes) == ALL_ROUTES:
+        routes = list(_servable_routes(invocation, features))
+    if len(routes) < 2:
+        fix = (
+            "Generate another model's responses"
+            if reference
+            else "Name more, such as 'routes=[native,translate]'"
+        )
+        raise UserError(f"A router needs two routes or more. {fix}.")
+    loader = loader_for(
+        invocation, routes, features, reference=reference, ignored_fields=names(cfg, "ignored_fields")
     )
     return replace(loader, prices=configured_prices(invocation, loader.parsed_routes))
 
 
-def _load(invocation: Invocation, loader: Loader, dataset: str) -> StoredDataset:
-    cfg = invocation.cfg
-    languages = setting(cfg, "dataset.languages", Languages)
+@contextmanager
+def _with_advice(invocation: Invocation, store: Store) -> Iterator[None]:
     try:
-        stored = loader.load(dataset, languages, setting(cfg, "dataset.limit", PositiveInt | None))
+        yield
     except MissingResponses as missing:
-        raise UserError(f"{how_to_supply(missing, invocation)}{store_listing(loader.store)}") from None
-    if stored.gaps:
-        log.warning("%s", how_to_supply(stored.gaps, invocation))
-    return stored
+        raise UserError(f"{how_to_supply(missing, invocation)}{store_listing(store)}") from None
 
 
-def _load_further(invocation: Invocation, loader: Loader, datasets: list[str]) -> list[StoredDataset]:
-    """Those of the datasets that have any of `dataset.languages`."""
-    selectors, found = setting(invocation.cfg, "dataset.languages", Languages), []
-    for dataset in datasets:
+def load(
+    invocation: Invocation, loader: Loader, datasets: Sequence[str], check_prices: Callable | None = None
+) -> list[StoredDataset]:
+    """The datasets. All are checked before the features of any are computed."""
+    languages = setting(invocation.cfg, "dataset.languages", Languages)
+    limit = setting(invocation.cfg, "dataset.limit", PositiveInt | None)
+    with _with_advice(invocation, loader.store):
+        steps = [loader.prepare(dataset, languages, limit, check_prices) for dataset in datasets]
+    loaded = [step() for step in steps]
+    for gaps in filter(None, (each.gaps for each in loaded)):
+        log.warning("%s", how_to_supply(gaps, invocation))
+    return loaded
+
+
+def _further(invocation: Invocation, loader: Loader, key: str) -> list[str]:
+    """The datasets that a setting lists, less the main one and those without any of `dataset.languages`."""
+    cfg, found = invocation.cfg, []
+    selectors = setting(cfg, "dataset.languages", Languages)
+    for dataset in (name for name in names(cfg, key) if name != str(cfg.dataset.name)):
         stored = {
             shard.header.language for model in loader.models for shard in loader.store.shards(model, dataset)
         }
         if selectors and stored and not any(selects(each, code) for each in selectors for code in stored):
             log.warning("%s has none of dataset.languages: skipped.", dataset)
         else:
-            found.append(_load(invocation, loader, dataset))
+            found.append(dataset)
     return found
 
 
-def load_datasets(invocation: Invocation, loader: Loader) -> Datasets:
-    cfg = invocation.cfg
-    main = str(cfg.dataset.name)
-    pooled, others = (
-        [name for name in names(cfg, key) if name != main] for key in ("train_datasets", "eval_datasets")
-    )
+def load_datasets(invocation: Invocation, loader: Loader, check_prices: Callable | None = None) -> Datasets:
+    pooled, others = (_further(invocation, loader, key) for key in ("train_datasets", "eval_datasets"))
     if both := [name for name in pooled if name in others]:
         raise UserError(f"{both[0]} is in train_datasets and eval_datasets. Take it out of one of them.")
-    return Datasets(
-        _load(invocation, loader, main),
-        _load_further(invocation, loader, pooled),
-        _load_further(invocation, loader, others),
+    main, *further = load(
+        invocation, loader, [str(invocation.cfg.dataset.name), *pooled, *others], check_prices
     )
+    return Datasets(main, further[: len(pooled)], further[len(pooled) :])

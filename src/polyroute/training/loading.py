@@ -94,6 +94,8 @@ class Loader:
     prices: Prices = field(default_factory=Prices)
     reference: str | None = None
     ignored_fields: tuple[str, ...] = ()
+    # Routes whose name does not say what they are, such as those of a router that is tried on another model.
+    known_routes: Mapping[str, Route] = field(default_factory=dict)
 
     @cached_property
     def parsed_routes(self) -> tuple[Route, ...]:
@@ -116,6 +118,11 @@ class Loader:
             hint = suggest(self.reference, self.routes)
             raise UserError(f"reference={self.reference} is not among the routes. {hint}")
         return Agreement(places.index(wanted), "/".join(wanted))
+
+    @property
+    def reference_name(self) -> str | None:
+        """The reference as `routes` names it."""
+        return self.routes[self.labels.reference] if isinstance(self.labels, Agreement) else None
 
     def columns(self, dataset: str) -> list[Column]:
         def strategy(route: Route, shards: Sequence[Shard]) -> Strategy | None:
@@ -200,6 +207,8 @@ class Loader:
 
     def _parse(self, name: str) -> Route:
         """The route of that name. An imported strategy may have a slash in its own name."""
+        if name in self.known_routes:
+            return self.known_routes[name]
         if "/" in name and any(shard.header.strategy == name for shard in self.store.shards(self.model)):
             return Route(name, self.model, name)
         return Route.parse(name, self.model)

@@ -1,3 +1,0 @@
-"""Moved to `importer`."""
-
-from polyroute.exchange.importer import ImportResult, import_responses  # noqa: F401
