@@ -14,6 +14,7 @@ from polyroute.languages import (
     warn_of_missing_cues,
 )
 from polyroute.languages.detection import detect
+from polyroute.languages.phrases import every_language, lower, phrases
 from polyroute.tasks import Reading, Task, base, get_task
 
 GLOBAL_MMLU = (
@@ -69,6 +70,9 @@ def test_every_shipped_file_is_whole_and_labelled():
     for code, file in known_languages().items():
         assert file.cues and all(file.prompts.model_dump().values()), code
         assert re.search("<answer>.+</answer>", file.prompts.open) and r"\boxed{X}" in file.prompts.math, code
+        headings = re.findall('["“「]([^"“「]+?) ?[:：]["”」]', file.prompts.scot)
+        assert len(headings) == 2 and headings[1] in file.prompts.native, code
+        assert not any(phrases("cues", every_language()).search(lower(each)) for each in headings), code
         # A link is matched without regard to case, so this one would swallow an option's letter.
         assert not set("abcdefghij") & set(file.links), code
 

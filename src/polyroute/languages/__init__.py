@@ -99,6 +99,7 @@ class Language(BaseModel):
     halves: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
     prompts: Prompts | None = None
+    first_prompts: dict[str, str] = {}
     plugin_lines: dict[str, str] = {}
 
     @property

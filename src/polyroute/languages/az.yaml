@@ -18,10 +18,12 @@ ors: [və ya, yaxud, yoxsa]
 halves: [yarım]
 scores: [bal, qiymət]
 prompts:
-  native: Aşağıdakı suala cavab ver. Azərbaycan dilində addım-addım düşün.
+  native: >-
+    Aşağıdakı suala Azərbaycan dilində, iki hissədə cavab ver. Əvvəlcə "Mühakimə:" yaz və addım-addım düşün. Cavabı
+    yalnız bundan sonra ver.
   scot: >-
-    Aşağıdakı suala Azərbaycan dilində cavab ver. Əvvəlcə onu həll etmək üçün ən səmərəli strategiyanı müəyyən et
-    və bildir. Sonra onu addım-addım tətbiq et.
+    Aşağıdakı suala Azərbaycan dilində, üç hissədə cavab ver. Əvvəlcə "Strategiya:" yaz və ən səmərəli həll
+    strategiyasını bildir. Sonra "Mühakimə:" yaz və onu addım-addım tətbiq et. Cavabı yalnız bundan sonra ver.
   direct: >-
     Aşağıdakı suala cavab ver. Əvvəlinə və sonuna heç nə əlavə etmədən yalnız cavabı yaz. Variantlar varsa,
     yalnız düzgün variantın hərfini yaz.

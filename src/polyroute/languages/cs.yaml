@@ -20,10 +20,12 @@ thans: [než]
 halves: [a půl]
 scores: [skóre, hodnocení, známka]
 prompts:
-  native: Odpověz na následující otázku. Přemýšlej krok za krokem, česky.
+  native: >-
+    Odpověz na následující otázku česky, ve dvou částech. Nejprve napiš "Úvaha:" a přemýšlej krok za krokem. Teprve
+    potom uveď odpověď.
   scot: >-
-    Odpověz na následující otázku česky. Nejprve urči a uveď nejúčinnější strategii řešení. Potom ji použij
-    krok za krokem.
+    Odpověz na následující otázku česky, ve třech částech. Nejprve napiš "Strategie:" a uveď nejúčinnější strategii
+    řešení. Potom napiš "Úvaha:" a použij ji krok za krokem. Teprve potom uveď odpověď.
   direct: >-
     Odpověz na následující otázku. Uveď pouze odpověď, nic před ní ani za ní. Jsou-li dány možnosti, uveď
     pouze písmeno té správné.
@@ -39,3 +41,8 @@ prompts:
   context: Text
   cause: Co bylo příčinou?
   effect: Co se v důsledku toho stalo?
+first_prompts:
+  native: Odpověz na následující otázku. Přemýšlej krok za krokem, česky.
+  scot: >-
+    Odpověz na následující otázku česky. Nejprve urči a uveď nejúčinnější strategii řešení. Potom ji použij
+    krok za krokem.

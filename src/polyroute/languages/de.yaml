@@ -27,10 +27,12 @@ thans: [als]
 halves: [einhalb, und ein halb*, und eine halbe]
 scores: [punktzahl, bewertung, punkte, note, wertung, gesamtpunktzahl, gesamtbewertung, gesamtnote]
 prompts:
-  native: Beantworte die folgende Frage. Denke Schritt für Schritt, auf Deutsch.
+  native: >-
+    Beantworte die folgende Frage auf Deutsch, in zwei Teilen. Schreibe zuerst "Überlegung:" und denke Schritt für
+    Schritt. Gib erst danach die Antwort.
   scot: >-
-    Beantworte die folgende Frage auf Deutsch. Finde zuerst die wirksamste Lösungsstrategie und nenne sie.
-    Wende sie dann Schritt für Schritt an.
+    Beantworte die folgende Frage auf Deutsch, in drei Teilen. Schreibe zuerst "Strategie:" und nenne die wirksamste
+    Lösungsstrategie. Schreibe dann "Überlegung:" und wende sie Schritt für Schritt an. Gib erst danach die Antwort.
   direct: >-
     Beantworte die folgende Frage. Gib nur die Antwort an, ohne etwas davor oder danach. Wenn es Optionen
     gibt, nenne nur den Buchstaben der richtigen.
@@ -48,3 +50,8 @@ prompts:
   context: Text
   cause: Was war die Ursache?
   effect: Was geschah infolgedessen?
+first_prompts:
+  native: Beantworte die folgende Frage. Denke Schritt für Schritt, auf Deutsch.
+  scot: >-
+    Beantworte die folgende Frage auf Deutsch. Finde zuerst die wirksamste Lösungsstrategie und nenne sie.
+    Wende sie dann Schritt für Schritt an.

@@ -56,10 +56,12 @@ scores: [score, rating, grade, mark]
 
 prompts:
   # The Native strategy's instruction, and Strategic Chain-of-Thought's.
-  native: Answer the following question. Think step by step, in English.
+  native: >-
+    Answer the following question in English, in two parts. First write "Reasoning:" and think step by step. Only
+    then give the answer.
   scot: >-
-    Answer the following question, in English. First work out the most effective strategy for solving it, and
-    state that strategy. Then apply it step by step.
+    Answer the following question in English, in three parts. First write "Strategy:" and state the most effective
+    strategy for solving it. Then write "Reasoning:" and apply it step by step. Only then give the answer.
   # The Direct strategy's whole instruction. Optional, like `short`, `math` and `open`: English stands in.
   direct: >-
     Answer the following question. Give only the answer, with nothing before or after it. If there are options,
@@ -85,3 +87,10 @@ prompts:
 
 # How the reply must end for the tasks of your plugins, by task name.
 plugin_lines: {}
+
+# The first edition's two instructions, for folders that hold responses to them. Leave this out of a new file.
+first_prompts:
+  native: Answer the following question. Think step by step, in English.
+  scot: >-
+    Answer the following question, in English. First work out the most effective strategy for solving it, and
+    state that strategy. Then apply it step by step.

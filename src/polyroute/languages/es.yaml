@@ -26,10 +26,12 @@ thans: [que]
 halves: [y medio, y media]
 scores: [puntuación, puntaje, calificación, nota]
 prompts:
-  native: Responde a la siguiente pregunta. Piensa paso a paso, en español.
+  native: >-
+    Responde a la siguiente pregunta en español, en dos partes. Primero escribe "Razonamiento:" y piensa paso a
+    paso. Solo después da la respuesta.
   scot: >-
-    Responde a la siguiente pregunta en español. Primero determina la estrategia más eficaz para resolverla y
-    exponla. Después aplícala paso a paso.
+    Responde a la siguiente pregunta en español, en tres partes. Primero escribe "Estrategia:" y expón la estrategia
+    más eficaz para resolverla. Luego escribe "Razonamiento:" y aplícala paso a paso. Solo después da la respuesta.
   direct: >-
     Responde a la siguiente pregunta. Da solo la respuesta, sin nada antes ni después. Si hay opciones, da
     solo la letra de la correcta.
@@ -49,3 +51,8 @@ prompts:
   context: Texto
   cause: ¿Cuál fue la causa?
   effect: ¿Qué ocurrió como resultado?
+first_prompts:
+  native: Responde a la siguiente pregunta. Piensa paso a paso, en español.
+  scot: >-
+    Responde a la siguiente pregunta en español. Primero determina la estrategia más eficaz para resolverla y
+    exponla. Después aplícala paso a paso.

@@ -19,10 +19,12 @@ thans: [kui]
 halves: [ja pool]
 scores: [hinne, skoor]
 prompts:
-  native: Vasta järgmisele küsimusele. Mõtle samm-sammult, eesti keeles.
+  native: >-
+    Vasta järgmisele küsimusele eesti keeles, kahes osas. Kõigepealt kirjuta "Arutluskäik:" ja mõtle samm-sammult.
+    Alles siis anna vastus.
   scot: >-
-    Vasta järgmisele küsimusele eesti keeles. Kõigepealt leia ja nimeta kõige tõhusam lahendusstrateegia.
-    Seejärel rakenda seda samm-sammult.
+    Vasta järgmisele küsimusele eesti keeles, kolmes osas. Kõigepealt kirjuta "Strateegia:" ja nimeta kõige tõhusam
+    lahendusstrateegia. Seejärel kirjuta "Arutluskäik:" ja rakenda seda samm-sammult. Alles siis anna vastus.
   direct: >-
     Vasta järgmisele küsimusele. Anna ainult vastus, ilma millegita selle ees või järel. Kui on
     vastusevariandid, anna ainult õige variandi täht.
@@ -40,3 +42,8 @@ prompts:
   context: Tekst
   cause: Mis oli selle põhjus?
   effect: Mis selle tagajärjel juhtus?
+first_prompts:
+  native: Vasta järgmisele küsimusele. Mõtle samm-sammult, eesti keeles.
+  scot: >-
+    Vasta järgmisele küsimusele eesti keeles. Kõigepealt leia ja nimeta kõige tõhusam lahendusstrateegia.
+    Seejärel rakenda seda samm-sammult.

@@ -21,10 +21,13 @@ thans: [kaysa]
 halves: [at kalahati]
 scores: [iskor, marka, puntos]
 prompts:
-  native: Sagutin ang sumusunod na tanong. Mag-isip nang hakbang-hakbang, sa wikang Filipino.
+  native: >-
+    Sagutin ang sumusunod na tanong sa wikang Filipino, sa dalawang bahagi. Isulat muna ang "Pangangatwiran:" at
+    mag-isip nang hakbang-hakbang. Saka lamang ibigay ang sagot.
   scot: >-
-    Sagutin ang sumusunod na tanong sa wikang Filipino. Tukuyin at sabihin muna ang pinakamabisang estratehiya
-    sa paglutas nito. Pagkatapos, gamitin ito nang hakbang-hakbang.
+    Sagutin ang sumusunod na tanong sa wikang Filipino, sa tatlong bahagi. Isulat muna ang "Estratehiya:" at sabihin
+    ang pinakamabisang estratehiya sa paglutas nito. Pagkatapos, isulat ang "Pangangatwiran:" at gamitin ito nang
+    hakbang-hakbang. Saka lamang ibigay ang sagot.
   direct: >-
     Sagutin ang sumusunod na tanong. Ibigay lamang ang sagot, nang walang anuman bago o pagkatapos nito. Kung
     may mga pagpipilian, ibigay lamang ang titik ng tama.
@@ -44,3 +47,8 @@ prompts:
   context: Teksto
   cause: Ano ang naging sanhi?
   effect: Ano ang nangyari bilang resulta?
+first_prompts:
+  native: Sagutin ang sumusunod na tanong. Mag-isip nang hakbang-hakbang, sa wikang Filipino.
+  scot: >-
+    Sagutin ang sumusunod na tanong sa wikang Filipino. Tukuyin at sabihin muna ang pinakamabisang estratehiya
+    sa paglutas nito. Pagkatapos, gamitin ito nang hakbang-hakbang.

@@ -25,10 +25,13 @@ thans: [que]
 halves: [et demi, et demie]
 scores: [note, notation, évaluation]
 prompts:
-  native: Réponds à la question suivante. Réfléchis étape par étape, en français.
+  native: >-
+    Réponds à la question suivante en français, en deux parties. Écris d'abord "Raisonnement :" et réfléchis étape
+    par étape. Donne la réponse seulement ensuite.
   scot: >-
-    Réponds à la question suivante en français. Détermine d'abord la stratégie la plus efficace pour la
-    résoudre et énonce-la. Applique-la ensuite étape par étape.
+    Réponds à la question suivante en français, en trois parties. Écris d'abord "Stratégie :" et énonce la stratégie
+    la plus efficace pour la résoudre. Écris ensuite "Raisonnement :" et applique-la étape par étape. Donne la
+    réponse seulement à la fin.
   direct: >-
     Réponds à la question suivante. Donne uniquement la réponse, sans rien avant ni après. S'il y a des
     options, donne uniquement la lettre de la bonne.
@@ -48,3 +51,8 @@ prompts:
   context: Texte
   cause: Quelle en était la cause ?
   effect: Qu'en a-t-il résulté ?
+first_prompts:
+  native: Réponds à la question suivante. Réfléchis étape par étape, en français.
+  scot: >-
+    Réponds à la question suivante en français. Détermine d'abord la stratégie la plus efficace pour la
+    résoudre et énonce-la. Applique-la ensuite étape par étape.

@@ -19,10 +19,12 @@ ors: [ko]
 halves: [da rabi]
 scores: [maki]
 prompts:
-  native: Amsa tambayar da ke ƙasa. Yi tunani mataki-mataki, da Hausa.
+  native: >-
+    Amsa tambayar da ke ƙasa da Hausa, a sassa biyu. Da farko, rubuta "Tunani:" ka yi tunani mataki-mataki. Sai
+    bayan haka ka ba da amsa.
   scot: >-
-    Amsa tambayar da ke ƙasa da Hausa. Da farko, gano dabarar da ta fi dacewa wajen warware ta, ka kuma
-    bayyana ta. Sannan ka yi amfani da ita mataki-mataki.
+    Amsa tambayar da ke ƙasa da Hausa, a sassa uku. Da farko, rubuta "Dabara:" ka bayyana dabarar da ta fi dacewa
+    wajen warware ta. Sannan rubuta "Tunani:" ka yi amfani da ita mataki-mataki. Sai bayan haka ka ba da amsa.
   direct: >-
     Amsa tambayar da ke ƙasa. Ba da amsar kawai, ba tare da komai kafin ta ko bayanta ba. Idan akwai
     zaɓuɓɓuka, ba da harafin zaɓin da ya dace kawai.
@@ -40,3 +42,8 @@ prompts:
   context: Rubutu
   cause: Mene ne dalilin?
   effect: Me ya faru a sakamakon haka?
+first_prompts:
+  native: Amsa tambayar da ke ƙasa. Yi tunani mataki-mataki, da Hausa.
+  scot: >-
+    Amsa tambayar da ke ƙasa da Hausa. Da farko, gano dabarar da ta fi dacewa wajen warware ta, ka kuma
+    bayyana ta. Sannan ka yi amfani da ita mataki-mataki.

@@ -22,10 +22,12 @@ thans: [pase]
 halves: [edmi]
 scores: [nòt]
 prompts:
-  native: Reponn kesyon sa a. Reflechi etap pa etap, an kreyòl ayisyen.
+  native: >-
+    Reponn kesyon sa a an kreyòl ayisyen, an de pati. Premyèman, ekri "Rezònman:" epi reflechi etap pa etap. Se
+    sèlman apre sa pou ou bay repons lan.
   scot: >-
-    Reponn kesyon sa a an kreyòl ayisyen. Premyèman, chèche estrateji ki pi efikas pou rezoud li epi di l.
-    Apre sa, aplike l etap pa etap.
+    Reponn kesyon sa a an kreyòl ayisyen, an twa pati. Premyèman, ekri "Estrateji:" epi di estrateji ki pi efikas
+    pou rezoud li. Apre sa, ekri "Rezònman:" epi aplike l etap pa etap. Se sèlman apre sa pou ou bay repons lan.
   direct: >-
     Reponn kesyon sa a. Bay repons lan sèlman, san anyen anvan ni apre. Si gen opsyon, bay lèt bon opsyon an
     sèlman.
@@ -43,3 +45,8 @@ prompts:
   context: Tèks
   cause: Ki sa ki te lakòz sa?
   effect: Ki sa ki te rive kòm rezilta?
+first_prompts:
+  native: Reponn kesyon sa a. Reflechi etap pa etap, an kreyòl ayisyen.
+  scot: >-
+    Reponn kesyon sa a an kreyòl ayisyen. Premyèman, chèche estrateji ki pi efikas pou rezoud li epi di l.
+    Apre sa, aplike l etap pa etap.

@@ -23,10 +23,13 @@ thans: [daripada, dari]
 halves: [setengah]
 scores: [skor, nilai]
 prompts:
-  native: Jawablah pertanyaan berikut. Berpikirlah langkah demi langkah, dalam bahasa Indonesia.
+  native: >-
+    Jawablah pertanyaan berikut dalam bahasa Indonesia, dalam dua bagian. Pertama, tulis "Penalaran:" dan
+    berpikirlah langkah demi langkah. Baru setelah itu berikan jawabannya.
   scot: >-
-    Jawablah pertanyaan berikut dalam bahasa Indonesia. Pertama, tentukan dan sebutkan strategi yang paling
-    efektif untuk menyelesaikannya. Lalu terapkan langkah demi langkah.
+    Jawablah pertanyaan berikut dalam bahasa Indonesia, dalam tiga bagian. Pertama, tulis "Strategi:" dan sebutkan
+    strategi yang paling efektif untuk menyelesaikannya. Lalu tulis "Penalaran:" dan terapkan langkah demi langkah.
+    Baru setelah itu berikan jawabannya.
   direct: >-
     Jawablah pertanyaan berikut. Berikan jawabannya saja, tanpa apa pun sebelum atau sesudahnya. Jika ada
     pilihan, berikan huruf pilihan yang benar saja.
@@ -44,3 +47,8 @@ prompts:
   context: Bacaan
   cause: Apa penyebabnya?
   effect: Apa yang terjadi sebagai akibatnya?
+first_prompts:
+  native: Jawablah pertanyaan berikut. Berpikirlah langkah demi langkah, dalam bahasa Indonesia.
+  scot: >-
+    Jawablah pertanyaan berikut dalam bahasa Indonesia. Pertama, tentukan dan sebutkan strategi yang paling
+    efektif untuk menyelesaikannya. Lalu terapkan langkah demi langkah.

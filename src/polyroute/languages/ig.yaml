@@ -19,10 +19,12 @@ thans: [karịa]
 halves: [na ọkara]
 scores: [akara]
 prompts:
-  native: Zaa ajụjụ na-esonụ. Chee echiche otu nzọụkwụ n'otu oge, n'asụsụ Igbo.
+  native: >-
+    Zaa ajụjụ na-esonụ n'asụsụ Igbo, n'akụkụ abụọ. Buru ụzọ dee "Echiche:" ma chee echiche otu nzọụkwụ n'otu oge.
+    Nye azịza naanị mgbe nke ahụ gasịrị.
   scot: >-
-    Zaa ajụjụ na-esonụ n'asụsụ Igbo. Buru ụzọ chọpụta ma kwuo ụzọ kacha mma a ga-esi dozie ya. Mgbe ahụ, jiri
-    ya rụọ ọrụ otu nzọụkwụ n'otu oge.
+    Zaa ajụjụ na-esonụ n'asụsụ Igbo, n'akụkụ atọ. Buru ụzọ dee "Atụmatụ:" ma kwuo ụzọ kacha mma a ga-esi dozie ya.
+    Mgbe ahụ, dee "Echiche:" ma jiri ya rụọ ọrụ otu nzọụkwụ n'otu oge. Nye azịza naanị mgbe nke ahụ gasịrị.
   direct: >-
     Zaa ajụjụ na-esonụ. Nye naanị azịza, etinyela ihe ọ bụla n'ihu ma ọ bụ n'azụ ya. Ọ bụrụ na e nwere nhọrọ,
     nye naanị mkpụrụedemede nke ziri ezi.
@@ -40,3 +42,8 @@ prompts:
   context: Ederede
   cause: Gịnị kpatara ya?
   effect: Gịnị mere n'ihi ya?
+first_prompts:
+  native: Zaa ajụjụ na-esonụ. Chee echiche otu nzọụkwụ n'otu oge, n'asụsụ Igbo.
+  scot: >-
+    Zaa ajụjụ na-esonụ n'asụsụ Igbo. Buru ụzọ chọpụta ma kwuo ụzọ kacha mma a ga-esi dozie ya. Mgbe ahụ, jiri
+    ya rụọ ọrụ otu nzọụkwụ n'otu oge.

@@ -23,10 +23,12 @@ thans: [di, che]
 halves: [e mezzo, e mezza]
 scores: [punteggio, voto, valutazione]
 prompts:
-  native: Rispondi alla seguente domanda. Ragiona passo dopo passo, in italiano.
+  native: >-
+    Rispondi alla seguente domanda in italiano, in due parti. Prima scrivi "Ragionamento:" e ragiona passo dopo
+    passo. Solo dopo dai la risposta.
   scot: >-
-    Rispondi alla seguente domanda in italiano. Prima individua la strategia più efficace per risolverla e
-    indicala. Poi applicala passo dopo passo.
+    Rispondi alla seguente domanda in italiano, in tre parti. Prima scrivi "Strategia:" e indica la strategia più
+    efficace per risolverla. Poi scrivi "Ragionamento:" e applicala passo dopo passo. Solo dopo dai la risposta.
   direct: >-
     Rispondi alla seguente domanda. Dai solo la risposta, senza nulla prima o dopo. Se ci sono opzioni, dai
     solo la lettera di quella corretta.
@@ -46,3 +48,8 @@ prompts:
   context: Testo
   cause: Qual è stata la causa?
   effect: Che cosa è successo di conseguenza?
+first_prompts:
+  native: Rispondi alla seguente domanda. Ragiona passo dopo passo, in italiano.
+  scot: >-
+    Rispondi alla seguente domanda in italiano. Prima individua la strategia più efficace per risolverla e
+    indicala. Poi applicala passo dopo passo.

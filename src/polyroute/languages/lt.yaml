@@ -19,10 +19,12 @@ thans: [nei, negu, už]
 halves: [su puse]
 scores: [balas, įvertinimas]
 prompts:
-  native: Atsakyk į šį klausimą. Mąstyk žingsnis po žingsnio, lietuviškai.
+  native: >-
+    Atsakyk į šį klausimą lietuviškai, dviem dalimis. Pirmiausia parašyk "Samprotavimas:" ir mąstyk žingsnis po
+    žingsnio. Tik tada pateik atsakymą.
   scot: >-
-    Atsakyk į šį klausimą lietuviškai. Pirmiausia nustatyk ir įvardyk veiksmingiausią sprendimo strategiją.
-    Tada taikyk ją žingsnis po žingsnio.
+    Atsakyk į šį klausimą lietuviškai, trimis dalimis. Pirmiausia parašyk "Strategija:" ir įvardyk veiksmingiausią
+    sprendimo strategiją. Tada parašyk "Samprotavimas:" ir taikyk ją žingsnis po žingsnio. Tik tada pateik atsakymą.
   direct: >-
     Atsakyk į šį klausimą. Pateik tik atsakymą, nieko nerašydamas prieš jį ar po jo. Jei yra variantų, pateik
     tik teisingo varianto raidę.
@@ -38,3 +40,8 @@ prompts:
   context: Tekstas
   cause: Kokia buvo priežastis?
   effect: Kas dėl to nutiko?
+first_prompts:
+  native: Atsakyk į šį klausimą. Mąstyk žingsnis po žingsnio, lietuviškai.
+  scot: >-
+    Atsakyk į šį klausimą lietuviškai. Pirmiausia nustatyk ir įvardyk veiksmingiausią sprendimo strategiją.
+    Tada taikyk ją žingsnis po žingsnio.

@@ -21,10 +21,13 @@ thans: [noho]
 halves: [sy sasany]
 scores: [naoty]
 prompts:
-  native: Valio ity fanontaniana manaraka ity. Mieritrereta tsikelikely, amin'ny teny malagasy.
+  native: >-
+    Valio amin'ny teny malagasy ity fanontaniana manaraka ity, amin'ny ampahany roa. Soraty aloha hoe "Fisainana:"
+    ary mieritrereta tsikelikely. Aorian'izay vao omeo ny valiny.
   scot: >-
-    Valio amin'ny teny malagasy ity fanontaniana manaraka ity. Fantaro sy lazao aloha ny paikady mahomby
-    indrindra hamahana azy. Avy eo ampiharo tsikelikely izany.
+    Valio amin'ny teny malagasy ity fanontaniana manaraka ity, amin'ny ampahany telo. Soraty aloha hoe "Paikady:"
+    ary lazao ny paikady mahomby indrindra hamahana azy. Avy eo soraty hoe "Fisainana:" ary ampiharo tsikelikely
+    izany. Aorian'izay vao omeo ny valiny.
   direct: >-
     Valio ity fanontaniana manaraka ity. Omeo ny valiny ihany, tsy misy na inona na inona eo alohany na
     aoriany. Raha misy safidy, omeo ny litera an'ilay marina ihany.
@@ -44,3 +47,8 @@ prompts:
   context: Lahatsoratra
   cause: Inona no antony?
   effect: Inona no nitranga vokatr'izany?
+first_prompts:
+  native: Valio ity fanontaniana manaraka ity. Mieritrereta tsikelikely, amin'ny teny malagasy.
+  scot: >-
+    Valio amin'ny teny malagasy ity fanontaniana manaraka ity. Fantaro sy lazao aloha ny paikady mahomby
+    indrindra hamahana azy. Avy eo ampiharo tsikelikely izany.

@@ -20,10 +20,13 @@ thans: [daripada]
 halves: [setengah]
 scores: [skor, markah]
 prompts:
-  native: Jawab soalan berikut. Fikirkan langkah demi langkah, dalam bahasa Melayu.
+  native: >-
+    Jawab soalan berikut dalam bahasa Melayu, dalam dua bahagian. Mula-mula, tulis "Penaakulan:" dan fikirkan
+    langkah demi langkah. Selepas itu barulah berikan jawapannya.
   scot: >-
-    Jawab soalan berikut dalam bahasa Melayu. Mula-mula, tentukan dan nyatakan strategi yang paling berkesan
-    untuk menyelesaikannya. Kemudian gunakannya langkah demi langkah.
+    Jawab soalan berikut dalam bahasa Melayu, dalam tiga bahagian. Mula-mula, tulis "Strategi:" dan nyatakan
+    strategi yang paling berkesan untuk menyelesaikannya. Kemudian tulis "Penaakulan:" dan gunakannya langkah demi
+    langkah. Selepas itu barulah berikan jawapannya.
   direct: >-
     Jawab soalan berikut. Berikan jawapan sahaja, tanpa apa-apa sebelum atau selepasnya. Jika ada pilihan,
     berikan huruf pilihan yang betul sahaja.
@@ -41,3 +44,8 @@ prompts:
   context: Petikan
   cause: Apakah puncanya?
   effect: Apakah yang berlaku akibatnya?
+first_prompts:
+  native: Jawab soalan berikut. Fikirkan langkah demi langkah, dalam bahasa Melayu.
+  scot: >-
+    Jawab soalan berikut dalam bahasa Melayu. Mula-mula, tentukan dan nyatakan strategi yang paling berkesan
+    untuk menyelesaikannya. Kemudian gunakannya langkah demi langkah.

@@ -21,10 +21,13 @@ thans: [dan]
 halves: [en een half, eneenhalf, ënhalf]
 scores: [cijfer, beoordeling]
 prompts:
-  native: Beantwoord de volgende vraag. Denk stap voor stap na, in het Nederlands.
+  native: >-
+    Beantwoord de volgende vraag in het Nederlands, in twee delen. Schrijf eerst "Redenering:" en denk stap voor
+    stap na. Geef pas daarna het antwoord.
   scot: >-
-    Beantwoord de volgende vraag in het Nederlands. Bepaal eerst de meest effectieve strategie om haar op te
-    lossen en noem die. Pas die daarna stap voor stap toe.
+    Beantwoord de volgende vraag in het Nederlands, in drie delen. Schrijf eerst "Strategie:" en noem de meest
+    effectieve strategie om haar op te lossen. Schrijf dan "Redenering:" en pas die stap voor stap toe. Geef pas
+    daarna het antwoord.
   direct: >-
     Beantwoord de volgende vraag. Geef alleen het antwoord, zonder iets ervoor of erna. Als er opties zijn,
     geef dan alleen de letter van de juiste.
@@ -44,3 +47,8 @@ prompts:
   context: Tekst
   cause: Wat was de oorzaak?
   effect: Wat gebeurde er als gevolg daarvan?
+first_prompts:
+  native: Beantwoord de volgende vraag. Denk stap voor stap na, in het Nederlands.
+  scot: >-
+    Beantwoord de volgende vraag in het Nederlands. Bepaal eerst de meest effectieve strategie om haar op te
+    lossen en noem die. Pas die daarna stap voor stap toe.

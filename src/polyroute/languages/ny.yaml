@@ -16,10 +16,13 @@ ors: [kapena]
 thans: [kuposa]
 halves: [ndi theka]
 prompts:
-  native: Yankhani funso lotsatirali. Ganizirani pang'onopang'ono, m'Chichewa.
+  native: >-
+    Yankhani funso lotsatirali m'Chichewa, m'magawo awiri. Choyamba, lembani "Maganizo:" ndipo ganizirani
+    pang'onopang'ono. Perekani yankho mukamaliza zimenezi.
   scot: >-
-    Yankhani funso lotsatirali m'Chichewa. Choyamba, pezani ndi kutchula njira yabwino kwambiri yoliyankhira.
-    Kenako igwiritseni ntchito pang'onopang'ono.
+    Yankhani funso lotsatirali m'Chichewa, m'magawo atatu. Choyamba, lembani "Njira:" ndipo tchulani njira yabwino
+    kwambiri yoliyankhira. Kenako lembani "Maganizo:" ndipo igwiritseni ntchito pang'onopang'ono. Perekani yankho
+    mukamaliza zimenezi.
   direct: >-
     Yankhani funso lotsatirali. Perekani yankho lokha, popanda china chilichonse patsogolo kapena pambuyo
     pake. Ngati pali zosankha, perekani chilembo cha chisankho cholondola chokha.
@@ -37,3 +40,8 @@ prompts:
   context: Ndime
   cause: Kodi chinachititsa n'chiyani?
   effect: Kodi chinachitika n'chiyani chifukwa cha zimenezi?
+first_prompts:
+  native: Yankhani funso lotsatirali. Ganizirani pang'onopang'ono, m'Chichewa.
+  scot: >-
+    Yankhani funso lotsatirali m'Chichewa. Choyamba, pezani ndi kutchula njira yabwino kwambiri yoliyankhira.
+    Kenako igwiritseni ntchito pang'onopang'ono.

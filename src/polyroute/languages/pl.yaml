@@ -21,10 +21,13 @@ thans: [niż, od]
 halves: [i pół]
 scores: [ocena, wynik, punktacja]
 prompts:
-  native: Odpowiedz na poniższe pytanie. Myśl krok po kroku, po polsku.
+  native: >-
+    Odpowiedz na poniższe pytanie po polsku, w dwóch częściach. Najpierw napisz "Rozumowanie:" i myśl krok po kroku.
+    Dopiero potem podaj odpowiedź.
   scot: >-
-    Odpowiedz na poniższe pytanie po polsku. Najpierw ustal i podaj najskuteczniejszą strategię rozwiązania.
-    Następnie zastosuj ją krok po kroku.
+    Odpowiedz na poniższe pytanie po polsku, w trzech częściach. Najpierw napisz "Strategia:" i podaj
+    najskuteczniejszą strategię rozwiązania. Następnie napisz "Rozumowanie:" i zastosuj ją krok po kroku. Dopiero
+    potem podaj odpowiedź.
   direct: >-
     Odpowiedz na poniższe pytanie. Podaj samą odpowiedź, bez niczego przed nią ani po niej. Jeśli podano
     opcje, podaj tylko literę poprawnej.
@@ -42,3 +45,8 @@ prompts:
   context: Tekst
   cause: Co było przyczyną?
   effect: Co się stało w rezultacie?
+first_prompts:
+  native: Odpowiedz na poniższe pytanie. Myśl krok po kroku, po polsku.
+  scot: >-
+    Odpowiedz na poniższe pytanie po polsku. Najpierw ustal i podaj najskuteczniejszą strategię rozwiązania.
+    Następnie zastosuj ją krok po kroku.

@@ -23,10 +23,13 @@ thans: [que]
 halves: [e meio, e meia]
 scores: [pontuação, nota, avaliação]
 prompts:
-  native: Responda à pergunta a seguir. Pense passo a passo, em português.
+  native: >-
+    Responda à pergunta a seguir em português, em duas partes. Primeiro, escreva "Raciocínio:" e pense passo a
+    passo. Só depois dê a resposta.
   scot: >-
-    Responda à pergunta a seguir em português. Primeiro, determine a estratégia mais eficaz para resolvê-la e
-    apresente-a. Depois, aplique-a passo a passo.
+    Responda à pergunta a seguir em português, em três partes. Primeiro, escreva "Estratégia:" e apresente a
+    estratégia mais eficaz para resolvê-la. Em seguida, escreva "Raciocínio:" e aplique-a passo a passo. Só depois
+    dê a resposta.
   direct: >-
     Responda à pergunta a seguir. Dê apenas a resposta, sem nada antes nem depois. Se houver opções, dê apenas
     a letra da correta.
@@ -46,3 +49,8 @@ prompts:
   context: Texto
   cause: Qual foi a causa?
   effect: O que aconteceu como resultado?
+first_prompts:
+  native: Responda à pergunta a seguir. Pense passo a passo, em português.
+  scot: >-
+    Responda à pergunta a seguir em português. Primeiro, determine a estratégia mais eficaz para resolvê-la e
+    apresente-a. Depois, aplique-a passo a passo.

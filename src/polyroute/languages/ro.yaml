@@ -22,10 +22,12 @@ thans: [decât]
 halves: [și jumătate]
 scores: [scor, nota, notă, punctaj]
 prompts:
-  native: Răspunde la următoarea întrebare. Gândește pas cu pas, în limba română.
+  native: >-
+    Răspunde la următoarea întrebare în limba română, în două părți. Mai întâi scrie "Raționament:" și gândește pas
+    cu pas. Abia apoi dă răspunsul.
   scot: >-
-    Răspunde la următoarea întrebare în limba română. Mai întâi stabilește cea mai eficientă strategie de
-    rezolvare și prezint-o. Apoi aplic-o pas cu pas.
+    Răspunde la următoarea întrebare în limba română, în trei părți. Mai întâi scrie "Strategie:" și prezintă cea
+    mai eficientă strategie de rezolvare. Apoi scrie "Raționament:" și aplic-o pas cu pas. Abia apoi dă răspunsul.
   direct: >-
     Răspunde la următoarea întrebare. Dă doar răspunsul, fără nimic înainte sau după. Dacă există variante, dă
     doar litera celei corecte.
@@ -43,3 +45,8 @@ prompts:
   context: Text
   cause: Care a fost cauza?
   effect: Ce s-a întâmplat ca urmare?
+first_prompts:
+  native: Răspunde la următoarea întrebare. Gândește pas cu pas, în limba română.
+  scot: >-
+    Răspunde la următoarea întrebare în limba română. Mai întâi stabilește cea mai eficientă strategie de
+    rezolvare și prezint-o. Apoi aplic-o pas cu pas.

@@ -15,10 +15,13 @@ ors: [kana]
 thans: [kupfuura]
 halves: [nehafu]
 prompts:
-  native: Pindura mubvunzo unotevera. Funga nhanho nenhanho, muchiShona.
+  native: >-
+    Pindura mubvunzo unotevera muchiShona, muzvikamu zviviri. Tanga wanyora "Kufunga:" uye funga nhanho nenhanho.
+    Ipa mhinduro wapedza izvozvo chete.
   scot: >-
-    Pindura mubvunzo unotevera muchiShona. Tanga watsvaga uye wataura nzira inoshanda zvakanyanya
-    yekuugadzirisa. Wobva waishandisa nhanho nenhanho.
+    Pindura mubvunzo unotevera muchiShona, muzvikamu zvitatu. Tanga wanyora "Nzira:" uye taura nzira inoshanda
+    zvakanyanya yekuugadzirisa. Wobva wanyora "Kufunga:" uye ishandise nhanho nenhanho. Ipa mhinduro wapedza izvozvo
+    chete.
   direct: >-
     Pindura mubvunzo unotevera. Ipa mhinduro chete, pasina chimwe chinhu pamberi kana shure kwayo. Kana paine
     sarudzo, ipa bhii resarudzo chaiyo chete.
@@ -36,3 +39,8 @@ prompts:
   context: Ndima
   cause: Chii chakakonzera izvi?
   effect: Chii chakaitika nekuda kweizvi?
+first_prompts:
+  native: Pindura mubvunzo unotevera. Funga nhanho nenhanho, muchiShona.
+  scot: >-
+    Pindura mubvunzo unotevera muchiShona. Tanga watsvaga uye wataura nzira inoshanda zvakanyanya
+    yekuugadzirisa. Wobva waishandisa nhanho nenhanho.

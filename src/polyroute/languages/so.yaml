@@ -17,10 +17,13 @@ ors: [ama, mise]
 halves: [iyo bar]
 scores: [dhibco]
 prompts:
-  native: Ka jawaab su'aasha soo socota. U fikir tallaabo tallaabo, adigoo isticmaalaya af Soomaali.
+  native: >-
+    Ka jawaab su'aasha soo socota af Soomaali, adigoo u qaybinaya laba qaybood. Marka hore qor "Sababayn:" oo u
+    fikir tallaabo tallaabo. Intaas kadib oo keliya bixi jawaabta.
   scot: >-
-    Ka jawaab su'aasha soo socota af Soomaali. Marka hore soo hel oo sheeg xeeladda ugu waxtarka badan ee lagu
-    xallin karo. Kadib u dabaq tallaabo tallaabo.
+    Ka jawaab su'aasha soo socota af Soomaali, adigoo u qaybinaya saddex qaybood. Marka hore qor "Xeelad:" oo sheeg
+    xeeladda ugu waxtarka badan ee lagu xallin karo. Kadib qor "Sababayn:" oo u dabaq tallaabo tallaabo. Intaas
+    kadib oo keliya bixi jawaabta.
   direct: >-
     Ka jawaab su'aasha soo socota. Bixi jawaabta oo keliya, waxna ha ka hormarin hana ka daba marin. Haddii ay
     jiraan doorashooyin, bixi xarafka midda saxda ah oo keliya.
@@ -43,3 +46,8 @@ prompts:
   context: Qoraal
   cause: Maxay ahayd sababtu?
   effect: Maxaa ka dhashay?
+first_prompts:
+  native: Ka jawaab su'aasha soo socota. U fikir tallaabo tallaabo, adigoo isticmaalaya af Soomaali.
+  scot: >-
+    Ka jawaab su'aasha soo socota af Soomaali. Marka hore soo hel oo sheeg xeeladda ugu waxtarka badan ee lagu
+    xallin karo. Kadib u dabaq tallaabo tallaabo.

@@ -22,10 +22,12 @@ thans: [än]
 halves: [och en halv, och ett halvt]
 scores: [poäng, betyg]
 prompts:
-  native: Besvara följande fråga. Tänk steg för steg, på svenska.
+  native: >-
+    Besvara följande fråga på svenska, i två delar. Skriv först "Resonemang:" och tänk steg för steg. Ge svaret
+    först därefter.
   scot: >-
-    Besvara följande fråga på svenska. Ta först fram den mest effektiva strategin för att lösa den och ange
-    den. Tillämpa den sedan steg för steg.
+    Besvara följande fråga på svenska, i tre delar. Skriv först "Strategi:" och ange den mest effektiva strategin
+    för att lösa den. Skriv sedan "Resonemang:" och tillämpa den steg för steg. Ge svaret först därefter.
   direct: >-
     Besvara följande fråga. Ge bara svaret, utan något före eller efter. Om det finns alternativ, ge bara
     bokstaven för det rätta.
@@ -43,3 +45,8 @@ prompts:
   context: Text
   cause: Vad var orsaken?
   effect: Vad hände till följd av detta?
+first_prompts:
+  native: Besvara följande fråga. Tänk steg för steg, på svenska.
+  scot: >-
+    Besvara följande fråga på svenska. Ta först fram den mest effektiva strategin för att lösa den och ange
+    den. Tillämpa den sedan steg för steg.

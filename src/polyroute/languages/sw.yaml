@@ -20,10 +20,12 @@ thans: [kuliko]
 halves: [na nusu]
 scores: [alama]
 prompts:
-  native: Jibu swali lifuatalo. Fikiri hatua kwa hatua, kwa Kiswahili.
+  native: >-
+    Jibu swali lifuatalo kwa Kiswahili, katika sehemu mbili. Kwanza andika "Hoja:" na ufikiri hatua kwa hatua. Toa
+    jibu baada ya hapo tu.
   scot: >-
-    Jibu swali lifuatalo kwa Kiswahili. Kwanza tafuta mkakati bora zaidi wa kulitatua na uutaje. Kisha
-    uutumie hatua kwa hatua.
+    Jibu swali lifuatalo kwa Kiswahili, katika sehemu tatu. Kwanza andika "Mkakati:" na utaje mkakati bora zaidi wa
+    kulitatua. Kisha andika "Hoja:" na uutumie hatua kwa hatua. Toa jibu baada ya hapo tu.
   direct: >-
     Jibu swali lifuatalo. Toa jibu pekee, bila chochote kabla au baada yake. Ikiwa kuna chaguo, toa herufi ya
     chaguo sahihi pekee.
@@ -41,3 +43,8 @@ prompts:
   context: Kifungu
   cause: Sababu ilikuwa nini?
   effect: Nini kilitokea kama matokeo?
+first_prompts:
+  native: Jibu swali lifuatalo. Fikiri hatua kwa hatua, kwa Kiswahili.
+  scot: >-
+    Jibu swali lifuatalo kwa Kiswahili. Kwanza tafuta mkakati bora zaidi wa kulitatua na uutaje. Kisha
+    uutumie hatua kwa hatua.

@@ -18,10 +18,12 @@ ors: [veya, ya da, yoksa]
 halves: [buçuk]
 scores: [puan, skor, puanı]
 prompts:
-  native: Aşağıdaki soruyu yanıtla. Türkçe olarak adım adım düşün.
+  native: >-
+    Aşağıdaki soruyu Türkçe olarak, iki bölümde yanıtla. Önce "Akıl yürütme:" yaz ve adım adım düşün. Cevabı ancak
+    bundan sonra ver.
   scot: >-
-    Aşağıdaki soruyu Türkçe yanıtla. Önce soruyu çözmek için en etkili stratejiyi belirle ve belirt. Sonra onu
-    adım adım uygula.
+    Aşağıdaki soruyu Türkçe olarak, üç bölümde yanıtla. Önce "Strateji:" yaz ve soruyu çözmek için en etkili
+    stratejiyi belirt. Sonra "Akıl yürütme:" yaz ve onu adım adım uygula. Cevabı ancak bundan sonra ver.
   direct: >-
     Aşağıdaki soruyu yanıtla. Öncesine ya da sonrasına hiçbir şey eklemeden yalnızca cevabı ver. Seçenekler
     varsa yalnızca doğru olanın harfini ver.
@@ -39,3 +41,8 @@ prompts:
   context: Metin
   cause: Bunun nedeni neydi?
   effect: Bunun sonucunda ne oldu?
+first_prompts:
+  native: Aşağıdaki soruyu yanıtla. Türkçe olarak adım adım düşün.
+  scot: >-
+    Aşağıdaki soruyu Türkçe yanıtla. Önce soruyu çözmek için en etkili stratejiyi belirle ve belirt. Sonra onu
+    adım adım uygula.

@@ -18,10 +18,13 @@ ors: [yoki]
 halves: [yarim]
 scores: [ball, baho]
 prompts:
-  native: Quyidagi savolga javob ber. O‘zbek tilida bosqichma-bosqich fikr yurit.
+  native: >-
+    Quyidagi savolga o‘zbek tilida, ikki qismda javob ber. Avval "Mulohaza:" deb yoz va bosqichma-bosqich fikr
+    yurit. Javobni faqat shundan keyin ber.
   scot: >-
-    Quyidagi savolga o‘zbek tilida javob ber. Avval uni yechishning eng samarali strategiyasini aniqla va ayt.
-    So‘ng uni bosqichma-bosqich qo‘lla.
+    Quyidagi savolga o‘zbek tilida, uch qismda javob ber. Avval "Strategiya:" deb yoz va uni yechishning eng
+    samarali strategiyasini ayt. So‘ng "Mulohaza:" deb yoz va uni bosqichma-bosqich qo‘lla. Javobni faqat shundan
+    keyin ber.
   direct: >-
     Quyidagi savolga javob ber. Oldidan ham, ketidan ham hech narsa qo‘shmay, faqat javobni yoz. Variantlar
     bo‘lsa, faqat to‘g‘ri variantning harfini yoz.

@@ -21,10 +21,12 @@ thans: [hơn]
 halves: [rưỡi]
 scores: [điểm, điểm số]
 prompts:
-  native: Hãy trả lời câu hỏi sau. Hãy suy nghĩ từng bước, bằng tiếng Việt.
+  native: >-
+    Hãy trả lời câu hỏi sau bằng tiếng Việt, gồm hai phần. Trước tiên, hãy viết "Lập luận:" và suy nghĩ từng bước.
+    Sau đó mới đưa ra đáp án.
   scot: >-
-    Hãy trả lời câu hỏi sau bằng tiếng Việt. Trước tiên, hãy xác định và nêu chiến lược giải hiệu quả nhất.
-    Sau đó áp dụng chiến lược ấy từng bước.
+    Hãy trả lời câu hỏi sau bằng tiếng Việt, gồm ba phần. Trước tiên, hãy viết "Chiến lược:" và nêu chiến lược giải
+    hiệu quả nhất. Tiếp theo, viết "Lập luận:" và áp dụng chiến lược ấy từng bước. Sau đó mới đưa ra đáp án.
   direct: >-
     Hãy trả lời câu hỏi sau. Chỉ đưa ra đáp án, không viết gì trước hay sau. Nếu có các lựa chọn, chỉ đưa ra
     chữ cái của lựa chọn đúng.
@@ -42,3 +44,8 @@ prompts:
   context: Đoạn văn
   cause: Nguyên nhân là gì?
   effect: Kết quả là điều gì đã xảy ra?
+first_prompts:
+  native: Hãy trả lời câu hỏi sau. Hãy suy nghĩ từng bước, bằng tiếng Việt.
+  scot: >-
+    Hãy trả lời câu hỏi sau bằng tiếng Việt. Trước tiên, hãy xác định và nêu chiến lược giải hiệu quả nhất.
+    Sau đó áp dụng chiến lược ấy từng bước.

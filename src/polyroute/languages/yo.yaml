@@ -16,10 +16,12 @@ thans: [ju]
 halves: [àtààbọ̀]
 scores: [máàkì]
 prompts:
-  native: Dáhùn ìbéèrè yìí. Ronú ní ìgbésẹ̀ kọ̀ọ̀kan, ní èdè Yorùbá.
+  native: >-
+    Dáhùn ìbéèrè yìí ní èdè Yorùbá, ní apá méjì. Kọ́kọ́ kọ "Ìrònú:" kí o sì ronú ní ìgbésẹ̀ kọ̀ọ̀kan. Lẹ́yìn èyí
+    nìkan ni kí o fún ní ìdáhùn.
   scot: >-
-    Dáhùn ìbéèrè yìí ní èdè Yorùbá. Kọ́kọ́ wá ọ̀nà tí ó dára jù lọ láti yanjú rẹ̀, kí o sì sọ ọ́. Lẹ́yìn náà,
-    lo ọ̀nà náà ní ìgbésẹ̀ kọ̀ọ̀kan.
+    Dáhùn ìbéèrè yìí ní èdè Yorùbá, ní apá mẹ́ta. Kọ́kọ́ kọ "Ọ̀nà:" kí o sì sọ ọ̀nà tí ó dára jù lọ láti yanjú rẹ̀.
+    Lẹ́yìn náà, kọ "Ìrònú:" kí o sì lo ọ̀nà náà ní ìgbésẹ̀ kọ̀ọ̀kan. Lẹ́yìn èyí nìkan ni kí o fún ní ìdáhùn.
   direct: >-
     Dáhùn ìbéèrè yìí. Kọ ìdáhùn nìkan, láìsí ohunkóhun ṣáájú tàbí lẹ́yìn rẹ̀. Bí àwọn àṣàyàn bá wà, kọ lẹ́tà
     èyí tí ó tọ́ nìkan.
@@ -37,3 +39,8 @@ prompts:
   context: Àyọkà
   cause: Kí ni ó fà á?
   effect: Kí ni ó ṣẹlẹ̀ nítorí èyí?
+first_prompts:
+  native: Dáhùn ìbéèrè yìí. Ronú ní ìgbésẹ̀ kọ̀ọ̀kan, ní èdè Yorùbá.
+  scot: >-
+    Dáhùn ìbéèrè yìí ní èdè Yorùbá. Kọ́kọ́ wá ọ̀nà tí ó dára jù lọ láti yanjú rẹ̀, kí o sì sọ ọ́. Lẹ́yìn náà,
+    lo ọ̀nà náà ní ìgbésẹ̀ kọ̀ọ̀kan.

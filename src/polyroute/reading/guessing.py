@@ -10,7 +10,7 @@ from polyroute.reading.options import CAPITAL, Options
 
 _NEAR_CHARS = 300
 _BRIEF_WORDS = 6
-_AFTER_LABEL = regex.compile(rf"(?r)\p{{L}}\p{{M}}*[ *]{{0,3}}[{COLONS}](?:[\s*(]|\\\[){{0,8}}$")
+_AFTER_LABEL = regex.compile(rf"(?r)[\p{{L}}\p{{M}}]{{2}}[ *]{{0,3}}[{COLONS}](?:[\s*(]|\\\[){{0,8}}$")
 _AFTER_WORD = regex.compile(r"(?r)\p{L}\p{M}*,?(?: [-–—])? [ *(\"]{0,4}$")
 _SET_OFF = re.compile(r"\)|\*\*|\"?(?:[.,:。।]| [-–—(]|[ \t]*(?:\n|$))")
 _ONE_WORD_FOLLOWS = re.compile(r" [^\s\d]{2,30}?(?:[*.:。।]| [-–—]|[ \t]*(?:\n|$))")
