@@ -11,13 +11,10 @@ from polyroute.analysis.methods import answers_agree
 from polyroute.analysis.runs import QUESTION, TrainedRun
 from polyroute.analysis.scoring import KEYS
 from polyroute.analysis.study import ResultSet, Study
-from polyroute.base.parallel import run_all
 from polyroute.languages import language_name
 from polyroute.reading.measures import clip
 from polyroute.records import Question
 from polyroute.routes import Route
-from polyroute.store import Shard
-from polyroute.store.catalog import worth_workers
 
 _TEXT_CHARS = 1600
 _ANSWER_CHARS = 200
@@ -50,22 +47,14 @@ def _candidates(study: Study, result_set: ResultSet, featured: TrainedRun | None
     of_all = _outcomes(pd.DataFrame(scores))
     outcome = _decisions(featured, dataset)["outcome"] if featured else of_all
     questions = of_all.to_frame("outcome_of_all").assign(outcome=outcome).dropna()
-    return questions.reset_index().assign(model=result_set.model, dataset=dataset)
-
-
-def _with_texts(shard: Shard, rows: pd.DataFrame) -> pd.DataFrame:
-    stored = shard.read().rows
-    examples, responses = zip(*(stored[key] for key in rows["id"]), strict=True)
-    return rows.assign(example=examples, response=responses)
-
-
-def _stored_rows(study: Study, drawn: pd.DataFrame, jobs: int) -> dict[tuple[str, ...], Any]:
-    """By `KEYS`, the scored rows of the drawn questions, each with its stored `example` and `response`."""
-    scored = study.answered.merge(drawn[["dataset", *QUESTION]].drop_duplicates())
-    shards = {shard.header.identity[:4]: shard for shard in study.shards}
-    work = [(shards[place], rows) for place, rows in scored.groupby(KEYS[:4])]
-    parts = run_all(_with_texts, work, jobs if worth_workers(study.shards) else 1, "samples")
-    return {tuple(getattr(row, key) for key in KEYS): row for part in parts for row in part.itertuples()}
+    kept = study.browsable[
+        (study.browsable["dataset"] == dataset) & study.browsable["model"].isin(result_set.models)
+    ]
+    return (
+        questions.reset_index()
+        .merge(kept[QUESTION].drop_duplicates())
+        .assign(model=result_set.model, dataset=dataset)
+    )
 
 
 def _question_text(question: Question) -> str:
@@ -79,14 +68,15 @@ def _sample(drawn: Sample, routes: Sequence[Route], stored: Mapping[tuple[str, .
     keys = {route.name: (route.model, drawn["dataset"], route.stored_strategy, *question) for route in routes}
     rows = {name: stored[key] for name, key in keys.items() if key in stored}
     first, *others = rows.values()
+    example = first.cell.example
     if drawn["outcome"] == _NO_GOLD and others:
-        agree = all(answers_agree(first.answer, other.answer, first.example.question) for other in others)
+        agree = all(answers_agree(first.answer, other.answer, example.question) for other in others)
         outcome = f"{_NO_GOLD}, routes {'agree' if agree else 'disagree'}"
         drawn = drawn | {"outcome": outcome, "outcome_of_all": outcome}
     responses = [
         {
             "strategy": name,
-            "text": clip(row.response.text, _TEXT_CHARS, "\n[…]\n"),
+            "text": clip(row.cell.response.text, _TEXT_CHARS, "\n[…]\n"),
             "answer": None if row.unparsed else clip(row.answer, _ANSWER_CHARS, " […] "),
             "correct": None if pd.isna(row.correct) else bool(row.correct >= _RIGHT),
         }
@@ -94,8 +84,8 @@ def _sample(drawn: Sample, routes: Sequence[Route], stored: Mapping[tuple[str, .
     ]
     return drawn | {
         "language_name": language_name(drawn["language"]),
-        "question": _question_text(first.example.question),
-        "gold": clip(" | ".join(first.example.reference.golds), _TEXT_CHARS, " […] "),
+        "question": _question_text(example.question),
+        "gold": clip(" | ".join(example.reference.golds), _TEXT_CHARS, " […] "),
         "responses": responses,
     }
 
@@ -117,7 +107,7 @@ def _routed(
 
 
 def pick_samples(
-    study: Study, count: int, featured: Mapping[Topic, TrainedRun] | None = None, jobs: int = 1
+    study: Study, count: int, featured: Mapping[Topic, TrainedRun] | None = None
 ) -> list[Sample]:
     """Models, datasets, languages and outcomes take turns, so any start of the list is a fair spread.
 
@@ -131,7 +121,8 @@ def pick_samples(
     questions = pd.concat(parts, ignore_index=True).sample(frac=1, random_state=0)
     turn = questions.groupby(["model", "dataset", "language", "outcome"]).cumcount()
     drawn = questions.loc[turn.sort_values(kind="stable").index[:count]].reset_index(drop=True)
-    stored, samples = _stored_rows(study, drawn, jobs), {}
+    rows = study.browsable.merge(drawn[["dataset", *QUESTION]].drop_duplicates())
+    stored, samples = {row[: len(KEYS)]: row for row in rows.itertuples(index=False)}, {}
     for topic, own in drawn.groupby(["model", "dataset"]):
         routes, decided = study.routes(sets[topic]), _routed(study, sets[topic], own, leading.get(topic))
         for position, row in own.to_dict("index").items():

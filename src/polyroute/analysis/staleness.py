@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from polyroute.analysis.runs import QUESTION, TrainedRun
-from polyroute.analysis.scoring import KEYS, score_shards
+from polyroute.analysis.scoring import KEYS, as_frame, columns_by_place, score_table
 from polyroute.base.errors import UserError
 from polyroute.features import Cache
-from polyroute.routes import Route
 from polyroute.store import Shard
-from polyroute.store.lines import response_key
+from polyroute.table import Gold, stored_languages
 from polyroute.tasks import SpanMetric
-from polyroute.training.joining import join_routes
 
 # A better answer reader moves a few scores. Past this share of a route's, a run's results no longer hold.
 _MOVED_SHARE = 0.02
@@ -24,19 +22,6 @@ Select = Callable[[str, str, tuple[str, ...], tuple[str, ...]], dict[tuple[str, 
 def _setups(run: TrainedRun) -> tuple[str, ...]:
     given = run.config.get("setups") or []
     return tuple(map(str, given if isinstance(given, list) else [given]))
-
-
-def _joined_keys(routes: Sequence[Route], dataset: str, shards: Sequence[Shard]) -> pd.DataFrame:
-    """Each response's key as `train` would record it now, which is with the newest gold of any route."""
-    stored = {(each.header.model, each.header.strategy, each.header.language): each for each in shards}
-    records = [
-        (route.model, dataset, route.stored_strategy, language, row[0].id, response_key(*row))
-        for language in {shard.header.language for shard in shards}
-        for own in [[stored.get((*route.place, language)) for route in routes]]
-        for rows in join_routes(routes, own, {}, (), None).rows
-        for route, row in zip(routes, rows, strict=True)
-    ]
-    return pd.DataFrame(records, columns=[*KEYS, "key"], dtype=str)
 
 
 def _unmatched(used: pd.DataFrame, stored: pd.DataFrame) -> pd.Series:
@@ -62,6 +47,15 @@ def _moved_scores(run: TrainedRun, dataset: str, stored: pd.DataFrame) -> str:
                 f"{len(moved):,} have another score."
             )
     return ""
+
+
+def _change_in(requests: pd.DataFrame, run: TrainedRun, dataset: str) -> str:
+    stored = requests.loc[requests["dataset"] == dataset, [*KEYS, "key", "correct", "tokens"]]
+    if run.responses is not None:
+        gone = _unmatched(run.responses[run.responses["dataset"] == dataset], stored)
+        if listing := " and ".join(f"{count:,} of {route}" for route, count in gone.items()):
+            return f"Its responses on {dataset} were replaced or removed: {listing}."
+    return _moved_scores(run, dataset, stored) if dataset in run.metrics else ""
 
 
 @dataclass(frozen=True)
@@ -101,24 +95,18 @@ class Auditor:
         return shards
 
     def _change(self, run: TrainedRun, dataset: str, shards: list[Shard]) -> str:
-        stored = self._scored(shards, dataset, run.config.get("span_metric", self.span_metric))
-        if run.responses is not None:
-            used = run.responses[run.responses["dataset"] == dataset]
-            if len(gone := _unmatched(used, stored)):
-                joined = _unmatched(used, _joined_keys(run.routes, dataset, shards))
-                listing = " and ".join(f"{count:,} of {route}" for route, count in gone.items())
-                return (
-                    f"Its responses on {dataset} were replaced or removed: {listing}." if len(joined) else ""
-                )
-        return _moved_scores(run, dataset, stored) if dataset in run.metrics else ""
+        """Why a run is outdated. Where the report's own rows differ from its, its own table decides."""
+        span_metric = run.config.get("span_metric", self.span_metric)
+        is_shown = {shard.path for shard in shards} <= {shard.path for shard in self.shown}
+        if is_shown and span_metric == self.span_metric and not _change_in(self.requests, run, dataset):
+            return ""
+        return _change_in(self._scored(shards, dataset, span_metric), run, dataset)
 
     def _scored(self, shards: list[Shard], dataset: str, span_metric: SpanMetric) -> pd.DataFrame:
-        """Rows for at least these shards: the report's own if they will do."""
-        is_shown = {shard.path for shard in shards} <= {shard.path for shard in self.shown}
-        if shards and is_shown and self.limit is None and span_metric == self.span_metric:
-            models = {shard.header.model for shard in shards}
-            return self.requests[(self.requests["dataset"] == dataset) & self.requests["model"].isin(models)]
-        return score_shards(shards, self.cache, span_metric, None, 1)
+        """These shards in one table per language, as `train` reads them."""
+        columns, gold = list(columns_by_place(shards, {}).values()), Gold(span_metric)
+        frames = [score_table(columns, dataset, code, self.cache, gold) for code in stored_languages(columns)]
+        return pd.concat(frames) if frames else as_frame([])
 
     def _difference(self, run: TrainedRun, dataset: str, shards: list[Shard]) -> str:
         """Why a current run cannot be set against the report's own scores, if it cannot."""

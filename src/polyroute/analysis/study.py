@@ -8,9 +8,10 @@ import pandas as pd
 
 from polyroute.analysis.figures import Palette
 from polyroute.analysis.runs import QUESTION, SeedGroup, TrainedRun, label_of, seed_groups
-from polyroute.analysis.scoring import USAGE, Place, RouteTerms
+from polyroute.analysis.scoring import KEYS, USAGE, Place, RouteTerms, columns_by_place
 from polyroute.routes import Route, split_sample
 from polyroute.store import Shard
+from polyroute.table import Column
 
 _STRATEGY_ORDER = ("native", "translate", "sel_trans", "scot_native", "scot_trans", "prompt_routing")
 
@@ -58,6 +59,13 @@ class Study:
         return self.requests[self.requests["correct"].notna()]
 
     @cached_property
+    def browsable(self) -> pd.DataFrame:
+        """The responses whose texts were kept."""
+        return self.requests.loc[
+            self.requests["cell"].notna(), [*KEYS, "cell", "answer", "unparsed", "correct"]
+        ]
+
+    @cached_property
     def _by_place(self) -> dict[Place, pd.DataFrame]:
         rows = self.answered[["model", "dataset", "strategy", *QUESTION, "correct", *USAGE]]
         return {
@@ -77,8 +85,13 @@ class Study:
     def result_set(self, run: TrainedRun, dataset: str) -> ResultSet:
         return next(each for each in self.result_sets if each.dataset == dataset and each.includes(run))
 
-    def terms_of(self, route: Route, dataset: str) -> RouteTerms:
-        return self.terms.get((route.model, dataset, route.stored_strategy), RouteTerms())
+    @cached_property
+    def columns(self) -> dict[Place, Column]:
+        return columns_by_place(self.shards, self.terms)
+
+    def terms_of(self, route: Route, dataset: str) -> Column:
+        """A route's strategy and price, as far as they are known."""
+        return self.columns.get((route.model, dataset, route.stored_strategy), Column(route, {}))
 
     def routes(self, result_set: ResultSet) -> list[Route]:
         """Every stored route, named as the newest run on the set names it."""
@@ -108,11 +121,11 @@ class Study:
     def route_rows(self, route: Route, dataset: str) -> pd.DataFrame:
         """The same for always taking a stored route, which pays for the routes that it needs as well."""
         rows = self._by_place[route.model, dataset, route.stored_strategy].copy()
-        paid, waiting = {route.place}, self.terms_of(route, dataset).needs(route.model)
+        paid, waiting = {route.place}, self.terms_of(route, dataset).needs
         while waiting:
             if (needed := waiting.pop()).place not in paid:
                 paid.add(needed.place)
-                waiting += self.terms_of(needed, dataset).needs(needed.model)
+                waiting += self.terms_of(needed, dataset).needs
                 theirs = self.own_rows(needed, dataset)
                 rows[USAGE] += float("nan") if theirs is None else theirs[USAGE].reindex(rows.index)
         return rows

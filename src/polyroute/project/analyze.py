@@ -2,10 +2,11 @@
 
 import logging
 import webbrowser
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from omegaconf import DictConfig
@@ -17,7 +18,7 @@ from polyroute.analysis.quality import Metric
 from polyroute.analysis.report import glossary, write_report
 from polyroute.analysis.runs import TrainedRun, recorded_price
 from polyroute.analysis.samples import pick_samples
-from polyroute.analysis.scoring import KEYS, Place, RouteTerms, score_shards, stored_strategy
+from polyroute.analysis.scoring import BROWSABLE, KEYS, Place, RouteTerms, columns_by_place, score_shards
 from polyroute.analysis.sections import across, cost, features, routers, strategies, ungraded
 from polyroute.analysis.sections.translation import translation_quality
 from polyroute.analysis.sections.verdicts import Verdict, verdicts
@@ -27,14 +28,14 @@ from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Languages
 from polyroute.features import Cache
+from polyroute.generation.strategies import Native, Strategy
 from polyroute.languages import selects, warn_of_missing_cues
 from polyroute.money import price_names
 from polyroute.project.config import build, names, setting
 from polyroute.project.history import History
 from polyroute.project.invocation import Invocation, Result
 from polyroute.project.stored import configured_prices, store_listing
-from polyroute.routes import Route, split_sample
-from polyroute.runs.tracking import TrackedRun
+from polyroute.runs.tracking import record_finished
 from polyroute.store import Shard, Store
 from polyroute.tasks import SpanMetric
 
@@ -43,33 +44,35 @@ log = logging.getLogger(__name__)
 _PRINTED_TABLES = ("table2_routers", "table1_strategies", "agreement", "length_and_cost")
 
 
-def _stored_pairs(store: Store, models: Sequence[str], datasets: Sequence[str]) -> list[tuple[str, str]]:
-    stored = sorted({(shard.header.model, shard.header.dataset) for shard in store.shards()})
-    return [(m, d) for m, d in stored if m in (models or [m]) and d in (datasets or [d])]
-
-
-def _shards(cfg: DictConfig, store: Store, pairs: Sequence[tuple[str, str]]) -> list[Shard]:
+def _shards(cfg: DictConfig, store: Store, pairs: Iterable[tuple[str, str]]) -> list[Shard]:
     selectors = setting(cfg, "dataset.languages", Languages)
     return [
         shard
-        for pair in pairs
+        for pair in sorted(pairs)
         for (_, language), shard in store.select(*pair, names(cfg, "setups")).items()
         if selectors is None or any(selects(each, language) for each in selectors)
     ]
+
+
+def _stored_strategy(shard: Shard) -> Strategy | None:
+    """The settings that every strategy has, as a shard records them. Its own class may be a plugin's."""
+    spec = shard.header.prompt
+    return Native(**{name: spec[name] for name in Strategy.model_fields if name in spec}) if spec else None
 
 
 def _terms(
     invocation: Invocation, shards: Sequence[Shard], runs: Sequence[TrainedRun]
 ) -> dict[Place, RouteTerms]:
     """A route's price is the one given to this command, else to the newest run, else its model's own."""
-    by_place = {(each.header.model, each.header.dataset, each.header.strategy): each for each in shards}
-    routes = {place: Route(place[2], place[0], *split_sample(place[2])) for place in by_place}
-    prices = configured_prices(invocation, list(routes.values()))
+    columns = columns_by_place(shards, {})
+    prices = configured_prices(invocation, [column.route for column in columns.values()])
     given, preset, terms = set(invocation.cfg.prices or ()), cache(invocation.presets.strategy), {}
-    for place, route in routes.items():
+    for place, column in columns.items():
+        route, shard = column.route, max(column.shards.values(), key=lambda shard: shard.last_used)
         recorded = recorded_price(runs, route, place[1]) if given.isdisjoint(price_names(route)) else None
-        strategy = stored_strategy(by_place[place]) or preset(route.strategy)
-        terms[place] = RouteTerms(strategy, recorded or prices.for_route(route))
+        terms[place] = RouteTerms(
+            _stored_strategy(shard) or preset(route.strategy), recorded or prices.for_route(route)
+        )
     return terms
 
 
@@ -77,35 +80,37 @@ def _quiet_select(store: Store) -> Select:
     """`Store.select`, without saying once more for every run which versions are left out."""
 
     @cache
-    def select(
-        model: str, dataset: str, setups: tuple[str, ...], wanted: tuple[str, ...]
-    ) -> dict[tuple[str, str], Shard]:
+    def select(*arguments: Any) -> dict[tuple[str, str], Shard]:
         announcer = logging.getLogger("polyroute.store.versions")
         announcer.disabled = True
         try:
-            return store.select(model, dataset, setups, wanted)
+            return store.select(*arguments)
         finally:
             announcer.disabled = False
 
     return select
 
 
-def _study(invocation: Invocation, saved: History, pairs: list[tuple[str, str]]) -> Study:
-    """The responses of `pairs`, their runs, and the responses of any further model that those runs ask."""
-    cfg, paths = invocation.cfg, invocation.paths
-    store, cache = Store(paths.store), Cache(paths.cache)
+def _study(invocation: Invocation, history: History, browsable: int) -> Study:
+    """The selected responses, their runs, and the responses of any further model that those runs ask."""
+    cfg, store, cache = invocation.cfg, Store(invocation.paths.store), Cache(invocation.paths.cache)
     models, datasets = names(cfg, "model.name"), names(cfg, "dataset.name")
     span_metric = setting(cfg, "span_metric", SpanMetric)
     limit = setting(cfg, "dataset.limit", PositiveInt | None)
-    runs = saved.trained(
+    stored = {shard.header.identity[:2] for shard in store.shards()}
+    stored = {(model, dataset) for model, dataset in stored if dataset in (datasets or [dataset])}
+    if not (pairs := {pair for pair in stored if pair[0] in (models or pair[:1])}):
+        if listing := store_listing(store):
+            raise UserError(f"No stored responses match that model and dataset.{listing}")
+        log.warning(strategies.NO_RESPONSES)
+    runs = history.trained(
         setting(cfg, "runs.filter", str), setting(cfg, "runs.latest", bool), models, datasets
     )
     joined = {(model, dataset) for run in runs for model in run.models for dataset in run.metrics}
-    pairs = [pair for pair in _stored_pairs(store, (), datasets) if pair in {*pairs, *joined}]
-    shards = _shards(cfg, store, pairs)
+    shards = _shards(cfg, store, pairs | (joined & stored))
     warn_of_missing_cues(shard.header.language for shard in shards)
     terms = _terms(invocation, shards, runs)
-    requests = score_shards(shards, cache, span_metric, limit, invocation.jobs, terms)
+    requests = score_shards(shards, cache, span_metric, limit, invocation.jobs, terms, browsable)
     auditor = Auditor(_quiet_select(store), shards, requests, cache, span_metric, limit)
     return Study(shards, requests, list(map(auditor.checked, runs)), terms)
 
@@ -127,13 +132,15 @@ def _sections(study: Study, metrics: list[Metric], cache: Cache, jobs: int) -> l
     ]
 
 
-def _log(tracking: TrackedRun, study: Study) -> None:
+def _record(invocation: Invocation, study: Study) -> None:
+    name = " ".join(names(invocation.cfg, "model.name") + names(invocation.cfg, "dataset.name"))
     rows = pd.util.hash_pandas_object(study.requests[[*KEYS, "correct"]], index=False)
-    tracking.tags(data_fingerprint=digest(rows.tolist()), training_runs=len(study.runs))
+    tags = {"data_fingerprint": digest(rows.tolist()), "training_runs": str(len(study.runs))}
     accuracy = study.responses.groupby(["dataset", "model", "strategy", "language"])["correct"].mean()
     means = accuracy.groupby(level=[0, 1, 2]).mean()
-    tracking.metrics(
-        {".".join([*key, "accuracy"]): value for key, value in (*means.items(), *accuracy.items())}
+    metrics = {".".join([*key, "accuracy"]): value for key, value in (*means.items(), *accuracy.items())}
+    record_finished(
+        invocation.cfg, invocation.paths, "analyze", f"report on {name or 'everything'}", tags, metrics
     )
 
 
@@ -178,24 +185,16 @@ class Analysis(Result):
 
 
 def run(invocation: Invocation) -> Analysis:
-    cfg = invocation.cfg
-    paths, models, datasets = invocation.paths, names(cfg, "model.name"), names(cfg, "dataset.name")
+    cfg, paths, history = invocation.cfg, invocation.paths, History(invocation)
     metrics = [metric for metric in build(cfg, "quality").values() if metric]
-    sample_count, store = setting(cfg, "samples", NonNegativeInt), Store(paths.store)
-    opens = setting(cfg, "open", bool)
-    if not (pairs := _stored_pairs(store, models, datasets)):
-        if listing := store_listing(store):
-            raise UserError(f"No stored responses match that model and dataset.{listing}")
-        log.warning(strategies.NO_RESPONSES)
-    with invocation.tracked(f"report on {' '.join(models + datasets) or 'everything'}") as tracking:
-        saved = History(invocation, tracking)
-        study = _study(invocation, saved, pairs)
-        sections = _sections(study, metrics, Cache(paths.cache), invocation.jobs)
-        advice = verdicts(study, saved.how_to_serve)
-        featured = {Topic(each.model, each.dataset): each.featured for each in advice[::-1] if each.featured}
-        samples = pick_samples(study, sample_count, featured, invocation.jobs)
-        report = write_report(advice, sections, samples, paths.output, glossary(study))
-        _log(tracking, study)
+    sample_count, opens = setting(cfg, "samples", NonNegativeInt), setting(cfg, "open", bool)
+    study = _study(invocation, history, sample_count and max(sample_count, BROWSABLE))
+    sections = _sections(study, metrics, Cache(paths.cache), invocation.jobs)
+    advice = verdicts(study, history.how_to_serve)
+    featured = {Topic(each.model, each.dataset): each.featured for each in advice[::-1] if each.featured}
+    samples = pick_samples(study, sample_count, featured)
+    report = write_report(advice, sections, samples, paths.output, glossary(study))
+    _record(invocation, study)
     if opens and not webbrowser.open(report.resolve().as_uri()):
         log.warning("No browser was found. Open the report in one.")
     return Analysis(report, sections, advice)

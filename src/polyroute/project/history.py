@@ -15,7 +15,7 @@ from polyroute.analysis.runs import TrainedRun
 from polyroute.project.invocation import Invocation, model_key, override_key, override_value
 from polyroute.routes import Route
 from polyroute.runs.folders import RunFolder, find_runs
-from polyroute.runs.tracking import TrackedRun
+from polyroute.runs.tracking import listed_runs
 
 log = logging.getLogger(__name__)
 _UNREADABLE = (OSError, ValueError, KeyError, yaml.YAMLError)
@@ -35,10 +35,9 @@ def _is_retrained(run: TrainedRun, newer: Sequence[TrainedRun]) -> bool:
 
 @dataclass(frozen=True)
 class History:
-    """The runs of the project that `invocation` works on. `tracking` is its own run in MLflow."""
+    """The runs of the project that `invocation` works on."""
 
     invocation: Invocation
-    tracking: TrackedRun
 
     def _moved(self, run: RunFolder, path: str) -> Path:
         """Where a path of that run is, now that the project's folder may have moved."""
@@ -76,7 +75,7 @@ class History:
     ) -> list[TrainedRun]:
         """Training runs, newest first. With `latest`, a rerun takes the place of an earlier run."""
         chosen: dict[str, RunFolder] = {}
-        for run in reversed(self.tracking.listed_runs(self.invocation.paths.root, "train", query)):
+        for run in reversed(listed_runs(self.invocation.paths, "train", query)):
             has_model = not models or any(model in models for model in run.models)
             has_dataset = not datasets or any(dataset in datasets for dataset in run.metrics)
             if has_model and has_dataset:

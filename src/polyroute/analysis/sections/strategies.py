@@ -43,7 +43,7 @@ def _accuracy(study: Study, rows: pd.DataFrame, name: str, caption: str, *by: st
     faults = 100 * rows.groupby([*by, "strategy"])[["unparsed", "truncated"]].mean()
     faults["n"] = rows.groupby([*by, "strategy"]).size()
     frame = table.frame.join(faults, on=[*by, "strategy"])
-    unservable = {place for place, terms in study.terms.items() if not terms.servable}
+    unservable = {place for place, column in study.columns.items() if not column.servable}
     places = frame[["model", "dataset", "strategy"]].itertuples(index=False)
     frame["note"] = [NOT_SERVABLE if tuple(place) in unservable else None for place in places]
     parts = (_with_difference(part, list(table.languages)) for _, part in frame.groupby(list(by), sort=False))
