@@ -10,8 +10,8 @@ from polyroute.analysis.export import write_table
 from polyroute.analysis.quality import Bleurt, Chrf, Meteor, Unavailable
 from polyroute.analysis.sections.translation import quality_bins
 from polyroute.analysis.statistics import gain_regression, published, wilcoxon
-from polyroute.analysis.translations import parse_translation
 from polyroute.features import Cache
+from polyroute.generation.adherence import parse_translation
 from tests.conftest import read_rows
 
 TABLE_11 = {
@@ -32,27 +32,6 @@ def test_table_11_from_the_published_accuracies():
 def test_the_shipped_accuracies_are_the_papers(shared):
     theirs = pd.read_csv(shared / "paper" / "accuracy.csv")
     assert len(published().merge(theirs)) == len(theirs) == len(published())
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("<translation>Question: Why?\nA. Rain\nB. Sun</translation>\nAnswer: A", "Why? Rain Sun"),
-        ("**Translation:**\n\nTom has 3.\n\nHow many?\n\n**Solution:**\n3", "Tom has 3. How many?"),
-        ("### English translation\nWhy?\n\nStep 1: think", "Why?"),
-        ("<translation>\nWhy?\nA. Rain\nB. Sun\n\nStep 1: think\nAnswer: A", "Why? Rain Sun"),
-        ("<translation>Tom has 3. How many?<translation>\nHe has 3.", "Tom has 3. How many?"),
-        ("<translation>Tom has 3. How many? Answer: 3", "Tom has 3. How many?"),
-        ("<translation>Why?\nA. Rain\nB. Sun\n\nAnswer: B</translation>", "Why? Rain Sun"),
-        ("<translation>Why?\nA. Rain\nB. Sun\n\nAnswer: B</response>", "Why? Rain Sun"),
-        ("<translation>Why?\n\n**Reasoning:** it is wet.</translation>\nAnswer: A", "Why?"),
-        ("<translation>Tom has 3.\nNow, he eats 1.</translation>", "Tom has 3. Now, he eats 1."),
-        ("<translation>Translation: Why?</translation>", "Why?"),
-        ("The translation of energy is 3.", None),
-    ],
-)
-def test_parsing_translations(text, expected):
-    assert parse_translation(Response(text), "translate") == expected
 
 
 def test_real_translations_are_parsed_and_score_well(shared):

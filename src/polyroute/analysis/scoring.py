@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from polyroute.analysis.translations import english_reference, is_translating, parse_translation
 from polyroute.base.parallel import run_all
 from polyroute.calls import REFUSED
 from polyroute.features import Cache
+from polyroute.generation.adherence import is_translating, parse_translation
 from polyroute.generation.strategies import Strategy
 from polyroute.money import Price
+from polyroute.records import Example
 from polyroute.routes import Route, split_sample
 from polyroute.store import Shard
 from polyroute.store.catalog import sample_ids, worth_workers
@@ -55,6 +56,12 @@ def columns_by_place(shards: Sequence[Shard], terms: Mapping[Place, RouteTerms])
         place: Column(Route(place[2], place[0], *split_sample(place[2])), own, *terms.get(place, ()))
         for place, own in by_place.items()
     }
+
+
+def english_reference(example: Example) -> str | None:
+    """The question and its options, without letters, as `parse_translation` gives them."""
+    english = example.reference
+    return english.question_en and " ".join(" ".join([english.question_en, *english.options_en]).split())
 
 
 def _described(cell: Cell, strategy: str) -> dict[str, Any]:

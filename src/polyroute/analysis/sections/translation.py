@@ -10,9 +10,9 @@ from polyroute.analysis.figures import heatmap
 from polyroute.analysis.quality import Metric, Unavailable
 from polyroute.analysis.statistics import gain_regression
 from polyroute.analysis.study import Study
-from polyroute.analysis.translations import is_translating
 from polyroute.base.parallel import run_all
 from polyroute.features import Cache
+from polyroute.generation.adherence import is_translating
 from polyroute.languages import LEVELS, get_language
 from polyroute.routes import Route
 
