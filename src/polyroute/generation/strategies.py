@@ -203,12 +203,10 @@ class Strategy(Component):
                 )
             return reply.read()
 
-        asking = (
-            self.ask_after(question, materials.earlier, generate)
-            if self.after
-            else self.ask(question, generate)
-        )
-        response = await asking
+        if self.after:
+            response = await self.ask_after(question, materials.earlier, generate)
+        else:
+            response = await self.ask(question, generate)
         response = self.finish(question, response, replies[-1]) if replies else response
         return replace(response, saw=materials.fingerprint)
 

@@ -5,6 +5,14 @@ from functools import partial
 from typing import Any, Protocol
 
 
+def encode(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
+    """A prompt's tokens. A model without a chat template gets the messages as one text."""
+    if not tokenizer.chat_template:
+        return tokenizer("\n\n".join(message["content"] for message in messages), verbose=False).input_ids
+    text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+    return tokenizer(text, add_special_tokens=False, verbose=False).input_ids
+
+
 @dataclass(eq=False)
 class Draft:
     """`alternatives` is how many likely tokens to list at each position; None keeps no log-probabilities."""

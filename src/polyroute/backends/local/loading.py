@@ -10,18 +10,11 @@ import transformers
 
 from polyroute.backends import int8
 from polyroute.backends.local import packed
-from polyroute.backends.local.drafts import Draft
+from polyroute.backends.local.drafts import Decoder, Draft, encode
+from polyroute.backends.local.padded import PaddedDecoder
 from polyroute.base.errors import UserError
 
 log = logging.getLogger(__name__)
-
-
-def encode(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
-    """A prompt's tokens. A model without a chat template gets the messages as one text."""
-    if not tokenizer.chat_template:
-        return tokenizer("\n\n".join(message["content"] for message in messages), verbose=False).input_ids
-    text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-    return tokenizer(text, add_special_tokens=False, verbose=False).input_ids
 
 
 def _quantise(tokenizer: Any, model: Any) -> None:
@@ -41,6 +34,12 @@ def _quantise(tokenizer: Any, model: Any) -> None:
 
 def is_packed(model: Any) -> bool:
     return model.device.type == "cpu" and packed.can_pack(model.config)
+
+
+def decoder_for(tokenizer: Any, model: Any, batch_size: int, temperature: float | None) -> Decoder:
+    if is_packed(model):
+        return packed.PackedDecoder(model, batch_size, temperature)
+    return PaddedDecoder(tokenizer, model, batch_size, temperature)
 
 
 def _dtype(precision: str, device: str) -> Any:

@@ -22,9 +22,8 @@ class PaddedDecoder:
         """The oldest draft, and those nearest to it in length, so that little is padding."""
         oldest = unfinished[0]
         alike = [draft for draft in unfinished if draft.max_tokens == oldest.max_tokens]
-        return sorted(alike, key=lambda draft: abs(len(draft.prompt) - len(oldest.prompt)))[
-            : self._batch_size
-        ]
+        alike.sort(key=lambda draft: abs(len(draft.prompt) - len(oldest.prompt)))
+        return alike[: self._batch_size]
 
     @torch.inference_mode()
     def advance(self, batch: list[Draft]) -> None:
@@ -39,10 +38,8 @@ class PaddedDecoder:
             return_dict_in_generate=True,
             output_logits=any(draft.alternatives is not None for draft in batch),
         )
-        first_new, ends = (
-            1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1],
-            end_tokens(model),
-        )
+        first_new = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
+        ends = end_tokens(model)
         for row, draft in enumerate(batch):
             for position, token in enumerate(output.sequences[row, first_new:].tolist()):
                 if draft.finish_reason is None:
