@@ -4,6 +4,6 @@ _target_: polyroute.generation.strategies.Instructed
 name: pivot
 language: es
 instruction: >-
-  Reply in <language>, in three parts. Under the heading "Translation:", translate the whole question<if
-  options> and every option</if> into <language>, without answering it.<if passage> Do not translate the
+  Reply in <language>, in three parts. Under the heading "Translation:", write out the whole question<if
+  options> and every option</if> in <language>, without answering it.<if passage> Do not translate the
   passage.</if> Under the heading "Reasoning:", think step by step, in <language>. Only then give the answer.

@@ -2,6 +2,6 @@ defaults: [base, _self_]
 _target_: polyroute.generation.strategies.Instructed
 name: translate
 instruction: >-
-  Reply in English, in three parts. Under the heading "Translation:", translate the whole question<if options>
-  and every option</if> into English, without answering it.<if passage> Do not translate the passage.</if> Under
+  Reply in English, in three parts. Under the heading "Translation:", write out the whole question<if options>
+  and every option</if> in English, without answering it.<if passage> Do not translate the passage.</if> Under
   the heading "Reasoning:", think step by step. Only then give the answer.

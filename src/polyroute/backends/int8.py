@@ -17,7 +17,7 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from polyroute.base.errors import UserError
-from polyroute.languages import get_prompts
+from polyroute.languages import get_language, get_prompts
 
 _ZERO_POINT = 128
 _SMALLEST = 1e-8
@@ -118,9 +118,12 @@ def is_supported() -> bool:
 
 
 def sample_text() -> str:
-    """What to measure a model on: polyroute's own wording, so that no question of a dataset shapes it."""
-    prompts = [get_prompts(code) for code in _SAMPLE_LANGUAGES]
-    return "\n".join([*(f"{each.scot} {each.cause}" for each in prompts), _SAMPLE_WORKING])
+    """What to measure a model on: polyroute's first wording, which no dataset shapes and no edit changes."""
+    lines = [
+        f"{get_language(code).first_prompts.get('scot', get_prompts(code).scot)} {get_prompts(code).cause}"
+        for code in _SAMPLE_LANGUAGES
+    ]
+    return "\n".join([*lines, _SAMPLE_WORKING])
 
 
 def quantise(model: nn.Module, run_sample: Callable[[], object], files: Sequence[Path] = ()) -> None:

@@ -233,7 +233,7 @@ def inherited(earlier: Response) -> Response:
 
 
 def _first_instruction(style: str, language: str) -> str | None:
-    return getattr(get_language(language), "first_prompts", {}).get(style)
+    return get_language(language).first_prompts.get(style)
 
 
 def native_instruction(strategy: Strategy, style: str, language: str) -> str:

@@ -1,16 +1,9 @@
 """A reply while a local model writes it."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Protocol
 
-
-def encode(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
-    """A prompt's tokens. A model without a chat template gets the messages as one text."""
-    if not tokenizer.chat_template:
-        return tokenizer("\n\n".join(message["content"] for message in messages), verbose=False).input_ids
-    text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-    return tokenizer(text, add_special_tokens=False, verbose=False).input_ids
+from polyroute.backends.local.chat import ChatFormat
 
 
 @dataclass(eq=False)
@@ -30,7 +23,7 @@ class Draft:
         self.tokens.append(token)
         if self.alternatives is not None:
             scores = logits.float().log_softmax(-1)
-            likely = scores.topk(self.alternatives)
+            likely = scores.topk(min(self.alternatives, len(scores)))
             listed = list(zip(likely.indices.tolist(), likely.values.tolist(), strict=True))
             self.logprobs.append((float(scores[token]), listed))
         if token in ends:
@@ -38,15 +31,13 @@ class Draft:
         elif len(self.tokens) >= self.max_tokens:
             self.finish_reason = "length"
 
-    def completion(self, tokenizer: Any) -> dict[str, Any]:
+    def completion(self, chat: ChatFormat) -> dict[str, Any]:
         """The finished reply, as a server's chat completion."""
 
-        decode = partial(tokenizer.decode, clean_up_tokenization_spaces=False)
-
         def entry(token: int, logprob: float) -> dict[str, Any]:
-            return {"token": decode([token]), "logprob": round(logprob, 4)}
+            return {"token": chat.text_of([token]), "logprob": round(logprob, 4)}
 
-        message = {"role": "assistant", "content": decode(self.tokens, skip_special_tokens=True)}
+        message = {"role": "assistant", "content": chat.reply(self.tokens, self.finish_reason == "length")}
         choice: dict[str, Any] = {"message": message, "finish_reason": self.finish_reason}
         if self.logprobs:
             choice["logprobs"] = {

@@ -10,8 +10,9 @@ import transformers
 
 from polyroute.backends import int8
 from polyroute.backends.local import packed
-from polyroute.backends.local.drafts import Decoder, Draft, encode
-from polyroute.backends.local.padded import PaddedDecoder
+from polyroute.backends.local.chat import ChatFormat
+from polyroute.backends.local.drafts import Decoder, Draft
+from polyroute.backends.local.padded import PaddedDecoder, end_tokens
 from polyroute.base.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ def _quantise(tokenizer: Any, model: Any) -> None:
             f"model.precision=int8 runs Llama, Granite, Mistral, Qwen and SmolLM models on a CPU, "
             f"and this is {model.config.model_type} on {model.device}. Leave it out."
         )
-    sample = Draft(encode(tokenizer, [{"role": "user", "content": int8.sample_text()}]), 1, None)
+    sample = Draft(ChatFormat(tokenizer).encode([{"role": "user", "content": int8.sample_text()}]), 1, None)
     decoder = packed.PackedDecoder(model, 1, None)
     folder = Path(transformers.utils.cached_file(model.name_or_path, "config.json")).parent
     log.info("Quantising the model to int8")
@@ -72,6 +73,8 @@ def load(model_id: str, device: str, precision: str) -> tuple[Any, Any]:
             "elsewhere and set model.id=FOLDER."
         ) from None
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    ends = sorted(end_tokens(model) | ChatFormat(tokenizer).end_tokens())
+    model.generation_config.eos_token_id = ends or None
     if is_packed(model):
         model.set_attn_implementation(packed.ATTENTION)
     if precision == "int8":

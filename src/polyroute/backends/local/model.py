@@ -9,7 +9,8 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from polyroute.backends.backend import Backend, Generate, RequestFailed, Session
-from polyroute.backends.local.drafts import Decoder, Draft, encode
+from polyroute.backends.local.chat import ChatFormat
+from polyroute.backends.local.drafts import Decoder, Draft
 from polyroute.calls import Call, Reply
 
 _CPU_BATCH, _GPU_BATCH = 64, 128
@@ -19,9 +20,9 @@ _GATHERING = 0.02
 
 class LocalSession(Session):
     def __init__(
-        self, backend: Backend, tokenizer: Any, decoder: Decoder, context_tokens: int | None
+        self, backend: "LocalModel", chat: ChatFormat, decoder: Decoder, context_tokens: int | None
     ) -> None:
-        self._backend, self._tokenizer, self._decoder = backend, tokenizer, decoder
+        self._backend, self._chat, self._decoder = backend, chat, decoder
         self._context_tokens = context_tokens
         self._unfinished: dict[Draft, asyncio.Future[None]] = {}
         self._worker: asyncio.Task[None] | None = None
@@ -36,11 +37,13 @@ class LocalSession(Session):
         finally:
             self._unfinished.pop(draft, None)
         cost = self._backend.price(len(draft.prompt), len(draft.tokens))
-        return Reply(draft.completion(self._tokenizer), None, round(time.monotonic() - started, 4), cost)
+        return Reply(draft.completion(self._chat), None, round(time.monotonic() - started, 4), cost)
 
     def _draft(self, call: Call) -> Draft:
-        backend, prompt = self._backend, encode(self._tokenizer, list(call.messages))
-        limit = min(backend.max_tokens, call.max_tokens or backend.max_tokens)
+        backend, prompt = self._backend, self._chat.encode(list(call.messages))
+        limit = backend.max_tokens
+        if call.max_tokens and not (backend.thinking or self._chat.opens_thinking):  # Thinking counts too.
+            limit = min(limit, call.max_tokens)
         if self._context_tokens:
             limit = min(limit, self._context_tokens - len(prompt))
             if limit < 1:
@@ -67,6 +70,7 @@ class LocalModel(Backend):
     batch_size: PositiveInt | None = None
     device: str | None = None
     precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+    thinking: bool | None = None
 
     @property
     def capacity(self) -> int:
@@ -74,7 +78,8 @@ class LocalModel(Backend):
         return 3 * self._batch_size()
 
     def settings(self) -> dict[str, Any]:
-        return {**super().settings(), **({} if self.precision == "auto" else {"precision": self.precision})}
+        chosen = self.model_dump(include={"precision", "thinking"}, exclude_defaults=True)
+        return {**super().settings(), **chosen}
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Generate]:
@@ -82,7 +87,8 @@ class LocalModel(Backend):
 
         tokenizer, model = load(self.id, self._device(), self.precision)
         decoder = decoder_for(tokenizer, model, self._batch_size(), self.temperature)
-        yield LocalSession(self, tokenizer, decoder, getattr(model.config, "max_position_embeddings", None))
+        context_tokens = getattr(model.config, "max_position_embeddings", None)
+        yield LocalSession(self, ChatFormat(tokenizer, self.thinking), decoder, context_tokens)
 
     def _device(self) -> str:
         from polyroute.backends.local.loading import default_device

@@ -8,7 +8,8 @@ from polyroute.backends.local.drafts import Draft
 
 
 def end_tokens(model: Any) -> set[int]:
-    return set(torch.tensor(model.generation_config.eos_token_id).flatten().tolist())
+    ends = model.generation_config.eos_token_id
+    return {ends} if isinstance(ends, int) else set(ends or ())
 
 
 class PaddedDecoder:
@@ -44,4 +45,4 @@ class PaddedDecoder:
             for position, token in enumerate(output.sequences[row, first_new:].tolist()):
                 if draft.finish_reason is None:
                     draft.add(token, output.logits[position][row] if output.logits else None, ends)
-            draft.finish_reason = draft.finish_reason or "stop"
+            draft.finish_reason = draft.finish_reason or "length"
