@@ -4,3 +4,4 @@ name: auto
 min_ids: 500
 train_share: null         # setting it picks `paper`
 folds: null               # setting it picks `kfold`
+train_limit: null         # train on at most this many questions, and test on the same ones

@@ -48,6 +48,10 @@ class AnswerDetails(NamedTuple):
         places = np.broadcast_to(np.arange(codes.shape[1], dtype=float), codes.shape)
         return cls(parsed, np.zeros_like(parsed), places, agrees, np.full(agrees.shape, np.nan))
 
+    def of_routes(self, routes: list[int]) -> "AnswerDetails":
+        by_route = (values[:, routes] for values in self)
+        return AnswerDetails(*(values[:, :, routes] if values.ndim == 3 else values for values in by_route))
+
     def only(self, shown: NDArray[np.bool_]) -> "AnswerDetails":
         """The details with nothing of the routes that are not `shown`."""
         both = shown[:, :, None] & shown[:, None, :]

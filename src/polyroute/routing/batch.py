@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyroute.features import Cache, FeatureSet, ParsedResponse
+from polyroute.features.grams import question_grams
 from polyroute.routes import split_sample
 from polyroute.routing.answers import UNPARSED as UNPARSED
 from polyroute.routing.answers import AnswerDetails, codes_of
 from polyroute.routing.answers import answer_codes as answer_codes
-from polyroute.routing.needs import Needs, with_needs
+from polyroute.routing.needs import Needs, needs_among, with_needs
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]
@@ -67,6 +68,7 @@ class Batch(Rows):
     answers: Integers  # [question, route]
     needs: Needs = ()
     details: AnswerDetails | None = None
+    grams: NDArray[np.uint8] | None = None  # [question, byte]
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -75,7 +77,21 @@ class Batch(Rows):
     def by_kind(self, values: Floats) -> Floats:
         """Values by [question, route], with each sample's replaced by the mean of its kind."""
         kinds = np.array(self.kinds)
+        if len(set(kinds)) == len(kinds):
+            return values
         return np.stack([values[:, kinds == kind].mean(axis=1) for kind in kinds], axis=1)
+
+    def only(self, routes: Sequence[int]) -> Self:
+        """The batch of some of the routes. What they need of the others is left out."""
+        kept = list(routes)
+        return replace(
+            self,
+            routes=tuple(self.routes[route] for route in kept),
+            responses=self.responses[:, kept],
+            answers=self.answers[:, kept],
+            needs=needs_among(kept, self.needs),
+            details=self.details and self.details.of_routes(kept),
+        )
 
     def __len__(self) -> int:
         return len(self.languages)
@@ -113,8 +129,25 @@ class LabelledBatch(Rows):
 
     @property
     def right(self) -> Flags:
-        """Training labels: whether each score is at least a half."""
+        """Whether each score is at least a half."""
         return self.correct >= 0.5
+
+    @property
+    def labels(self) -> Flags | Floats:
+        """What a classifier learns: the scores, as flags if all are 0 or 1."""
+        right = self.right
+        return right if (right == self.correct).all() else self.correct
+
+    def only(self, routes: Sequence[int]) -> Self:
+        kept = list(routes)
+        names = ("answers", "correct", "calls", "tokens", "cost", "truncated")
+        return replace(
+            self,
+            **{name: getattr(self, name)[:, kept] for name in names},
+            batch=self.batch.only(kept),
+            response_keys=None,
+            reference=kept.index(self.reference) if self.reference in kept else None,
+        )
 
     def spent(self, usage: str, asked: Flags) -> Floats:
         """Each question's `calls`, `tokens` or `cost`, summed over the routes that were asked."""
@@ -122,6 +155,8 @@ class LabelledBatch(Rows):
 
     def spent_alone(self, usage: str) -> Floats:
         """The same by [question, route], for always taking that route: with the routes that it needs."""
+        if not any(self.batch.needs):
+            return getattr(self, usage)
         alone = with_needs(np.eye(len(self.batch.routes), dtype=bool), self.batch.needs)
         return np.stack([self.spent(usage, asked) for asked in alone], axis=1)
 
@@ -152,6 +187,7 @@ def make_batch(
         answers=codes_of(details.agrees),
         needs=needs,
         details=details,
+        grams=question_grams(questions),
     )
 
 

@@ -36,7 +36,7 @@ TakeStep = Callable[[Question, Received, bool], Awaitable[Step]]
 
 
 class Inquiry:
-    """`sessions` has each model's. `meter` counts every request, failed and cancelled ones too.
+    """`sessions` has each model's, or a route's own. `meter` counts every request, also those that fail.
 
     Features are computed in a thread, or by `take_step`, so that other work goes on.
     """
@@ -89,7 +89,7 @@ class Inquiry:
 
     async def _attempt(self, name: str, through: Generate | None) -> Response | None:
         route = self._saved.route(name)
-        send = sender(through or self._sessions[route.model], self._meter)
+        send = sender(through or self._sessions.get(name) or self._sessions[route.model], self._meter)
         try:
             strategy, earlier = self._saved.strategy(name), self._turn.earlier(name)
             if strategy.after and not earlier:

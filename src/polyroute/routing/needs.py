@@ -46,6 +46,15 @@ def with_needs(wanted: NDArray[np.bool_], needs: Needs) -> NDArray[np.bool_]:
     return wanted
 
 
+def needs_among(routes: Sequence[int], needs: Needs) -> Needs:
+    """What some routes need of each other, directly or not, by their positions in that list."""
+    if not any(needs):
+        return ()
+    itself = np.eye(len(needs), dtype=bool)
+    needed = (with_needs(itself, needs) & ~itself)[np.ix_(routes, routes)]
+    return tuple(tuple(np.flatnonzero(row).tolist()) for row in needed)
+
+
 def askable(wanted: NDArray[np.bool_], asked: NDArray[np.bool_], needs: Needs) -> NDArray[np.bool_]:
     """The routes to ask now, [question, route]: those wanted, or first the ones that they still wait for."""
     unasked = with_needs(wanted & ~asked, needs) & ~asked

@@ -97,6 +97,10 @@ class Router:
         """An economy router at another point of its cost curve, given as `policy=economy` takes it."""
         return type(self)(self.saved.moved(tolerance, max_cost))
 
+    def untrained(self, name: str) -> Self:
+        """The same routes under `retry`, `majority` or `agreement`, as training ordered them."""
+        return type(self)(self.saved.untrained(name))
+
     def question(
         self,
         text: str,
@@ -117,7 +121,7 @@ class Router:
         trained_on = self.saved.trained_on
         listed = () if options is None else tuple(options)
         task = get_task(task or _likely_task(listed, context, trained_on["tasks"])).name
-        if isinstance(options, str) or (len(listed) > MAX_OPTIONS and task != "label"):
+        if isinstance(options, str) or (len(listed) > MAX_OPTIONS and get_task(task).shows_letters):
             raise UserError(f"options must be a list of at most {MAX_OPTIONS} texts.")
         if not language:
             language, _ = detect(" ".join([text, *listed])) or detect(context or "") or ("en", 0.0)

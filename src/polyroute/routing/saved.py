@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import orjson
 from pydantic import ValidationError
 
 from polyroute.base.components import Component, digest
-from polyroute.base.errors import UserError
+from polyroute.base.errors import UserError, suggest
 from polyroute.base.files import replacing
 from polyroute.features import FeatureSet
 from polyroute.features.responses import language_versions, reader_version
@@ -22,7 +23,9 @@ from polyroute.routing.classifiers import Model
 from polyroute.routing.needs import Needs, needs_of
 from polyroute.routing.policies import Policy, Rule
 from polyroute.routing.policies.curve import Goal
-from polyroute.routing.policies.economy import AskIfWorthIt
+from polyroute.routing.policies.economy import Economy
+from polyroute.routing.policies.untrained import team_of
+from polyroute.routing.policies.worth import AskIfWorthIt
 from polyroute.routing.scope import Scope
 
 log = logging.getLogger(__name__)
@@ -82,6 +85,28 @@ class Promise(Component):
     bound: float
     cost_share: float
 
+    @property
+    def language_limit(self) -> float | None:
+        """The share of a language's questions on which the answer may differ."""
+        return None if self.language_tolerance is None else self.language_tolerance / 100
+
+    @classmethod
+    def of(cls, policy: Policy, rule: Rule, routes: Sequence[str]) -> Self | None:
+        """What was shown of the rule's plan, if anything."""
+        if not (isinstance(policy, Economy) and isinstance(rule, AskIfWorthIt)):
+            return None
+        if rule.plan.bound is None or rule.best is None:
+            return None
+        limits = policy.limits
+        return cls(
+            reference=routes[rule.best],
+            max_disagreement=limits.overall,
+            confidence=limits.confidence,
+            language_tolerance=policy.language_tolerance,
+            bound=rule.plan.bound,
+            cost_share=rule.plan.cost,
+        )
+
 
 @dataclass(frozen=True, repr=False)
 class RouterFile:
@@ -104,6 +129,9 @@ class RouterFile:
     scope: Scope | None = None
     promise: Promise | None = None
     token_prices: dict[str, Price] = field(default_factory=dict)
+    # The best route on the training questions, or the reference, and the untrained rules of those questions.
+    best: str | None = None
+    baselines: dict[str, Rule] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<router {self.id}: policy={self.policy.name} on {self.dataset}, {len(self.routes)} routes>"
@@ -124,8 +152,13 @@ class RouterFile:
         return self.trained_on.get("routes", {}).get(route, self.trained_on)["settings"]
 
     @cached_property
+    def team(self) -> tuple[str, ...]:
+        """The routes that the rule can ask."""
+        return tuple(self.routes[route] for route in team_of(self.rule, len(self.routes), self.needs))
+
+    @cached_property
     def models(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.route(name).model for name in self.routes))
+        return tuple(dict.fromkeys(self.route(name).model for name in self.team))
 
     @property
     def prices(self) -> dict[str, float | None]:
@@ -148,7 +181,7 @@ class RouterFile:
 
     def check_servable(self) -> None:
         for route, strategy in self.strategies.items():
-            if not strategy.servable:
+            if route in self.team and not strategy.servable:
                 raise UserError(
                     f"The route '{route}' is not servable: it asks a given English version, which a new "
                     "question does not have. Train a router without it."
@@ -171,7 +204,18 @@ class RouterFile:
                 "tolerance is a number of points from 0 up, and max_cost a share above 0."
             ) from None
         goal.pick(self.rule.curve)  # Raises if no rule is that cheap.
-        return replace(self, policy=self.policy.replace(**dict(goal)), rule=self.rule.replace(goal=goal))
+        rule = self.rule.replace(goal=goal)
+        if self.promise:  # Its curve holds only the plans that keep the promise.
+            return replace(self, rule=rule, promise=Promise.of(self.policy, rule, self.routes))
+        return replace(self, policy=self.policy.replace(**dict(goal)), rule=rule)
+
+    def untrained(self, name: str) -> Self:
+        """The router with one of the untrained rules in place of its own. It promises nothing."""
+        if not self.baselines:
+            raise UserError("This router was saved without its untrained rules. Train it again.")
+        if name not in self.baselines:
+            raise UserError(f"This router has no untrained rule '{name}'. {suggest(name, self.baselines)}")
+        return replace(self, rule=self.baselines[name], promise=None)
 
     def write(self, folder: Path) -> None:
         content = {
@@ -183,6 +227,8 @@ class RouterFile:
             "scope": self.scope and self.scope.model_dump(mode="json"),
             "promise": self.promise and self.promise.model_dump(),
             "token_prices": {route: price.model_dump() for route, price in self.token_prices.items()},
+            "best": self.best,
+            "baselines": {name: rule.spec() for name, rule in self.baselines.items()},
         }
         with replacing(folder / FILE) as scratch:
             scratch.write_bytes(orjson.dumps(content))
@@ -211,6 +257,8 @@ class RouterFile:
                 scope=Scope.model_validate(content["scope"]) if content.get("scope") else None,
                 promise=Promise(**content["promise"]) if content.get("promise") else None,
                 token_prices={name: Price(**each) for name, each in content.get("token_prices", {}).items()},
+                best=content.get("best"),
+                baselines={name: Rule.from_spec(spec) for name, spec in content.get("baselines", {}).items()},
             )
         except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError, ImportError) as error:
             problem = " ".join(str(error).split())[:200]

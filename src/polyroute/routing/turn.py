@@ -1,5 +1,6 @@
 """One question on its way through a policy."""
 
+import os
 from dataclasses import dataclass
 from threading import Lock
 
@@ -11,7 +12,7 @@ from polyroute.features.responses import parse_responses
 from polyroute.money import Usage
 from polyroute.records import Question, Response
 from polyroute.routing.answers import UNPARSED, AnswerDetails, codes_of
-from polyroute.routing.batch import Floats, kinds_of, make_batch
+from polyroute.routing.batch import Flags, Floats, kinds_of, make_batch
 from polyroute.routing.needs import askable
 from polyroute.routing.policies import View
 from polyroute.routing.policies.base import with_details
@@ -19,6 +20,9 @@ from polyroute.routing.saved import RouterFile
 
 # Tokenizers and NLP pipelines are not safe to share between threads.
 _ONE_AT_A_TIME = Lock()
+if hasattr(os, "register_at_fork"):  # A child must not start with the lock held by a thread that it lacks.
+    _release = _ONE_AT_A_TIME.release
+    os.register_at_fork(before=_ONE_AT_A_TIME.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 @dataclass(frozen=True)
@@ -58,14 +62,17 @@ class Turn:
         self._state: tuple[View, list[ParsedResponse]] | None = None
 
     def wanted(self) -> list[str]:
-        """The routes to ask now. If all that the rule wants have failed, any other will do."""
-        view, _ = self._look()
-        marks = askable(self._saved.rule.wanted(view), view.asked, self._saved.needs)
-        is_rescue = not marks.any() and not any(self._responses.values())
-        if is_rescue:
-            marks = askable(~view.asked, view.asked, self._saved.needs)
-        routes = [route for route, mark in zip(self._saved.routes, marks[0], strict=True) if mark]
-        return routes[:1] if is_rescue else routes
+        """The routes to ask now. If all that the rule wants have failed, any other of its team will do."""
+        saved, (view, _) = self._saved, self._look()
+        routes = self._askable(saved.rule.wanted(view))
+        if routes or any(self._responses.values()):
+            return routes
+        rescuers = self._askable(np.isin([saved.routes], saved.team))
+        return [saved.best] if saved.best in rescuers else rescuers[:1]
+
+    def _askable(self, wanted: Flags) -> list[str]:
+        [marks] = askable(wanted, self._look()[0].asked, self._saved.needs)
+        return [route for route, mark in zip(self._saved.routes, marks, strict=True) if mark]
 
     def earlier(self, route: str) -> dict[str, Response]:
         """The responses that a route reads, less those that failed."""

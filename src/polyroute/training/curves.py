@@ -1,47 +1,87 @@
 """An economy router's accuracy against its cost, on test questions."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from polyroute.routing.batch import LabelledBatch, language_mean, picked
-from polyroute.routing.policies import Policy, play
+from polyroute.routing.batch import Flags, LabelledBatch, Names, picked
+from polyroute.routing.policies import Policy
 from polyroute.routing.policies.curve import Goal
-from polyroute.routing.policies.economy import AskIfWorthIt
+from polyroute.routing.policies.worth import AskIfWorthIt
 from polyroute.training.fitting import Fit
-from polyroute.training.metrics import known_mean
+from polyroute.training.metrics import USAGE, known_mean
 
 MAX_COSTS = (*(step / 20 for step in range(1, 21)), 1.1, 1.25, 1.5, 2.0)
+TOLERANCES = (0.0, 1.0)
+Tested = Sequence[tuple[Fit, LabelledBatch]]
 
 
-def cost_curve(
-    policy: Policy, tested: Sequence[tuple[Fit, LabelledBatch]], best: str
-) -> list[dict[str, float | None]]:
-    """What the rule that each `max_cost` picks on training questions gives on the tested ones.
+class Point(NamedTuple):
+    """A goal, what the training questions said of the plans that it picks, and a row per test question."""
 
-    `cost_share` is a share of the cost of the route `best`. Empty for a policy that has no curve.
-    """
-    folds = [(fit.rule, fit, test) for fit, test in tested if isinstance(fit.rule, AskIfWorthIt)]
-    if not folds:
+    goal: Goal
+    training_accuracy: float
+    rows: pd.DataFrame
+
+
+def asked_names(asked: Flags, routes: Sequence[str]) -> Names:
+    """For each question, its routes with commas between them."""
+    _, first, pattern = np.unique(np.packbits(asked, axis=1), axis=0, return_index=True, return_inverse=True)
+    return np.array([",".join(np.array(routes)[marks]) for marks in asked[first]], object)[pattern.ravel()]
+
+
+def trace(policy: Policy, tested: Tested, final: Fit | None = None) -> list[Point]:
+    """The points that every fit can be moved to. A higher `max_cost` that changes nothing is left out."""
+    fits = [fit for fit, _ in tested] + ([final] if final else [])
+    rules = [fit.rule for fit in fits if isinstance(fit.rule, AskIfWorthIt)]
+    if len(rules) < len(fits):
         return []
-    logits = [policy.logits(fit.model, test.batch) for _, fit, test in folds]
-    data = LabelledBatch.join([test for _, _, test in folds])
-    best_cost = known_mean(data.spent_alone("cost")[:, data.batch.routes.index(best)])
-    least = max(rule.curve[0].cost for rule, _, _ in folds)
-    points: dict[bytes, dict[str, float | None]] = {}
-    for max_cost in (each for each in MAX_COSTS if each >= least):
-        decisions = [
-            play(rule.replace(goal=Goal(max_cost=max_cost)), test.batch, scores)
-            for (rule, _, test), scores in zip(folds, logits, strict=True)
-        ]
-        choice, _, asked = map(np.concatenate, zip(*decisions, strict=True))
-        cost = known_mean(data.spent("cost", asked))
-        point = {
-            "max_cost": max_cost,
-            "cost_share": cost / best_cost if cost is not None and best_cost else None,
-            "cost": cost,
-            "calls": float(data.spent("calls", asked).mean()),
-            "accuracy": float(language_mean(picked(data.correct, choice), data.batch.languages)),
+    least = max(rule.curve[0].cost for rule in rules)
+    goals = [Goal(max_cost=each) for each in MAX_COSTS if each >= least]
+    goals += [Goal(tolerance=each) for each in TOLERANCES]
+    plans = [[goal.pick(rule.curve) for goal in goals] for rule in rules[: len(tested)]]
+    replays = [
+        rule.replay(own, test.batch, rule.standings(test.batch, fit.logits(policy, test.batch)))
+        for rule, own, (fit, test) in zip(rules, plans, tested, strict=False)
+    ]
+    data = LabelledBatch.join([test for _, test in tested])
+    points: dict[Any, Point] = {}
+    for at, goal in enumerate(goals):
+        choice, asked = map(np.concatenate, zip(*(own[at] for own in replays), strict=True))
+        if (key := (goal.tolerance, asked.tobytes())) in points:
+            continue
+        columns = {
+            **{"dataset": data.dataset, "language": data.batch.languages, "id": data.ids},
+            **{name: np.float64(getattr(goal, name)) for name in ("max_cost", "tolerance")},
+            "correct": picked(data.correct, choice),
+            "asked": asked_names(asked, data.batch.routes),
+            **{usage: data.spent(usage, asked) for usage in USAGE},
         }
-        points.setdefault(asked.tobytes(), point)  # A higher limit that changes nothing is left out.
+        points[key] = Point(goal, float(np.mean([own[at].accuracy for own in plans])), pd.DataFrame(columns))
     return list(points.values())
+
+
+def curve_of(points: Sequence[Point], best_cost: float | None) -> list[dict[str, float | None]]:
+    """The `curve` of metrics.json: what each `max_cost` gives. `cost_share` is a share of `best_cost`."""
+    curve = []
+    for goal, training_accuracy, rows in points:
+        if goal.max_cost is not None:
+            cost = known_mean(rows["cost"])
+            point = {
+                "max_cost": goal.max_cost,
+                "cost_share": cost / best_cost if cost is not None and best_cost else None,
+                "cost": cost,
+                "calls": float(rows["calls"].mean()),
+                "accuracy": float(rows["correct"].groupby(rows["language"]).mean().mean()),
+                "training_accuracy": training_accuracy,
+            }
+            curve.append(point)
+    return curve
+
+
+def cost_curve(policy: Policy, tested: Tested, best: str) -> list[dict[str, float | None]]:
+    """The curve against the route `best`. Empty for a policy that has none."""
+    costs = [test.spent_alone("cost")[:, test.batch.routes.index(best)] for _, test in tested]
+    return curve_of(trace(policy, tested), known_mean(np.concatenate(costs)))

@@ -1,19 +1,22 @@
 """Training on each part of a split, and predicting the questions that it holds out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from polyroute.base.errors import UserError
 from polyroute.base.parallel import run_all
+from polyroute.languages import selects
 from polyroute.routing.batch import Flags, LabelledBatch, picked
 from polyroute.routing.policies import Policy, play
 from polyroute.routing.policies.fixed import Fixed
 from polyroute.routing.policies.untrained import fit_baselines
-from polyroute.training.curves import cost_curve
+from polyroute.routing.saved import Promise, RouterFile
+from polyroute.training.curves import Point, asked_names, curve_of, trace
 from polyroute.training.fitting import Fit, Recipe
 from polyroute.training.metrics import USAGE, baseline_outcomes, best_route, summarise
 from polyroute.training.pooling import Pool
@@ -38,25 +41,54 @@ class Experiment:
     overlap: dict[str, dict[str, int]]
     # Pairs like those of `tested`, for each further dataset.
     transferred: dict[str, Tested] = field(default_factory=dict)
+    # The rows that `final` was trained on.
+    trained: LabelledBatch | None = None
 
     def metrics(self, policy: Policy) -> dict[str, dict[str, Any]]:
         """metrics.json: an entry per dataset, the main one first."""
         main = self.tested[0][1]
-        metrics = {}
-        for name, tested in ({main.dataset: self.tested} | self.transferred).items():
+        routes = main.batch.routes
+        reference = None if main.reference is None else routes[main.reference]
+        promise, metrics = Promise.of(policy, self.final.rule, routes), {}
+        for name, points in self._points.items():
             rows = self.predictions[self.predictions["dataset"] == name]
-            metrics[name] = entry = summarise(rows, main.batch.routes, policy.comparative)
-            if curve := cost_curve(policy, tested, entry["best_fixed"]):
+            metrics[name] = entry = summarise(rows, routes, policy.comparative, reference)
+            if curve := curve_of(points, entry["routes"][entry["best_fixed"]]["cost"]):
                 entry["curve"] = curve
+            if reference:
+                is_promised = promise and promise.reference == reference
+                for key in ("bound", "confidence", "max_disagreement"):
+                    entry["disagreement"][key] = getattr(promise, key) if is_promised else None
             if name in self.overlap:
                 entry["overlap"] = self.overlap[name]
         return metrics
 
+    @property
+    def curve(self) -> pd.DataFrame | None:
+        """curve.parquet: a row for each test question at each point. None for a policy without a curve."""
+        frames = [point.rows for points in self._points.values() for point in points]
+        return pd.concat(frames, ignore_index=True) if frames else None
+
+    @cached_property
+    def _points(self) -> dict[str, list[Point]]:
+        assert self.final.policy is not None
+        by_dataset = {self.tested[0][1].dataset: self.tested} | self.transferred
+        return {name: trace(self.final.policy, tested, self.final) for name, tested in by_dataset.items()}
+
+
+class Evaluation(NamedTuple):
+    """The contents of metrics.json, predictions.parquet and curve.parquet."""
+
+    metrics: dict[str, dict[str, Any]]
+    predictions: pd.DataFrame
+    curve: pd.DataFrame | None
+
 
 def predict(policy: Policy, fit: Fit, data: LabelledBatch) -> pd.DataFrame:
     """A row per question. docs/formats.md describes the columns."""
-    batch = data.batch
-    played = play(fit.rule, batch, policy.logits(fit.model, batch))
+    batch, logits = data.batch, fit.logits(policy, data.batch)
+    played = play(fit.rule, batch, logits)
+    learned = play(fit.replaced, batch, logits) if fit.replaced else played
     routes = np.array(batch.routes, object)
     columns = {
         "dataset": data.dataset,
@@ -67,15 +99,17 @@ def predict(policy: Policy, fit: Fit, data: LabelledBatch) -> pd.DataFrame:
         "answer": picked(data.answers, played.choice),
         "correct": picked(data.correct, played.choice),
         "confidence": played.confidence,
-        "asked": [",".join(routes[row]) for row in played.asked],
+        "asked": asked_names(played.asked, batch.routes),
         **{usage: data.spent(usage, played.asked) for usage in USAGE},
         "fallback": fit.fallback is not None,
+        "learned": picked(data.correct, learned.choice),
         "per_language": picked(data.correct, fit.per_language.routes(batch.languages)),
         "chance": np.nan if data.chance is None else data.chance,
     }
     for name, rule in fit.baselines.items():
         decided = play(rule, batch)
         columns[name] = picked(data.correct, decided.choice)
+        columns[f"{name}_asked"] = asked_names(decided.asked, batch.routes)
         columns |= {f"{name}_{usage}": data.spent(usage, decided.asked) for usage in USAGE}
     by_route = {
         "correct": data.correct,
@@ -104,21 +138,38 @@ def _transfer(
     return tested, {"shared_questions": len(shared), "left_out": len(set(other.groups[waiting]))}
 
 
-def _fit(recipe: Recipe, pool: Pool, train: Flags) -> Fit:
+def _fit(recipe: Recipe, pool: Pool, rows: Flags) -> Fit:
     """A fit on the pool, with the baselines of the main dataset alone, which are harder to beat there."""
-    fit = recipe.fit(pool.everything.take(pool.training_rows(train)))
-    if pool.everything is pool.main:
-        return fit
-    own = pool.main.take(train)
-    return replace(fit, per_language=Fixed.fit(own, per_language=True), baselines=fit_baselines(own))
+    fit, own = recipe.fit(pool.everything.take(rows)), rows[: len(pool.main)]
+    return fit.with_baselines(pool.main.take(own)) if own.any() and own.sum() < rows.sum() else fit
 
 
-def _predictions(policy: Policy, tested: Tested) -> pd.DataFrame:
-    """One dataset's predictions, with the one baseline that depends on all of them."""
-    rows = pd.concat([predict(policy, fit, test) for fit, test in tested], ignore_index=True)
-    routes = tested[0][1].batch.routes
-    baselines = baseline_outcomes(rows, routes, best_route(rows, routes))
-    return rows.assign(chance_oracle=baselines["chance_oracle"])
+def _predictions(policy: Policy, datasets: Sequence[Tested]) -> pd.DataFrame:
+    """Each dataset's predictions, with the one baseline that depends on all of them."""
+    frames = []
+    for tested in datasets:
+        # A rule that applies to some fits only is left out.
+        rows = pd.concat(
+            [predict(policy, fit, test) for fit, test in tested], join="inner", ignore_index=True
+        )
+        routes = tested[0][1].batch.routes
+        baselines = baseline_outcomes(rows, routes, best_route(rows, routes))
+        frames.append(rows.assign(chance_oracle=baselines["chance_oracle"]))
+    predictions = pd.concat(frames, join="inner").sort_values(
+        ["dataset", "language", "id"], ignore_index=True
+    )
+    if predictions["correct"].isin([0, 1]).all():
+        predictions["correct"] = predictions["correct"].astype(bool)
+    return predictions
+
+
+def _in_languages(data: LabelledBatch, selectors: Sequence[str] | None) -> Flags:
+    stored = sorted(set(data.batch.languages))
+    for each in selectors or ():
+        if not any(selects(each, code) for code in stored):
+            raise UserError(f"train_languages names {each}, and {data.dataset} has {', '.join(stored)}.")
+    kept = [code for code in stored if not selectors or any(selects(each, code) for each in selectors)]
+    return np.isin(data.batch.languages, kept)
 
 
 def run_experiment(
@@ -128,21 +179,47 @@ def run_experiment(
     others: Sequence[LabelledBatch] = (),
     jobs: int = 1,
     pooled: Sequence[LabelledBatch] = (),
+    train_languages: Sequence[str] | None = None,
 ) -> Experiment:
-    """The recipe, fitted and tested by the split. `others` are also tested on, and `pooled` trained on."""
+    """The recipe, fitted and tested by the split. `others` are also tested on, and `pooled` trained on.
+
+    With `train_languages`, only those are trained on, and the test questions stay the same.
+    """
     recipe.policy.check(data.batch.routes)
     split, pool = split.resolved(data), Pool.of(data, pooled)
-    parts = split.parts(data, recipe.seed)
-    training = [train for train, _ in parts] + ([np.ones(len(data), bool)] if split.refits else [])
+    parts, allowed = split.parts(data, recipe.seed), _in_languages(pool.everything, train_languages)
+    whole_parts = [train for train, _ in parts] + ([np.ones(len(data), bool)] if split.refits else [])
+    training = [
+        split.limited(pool.everything, pool.training_rows(train) & allowed, recipe.seed)
+        for train in whole_parts
+    ]
     for rows in training:
-        recipe.check(pool.everything.take(pool.training_rows(rows)))
+        if not rows.any():
+            raise UserError(
+                f"split={split.name} leaves no question of {data.dataset} to train on. Add questions, or "
+                "languages if you set train_languages."
+            )
+        recipe.check(pool.everything.take(rows))
     fits = run_all(_fit, [(recipe, pool, rows) for rows in training], jobs, "fitting")
     tested = [(fit, data.take(test)) for fit, (_, test) in zip(fits, parts, strict=False)]
     transferred, overlap = {}, {}
     for other in others:
         transferred[other.dataset], overlap[other.dataset] = _transfer(fits[::-1], pool.everything, other)
-    frames = [_predictions(recipe.policy, pairs) for pairs in (tested, *transferred.values())]
-    predictions = pd.concat(frames).sort_values(["dataset", "language", "id"], ignore_index=True)
-    if predictions["correct"].isin([0, 1]).all():
-        predictions["correct"] = predictions["correct"].astype(bool)
-    return Experiment(fits[-1], tested, predictions, overlap, transferred)
+    predictions = _predictions(recipe.policy, [tested, *transferred.values()])
+    return Experiment(fits[-1], tested, predictions, overlap, transferred, pool.everything.take(training[-1]))
+
+
+def evaluate(saved: RouterFile, data: LabelledBatch) -> Evaluation:
+    """A saved router on stored responses, which must have its features and its routes in its order.
+
+    Nothing of the router is fitted. One that was saved without its untrained rules gets those of `data`.
+    """
+    baselines = dict(saved.baselines) or fit_baselines(data)
+    per_language = baselines.pop("per_language", None)
+    if not isinstance(per_language, Fixed):
+        per_language = Fixed.fit(data, per_language=True)
+    fit = Fit(
+        None, saved.model, saved.rule, per_language, frozenset(), saved.fallback, (), baselines, saved.policy
+    )
+    experiment = Experiment(fit, [(fit, data)], _predictions(saved.policy, [[(fit, data)]]), {})
+    return Evaluation(experiment.metrics(saved.policy), experiment.predictions, experiment.curve)

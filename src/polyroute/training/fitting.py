@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -10,12 +10,10 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from polyroute.base.components import Component
-from polyroute.base.errors import UserError
-from polyroute.routing.batch import Flags, Floats, LabelledBatch, language_mean, picked
+from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch, picked
 from polyroute.routing.classifiers import Classifier, Model
 from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies import Policy, Rule, play
-from polyroute.routing.policies.base import MIN_LABELS
 from polyroute.routing.policies.fixed import Fixed, safest
 from polyroute.routing.policies.untrained import Retry, fit_baselines
 
@@ -29,6 +27,8 @@ class Tuning(Component):
 
 
 class Trial(NamedTuple):
+    """`accuracy` is the policy's objective, which for a tolerance is the share of the cost that is saved."""
+
     settings: dict[str, Any]
     accuracy: float
     pruned: bool
@@ -42,7 +42,7 @@ class Fit:
     rule replaced the policy's, `fallback` names the route that it asks first.
     """
 
-    classifier: Classifier
+    classifier: Classifier | None
     model: Model
     rule: Rule
     per_language: Fixed
@@ -50,6 +50,15 @@ class Fit:
     fallback: str | None = None
     trials: tuple[Trial, ...] = ()
     baselines: Mapping[str, Rule] = field(default_factory=dict)
+    # The policy as it was settled on these questions, and its rule if an untrained one took its place.
+    policy: Policy | None = None
+    replaced: Rule | None = None
+
+    def with_baselines(self, data: LabelledBatch) -> Self:
+        return replace(self, per_language=Fixed.fit(data, per_language=True), baselines=fit_baselines(data))
+
+    def logits(self, policy: Policy, batch: Batch) -> Floats:
+        return (self.policy or policy).logits(self.model, batch)
 
     @property
     def fallback_note(self) -> str | None:
@@ -67,78 +76,70 @@ class Recipe:
     seed: int = 0
 
     def check(self, data: LabelledBatch) -> None:
-        labels = self.policy.examples(data).labels
-        if len(labels) < MIN_LABELS:
-            uses_all = self.policy.labels == Policy.labels
-            alternative = "" if uses_all else " policy=verify learns from every response."
-            raise UserError(
-                f"Too few training labels: policy={self.policy.name} learns from {self.policy.labels}, and "
-                f"the training part of {data.dataset} has {len(labels)} where it needs {MIN_LABELS}. "
-                f"Generate more questions, and use split=kfold if you do not already.{alternative}"
-            )
-        if len(set(labels)) == 1:
-            raise UserError(
-                f"The training labels of {data.dataset} have a single class: "
-                f"{self.policy.classes[int(labels[0])]} (routes: {', '.join(data.batch.routes)}). There is "
-                "nothing to learn; use a fixed strategy, or train on more questions: raise dataset.limit, "
-                "and use split=kfold if you do not already."
-            )
+        self.policy.check_labels(data)
         self.policy.check_data(data)
 
     def fit(self, data: LabelledBatch) -> Fit:
         # One thread, so that a result does not depend on the machine's cores.
         with threadpool_limits(1):
-            tuned, trials = self._tune(data) if self.tuning.trials else (self, ())
-            return replace(tuned.settle(data, *tuned.learn(data)), trials=trials)
+            held = self.policy.held_back(data, self.seed)
+            learning = data.take(~held) if held.any() else data
+            recipe = replace(self, policy=self.policy.for_data(learning))
+            tuned, trials = recipe._tune(learning) if self.tuning.trials else (recipe, ())
+            fit = tuned.settle(learning, *tuned.learn(learning))
+            if held.any():
+                fit = replace(fit, ids=frozenset(data.groups)).with_baselines(data)
+            rule = tuned.policy.certify(fit.rule, fit.model, data, held, self.seed)
+            return replace(fit, rule=rule, trials=trials)
 
     def learn(self, data: LabelledBatch) -> tuple[Model, Floats]:
         """The classifier fitted on all training rows, and held-out scores for them."""
-        logits = np.zeros(data.correct.shape)
-        if self.policy.validates or self.policy.fallback:
-            for held, scores in self._held_out(data, self.policy.folds):
-                logits[held] = scores
-        return self.classifier.fit(*self.policy.examples(data), self.seed), logits
+        model = self.policy.fit_model(self.classifier, data, self.seed)
+        if not (self.policy.validates or self.policy.fallback):
+            return model, np.zeros(data.correct.shape)
+        *_, (_, logits) = self._held_out(data, self.policy.folds)
+        return model, logits
 
     def settle(self, data: LabelledBatch, model: Model, logits: Floats) -> Fit:
         """The fit with the policy's rule, or with the untrained one if that validates as well."""
         policy = self.policy
         fallback = fallback_for(policy, logits, data, self.seed) if policy.fallback else None
+        learned = policy.rule(logits, data)
         return Fit(
             classifier=self.classifier,
             model=model,
-            rule=fallback or policy.rule(logits, data),
+            rule=fallback or learned,
             per_language=Fixed.fit(data, per_language=True),
             ids=frozenset(data.groups),
             fallback=fallback.describe(data.batch.routes) if fallback else None,
             baselines=fit_baselines(data),
+            policy=policy,
+            replaced=learned if fallback else None,
         )
 
     def _held_out(self, data: LabelledBatch, folds: int) -> Iterator[tuple[Flags, Floats]]:
-        """Each fold's scores, from a classifier fitted on the others. Zero if those have a single class."""
+        """After each fold: the rows that are done, and their scores from a classifier fitted without them."""
+        done, logits = np.zeros(len(data), bool), None
         for held in held_out_folds(data, folds, self.seed):
-            examples = self.policy.examples(data.take(~held))
-            if len(set(examples.labels)) < 2:
-                yield held, np.zeros(data.correct[held].shape)
-                continue
-            model = self.classifier.fit(*examples, self.seed)
-            yield held, self.policy.logits(model, data.batch.take(held))
+            fitting = data if held.all() else data.take(~held)
+            model = self.policy.fit_model(self.classifier, fitting, self.seed)
+            scores = self.policy.logits(model, data.batch.take(held))
+            logits = np.zeros((len(data), scores.shape[1])) if logits is None else logits
+            logits[held], done = scores, done | held
+            yield done, logits
 
     def _tune(self, data: LabelledBatch) -> tuple["Recipe", tuple[Trial, ...]]:
-        """The recipe with the best routed accuracy on validation folds, and the trials that found it."""
+        """The recipe that is best by the policy's objective on validation folds, and the trials."""
         import optuna
 
         def objective(trial: optuna.Trial) -> float:
             candidate = replace(self, classifier=self.classifier.suggest(trial))
-            logits, done = np.zeros(data.correct.shape), np.zeros(len(data), bool)
-            for step, (held, scores) in enumerate(candidate._held_out(data, self.tuning.folds)):
-                logits[held], done = scores, done | held
-                part = data.take(done)
-                choice = play(self.policy.rule(logits[done], part), part.batch, logits[done]).choice
-                accuracy = float(language_mean(picked(part.correct, choice), part.batch.languages))
-                trial.report(accuracy, step)
+            for step, (done, logits) in enumerate(candidate._held_out(data, self.tuning.folds)):
+                value = self.policy.objective(logits[done], data.take(done))
+                trial.report(value, step)
                 if not done.all() and trial.should_prune():
                     raise optuna.TrialPruned
-            return accuracy
+            return value
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         pruner = optuna.pruners.MedianPruner() if self.tuning.prune else optuna.pruners.NopPruner()

@@ -51,12 +51,13 @@ def importance(
     gain: dict[str, float] = defaultdict(float)
     added: dict[str, float] = defaultdict(float)
     for fit, test in tested:
+        settled = fit.policy or policy
         sample = test.take(random.permutation(len(test))[: max(1, _MAX_QUESTIONS // len(tested))])
-        base, gains = _loss(policy, fit, sample), fit.model.gains()
+        base, gains = _loss(settled, fit, sample), fit.model.gains()
         for name, own in members.items():
             gain[name] += sum(value for feature, value in gains.items() if feature.partition(":")[0] in own)
             added[name] += sum(
-                _loss(policy, fit, _shuffled(sample, own, random)) - base for _ in range(_SHUFFLES)
+                _loss(settled, fit, _shuffled(sample, own, random)) - base for _ in range(_SHUFFLES)
             )
     table = pd.DataFrame({"gain": gain, "permutation": added}).clip(lower=0)
     shares = (table / table.sum()).rename_axis("group").reset_index()

@@ -12,7 +12,7 @@ from polyroute.generation.strategies import Strategy
 from polyroute.money import Prices
 from polyroute.records import Question
 from polyroute.routing.policies import Policy
-from polyroute.routing.saved import RouterFile
+from polyroute.routing.saved import Promise, RouterFile
 from polyroute.routing.scope import Scope
 from polyroute.training.fitting import Fit
 from polyroute.training.loading import StoredDataset
@@ -86,9 +86,12 @@ def router_file(
         fallback=fit.fallback_note,
         strategies={route: _pinned(strategy, languages) for route, strategy in main.strategies.items()},
         features=features,
-        policy=policy,
+        policy=fit.policy or policy,
         rule=fit.rule,
         model=fit.model,
         scope=_scope(questions, cache or Cache()),
+        promise=Promise.of(policy, fit.rule, names),
+        best=names[fit.per_language.default],
+        baselines={**fit.baselines, "per_language": fit.per_language},
         token_prices={route.name: prices.for_route(route) for route in main.routes} if prices else {},
     )

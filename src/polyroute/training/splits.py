@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
@@ -14,14 +14,26 @@ from polyroute.routing.folds import held_out_folds, random_ranks
 
 
 class Split(Component):
-    """A way to hold out test questions. With `refits`, the saved router is fitted on all rows."""
+    """A way to hold out test questions. With `refits`, the saved router is fitted on all rows.
+
+    `train_limit` is the most questions that any fit is trained on. The test questions stay the same.
+    """
 
     name: str
+    train_limit: PositiveInt | None = None
     refits: ClassVar[bool] = True
 
     def resolved(self, data: LabelledBatch) -> "Split":
         """The split that it amounts to on this data."""
         return self
+
+    def limited(self, data: LabelledBatch, train: Flags, seed: int) -> Flags:
+        """The training rows of at most `train_limit` random groups. A lower limit keeps some of the same."""
+        if self.train_limit is None:
+            return train
+        groups, group = np.unique(data.groups, return_inverse=True)
+        ranks = np.random.default_rng([seed, 1]).permutation(len(groups))[group]
+        return train & np.isin(ranks, np.unique(ranks[train])[: self.train_limit])
 
     @abstractmethod
     def parts(self, data: LabelledBatch, seed: int) -> list[tuple[Flags, Flags]]:
@@ -58,12 +70,14 @@ class Auto(Split):
                 "split.train_share belongs to split=paper and split.folds to split=kfold. Give one."
             )
         if self.train_share:
-            return Holdout(name="paper", train_share=self.train_share)
+            return Holdout(name="paper", train_share=self.train_share, train_limit=self.train_limit)
         if self.folds:
-            return KFold(name="kfold", folds=self.folds)
-        paper = Holdout(name="paper")
+            return KFold(name="kfold", folds=self.folds, train_limit=self.train_limit)
+        paper = Holdout(name="paper", train_limit=self.train_limit)
         [(train, _)] = paper.parts(data, seed=0)
-        return paper if len(set(data.groups[train])) >= self.min_ids else KFold(name="kfold")
+        if len(set(data.groups[train])) >= self.min_ids:
+            return paper
+        return KFold(name="kfold", train_limit=self.train_limit)
 
     def parts(self, data: LabelledBatch, seed: int) -> list[tuple[Flags, Flags]]:
         return self.resolved(data).parts(data, seed)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -52,8 +52,25 @@ class Model(Component):
         return {}
 
 
+class Constant(Model):
+    """Even odds for every row: what there is to learn from labels that are all alike."""
+
+    def logits(self, inputs: Inputs) -> Floats:
+        return np.zeros(len(inputs))
+
+
+def weighted_rows(matrix: Floats, labels: Flags | Floats) -> tuple[Floats, Flags, Floats | None]:
+    """Rows, flags and weights for a learner of classes. A score of 0.7 is 0.7 of a yes and 0.3 of a no."""
+    if labels.dtype == bool:
+        return matrix, labels.astype(bool), None
+    flags, weights = np.repeat([True, False], len(labels)), np.concatenate([labels, 1 - labels.astype(float)])
+    return np.vstack([matrix, matrix]), flags, weights
+
+
 class Classifier(Component):
     name: str
+    # Whether `fit` takes scores between 0 and 1 as labels. Otherwise they are rounded.
+    takes_fractions: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from polyroute.routing.batch import Flags, Floats, Names
-from polyroute.routing.classifiers.base import Classifier, Inputs, Model
+from polyroute.routing.classifiers.base import Classifier, Inputs, Model, weighted_rows
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
 
 if TYPE_CHECKING:
@@ -46,6 +46,8 @@ class DenseModel(Model):
 
 
 class _Dense(Classifier):
+    takes_fractions = True
+
     @abstractmethod
     def layers(self, matrix: Floats, labels: Flags, seed: int) -> Layers: ...
 
@@ -67,7 +69,7 @@ class Linear(_Dense):
     def layers(self, matrix: Floats, labels: Flags, seed: int) -> Layers:
         from sklearn.linear_model import LogisticRegression
 
-        fitted = LogisticRegression(C=self.C, max_iter=300).fit(matrix, labels)
+        fitted = LogisticRegression(C=self.C, max_iter=300).fit(*weighted_rows(matrix, labels))
         return [(fitted.coef_.T, fitted.intercept_)]
 
     def suggest(self, trial: "Trial") -> Self:
@@ -87,8 +89,9 @@ class Mlp(_Dense):
 
         settings = self.model_dump(exclude={"name"})
         # scikit-learn stops on a tenth of the rows, which must hold enough of both classes.
-        settings["early_stopping"] &= bool(min(labels.sum(), (~labels).sum()) >= _ROWS_TO_STOP_EARLY)
-        fitted = MLPClassifier(**settings, random_state=seed).fit(matrix, labels)
+        smaller_class = min(labels.sum(), len(labels) - labels.sum())
+        settings["early_stopping"] &= bool(smaller_class >= _ROWS_TO_STOP_EARLY)
+        fitted = MLPClassifier(**settings, random_state=seed).fit(*weighted_rows(matrix, labels))
         return list(zip(fitted.coefs_, fitted.intercepts_, strict=True))
 
     def suggest(self, trial: "Trial") -> Self:

@@ -66,6 +66,7 @@ class Neural(Classifier):
     patience: PositiveInt = 3
     validation_share: float = Field(default=0.15, gt=0, lt=1)
     trainer: dict[str, Any] = {"max_epochs": 60, "accelerator": "auto", "devices": 1}
+    takes_fractions = True
 
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
         from polyroute.routing.classifiers.network import seeded, train

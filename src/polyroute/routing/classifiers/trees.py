@@ -1,5 +1,6 @@
 """XGBoost, alone or blended with logistic regression."""
 
+import sys
 from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from polyroute.base.errors import UserError
 from polyroute.routing.batch import Flags, Floats, Names
 from polyroute.routing.classifiers.base import Classifier, Inputs, Model
 from polyroute.routing.classifiers.dense import DenseModel, Linear
@@ -18,6 +20,18 @@ if TYPE_CHECKING:
 
 # Up to this many rows, as in a live decision, need no XGBoost. It is the faster on more.
 _FEW_ROWS = 64
+
+
+def _xgboost() -> Any:
+    """The library. Its macOS wheels link to an OpenMP runtime that they do not bring."""
+    try:
+        import xgboost
+    except (ValueError, OSError) as error:  # XGBoostError is a ValueError.
+        fix = "brew install libomp" if sys.platform == "darwin" else "pip install --force-reinstall xgboost"
+        raise UserError(
+            f"XGBoost's library does not load. Run `{fix}`, or go without it: classifier=linear."
+        ) from error
+    return xgboost
 
 
 def _encode(inputs: Inputs, kept: list[int], vocabulary: Vocabulary) -> Floats:
@@ -36,9 +50,7 @@ class TreeModel(Model):
 
     @cached_property
     def _booster(self) -> Any:
-        import xgboost
-
-        booster = xgboost.Booster(model_file=bytearray(self.booster.encode()))
+        booster = _xgboost().Booster(model_file=bytearray(self.booster.encode()))
         booster.set_param({"nthread": 1})
         return booster
 
@@ -72,10 +84,10 @@ class Xgb(Classifier):
     reg_lambda: NonNegativeFloat = 1
     max_bin: int = Field(default=256, ge=2)
     nthread: PositiveInt = 1
+    takes_fractions = True
 
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> TreeModel:
-        import xgboost
-
+        xgboost = _xgboost()
         vocabulary, names = Vocabulary.fit(inputs), inputs.flat_columns()
         kept = np.flatnonzero(~np.isnan(inputs.flat()).all(axis=0)).tolist()
         settings = self.model_dump(exclude={"name", "n_estimators"}) | {
@@ -116,6 +128,7 @@ class Blend(Classifier):
     name: str = "blend"
     linear: Linear = Linear()
     trees: Xgb = Xgb(colsample_bytree=0.4, reg_lambda=5, max_bin=32)
+    takes_fractions = True
 
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
         return BlendModel(

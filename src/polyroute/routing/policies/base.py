@@ -4,15 +4,26 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from polyroute.base.components import Component
+from polyroute.base.errors import UserError
 from polyroute.routing.answers import AnswerDetails
-from polyroute.routing.batch import UNPARSED, Batch, Flags, Floats, Integers, LabelledBatch, Names, picked
-from polyroute.routing.classifiers import Inputs, Model
+from polyroute.routing.batch import (
+    UNPARSED,
+    Batch,
+    Flags,
+    Floats,
+    Integers,
+    LabelledBatch,
+    Names,
+    language_mean,
+    picked,
+)
+from polyroute.routing.classifiers.base import Classifier, Constant, Inputs, Model
 from polyroute.routing.needs import askable
 
 MIN_LABELS = 10
@@ -116,9 +127,14 @@ def one_hot(choice: Integers, width: int) -> Flags:
     return choice[:, None] == np.arange(width)
 
 
+def short_list(routes: Sequence[str], most: int = 4) -> str:
+    named = ", ".join(routes[:most])
+    return named if len(routes) <= most else f"{named} and {len(routes) - most} more"
+
+
 class TrainingRows(NamedTuple):
     inputs: Inputs
-    labels: Flags
+    labels: Flags | Floats
     ids: Names
 
 
@@ -166,6 +182,53 @@ class Policy(Component):
     def check_data(self, data: LabelledBatch) -> None:
         """Raise a `UserError` if the policy cannot be fitted to these training questions."""
 
+    def check_labels(self, data: LabelledBatch) -> None:
+        """Raise a `UserError` if the training questions leave the classifier nothing to learn."""
+        if data.reference is not None:
+            raise UserError(
+                f"policy={self.name} looks for right answers, and with a reference route there is only "
+                "agreement. Add policy=economy policy.max_disagreement=0.1."
+            )
+        labels = self.examples(data).labels
+        if len(labels) < MIN_LABELS:
+            uses_all = self.labels == Policy.labels
+            alternative = "" if uses_all else " policy=verify learns from every response."
+            raise UserError(
+                f"Too few training labels: policy={self.name} learns from {self.labels}, and "
+                f"the training part of {data.dataset} has {len(labels)} where it needs {MIN_LABELS}. "
+                f"Generate more questions, and use split=kfold if you do not already.{alternative}"
+            )
+        if np.ptp(labels.astype(float)) == 0:
+            alike = self.classes[int(labels[0])] if labels[0] in (0, 1) else f"every score is {labels[0]:g}"
+            raise UserError(
+                f"The training labels of {data.dataset} have a single class: {alike} "
+                f"(routes: {short_list(data.batch.routes)}). There is nothing to learn; use a fixed "
+                "strategy, or train on more questions: raise dataset.limit, and use split=kfold if you do "
+                "not already."
+            )
+
+    def held_back(self, data: LabelledBatch, seed: int) -> Flags:
+        """The training rows that nothing is fitted to, so that `certify` can test the rule on them."""
+        return np.zeros(len(data), bool)
+
+    def certify(self, rule: Rule, model: Model, data: LabelledBatch, held: Flags, seed: int) -> Rule:
+        """The rule, as far as the rows that were `held` back bear it out."""
+        return rule
+
+    def for_data(self, data: LabelledBatch) -> Self:
+        """The policy with whatever it settles before the classifier is fitted."""
+        return self
+
+    def fit_model(self, classifier: Classifier, data: LabelledBatch, seed: int) -> Model:
+        inputs, scores, groups = self.examples(data)
+        labels: Any = scores if classifier.takes_fractions else scores >= 0.5
+        return classifier.fit(inputs, labels, groups, seed) if len(np.unique(labels)) > 1 else Constant()
+
+    def objective(self, logits: Floats, data: LabelledBatch) -> float:
+        """What tuning maximises, by default the accuracy of the rule that is fitted to these scores."""
+        choice = play(self.rule(logits, data), data.batch, logits).choice
+        return float(language_mean(picked(data.correct, choice), data.batch.languages))
+
     def may_retry(self, calls: float) -> bool:
         """Whether it may fall back to `retry`, at that many calls on average, or only to one route."""
         return True
@@ -175,7 +238,7 @@ class Policy(Component):
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
         return TrainingRows(
-            self.inputs(data.batch), data.right.ravel(), data.groups.repeat(len(data.batch.routes))
+            self.inputs(data.batch), data.labels.ravel(), data.groups.repeat(len(data.batch.routes))
         )
 
     def logits(self, model: Model, batch: Batch) -> Floats:

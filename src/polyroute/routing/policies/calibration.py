@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from polyroute.base.components import Component
-from polyroute.routing.batch import UNPARSED, Flags, Floats, Integers, LabelledBatch
+from polyroute.routing.batch import UNPARSED, Batch, Flags, Floats, Integers, LabelledBatch
+from polyroute.routing.classifiers.base import weighted_rows
 from polyroute.routing.needs import with_needs
 from polyroute.routing.policies.base import View, with_details
 from polyroute.routing.policies.fixed import route_order
@@ -33,12 +34,13 @@ class Logistic(Component):
     bias: float
 
     @classmethod
-    def fit(cls, matrix: Floats, labels: Flags) -> Self:
+    def fit(cls, matrix: Floats, labels: Flags | Floats) -> Self:
         """A logistic regression. One blank row of each class is added, so that any training set will do."""
         from sklearn.linear_model import LogisticRegression
 
         padded = np.vstack([matrix, np.zeros((2, matrix.shape[1]))])
-        fitted = LogisticRegression(solver="newton-cholesky").fit(padded, np.append(labels, [False, True]))
+        rows = weighted_rows(padded, np.append(labels, [False, True]))
+        fitted = LogisticRegression(solver="newton-cholesky").fit(*rows)
         return cls(weights=fitted.coef_[0].tolist(), bias=fitted.intercept_[0])
 
     def __call__(self, matrix: Floats) -> Floats:
@@ -61,14 +63,13 @@ def _routes_heard(view: View) -> Integers:
     return (view.asked & ~view.details.inherited).sum(axis=1)
 
 
-def _matrix(view: View, names: Sequence[str], kinds: Sequence[int]) -> Floats:
-    signals = signals_of(view, kinds)
+def _matrix(signals: dict[str, Floats], names: Sequence[str]) -> Floats:
     return np.concatenate([signals[name] for name in names], axis=2)
 
 
-def view_of(data: LabelledBatch, logits: Floats, asked: Flags) -> View:
+def view_of(batch: Batch, logits: Floats, asked: Flags) -> View:
     """What is known of every question once the same routes, marked in `asked`, have been paid for."""
-    batch, asked = data.batch, np.broadcast_to(asked, logits.shape)
+    asked = np.broadcast_to(asked, logits.shape)
     view = View(batch.languages, batch.tasks, asked, np.where(asked, batch.answers, UNPARSED), logits * asked)
     return with_details(view, batch.details)
 
@@ -89,28 +90,27 @@ class AgreementModel(Component):
     def fit(cls, logits: Floats, data: LabelledBatch) -> Self:
         rows = np.arange(0, len(data), 1 + len(data) // _MAX_ROWS)
         sample = data.take(rows)
-        views = [view_of(sample, logits[rows], asked) for asked in _likely_subsets(sample)]
-        return cls._fit(views, sample, SIGNALS).replace(
-            tasks=sorted(set(data.batch.tasks)), new_task=cls._fit(views, sample, NEW_TASK_SIGNALS)
-        )
-
-    @classmethod
-    def _fit(cls, views: Sequence[View], data: LabelledBatch, signals: tuple[str, ...]) -> Self:
+        views = [view_of(sample.batch, logits[rows], asked) for asked in _likely_subsets(sample)]
         kinds = [data.batch.kinds.index(kind) for kind in data.batch.kinds]
-        matrix = np.concatenate([_matrix(view, signals, kinds) for view in views])
+        signals = [signals_of(view, kinds) for view in views]
         votes = np.concatenate([view.votes for view in views])
         heard = np.concatenate([_routes_heard(view) for view in views])
-        labels = np.tile(data.right, (len(views), 1))
-        rows_by_count = (votes & (heard == count)[:, None] for count in range(1, len(kinds) + 1))
-        models = [Logistic.fit(matrix[rows], labels[rows]) for rows in rows_by_count]
-        return cls(models=models, signals=signals, kinds=kinds)
+        rows_by_count = [votes & (heard == count)[:, None] for count in range(1, len(kinds) + 1)]
+        labels = np.tile(sample.labels, (len(views), 1))
+
+        def fitted(names: tuple[str, ...]) -> Self:
+            matrix = np.concatenate([_matrix(each, names) for each in signals])
+            models = [Logistic.fit(matrix[rows], labels[rows]) for rows in rows_by_count]
+            return cls(models=models, signals=names, kinds=kinds)
+
+        return fitted(SIGNALS).replace(tasks=sorted(set(data.batch.tasks)), new_task=fitted(NEW_TASK_SIGNALS))
 
     def confidence(self, view: View) -> Floats:
         """By [question, route]; 0 for a route that was not asked or gave no answer."""
         probability, heard = np.zeros(view.asked.shape), _routes_heard(view)
         if not heard.any():
             return probability
-        matrix = _matrix(view, self.signals, self.kinds or range(len(self.models)))
+        matrix = _matrix(signals_of(view, self.kinds or range(len(self.models))), self.signals)
         for count in set(heard.tolist()) - {0}:
             probability[heard == count] = self.models[count - 1](matrix[heard == count])
         if self.new_task and (is_new := view.is_outside(self.tasks)).any():

@@ -5,7 +5,8 @@ from typing import Self
 import numpy as np
 
 from polyroute.base.components import Component
-from polyroute.routing.batch import Flags, Floats, LabelledBatch, Names, language_mean, picked
+from polyroute.routes import best_route
+from polyroute.routing.batch import Flags, Floats, LabelledBatch, Names, picked
 from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies.base import Rule, View, one_hot
 
@@ -19,8 +20,10 @@ def best_first(*scores: Floats) -> list[int]:
 
 
 def route_order(data: LabelledBatch) -> list[int]:
-    """The routes from the most accurate down."""
-    return best_first(language_mean(data.batch.by_kind(data.correct), data.batch.languages))
+    """The best route, which is the reference if there is one, and the others from the most accurate down."""
+    accuracy = data.batch.by_kind(data.correct).mean(axis=0)
+    best = best_route(accuracy.tolist()) if data.reference is None else data.reference
+    return [best, *(route for route in best_first(accuracy) if route != best)]
 
 
 class Rates(Component):
@@ -57,13 +60,15 @@ class Fixed(Rule):
     @classmethod
     def fit(cls, data: LabelledBatch, per_language: bool) -> Self:
         languages, correct = data.batch.languages, data.batch.by_kind(data.correct)
-        overall = language_mean(correct, languages)
+        overall = correct.mean(axis=0)
         by_language = {
             code: best_first(correct[languages == code].mean(axis=0), overall)[0]
             for code in (sorted(set(languages)) if per_language else ())
         }
+        if data.reference is not None:
+            by_language = {}
         return cls(
-            default=best_first(overall)[0], by_language=by_language, accuracy=Rates.fit(correct, languages)
+            default=route_order(data)[0], by_language=by_language, accuracy=Rates.fit(correct, languages)
         )
 
     def routes(self, languages: Names) -> np.ndarray:

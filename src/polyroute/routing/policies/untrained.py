@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, picked
+from polyroute.routing.needs import Needs, with_needs
 from polyroute.routing.policies.base import Rule, View, one_hot, play, reveal
 from polyroute.routing.policies.fixed import Fixed, Rates, route_order
 
@@ -81,10 +82,70 @@ class Majority(Rule):
         return (view.details.agrees & view.votes[:, None, :]).sum(axis=2)
 
 
+class Agreement(Rule):
+    """Asks two cheap routes, and the best one unless they give the same answer.
+
+    `accuracy` is that of their shared answer, and of the best route's otherwise.
+    """
+
+    cheap: tuple[int, int]
+    best: int
+    accuracy: tuple[float, float] = (0.5, 0.5)
+    reads = "nothing"
+
+    @classmethod
+    def fit(cls, data: LabelledBatch) -> Self | None:
+        """With the most accurate two at a quarter of the best's cost or less, or else the cheapest two.
+
+        None unless two routes are known to be cheaper than the best.
+        """
+        (best, *others), price = route_order(data), data.spent_alone("cost").mean(axis=0)
+        cheaper = [route for route in others if price[route] < price[best]]
+        if len(cheaper) < 2:
+            return None
+        first, second, *_ = sorted(cheaper, key=lambda route: max(price[route], price[best] / 4))
+        rule = cls(cheap=(first, second), best=best)
+        choice = play(rule, data.batch).choice
+        scores = (picked(data.correct, choice)[rows] for rows in (choice != best, choice == best))
+        return rule.replace(accuracy=[(each.sum() + 0.5) / (len(each) + 1) for each in scores])
+
+    @property
+    def members(self) -> list[int]:
+        return sorted([*self.cheap, self.best])
+
+    def _agree(self, view: View) -> Flags:
+        return view.details.agrees[:, self.cheap[0], self.cheap[1]]
+
+    def wanted(self, view: View) -> Flags:
+        wanted = np.zeros_like(view.asked)
+        wanted[:, self.cheap] = True
+        wanted[:, self.best] = view.asked[:, self.cheap].all(axis=1) & ~self._agree(view)
+        return wanted
+
+    def confidence(self, view: View) -> Floats:
+        return np.where(self._agree(view), *self.accuracy)[:, None] * view.asked
+
+    def ranking(self, view: View) -> Floats:
+        ranking = np.zeros(view.asked.shape)
+        ranking[:, self.cheap] = 2, 1
+        ranking[:, self.best] = 3 * ~self._agree(view)
+        return ranking
+
+
 def fit_baselines(data: LabelledBatch) -> dict[str, Rule]:
+    """All that they take from training questions is the routes' order and prices."""
     kinds = data.batch.kinds
     best_kinds_first = [kinds[route] for route in route_order(data)]
-    return {
+    rules: dict[str, Rule] = {
         "retry": Retry.fit(data, per_language=False),
         "majority": Majority(places=[best_kinds_first.index(kind) for kind in kinds]),
     }
+    if agreement := Agreement.fit(data):
+        rules["agreement"] = agreement
+    return rules
+
+
+def team_of(rule: Rule, width: int, needs: Needs) -> list[int]:
+    """The routes that a rule can ask, of so many. One that keeps to some lists them as `members`."""
+    members = getattr(rule, "members", range(width))
+    return np.flatnonzero(with_needs(np.isin(range(width), members), needs)).tolist()

@@ -1,5 +1,7 @@
 """Choose from the question alone, and make one call."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch
@@ -35,9 +37,22 @@ class Upfront(Policy):
         return False
 
     def inputs(self, batch: Batch) -> Inputs:
-        return per_route(batch, with_response=False)
+        """Each question feature also has a column per route, or a linear model could not favour one."""
+        inputs = per_route(batch, with_response=False)
+        kinds = dict.fromkeys(batch.kinds)
+        is_own = (inputs.categories["route"][:, None] == kind for kind in kinds)
+        blocks = [np.where(marks, inputs.question, np.nan) for marks in is_own]
+        categories = dict(inputs.categories)
+        if "subject" in categories:
+            categories["subject:route"] = categories["subject"] + ":" + categories["route"]
+        return replace(
+            inputs,
+            question_columns=inputs.question_columns * (1 + len(kinds)),
+            question=np.hstack([inputs.question, *blocks]),
+            categories=categories,
+        )
 
     def rule(self, logits: Floats, data: LabelledBatch) -> Rule:
-        calibration = Logistic.fit(logits.reshape(-1, 1), data.right.ravel())
+        calibration = Logistic.fit(logits.reshape(-1, 1), data.labels.ravel())
         preference = data.batch.by_kind(data.correct).mean(axis=0)
         return AskBest(calibration=calibration, preference=preference.tolist())

@@ -1,7 +1,7 @@
 """Ask every route, and take the answer most likely to be right: `verify`, and the paper's `pair`."""
 
 import numpy as np
-from pydantic import AliasChoices, Field
+from pydantic import ConfigDict, Field
 
 from polyroute.base.errors import UserError
 from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch
@@ -13,7 +13,8 @@ from polyroute.routing.policies.calibration import AgreementModel, sigmoid, view
 class AskAll(Rule):
     """Asks every route. `agreement` says how likely each answer is to be right."""
 
-    agreement: AgreementModel = Field(validation_alias=AliasChoices("agreement", "jury"))
+    model_config = ConfigDict(populate_by_name=True)
+    agreement: AgreementModel = Field(validation_alias="jury")
 
     @property
     def jury(self) -> AgreementModel:
@@ -38,8 +39,8 @@ class Verify(Policy):
         """
         inputs, labels, ids = everything = super().examples(data)
         all_routes = np.ones(len(data.batch.routes), bool)
-        voting = view_of(data, np.zeros(data.correct.shape), all_routes).votes.ravel()
-        if min((labels & voting).sum(), (~labels & voting).sum()) < MIN_LABELS:
+        voting = view_of(data.batch, np.zeros(data.correct.shape), all_routes).votes.ravel()
+        if min(labels[voting].sum(), voting.sum() - labels[voting].sum()) < MIN_LABELS:
             return everything
         return TrainingRows(inputs.take(voting), labels[voting], ids[voting])
 
