@@ -29,7 +29,11 @@ def replay(rows):
     recorded = {(row["question"].strip(), row["strategy"]): row["response"] for row in rows}
 
     def reply(request):
-        marks = {"<translation>": "translate", "without translating": "sel_trans"}
+        marks = {
+            "<translation>": "translate",
+            "Translation:": "translate",
+            "without translating": "sel_trans",
+        }
         strategy = next((name for mark, name in marks.items() if mark in request.prompt), "native")
         return next(
             text for (asked, name), text in recorded.items() if name == strategy and asked in request.prompt

@@ -1,12 +1,14 @@
 """An application's logged requests, replayed on another model."""
 
+import asyncio
 from functools import partial
 
 import pytest
 
-from polyroute import Question, UserError
+from polyroute import Project, Question, UserError
 from polyroute.records import Example, Reference, canonical_request
 from tests.billing import PRICES, BillingModel
+from tests.conftest import write_rows
 from tests.jobs import make_job, only_response
 from tests.server import completion
 from tests.toy import strategy
@@ -83,3 +85,28 @@ def test_another_strategy_answers_within_the_applications_conversation(server, j
     assert len(translating["messages"]) == 1 and "response_format" not in translating
     assert answering["messages"][:-1] == [{"role": "system", "content": "Sort tickets."}, *MESSAGES[1:3]]
     assert answering["response_format"] == JSON
+
+
+@pytest.mark.slow
+def test_a_stored_log_is_replayed_in_a_notebook_and_strays_are_named(server, root, caplog):
+    place = {"model": "dear", "dataset": "tickets", "strategy": "as_is", "task": "number", "response": "7"}
+    rows = [{**place, "id": n, "language": "de" if n else "wuu", "question": f"Frage {n}?"} for n in range(4)]
+    project = Project(root)
+    project.import_responses(write_rows(root / "log.jsonl", rows))
+    model = "model=llama", "provider=vllm", f"provider.base_url={server.url}"
+
+    async def cell(name):
+        return project.generate(*model, dataset="tickets", strategy=name)
+
+    assert (
+        "dataset=tickets routes=all reference=dear/as_is policy=economy policy.max_disagreement=0.1"
+        in (str(asyncio.run(cell("as_is"))).splitlines()[-1])
+    )
+    assert asyncio.run(cell("native")).outcome.total("generated") == 3
+    assert "leaves out 1 questions (1 in wuu)" in caplog.text and len(server.requests) == 7
+
+
+def test_a_refused_setting_of_the_request_is_named_with_its_own_fix(server, job):
+    server.script((400, {"error": {"message": "temperature must be 1"}}, {}))
+    with pytest.raises(UserError, match=r"\+strategy\.settings\.temperature=null"):
+        job(asked=[logged(temperature=0.3)]).run()

@@ -1,6 +1,9 @@
+import asyncio
 import io
+import signal
 import threading
 import time
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -276,3 +279,24 @@ def test_progress_shows_a_call_before_its_question_ends(server, job, monkeypatch
     server.reply = reply
     job(1, "self_translate").run()
     assert shown.is_set()
+
+
+def test_ctrl_c_in_a_notebook_stops_the_job_and_keeps_its_replies(server, job):
+    is_stopped = threading.Event()
+
+    def reply(request):
+        if len(server.requests) == 4:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            is_stopped.wait(30)
+        return "7"
+
+    async def cell():
+        with pytest.raises(KeyboardInterrupt):
+            job(9, provider={"concurrency": 1}).run()
+
+    server.reply, handler = reply, signal.signal(signal.SIGINT, signal.default_int_handler)
+    with closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(cell())
+    signal.signal(signal.SIGINT, handler)
+    is_stopped.set()
+    assert (len(responses(job())), len(server.requests)) == (3, 4)

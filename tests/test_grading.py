@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from polyroute import Project, Response, UserError
+from polyroute.generation.agreement import agreement_key, read_agreements
 from polyroute.store import Store
 from tests.conftest import run_cli, succeed, write_rows
 
@@ -82,3 +84,67 @@ def test_a_function_grades_and_a_failed_grader_loses_no_grade(root, server, impo
 
     code, text = run_cli(root, "grade")
     assert code and "Name the judge" in text
+
+
+def chat_rows(model, replies, language="de"):
+    common = {"model": model, "dataset": "chat", "strategy": "as_is", "language": language, "task": "open"}
+    return [
+        {**common, "id": n, "question": f"Frage {n}?", "response": text} for n, text in enumerate(replies)
+    ]
+
+
+def judge_at(server, *overrides):
+    prices = ["model.input_price=0", "model.output_price=1000", "model.max_tokens=50"]
+    return "model=llama", "provider=vllm", f"provider.base_url={server.url}", *prices, *overrides
+
+
+def test_a_new_judge_takes_over_only_when_it_has_graded_everything(root, server, caplog):
+    project, rows = Project(root), chat_rows("m", "abc") + chat_rows("n", "def")
+    project.import_responses(write_rows(root / "rows.jsonl", rows))
+
+    def grade(score, *overrides):
+        server.script(f"Score: {score}")
+        text = str(project.grade(*judge_at(server, f"model.id=judge{score}", *overrides)))
+        return text, set(project.responses()["score"])
+
+    assert grade(2)[1] == {0.2}
+    text, marks = grade(9, "max_cost=0.21")
+    assert marks == {0.2} and "stay in use" in text and "4 of 6" in text
+    assert grade(9)[1] == {0.9} and len(server.requests) == 12 and "several graders" not in caplog.text
+    assert grade(2, "models=m")[1] == {0.2, 0.9} and "several graders" in caplog.text
+
+
+def shares_first_letter(question, answer, references):
+    return answer[0] == references[0][0]
+
+
+def test_agreement_with_a_reference_is_scored_apart_from_grades(root, server):
+    project, dear, cheap = Project(root), ["gleich", "blau", "rot"], ["gleich", "bunt", "<answer></answer>"]
+    project.import_responses(
+        write_rows(root / "rows.jsonl", chat_rows("dear", dear) + chat_rows("cheap", cheap))
+    )
+
+    def agreements():
+        [shard] = Store(root / "store").shards("cheap")
+        rows, (_, found) = shard.read().rows, read_agreements(shard)
+        assert {example.reference.score for example, _ in rows.values()} == {None}
+        return [
+            found[agreement_key(rows[str(n)][0].question, rows[str(n)][1], Response(dear[n]))]
+            for n in range(3)
+        ]
+
+    server.script("Score: 3")
+    text = str(project.grade(*judge_at(server), reference="dear/as_is"))
+    [request] = server.requests
+    assert (
+        agreements() == [1, 0.3, 0]
+        and "<reference>\nblau\n" in request.prompt
+        and "take the" in request.prompt
+    )
+    assert "dataset=chat routes=all reference=dear/as_is policy=economy" in text.splitlines()[-1]
+    project.grade(
+        "grader=function", f"grader.function={__name__}.shares_first_letter", reference="dear/as_is"
+    )
+    assert agreements() == [1, 1, 0]
+    with pytest.raises(UserError, match="Did you mean 'dear/as_is'"):
+        project.grade(*judge_at(server), reference="dear/asis")

@@ -8,14 +8,18 @@ import pytest
 
 from polyroute import Endpoint, RequestFailed, Response, UserError
 from polyroute.backends.connection import Connection
+from polyroute.calls import Call
 from polyroute.generation.hosts import uneven_serving
+from polyroute.generation.runner import Job
 from polyroute.project.config import build_model
+from polyroute.store import Store
 from tests.conftest import succeed
-from tests.jobs import KEY, make_job, only_response
+from tests.jobs import KEY, examples, make_job, only_response, responses
 from tests.server import Server, completion
-from tests.toy import config
+from tests.toy import config, strategy
 
 NO_SAMPLING = {"max_completion_tokens": 4096}
+ANY_HOST = {"provider": {"require_parameters": True}}
 
 
 @pytest.fixture
@@ -71,6 +75,15 @@ def error(status, message, headers=None, **fields):
             {"max_tokens": 4096, "temperature": 0, "reasoning_effort": "none"},
         ),
         ("deepseek", "m", "false", {"max_tokens": 4096, "temperature": 0, "thinking": {"type": "disabled"}}),
+        ("anthropic", "claude-opus-4-7", "true", {"max_tokens": 4096, "thinking": {"type": "adaptive"}}),
+        ("openrouter", "openai/gpt-5.6", "null", {"max_tokens": 4096, **ANY_HOST}),
+        ("openrouter", "anthropic/claude-haiku-5.5", "null", {"max_tokens": 4096, **ANY_HOST}),
+        (
+            "openrouter",
+            "anthropic/claude-sonnet-4.5",
+            "null",
+            {"max_tokens": 4096, "temperature": 0, **ANY_HOST},
+        ),
         ("ollama", "m", "null", {"max_tokens": 4096, "temperature": 0}),
     ],
 )
@@ -157,6 +170,7 @@ def test_openrouter_requires_parameters_and_pinned_hosts_are_a_setting(server, p
         (error(400, "Unsupported value: 'temperature' does not support 0."), "model.temperature=null"),
         (error(400, "Unrecognized request argument supplied: top_k"), "model.extra_body"),
         (error(400, "m is not a valid model ID"), "model.id=ID"),
+        (error(403, "Unavailable", availability={"code": "region_restricted"}), "in your region"),
         (error(400, "Model Not Exist"), "model.id=ID"),
         (error(429, "You exceeded your current quota", code="insufficient_quota"), "Add credit"),
         (error(400, "Your credit balance is too low to access the API."), "Add credit"),
@@ -176,7 +190,62 @@ def test_a_mistake_stops_the_job_in_its_first_wave_and_names_the_fix(server, job
     assert len(server.requests) <= 4
 
 
-def test_so_does_a_mistake_in_words_that_are_new(server, job):
+@pytest.mark.parametrize(
+    ("model_id", "reply", "fix"),
+    [
+        (
+            "m",
+            error(400, "Invalid 'top_logprobs': must be less than or equal to 5."),
+            r"Add strategy.top_logprobs=5\.",
+        ),
+        (
+            "gpt-5.6",
+            error(400, "Unsupported parameter: 'logprobs'"),
+            "thinking=false strategy.top_logprobs=5;",
+        ),
+        ("o3", error(403, "You are not allowed to request logprobs from this model"), "top_logprobs=0"),
+        ("gemini", error(400, "Logprobs is not supported for this model."), "top_logprobs=0"),
+    ],
+)
+def test_refused_log_probabilities_get_the_fix_that_loses_least(server, job, model_id, reply, fix):
+    server.script(reply)
+    with pytest.raises(UserError, match=fix):
+        job(1, "direct", id=model_id).run()
+
+
+def thinking_unless_told_not_to(request):
+    is_off = request.body.get("thinking") == {"type": "disabled"}
+    return "7" if is_off else completion("", "length", reasoning_content="First I")
+
+
+@pytest.mark.parametrize("top_logprobs", [0, 20])
+def test_direct_stores_nothing_of_a_model_that_only_thinks(server, job, top_logprobs):
+    server.reply = thinking_unless_told_not_to
+    asked = job(50, strategy("direct", f"strategy.top_logprobs={top_logprobs}"), {"concurrency": 2})
+    with pytest.raises(UserError, match=r"all 16 tokens.*model\.thinking=false"):
+        asked.run()
+    assert not responses(asked) and len(server.requests) <= 2
+
+
+@pytest.mark.parametrize("model", [("deepseek", "m"), ("anthropic", "claude-haiku-5-5")])
+def test_direct_tells_a_known_thinker_not_to(server, preset, tmp_path, model):
+    server.reply, direct = thinking_unless_told_not_to, strategy("direct", "strategy.top_logprobs=0")
+    assert only_response(Job(Store(tmp_path), preset(*model), direct, "d", {"de": examples(1)})).text == "7"
+
+
+@pytest.mark.parametrize(
+    ("model_id", "per_million"), [("gpt-5.6", 60 + 375 + 100), ("gpt-4o", 600 + 375 + 100)]
+)
+def test_a_cache_has_its_own_prices(preset, model_id, per_million):
+    endpoint = preset("openai", model_id, "model.input_price=1", "model.output_price=0")
+    details = {"cached_tokens": 600, "cache_write_tokens": 300}
+    usage = {"prompt_tokens": 1000, "completion_tokens": 1, "prompt_tokens_details": details}
+    assert endpoint.cost(completion("7") | {"usage": usage}) == pytest.approx(per_million / 1e6)
+    worst = endpoint.worst_case(Call.of("?"))
+    assert worst.cost * 1e6 / worst.prompt_tokens == pytest.approx(1.25 if model_id == "gpt-5.6" else 1)
+
+
+def test_a_mistake_in_words_that_are_new_stops_the_job_too(server, job):
     server.script(error(400, "computer says no"))
     with pytest.raises(UserError, match="computer says no"):
         job(50, provider={"concurrency": 1}).run()
@@ -238,7 +307,7 @@ def test_generate_reports_that_another_route_had_another_host(server, root):
         "dataset.limit=1",
     ]
     texts = []
-    for strategy, host in (("native", "A"), ("translate", "B")):
+    for name, host in (("native", "A"), ("translate", "B")):
         server.script(completion("A") | {"provider": host})
-        texts.append(succeed(root, "generate", *model, f"strategy={strategy}"))
+        texts.append(succeed(root, "generate", *model, f"strategy={name}"))
     assert "different hosts" not in texts[0] and "native: A 100%; translate: B 100%" in texts[1]

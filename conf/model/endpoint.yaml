@@ -12,5 +12,7 @@ logprobs: false
 extra_body: {}
 input_price: null         # dollars per million tokens
 output_price: null
+cache_read_price: null    # of prompt tokens in the provider's cache; see provider.priced_cache
+cache_write_price: null
 call_price: null          # dollars per call, where tokens have no price
 expected_tokens: 400      # a reply's length, for dry_run

@@ -13,6 +13,9 @@ poll_url: null            # where to ask about a request that got HTTP 202
 max_reply_megabytes: 32   # a larger reply is refused
 token_limit_field: max_tokens   # or max_completion_tokens
 no_temperature: null      # a pattern for the model ids that take no temperature or top_p
+thinks_by_default: null   # a pattern for those that do: a call with room for a short answer gets thinking_off
+adaptive_thinking: null   # a pattern for those whose thinking_on must have Anthropic's type `adaptive`
+priced_cache: null        # a pattern for those whose cache costs 0.1 times to read and 1.25 times to write
 hides_reasoning: false    # whether a model thinks without sending its reasoning
 context_tokens: null      # warn of calls that reach this, for a server that drops the excess in silence
 api_version: null         # added to the URL as ?api-version=

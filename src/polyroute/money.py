@@ -172,6 +172,14 @@ def token_counts(body: Any) -> tuple[int | None, int | None]:
     return int(prompt), None if completion is None else int(completion)
 
 
+def cached_token_counts(body: Any) -> tuple[float, float]:
+    """How many of a reply's prompt tokens were read from the provider's cache, and written to it."""
+    usage, prompt = mapping(mapping(body).get("usage")), token_counts(body)[0] or 0
+    details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    read = min(prompt, amount(details.get("cached_tokens")) or 0)
+    return read, min(prompt - read, amount(details.get("cache_write_tokens")) or 0)
+
+
 def billed_cost(body: Any, priced: float | None) -> float | None:
     """A reply's cost: the one that its body reports, or else `priced`, its tokens at the model's prices."""
     usage = mapping(mapping(body).get("usage"))

@@ -5,15 +5,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
 from polyroute.backends.backend import Backend, Generate, message_text, most_prompt_tokens
 from polyroute.backends.provider import Provider
 from polyroute.calls import LIMIT_FIELDS, Call, Reply
-from polyroute.money import Usage, amount, billed_cost, mapping
+from polyroute.money import Usage, amount, billed_cost, cached_token_counts, mapping
 
 # Fields of a request, besides the messages, whose text a server puts into the prompt.
 _PROMPT_FIELDS = ("tools", "functions", "response_format", "input", "instructions", "prompt")
+_CACHE_READ_FACTOR, _CACHE_WRITE_FACTOR = 0.1, 1.25
 
 
 class Endpoint(Backend):
@@ -25,6 +26,8 @@ class Endpoint(Backend):
     top_p: float | None = Field(default=None, gt=0, le=1)
     seed: int | None = None
     extra_body: dict[str, Any] = {}
+    cache_read_price: NonNegativeFloat | None = None
+    cache_write_price: NonNegativeFloat | None = None
 
     @property
     def capacity(self) -> int:
@@ -33,6 +36,8 @@ class Endpoint(Backend):
     @property
     def switch(self) -> dict[str, Any]:
         """What `thinking` adds to a request."""
+        if self.thinking and self._matches(self.provider.adaptive_thinking):
+            return self.provider.thinking_on | {"thinking": {"type": "adaptive"}}
         return {True: self.provider.thinking_on, False: self.provider.thinking_off, None: {}}[self.thinking]
 
     @property
@@ -41,8 +46,22 @@ class Endpoint(Backend):
 
     @property
     def takes_temperature(self) -> bool:
-        rule = self.provider.no_temperature
-        return not (rule and re.search(rule, self.id))
+        return not self._matches(self.provider.no_temperature)
+
+    def _matches(self, pattern: str | None) -> bool:
+        return bool(pattern and re.search(pattern, self.id))
+
+    def _cache_surcharge(self, read: float, written: float) -> float:
+        """What reading and writing so many prompt tokens in the provider's cache adds to their price."""
+        plain = self.input_price
+        if plain is None or self.output_price is None:
+            return 0.0
+        read_price, write_price = self.cache_read_price, self.cache_write_price
+        if read_price is None:  # Other models' discounts differ, so their reads count in full.
+            read_price = _CACHE_READ_FACTOR * plain if self._matches(self.provider.priced_cache) else plain
+        if write_price is None:
+            write_price = _CACHE_WRITE_FACTOR * plain
+        return (read * (read_price - plain) + written * (write_price - plain)) / 1e6
 
     def check(self) -> None:
         self.provider.key()
@@ -90,12 +109,21 @@ class Endpoint(Backend):
     def worst_case_of(self, request: dict[str, Any]) -> Usage:
         """The most that a request's body can use."""
         parts = [*request.get("messages", ()), *(request[name] for name in _PROMPT_FIELDS if name in request)]
-        return self.priced(most_prompt_tokens(map(message_text, parts)), self._limit_of(request))
+        prompt_tokens = most_prompt_tokens(map(message_text, parts))
+        usage = self.priced(prompt_tokens, self._limit_of(request))
+        if usage.cost and (self.cache_write_price or self._matches(self.provider.priced_cache)):
+            usage.cost += max(0.0, self._cache_surcharge(0, prompt_tokens))
+        return usage
+
+    def token_cost(self, body: dict[str, Any]) -> float | None:
+        """A reply's tokens at the model's prices."""
+        response = Reply(body).read()
+        priced = self.price(response.prompt_tokens, response.completion_tokens)
+        return priced and priced + self._cache_surcharge(*cached_token_counts(body))
 
     def cost(self, body: dict[str, Any]) -> float | None:
         """What a reply's body was billed, or None if it does not show that."""
-        response = Reply(body).read()
-        cost = billed_cost(body, self.price(response.prompt_tokens, response.completion_tokens))
+        cost = billed_cost(body, self.token_cost(body))
         is_free = self.price(0, 0) is None and mapping(body.get("usage")).get("cost") == 0
         return 0.0 if cost is None and is_free else cost
 
@@ -106,8 +134,11 @@ class Endpoint(Backend):
             fields["seed"] = self.seed + call.sample - 1
         if call.top_logprobs:
             fields |= {"logprobs": True, "top_logprobs": call.top_logprobs}
-        if call.max_tokens and not self.thinking:  # Thinking counts against the limit too.
+        # Thinking counts against a limit too. An application's own limit is among the call's fields.
+        if call.max_tokens and not (self.thinking or call.fields.keys() & LIMIT_FIELDS):
             fields["max_tokens"] = min(call.max_tokens, self.max_tokens)
+            if self.thinking is None and self._matches(self.provider.thinks_by_default):
+                fields |= self.provider.thinking_off
         return fields | call.fields
 
     @asynccontextmanager

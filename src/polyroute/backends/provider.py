@@ -6,7 +6,7 @@ from typing import Any, Literal
 from urllib.parse import urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 
 from polyroute.backends.masking import KeyMask
 from polyroute.base.components import Component
@@ -50,19 +50,22 @@ class Provider(Component):
     require_parameters: bool = False
     hosts: list[str] = []
     quantizations: list[str] = []
+    thinks_by_default: str | None = None
+    adaptive_thinking: str | None = None
+    priced_cache: str | None = None
 
     @field_validator("hosts", "quantizations", mode="before")
     @classmethod
     def _listed(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
-    @field_validator("no_temperature")
+    @field_validator("no_temperature", "thinks_by_default", "adaptive_thinking", "priced_cache")
     @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
+    def _compiles(cls, pattern: str | None, field: ValidationInfo) -> str | None:
         try:
             re.compile(pattern or "")
         except re.error as error:
-            raise UserError(f"provider.no_temperature is no regular expression: {error}.") from None
+            raise UserError(f"provider.{field.field_name} is no regular expression: {error}.") from None
         return pattern
 
     def key(self) -> str:

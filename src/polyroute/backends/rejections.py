@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from polyroute.backends.backend import Hopeless, RequestFailed, UpstreamError
 from polyroute.backends.meter import Attempt
-from polyroute.calls import Reply
+from polyroute.calls import LIMIT_FIELDS, Call, Reply
 
 if TYPE_CHECKING:
     from polyroute.backends.endpoint import Endpoint
@@ -30,14 +30,11 @@ _UNKNOWN_MODEL = (
 )
 _NO_HOST = r"no (endpoints|allowed providers).*(parameters|provider|quantization)"
 _LONG_PROMPT = r"context[_ ](length|window|size|limit)|too long"
-# By the field of a request, the override that takes it out.
-_WITHOUT = {
-    "temperature": "model.temperature=null",
-    "top_p": "model.top_p=null",
-    "seed": "model.seed=null",
-    "top_logprobs": "strategy.top_logprobs=0",
-    "logprobs": "model.logprobs=false strategy.top_logprobs=0",
-}
+_REGION = r"region_restricted|unsupported_country|not available in your (region|country)"
+_MOST_LOGPROBS = r"(?:equal to|at most|<=|maximum(?: value)?(?: of| is)?|exceed|between 0 and|\[0,)\s*(\d+)"
+_REASONING_MODELS = r"gpt-?[5-9]"
+# The most that OpenAI's models list from GPT-5.4, and only when they do not reason.
+_FEW_LOGPROBS = 5
 
 
 @dataclass
@@ -115,18 +112,40 @@ class RetryRule:
             attempt.retry_in = asked_wait
 
 
+def _logprobs_fix(rejection: Rejection, endpoint: "Endpoint", request: dict[str, Any]) -> str:
+    """Ask for fewer, or without thinking, before going without them."""
+    most, asked = re.search(_MOST_LOGPROBS, rejection.text[:10_000]), request.get("top_logprobs", 0)
+    if most and 0 < int(most[1]) < asked:
+        return f"Add strategy.top_logprobs={most[1]}."
+    without = "model.logprobs=false strategy.top_logprobs=0"
+    if rejection.says("reasoning") or re.search(_REASONING_MODELS, endpoint.id):
+        if endpoint.thinking is not False:
+            fewer = f" strategy.top_logprobs={_FEW_LOGPROBS}" if asked > _FEW_LOGPROBS else ""
+            return f"If the model can stop reasoning, add model.thinking=false{fewer}; otherwise {without}."
+        if asked > _FEW_LOGPROBS:
+            return f"Try strategy.top_logprobs={_FEW_LOGPROBS}; otherwise add {without}."
+    return f"Add {without}."
+
+
 def _field_fix(rejection: Rejection, endpoint: "Endpoint", request: dict[str, Any]) -> tuple[str, str] | None:
     """The field of the request that the error names first, and how to change it."""
-    fixes = {name: f"Add {override}." for name, override in _WITHOUT.items()}
-    for sent, other in (("max_tokens", "max_completion_tokens"), ("max_completion_tokens", "max_tokens")):
+    if request.get("logprobs") and rejection.says(r"log_?probs|log.probabilities"):
+        return "logprobs", _logprobs_fix(rejection, endpoint, request)
+    fixes = {name: f"Add model.{name}=null." for name in ("temperature", "top_p", "seed")}
+    for sent, other in (LIMIT_FIELDS, LIMIT_FIELDS[::-1]):
         is_unknown = rejection.says(r"unsupported|not supported|unknown|unrecognized|not permitted")
         fixes[sent] = f"Add provider.token_limit_field={other}." if is_unknown else "Lower model.max_tokens."
     fixes |= dict.fromkeys(
         endpoint.switch, "Add model.thinking=null, or correct provider.thinking_on and _off."
     )
     fixes |= dict.fromkeys(endpoint.extra_body, "Take it out of model.extra_body.")
+    # What the model's own settings do not explain came with a logged request.
+    own = endpoint.request(Call(()))
+    for name in request.keys() - {"messages", "logprobs", "top_logprobs", "seed", *LIMIT_FIELDS}:
+        if request[name] != own.get(name):
+            fixes[name] = f"With strategy=as_is, leave it out: +strategy.settings.{name}=null."
     sent_fields = "|".join(re.escape(name) for name in fixes if name in request)
-    named = re.search(rf"\b({sent_fields})\b", rejection.text[:10_000]) if sent_fields else None
+    named = re.search(rf"\b({sent_fields})\b", rejection.text[:10_000].lower()) if sent_fields else None
     return (named[1], fixes[named[1]]) if named else None
 
 
@@ -149,6 +168,15 @@ def hopeless(
         return f"The quota at {server} is spent{wait} ({rejection}). Raise it, or run this again later."
     if rejection.is_transient or rejection.is_final:
         return None
+    if status in (403, 451) and rejection.says(_REGION):
+        return (
+            f"{server} does not serve '{endpoint.id}' in your region ({rejection}). Name another model with "
+            "model.id=ID, or another provider."
+        )
+    is_about_settings = not (was_answered or rejection.says(_LONG_PROMPT))
+    refuses_fields = status in (400, 422) or (status == 403 and rejection.says("log_?probs"))
+    if refuses_fields and is_about_settings and (found := _field_fix(rejection, endpoint, request)):
+        return f"{server} refuses the parameter {found[0]} for '{endpoint.id}' ({rejection}). {found[1]}"
     # A 403 is a bad key at NIM, and may be a verdict on one prompt elsewhere.
     is_about_prompt = was_answered or rejection.says("content|policy|guardrail|prompt")
     if status == 401 or rejection.says(_BAD_KEY) or (status == 403 and not is_about_prompt):
@@ -160,9 +188,6 @@ def hopeless(
             "model.temperature=null or strategy.top_logprobs=0; widen provider.hosts and "
             "provider.quantizations; or let hosts ignore parameters with provider.require_parameters=false."
         )
-    is_about_settings = not (was_answered or rejection.says(_LONG_PROMPT))
-    if status in (400, 422) and is_about_settings and (found := _field_fix(rejection, endpoint, request)):
-        return f"{server} refuses the parameter {found[0]} for '{endpoint.id}' ({rejection}). {found[1]}"
     if status in (404, 410) or (is_about_settings and rejection.says(_UNKNOWN_MODEL)):
         version = " Older Azure URLs need provider.api_version=VERSION." if provider.name == "azure" else ""
         return (

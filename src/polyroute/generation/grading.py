@@ -2,26 +2,27 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from pydantic import ImportString, PositiveInt, field_validator
+from pydantic import ImportString, PositiveInt, ValidationInfo, field_validator
 from tqdm import tqdm
 
 from polyroute.backends.backend import Backend, Generate
 from polyroute.base.components import Component, digest
 from polyroute.base.errors import UserError
+from polyroute.generation.agreement import agreement_key, agreements_path
 from polyroute.generation.runner import Job
 from polyroute.generation.strategies import Strategy, Wording, labels, layout
 from polyroute.languages import language_name
 from polyroute.records import Example, Question, Reference, Response
 from polyroute.store import Shard, Store
-from polyroute.store.grades import JUDGES_FOLDER, grade_key, grades_path, save_grades
+from polyroute.store.grades import JUDGES_FOLDER, grade_key, grades_path, read_grades, save_grades
 from polyroute.tasks import read_answer
 
-# By `grade_key`. None means that the grader gave no score.
+# By `grade_key` or `agreement_key`. None means that the grader gave no score.
 Scores = dict[str, float | None]
 _SLOT = re.compile(r"\{(language|question|reference|reply)\}")
 _CLOSING_TAG = re.compile(r"</(?=\s*(?:question|reference|reply)\b)", re.IGNORECASE)
@@ -38,33 +39,75 @@ class Submission(NamedTuple):
 
 
 class Submissions:
-    """The responses of some shards to questions of some tasks. Routes that replied alike are graded once."""
+    """The responses to score, and where their scores go. Routes that replied alike are graded once."""
 
-    def __init__(self, shards: Iterable[Shard], tasks: Collection[str]) -> None:
-        self.by_key: dict[str, Submission] = {}
-        # The key of every response, under the file that its grade goes to.
+    def __init__(self) -> None:
+        # By key: those that need a grader, and the scores of those that need none.
+        self.open: dict[str, Submission] = {}
+        self._settled: Scores = {}
+        # The key of every response, under the file that its score goes to.
         self.keys: dict[Path, list[str]] = defaultdict(list)
-        for shard in shards:
-            for example, response in shard.read().rows.values():
-                if example.question.task in tasks:
-                    key = grade_key(example, response)
-                    self.by_key[key] = Submission(
-                        example, read_answer(response.text, example.question).answer
-                    )
-                    self.keys[grades_path(shard.path, shard.header.language)].append(key)
+        self.datasets: set[str] = set()
 
-    @property
-    def answered(self) -> dict[str, Submission]:
-        return {key: each for key, each in self.by_key.items() if each.answer is not None}
+    @classmethod
+    def to_grade(cls, shards: Iterable[Shard], tasks: Collection[str]) -> Self:
+        """Each response, with its question's golds. One without an answer scores 0."""
+        found = cls()
+        for shard in shards:
+            path = grades_path(shard.path, shard.header.language)
+            for example, response in _rows(shard, tasks):
+                answer = read_answer(response.text, example.question).answer
+                found.datasets.add(shard.header.dataset)
+                found._add(
+                    path, grade_key(example, response), example, answer, 0.0 if answer is None else None
+                )
+        return found
+
+    @classmethod
+    def to_compare(cls, shards: Iterable[Shard], references: Sequence[Shard], tasks: Collection[str]) -> Self:
+        """Each response, with the reference route's answer in the gold's place. Equal answers score 1."""
+        found = cls()
+        theirs = {
+            (shard.header.dataset, example.id, example.question.asked): response
+            for shard in references
+            for example, response in _rows(shard, tasks)
+        }
+        for shard in shards:
+            path = agreements_path(shard)
+            for example, response in _rows(shard, tasks):
+                question = example.question
+                if reference := theirs.get((shard.header.dataset, example.id, question.asked)):
+                    answer, other = (
+                        read_answer(each.text, question).answer for each in (response, reference)
+                    )
+                    settled = 0.0 if None in (answer, other) else 1.0 if answer == other else None
+                    found.datasets.add(shard.header.dataset)
+                    compared = Example(example.id, question, Reference(other or ""))
+                    found._add(path, agreement_key(question, response, reference), compared, answer, settled)
+        return found
+
+    def _add(self, path: Path, key: str, example: Example, answer: str | None, settled: float | None) -> None:
+        self.keys[path].append(key)
+        if settled is None:
+            self.open[key] = Submission(example, answer)
+        else:
+            self._settled[key] = settled
 
     def save(self, grader: str, scores: Scores) -> list[float | None]:
-        """Store the scores, with 0 for a reply without an answer. Returns one per response."""
-        every = {key: 0.0 if each.answer is None else scores.get(key) for key, each in self.by_key.items()}
+        """Store the scores, in place of any other grader's. Returns one per response."""
+        every = scores | self._settled
         for path, keys in self.keys.items():
-            # A run that got no score, say for a wrong API key, leaves the earlier grades in place.
-            if any(scores.get(key) is not None for key in keys) or not path.exists():
-                save_grades(path, grader, {key: every[key] for key in keys})
-        return [every[key] for keys in self.keys.values() for key in keys]
+            save_grades(path, grader, {key: every.get(key) for key in keys})
+        return [every.get(key) for keys in self.keys.values() for key in keys]
+
+
+def _rows(shard: Shard, tasks: Collection[str]) -> list[tuple[Example, Response]]:
+    return [row for row in shard.read().rows.values() if row[0].question.task in tasks]
+
+
+def graders_in(paths: Iterable[Path]) -> set[str]:
+    """The graders whose scores these files hold."""
+    return {grader for grader, scores in map(read_grades, set(paths)) if grader and scores}
 
 
 class FunctionGrader(Component):
@@ -104,36 +147,52 @@ class Verbatim(Strategy):
         return await generate(question.text)
 
 
+def prompt_job(prompts: Mapping[str, str], backend: Backend, store: Store, name: str = "grade") -> Job:
+    """The job that asks plain prompts, each given with its language, apart from every route's responses."""
+    examples = defaultdict(list)
+    for prompt, language in prompts.items():
+        examples[language].append(Example(digest(prompt), Question(prompt, language, "open"), Reference("")))
+    return Job(Store(store.folder / JUDGES_FOLDER), backend, Verbatim(name=name), "graded", examples)
+
+
+def replies_of(job: Job) -> dict[str, Response]:
+    """By prompt, the replies that a `prompt_job` has so far."""
+    stored = (row for shard in job.shards.values() for row in shard.read().rows.values())
+    return {example.question.text: response for example, response in stored}
+
+
 class JudgeGrader(Component):
     """Scores by asking a model. conf/grader/judge.yaml holds the prompt and explains the fields."""
 
     prompt: str
     no_reference: str
     top_score: PositiveInt
+    agreement_prompt: str | None = None
 
-    @field_validator("prompt")
+    @field_validator("prompt", "agreement_prompt")
     @classmethod
-    def _shows_the_reply(cls, prompt: str) -> str:
-        if "{reply}" not in prompt:
-            raise UserError("grader.prompt must hold {reply}, which stands for the reply to grade.")
+    def _shows_the_reply(cls, prompt: str | None, field: ValidationInfo) -> str | None:
+        if prompt is not None and "{reply}" not in prompt:
+            raise UserError(
+                f"grader.{field.field_name} must hold {{reply}}, which stands for the reply to grade."
+            )
         return prompt
 
     def name(self, judge: Backend) -> str:
-        return f"{judge.name} {digest([self.model_dump(), judge.settings()])}"
+        return f"{judge.name} {digest([self.model_dump(exclude={'agreement_prompt'}), judge.settings()])}"
+
+    def for_agreement(self) -> Self:
+        """The judge of how far a reply agrees with another."""
+        return self.replace(prompt=self.agreement_prompt or self.prompt)
 
     def job(self, submissions: Mapping[str, Submission], judge: Backend, store: Store) -> Job:
         """The job that asks the judge. Its calls are stored, priced and capped as those of `generate` are."""
-        examples = defaultdict(list)
-        for key, submission in submissions.items():
-            language = submission.example.question.language
-            request = Question(self._render(submission), language, "open")
-            examples[language].append(Example(digest([key, request.text]), request, Reference("")))
-        return Job(Store(store.folder / JUDGES_FOLDER), judge, Verbatim(name="grade"), "graded", examples)
+        prompts = {self._render(each): each.example.question.language for each in submissions.values()}
+        return prompt_job(prompts, judge, store)
 
     def scores(self, submissions: Mapping[str, Submission], job: Job) -> Scores:
         """The score of each submission that the job has a reply for."""
-        stored = (row for shard in job.shards.values() for row in shard.read().rows.values())
-        replies = {example.question.text: response for example, response in stored}
+        replies = replies_of(job)
         found = {key: replies.get(self._render(submission)) for key, submission in submissions.items()}
         return {key: self._score(reply) for key, reply in found.items() if reply}
 

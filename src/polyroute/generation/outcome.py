@@ -1,6 +1,6 @@
 """What a job did, and when its failures mean that it should stop."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +9,7 @@ from polyroute.base.errors import UserError
 from polyroute.generation.hosts import Served
 from polyroute.generation.strategies import NoLogprobs
 from polyroute.money import Usage
+from polyroute.records import Question, Response
 
 # This many failures in a row mean that the endpoint is down, not that some requests are bad.
 MAX_FAILURES_IN_A_ROW = 50
@@ -31,9 +32,22 @@ class Outcome:
     # The worst case of the request that the cap left no room for.
     unaffordable: float | None = None
     served: Served = field(default_factory=Served)
+    # By language, the last responses that were generated, which show how well the prompt is followed.
+    latest: dict[str, deque[tuple[Question, Response]]] = field(
+        default_factory=lambda: defaultdict(lambda: deque(maxlen=500)), repr=False
+    )
 
     def total(self, name: str) -> int:
         return sum(counts[name] for counts in self.counts.values())
+
+    def add_generated(self, question: Question, response: Response) -> None:
+        self.counts[question.language]["truncated"] += bool(response.truncated)
+        self.served.add(response)
+        self.latest[question.language].append((question, response))
+
+    @property
+    def has_responses(self) -> bool:
+        return bool(self.total("generated") or self.total("stored"))
 
     def check(self, asker: str, summary: Sequence[str]) -> None:
         """If requests failed, raise their commonest causes, followed by the `summary` of the rest."""
@@ -47,7 +61,7 @@ class Outcome:
         """One request's failure. Missing log-probabilities stop the job if no response has had them."""
         if isinstance(cause, RequestFailed):
             return cause
-        if not (self.total("generated") or self.total("stored")):
+        if not self.has_responses:
             raise cause
         return RequestFailed("a reply without log-probabilities")
 

@@ -10,13 +10,14 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from polyroute.backends.backend import Backend
+from polyroute.base.errors import UserError
 from polyroute.calls import CUT_SHORT, REFUSED, Call, Reply
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.materials import Supply
 from polyroute.generation.outcome import Outcome
 from polyroute.generation.paid import PaidCalls
 from polyroute.generation.strategies import Strategy
-from polyroute.records import Example, Response
+from polyroute.records import Example
 from polyroute.routes import with_sample
 from polyroute.store import Header, ShardWriter, Store
 from polyroute.store.header import wording_id
@@ -129,7 +130,9 @@ class JobPlan:
     def paid_reply(self, order: Order) -> Reply | None:
         """The call's reply from anywhere in the store, once `orders` has begun."""
         reply = self._paid.reply(order.key, order.call)
-        return reply if reply and reply.finish_reason not in self._unwanted else None
+        if reply is None or reply.finish_reason in self._unwanted or self._is_all_thinking(order.call, reply):
+            return None
+        return reply
 
     async def fill(self, gap: Gap, get: Callable[[Order], Awaitable[Reply]], counted_as: str) -> None:
         """Run the strategy, with `get` supplying each call's reply, and store its response."""
@@ -140,6 +143,12 @@ class JobPlan:
                 call = call.within(example.question.request)
             order = Order(gap, call.key(self._settings), call, len(answered))
             answered.append((order, reply := await get(order)))
+            if self._is_all_thinking(call, reply) and not self.outcome.has_responses:
+                raise UserError(
+                    f"{self.backend.id} used all {self.backend.reply_limit(call)} tokens of its reply "
+                    "before it answered, as a model does that thinks by default. Add model.thinking=false, "
+                    f"or give it room to think: {self._more_room()}."
+                )
             return reply
 
         response = await self.strategy.respond(example.question, send, self.supply(example), gap.sample)
@@ -147,13 +156,30 @@ class JobPlan:
             for order, reply in answered:  # A shard holds a copy of each call that another has paid for.
                 writer.add_call(order.key, order.call, reply, reused=True)
             writer.add(example, response, [(order.key, reply) for order, reply in answered])
-        self._count_new(gap.place, response, counted_as if answered else "not_needed")
+        if not answered:
+            self._count(gap.place, "not_needed", None)
+            return
+        self._count(gap.place, counted_as, response.finish_reason)
+        if counted_as == "generated":
+            self.outcome.add_generated(example.question, response)
 
     def fail(self, gap: Gap, error: Exception) -> None:
         """Record that a gap stays, which is never a wrong answer."""
         self.writers[gap.place].add_failure(gap.example, str(error))
         self.outcome.counts[gap.place[0]]["failed"] += 1
         self.outcome.errors[str(error)] += 1
+
+    def _is_all_thinking(self, call: Call, reply: Reply) -> bool:
+        """Whether the call's own limit, which is meant for the visible reply, left no room for any."""
+        if not (call.max_tokens and reply.finish_reason == "length"):
+            return False
+        return not reply.read().text and self.backend.reply_limit(call) < self.backend.max_tokens
+
+    def _more_room(self) -> str:
+        is_as_is = isinstance(self.strategy, AsIs)
+        return (
+            f"+strategy.settings.max_tokens={self.backend.max_tokens}" if is_as_is else "model.thinking=true"
+        )
 
     def _header(self, language: str, sample: int) -> Header:
         tasks = {example.question.task for example in self.examples[language]}
@@ -178,12 +204,6 @@ class JobPlan:
                 self._count(place, "stored", interruption)
             else:
                 yield Gap(example, sample)
-
-    def _count_new(self, place: Place, response: Response, name: str) -> None:
-        self._count(place, name, response.finish_reason if response.calls else None)
-        if name == "generated":
-            self.outcome.counts[place[0]]["truncated"] += bool(response.truncated)
-            self.outcome.served.add(response)
 
     def _count(self, place: Place, name: str, finish_reason: str | None) -> None:
         """Count a response. A shard's first marks it as the latest, so a run without one hides nothing."""

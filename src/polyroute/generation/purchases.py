@@ -122,6 +122,10 @@ class Purchases:
         self._plan.outcome.usage.add(usage)
         if attempt.reply and usage.cost and attempt.worst_cost is not None:
             priced = self._plan.backend.price(usage.prompt_tokens, usage.completion_tokens)
+            if (
+                attempt.reply.read().cost_is_computed
+            ):  # It follows from the prices, those of a cache included.
+                priced = usage.cost
             allowed = min(priced or attempt.worst_cost, attempt.worst_cost)
             self._cap.learn(usage.cost, allowed, attempt.worst_cost)
         reservation.spent = None if usage.estimated_calls else usage.cost

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import orjson
@@ -13,18 +15,23 @@ from pydantic import Field, PositiveFloat
 
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
-from polyroute.datasets.base import Dataset
+from polyroute.datasets.base import Dataset, are_few
 from polyroute.datasets.local import FileDataset
+from polyroute.generation.adherence import adherence, adherence_lines, adherence_warning
 from polyroute.generation.hosts import Served, uneven_serving
 from polyroute.generation.materials import supply_for
 from polyroute.generation.outcome import Outcome
 from polyroute.generation.runner import Job
-from polyroute.generation.shots import with_shots
+from polyroute.generation.shots import Examples, with_shots
+from polyroute.generation.stored import with_edition
+from polyroute.generation.strategies import Strategy
 from polyroute.languages import warn_of_missing_cues
 from polyroute.money import Usage, dollars
 from polyroute.project import sweep
 from polyroute.project.config import build, build_model, names, open_store, setting
 from polyroute.project.invocation import Invocation, Result
+from polyroute.project.next_commands import after_generate
+from polyroute.records import Example
 from polyroute.store import Store
 from polyroute.store.header import setup_id
 
@@ -46,9 +53,42 @@ class Generation(Result):
         return self.text
 
 
+def _needs_cues(example: Example) -> bool:
+    """Whether its answer is found by the language's word for "answer"."""
+    return example.question.task not in ("json", "label", "open")
+
+
+def _askable(strategy: Strategy, examples: Examples) -> Examples:
+    """Without a few stray questions in languages for which the strategy has no wording."""
+    errors = {}
+    for language in examples:
+        try:
+            strategy.wording(language)
+        except UserError as error:
+            errors[language] = error
+    if not errors:
+        return examples
+    strays, first_error = (
+        {language: len(examples[language]) for language in errors},
+        next(iter(errors.values())),
+    )
+    if not are_few(sum(strays.values()), sum(map(len, examples.values()))):
+        raise first_error
+    listing = ", ".join(f"{count} in {language}" for language, count in strays.items())
+    log.warning(
+        "%s leaves out %d questions (%s). %s", strategy.name, sum(strays.values()), listing, first_error
+    )
+    return {language: rows for language, rows in examples.items() if language not in strays}
+
+
 def _job(invocation: Invocation, dry_run: bool) -> tuple[Job, Dataset]:
     cfg = invocation.cfg
     backend, dataset, strategy = build_model(cfg), build(cfg, "dataset"), build(cfg, "strategy")
+    dataset = dataset.opened(invocation.paths.store, invocation.frame)
+    store = Store(invocation.paths.store)
+    strategy = with_edition(
+        strategy, store, backend.name, dataset.name, partial(invocation.presets.read, "strategy")
+    )
     samples = setting(cfg, "samples", Annotated[int, Field(ge=1, le=1000)])
     if not dry_run:
         backend.check()
@@ -57,15 +97,15 @@ def _job(invocation: Invocation, dry_run: bool) -> tuple[Job, Dataset]:
     strategy, examples = with_shots(strategy, dataset, dataset.storable())
     if strategy.asks_english and isinstance(dataset, FileDataset):
         examples = {language: dataset.with_english_rows(rows) for language, rows in examples.items()}
-    warn_of_missing_cues(examples)
-    store = open_store(invocation.paths, dataset)
-    if store.current and not dry_run and (retired := store.list_questions(backend.name, dataset.name)):
+    examples = _askable(strategy, examples)
+    warn_of_missing_cues(code for code, rows in examples.items() if any(map(_needs_cues, rows)))
+    listed = open_store(invocation.paths, dataset)
+    if listed.current and not dry_run and (retired := listed.list_questions(backend.name, dataset.name)):
         log.info(
             "%d questions are no longer in %s, so they are no longer used. Their calls stay stored.",
             retired,
             dataset.path,
         )
-    store = Store(store.folder)
     supply = supply_for(strategy, dataset, store, backend.name, names(cfg, "setups"))
     retry_refused = setting(cfg, "retry_refused", bool)
     return Job(store, backend, strategy, dataset.name, examples, samples, supply, retry_refused), dataset
@@ -95,6 +135,8 @@ def _warn_of_replies(job: Job) -> None:
         limits = f"model.max_tokens={job.backend.max_tokens}"
         if own_limit := getattr(job.strategy, "max_tokens", None):
             limits += f" or strategy.max_tokens={own_limit}"
+        if any(example.question.request for rows in job.examples.values() for example in rows):
+            limits += ", or at their request's own limit"
         log.warning("%d responses were cut off at %s.", truncated, limits)
     if refused := job.outcome.total("refused"):
         log.warning(
@@ -118,6 +160,10 @@ def _summary(job: Job, max_cost: float | None, max_total_cost: float | None) -> 
         f"{job.title}: {total('generated'):,} generated, {total('stored'):,} already stored, "
         f"{total('failed'):,} failed. {outcome.usage}"
     )
+    found = adherence(chain.from_iterable(outcome.latest.values()), job.strategy)
+    yield from adherence_lines(found)
+    if note := adherence_warning(job.strategy.name, found):
+        log.warning(note)
     if total("not_needed"):
         yield f"{total('not_needed'):,} questions needed no call of {job.strategy.name}."
     if outcome.capped:
@@ -180,4 +226,6 @@ def run(invocation: Invocation) -> Generation:
         _check_unavailable(job, may_wait=shared_cap is not None)
         text = list(_summary(job, max_cost, max_total_cost))
         outcome.check(job.title, text)
+    if outcome.has_responses:
+        text += after_generate(job, invocation)
     return Generation(outcome, outcome.usage, text)
