@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polyroute import UserError
+from polyroute import UserError, load_responses
 from polyroute.datasets import streams
 from polyroute.datasets.base import Dataset
 from polyroute.datasets.cells import parse_structure
@@ -20,7 +20,7 @@ from polyroute.datasets.names import language_of_file
 from polyroute.exchange.importer import import_responses
 from polyroute.records import Example, Question, Reference
 from polyroute.store import Store
-from tests.conftest import write_rows
+from tests.conftest import read_rows, write_rows
 
 WEEK = {"id": 1, "language": "de", "question": "Wie viele Tage hat eine Woche?"}
 XNLI = {"columns": {"context": "premise", "question": "hypothesis", "answer": "label"}}
@@ -102,7 +102,7 @@ def test_options_and_ids(cases):
         ("xnli.csv", {**XNLI, "values": {"language": "sw"}}, r"dataset\.values\.options="),
         ("duplicate_no_id.jsonl", {}, "same question as .*line 1.* add a column 'id'"),
         ("m3exam.json", {"columns": {"question": "question_text"}}, "dataset.columns.answer=answer_text"),
-        ("mmmlu", {"columns": {"question": "Question"}}, r"dataset\.columns\.options="),
+        ("no_header.csv", {"values": {"language": "ja"}}, "header seems to be missing"),
     ],
 )
 def test_cases_that_are_refused(cases, name, settings, message):
@@ -252,3 +252,66 @@ def test_half_a_character_from_a_plugin_is_refused_by_its_id():
 
     with pytest.raises(UserError, match="Question 'q7' of mine"):
         Broken(name="mine").storable()
+
+
+def stored(path, folder, columns=None, **values):
+    place = {"model": "m", "dataset": "d", "strategy": "native", "language": "de"}
+    import_responses(path, Store(folder), Layout(columns=columns or {}, values=place | values))
+    return load_responses(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("harness_flat_resps", {}),
+        ("batch_joined.csv", {}),
+        ("batch_joined.jsonl", {}),
+        ("batch_joined.jsonl", {"id": "custom_id", "response": "response.body"}),
+        ("trace_export.csv", {}),
+        ("trace_export.csv", {"question": "input", "response": "output", "answer": "expected"}),
+        ("promptfoo.json", {}),
+        ("promptfoo.json", {"question": "vars.question", "answer": "vars.answer", "response": "response.output"}),
+    ],
+)
+def test_other_tools_files_give_the_texts_and_no_json(cases, tmp_path, name, columns):
+    frame = stored(cases / name, tmp_path, columns).sort_values("question")
+    assert frame[["answer_read", "score"]].to_numpy().tolist() == [["9", 1], ["5", 1]]
+    assert [text[:3] for text in frame["question"]] == ["Ann", "Ben"] and "{" not in "".join(frame["response"])
+    if name.startswith("batch"):
+        assert frame[["id", "prompt_tokens", "completion_tokens"]].to_numpy().tolist()[0] == ["q0", 31, 12]
+    if name.startswith("trace"):
+        assert json.loads(frame["request"].iloc[0])["messages"][0]["role"] == "system"
+
+
+def test_choosing_two_gets_a_warning_and_then_the_task_that_it_names(cases, tmp_path, caplog):
+    stored(cases / "choose_two.jsonl", tmp_path, language="ja")
+    assert "values.task=multi" in caplog.text
+    scores = stored(cases / "choose_two.jsonl", tmp_path, language="ja", task="multi")["score"].tolist()
+    assert scores == [row["right_result"] for row in read_rows(cases / "choose_two.jsonl")]
+
+
+@pytest.mark.parametrize("column", ["paragraph", "Passage", "story", "article"])
+def test_a_passage_is_asked_or_its_column_is_named(tmp_path, caplog, column):
+    passage = "Eine Woche beginnt am Montag, und sie endet sieben Tage später am Sonntag."
+    link = f"https://example.org/{'x' * 80}"
+    [example] = examples(write_rows(tmp_path / "a.jsonl", [{**WEEK, column: passage, "url": link, "answer": "sieben"}]))
+    is_named = f"dataset.columns.context={column}" in caplog.text
+    assert (example.question.context, is_named) == ((None, True) if column == "article" else (passage, False))
+    assert "url" not in caplog.text
+
+
+def test_options_in_lettered_columns(cases):
+    first, _ = examples(cases / "index_abcd.csv", values={"language": "zh"})
+    assert (len(first.question.options), first.reference.answer) == (4, "A")
+
+
+def test_whole_numbers_that_pandas_wrote_as_floats(tmp_path):
+    (tmp_path / "a.csv").write_text("id,part,question,A,B,C,answer\n1.0,2.0,?,x,y,z,2.0\n1.10,01.0,?,x,y,z,0.0\n")
+    found = examples(tmp_path / "a.csv", columns={"id": ["id", "part"]}, values={"language": "de"}, first_option=0)
+    assert [(e.id, e.reference.answer) for e in found] == [("1/2", "C"), ("1.10/01.0", "A")]
+
+
+def test_a_gold_object_stays_whole(tmp_path):
+    rows = [{**WEEK, "answer": {"b": 7, "a": "x"}}, {**WEEK, "id": 2, "answer": '{"a": "x", "b": 7}'}]
+    found = summary(write_rows(tmp_path / "a.jsonl", rows), values={"task": "json"})
+    assert found[0] == found[1] and json.loads(found[0][2]) == rows[0]["answer"]

@@ -164,3 +164,30 @@ def test_chunked_and_damaged_inspect_logs_are_refused_by_name(tmp_path):
     chunked.write_bytes(chunked.read_bytes()[:500])
     with pytest.raises(UserError, match=r"a\.eval cannot be read"):
         imported(chunked, tmp_path)
+
+
+def test_promptfoo_prompts_repeats_failures_and_scores(tmp_path):
+    def result(label, output, **more):
+        prompt = {"label": label, "raw": f"{label}: Wie heißt die Hauptstadt?"}
+        reply = {"output": output, "tokenUsage": {"prompt": 9, "completion": 2}}
+        asked = {"provider": {"id": "openai:m", "label": ""}, "prompt": prompt, "vars": {"land": "Italien"}}
+        return {**asked, "response": reply, "score": 1, **more}
+
+    wrong = {"score": 0, "error": "Expected Rom", "failureReason": 1, "gradingResult": {"componentResults": [{}]}}
+    results = [result("a", "Rom"), result("a", "Paris", **wrong), result("b", None, failureReason=2)]
+    file = write_rows(tmp_path / "a.json", [{"evalId": None, "results": {"version": 3, "results": results}}])
+    frame = imported(file, tmp_path, language="de")
+    assert records(frame, "model", "strategy", "response", "score", "prompt_tokens") == [
+        ("openai:m", "native", "Rom", None, 9),
+        ("openai:m", "native@2", "Paris", 0.0, 9),
+        ("openai:m", "native_2", None, None, None),
+    ]
+
+
+def test_likelihoods_without_their_inner_lists_and_a_sample_without_replies(tmp_path):
+    doc, requests = {"question": "Farbe?"}, [("F", "rot"), ("F", "weiß")]
+    file = harness_log(tmp_path / "a", "farben_de", {}, doc, "1", requests, [["-2", "False"], ["-1", "True"]])
+    assert records(imported(file, tmp_path), "option_logprobs", "score") == [([-2, -1], 1.0)]
+    file.write_text(file.read_text().replace("resps", "other"))
+    with pytest.raises(UserError, match="it has no field 'resps'"):
+        imported(file, tmp_path)

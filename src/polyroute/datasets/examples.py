@@ -4,15 +4,18 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
+from polyroute.datasets.base import are_few
 from polyroute.datasets.cells import cell_text
 from polyroute.datasets.golds import final_golds, read_golds, without_labels
-from polyroute.datasets.rows import PREVIEW_ROWS, Row
-from polyroute.records import Example, Question, Reference
+from polyroute.datasets.inference import complete
+from polyroute.datasets.rows import PREVIEW_ROWS, OddLanguage, Row
+from polyroute.records import Example, Question, Reference, canonical_request
 from polyroute.tasks import Task, default_task, get_task
 
 log = logging.getLogger(__name__)
@@ -24,6 +27,10 @@ _CLASS_LABEL = re.compile(r"\d|[A-J]|entailment|neutral|contradiction")
 _TWO_LETTERS = re.compile(r"[^\W\d_]{2}")
 # Languages that share less of their ids are taken for unrelated, which a user should know.
 _LEAST_SHARED_IDS = 0.25
+# An unused column is named if most of its cells are this long, and are no link or id.
+_LONG_BYTES = 60
+_ONE_WORD = re.compile(r"[!-~]+")
+_NAMED_ROWS = 10
 
 
 def _names_no_task(row: Row) -> bool:
@@ -75,13 +82,14 @@ def _task(row: Row, options: Sequence[str], likely: str) -> Task:
         return get_task(name)
     except UserError as error:
         problem = str(error).rstrip(".")
-        raise row.error(problem[0].lower() + problem[1:]) from None
+        advice = f"If the column means something else, set {row.layout.prefix}columns.task=[]"
+        raise row.error(f"{problem[0].lower()}{problem[1:]}. {advice}") from None
 
 
 def _needs_gold(row: Row) -> bool:
     """Whether a row could not be scored without one."""
     is_free_form = bool(row.text("task")) and _task(row, (), "").free_form
-    return not (row.exact or row.text("score") or is_free_form or not row.columns("answer"))
+    return not (row.exact or row.is_logged or row.text("score") or is_free_form or not row.columns("answer"))
 
 
 def _refuse_misnamed_gold(row: Row) -> None:
@@ -95,20 +103,34 @@ def _refuse_misnamed_gold(row: Row) -> None:
         )
 
 
+def _ignored_fields(row: Row) -> tuple[str, ...]:
+    """A list, or the names themselves with commas between them."""
+    cell = row.cell("ignored_fields")
+    if isinstance(cell, str) and not cell.lstrip().startswith("["):
+        return tuple(filter(None, map(str.strip, cell.split(","))))
+    return row.texts("ignored_fields")
+
+
 def _example(row: Row, dataset: str, likely_task: str) -> Example:
+    if row.fault or not row.has("question"):
+        raise row.error(row.fault or "it holds no chat request")
     language, given_options = row.language(), row.texts("options")
-    options, labels = (given_options, ()) if row.exact else without_labels(given_options, language)
+    task = _task(row, given_options, likely_task)
+    is_as_given = row.exact or not task.shows_letters
+    options, labels = (given_options, ()) if is_as_given else without_labels(given_options, language)
     options_en = row.texts("options_en")
     question = Question(
         # An exported failure has no question if no route answered it.
         text=row.text("question") if row.exact and row.column("error") else row.required("question"),
         language=language,
-        task=_task(row, options, likely_task).name,
+        task=task.name,
         options=options,
         context=row.text("context") or None,
         subject=row.text("subject") or None,
         category=row.text("category") or None,
         dataset=dataset,
+        request=canonical_request(row.chat) if row.chat else None,
+        ignored_fields=_ignored_fields(row),
     )
     gold, *alternatives = read_golds(row, question, labels) or [""]
     subset = row.text("subset")
@@ -120,9 +142,12 @@ def _example(row: Row, dataset: str, likely_task: str) -> Example:
         alternatives=tuple(alternatives),
         context_en=row.text("context_en") or None,
         answer_en=row.text("answer_en") or None,
+        audited=row.flag("audited"),
     )
-    if row.has("id"):
+    if row.has_id:
         return Example(row.name("id"), question, reference)
+    if question.request:
+        return Example(digest(question.request), question, reference)
     english = [reference.question_en, options_en] if reference.question_en else None
     return Example(digest(english or [question.text, given_options, question.context]), question, reference)
 
@@ -139,34 +164,101 @@ def _warn_of_no_gold(first: Row, count: int) -> None:
     log.warning("%s: there is no gold 'answer', so responses cannot be scored.%s", where, hint)
 
 
+def _warn_of_unused_texts(preview: Sequence[Row]) -> None:
+    """A passage under a name that polyroute does not know would be missing from every prompt."""
+    for name in preview[0].unused_columns() if preview else ():
+        texts = [cell_text(row.column(name)).strip() for row in preview]
+        long = [text for text in texts if len(text.encode()) >= _LONG_BYTES and not _ONE_WORD.fullmatch(text)]
+        if 2 * len(long) > len(texts):
+            log.warning(
+                "%s: the column '%s' holds long texts, and is not used. If the questions need it as their "
+                "passage, set %scolumns.context=%s.",
+                preview[0].place.rpartition(", ")[0], name, preview[0].layout.prefix, name,
+            )  # fmt: skip
+
+
+def _warn_of_several_golds(row: Row) -> None:
+    log.warning(
+        "%s lists several options as its gold, and any one of them counts as right. If all must be picked, "
+        "set %svalues.task=multi.",
+        row.place, row.layout.prefix,
+    )  # fmt: skip
+
+
+def _report_odd_rows(odd: Sequence[tuple[Row, UserError]], total: int) -> None:
+    """A few are counted and named. More point to a wrong setting, and are refused."""
+    if not are_few(len(odd), total):
+        others = f" Of the {total:,} rows, {len(odd):,} cannot be read." if len(odd) > 1 else ""
+        raise UserError(f"{odd[0][1]}{others}")
+    named = [
+        row.place.rpartition(", ")[2]
+        + (f" ('{row.text('language')[:20]}')" if isinstance(error, OddLanguage) else "")
+        for row, error in odd[:_NAMED_ROWS]
+    ]
+    log.warning("Left out %d of %d rows: %s. The first is %s", len(odd), total, ", ".join(named), odd[0][1])
+
+
+def _previewed(rows: Iterator[Row]) -> tuple[list[Row], Iterable[Row]]:
+    """The first rows, and all. Those of a log, or whose language is to be detected, are completed first."""
+    preview = list(islice(rows, PREVIEW_ROWS))
+    if not any(row.is_logged or row.detects_language for row in preview):
+        return preview, chain(preview, rows)
+    whole = [*preview, *rows]
+    complete(whole)
+    return preview, whole
+
+
 def with_examples(
     rows: Iterator[Row], dataset: str | None = None, on_error: Callable[[Row, UserError], None] | None = None
 ) -> Iterator[tuple[Row, Example]]:
     """Each row of one table with its example. Without `dataset`, the rows name theirs.
 
-    With `on_error`, a faulty row goes to that function and is left out.
+    With `on_error`, a faulty row goes to that function and is left out. Without it, only a few rows with an
+    odd language are, or a few of a log. A log's repeats of a request get its id with `-2`, `-3` and so on.
     """
-    preview = list(islice(rows, PREVIEW_ROWS))
+    preview, every_row = _previewed(rows)
+    is_log = any(row.is_logged for row in preview)
     has_gold = any(map(final_golds, preview))
-    if preview and not has_gold:
-        _refuse_misnamed_gold(preview[0])
-    likely_task = _likely_task(preview)
-    without_gold, first_without_gold = 0, None
-    for row in chain(preview, rows):
+    if preview and not (is_log or preview[0].exact):
+        if not has_gold:
+            _refuse_misnamed_gold(preview[0])
+        _warn_of_unused_texts(preview)
+    likely_task = _likely_task([row for row in preview if not row.fault and row.has("question")])
+    total, without_gold, first_without_gold, several_golds = 0, 0, None, None
+    odd: list[tuple[Row, UserError]] = []
+    copies: Counter[tuple[str, ...]] = Counter()
+    for total, row in enumerate(every_row, start=1):  # noqa: B007
         try:
             example = _example(row, dataset or row.name("dataset"), likely_task)
             if has_gold and not example.reference.answer:
                 _refuse_blank_gold(row)
         except UserError as error:
-            if on_error is None:
+            if on_error:
+                on_error(row, error)
+            elif is_log or isinstance(error, OddLanguage):
+                odd.append((row, error))
+            else:
                 raise
-            on_error(row, error)
             continue
+        if row.is_logged and not row.has_id:
+            copies[key := (example.id, row.text("model"), row.text("strategy"))] += 1
+            example = replace(example, id=numbered(example.id, copies[key]))
         if not example.reference.answer and _needs_gold(row):
             without_gold, first_without_gold = without_gold + 1, first_without_gold or row
+        if example.reference.alternatives and example.question.task == "choice" and not row.exact:
+            several_golds = several_golds or row
         yield row, example
+    if odd:
+        _report_odd_rows(odd, total)
     if first_without_gold:
         _warn_of_no_gold(first_without_gold, without_gold)
+    if several_golds:
+        _warn_of_several_golds(several_golds)
+
+
+def numbered(key: str, copy: int) -> str:
+    """The id of one of a request's copies in a log."""
+    return key if copy == 1 else f"{key}-{copy}"
 
 
 def example_cells(example: Example) -> dict[str, Any]:
@@ -188,6 +280,9 @@ def example_cells(example: Example) -> dict[str, Any]:
         "options_en": list(reference.options_en),
         "context_en": reference.context_en,
         "answer_en": reference.answer_en,
+        "request": question.request,
+        "ignored_fields": list(question.ignored_fields),
+        "audited": reference.audited,
     }
 
 
@@ -203,6 +298,7 @@ def _are_known_to_differ(examples: Iterable[Example]) -> bool:
 
 def warn_of_unshared_ids(dataset: str, examples: Sequence[Example]) -> None:
     """Log a warning if a language has few ids in common with the others."""
+    examples = [each for each in examples if each.question.request is None and each.reference.audited is None]
     if _are_known_to_differ(examples):
         return
     by_language: dict[str, set[str]] = defaultdict(set)

@@ -7,9 +7,11 @@ from decimal import Decimal
 from string import ascii_uppercase
 from typing import Any
 
+import orjson
+
 from polyroute.base.errors import UserError
 from polyroute.datasets.cells import cell_text, items, looks_like_texts, parse_structure
-from polyroute.datasets.rows import Row
+from polyroute.datasets.rows import Row, without_float_mark
 from polyroute.languages import get_language
 from polyroute.reading.text import plain
 from polyroute.records import Question
@@ -53,6 +55,9 @@ def _without_working(cell: Any) -> Any:
 def gold_cells(row: Row) -> list[Any]:
     """Each gold of a row, as the file has it."""
     cell = row.cell("answer")
+    if row.text("task").lower() == "json":
+        whole = orjson.dumps(cell, default=str).decode() if isinstance(cell, list | dict) else cell_text(cell)
+        return [each for each in (whole, *row.texts("other_answers")) if each.strip() not in ("", "[]")]
     printed = isinstance(cell, str) and not row.exact and looks_like_texts(cell.strip())
     if printed and (cell := parse_structure(cell.strip())) is None:
         raise row.error('\'answer\' looks like a list, but is not a whole one such as ["one", "two"]')
@@ -91,7 +96,7 @@ class _Gold:
 
 def _latin_letter(row: Row, cell: Any, question: Question, labels: Sequence[str]) -> Any:
     """A gold that is an option's own label, or a letter of the question's script, as A, B or C."""
-    text = cell_text(cell).strip()
+    text = without_float_mark(cell_text(cell).strip())
     is_position = row.layout.first_option is not None and text.isdecimal()
     if is_position:
         return plain(text)
@@ -107,7 +112,7 @@ def read_golds(row: Row, question: Question, labels: Sequence[str]) -> tuple[str
     """The golds in the form that the task scores by. `labels` are those that the options came with."""
     task = get_task(question.task)
     cells = gold_cells(row) if task.free_form else final_golds(row)
-    if question.options and not row.exact:
+    if question.options and task.shows_letters and not row.exact:
         labelled = dict(zip(row.texts("options"), labels, strict=False))
         cells = [_latin_letter(row, labelled.get(cell, cell), question, labels) for cell in cells]
     return tuple(dict.fromkeys(task.gold(_Gold(row, cell), question) for cell in cells))

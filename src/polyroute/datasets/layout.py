@@ -13,10 +13,12 @@ FIELDS = (
     *("other_answers", "question_en", "options_en", "context_en", "answer_en", "subject", "category"),
     *("subset", "response", "reasoning", "finish_reason", "score", "translation", "calls", "prompt_tokens"),
     *("completion_tokens", "latency", "cost", "logprobs", "option_logprobs", "host"),
+    *("request", "system_prompt", "ignored_fields", "audited"),
 )
 # Those that conf/layout.yaml lists under `values`, since one value for all rows makes sense.
 SHARED_FIELDS = (
     *("model", "dataset", "language", "strategy", "task", "options", "subject", "category", "calls"),
+    *("system_prompt", "ignored_fields"),
 )
 
 
@@ -50,5 +52,13 @@ class Layout(Component):
 
     def how_to_supply(self, field: str) -> str:
         """The end of a message about a field whose column is missing."""
-        fixed = f", or give all rows one with {self.prefix}values.{field}=VALUE" * (field in SHARED_FIELDS)
-        return f"Name the right column with {self.prefix}columns.{field}=NAME{fixed}."
+        advice = f"Name the right column with {self.prefix}columns.{field}=NAME"
+        if field in SHARED_FIELDS:
+            advice += f", or give all rows one with {self.prefix}values.{field}=VALUE"
+        if field == "language":
+            advice += f". {self.prefix}values.language=auto detects each row's"
+        elif field == "strategy":
+            advice += ". For an application's own prompts, that is as_is"
+        elif field == "question":
+            advice += ". It may hold a text, or OpenAI messages"
+        return f"{advice}."

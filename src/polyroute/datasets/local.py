@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def _repeated(row: Row, first_place: str) -> UserError:
-    if row.has("id"):
+    if row.has_id:
         return row.error(f"it has the id and language of {first_place}, but other text. Give it its own id")
     return row.error(
         f"it asks the same question as {first_place}, but differs in its answer or another cell. Remove one "

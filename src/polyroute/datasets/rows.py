@@ -6,14 +6,15 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 from polyroute.base.errors import UserError
+from polyroute.datasets import chats
 from polyroute.datasets.cells import (
     cell_text,
-    column_key,
     exact_text,
     is_exported,
     items,
@@ -23,7 +24,7 @@ from polyroute.datasets.cells import (
 )
 from polyroute.datasets.layout import FIELDS, Layout
 from polyroute.datasets.names import language_of_file
-from polyroute.datasets.tables import FRAME_NAME, Line, Table, frame_lines, read_table
+from polyroute.datasets.tables import FRAME_NAME, Line, Table, UnknownHeader, frame_lines, read_table
 from polyroute.languages import language_code, language_name
 from polyroute.reading.numerals import DIGITS, parse_digits
 from polyroute.reading.text import plain
@@ -31,7 +32,16 @@ from polyroute.reading.text import plain
 log = logging.getLogger(__name__)
 # So many rows show what a table is like.
 PREVIEW_ROWS = 200
-_OTHER_NAMES = {"options": "choices", "answer": "answers"}
+AS_IS = "as_is"
+_OTHER_NAMES = {
+    "options": ("choices",),
+    "answer": ("answers",),
+    "context": ("passage", "paragraph", "story"),
+    "response": ("completion",),
+}
+# In a log, a column of one of these names is about the application's own business.
+_NOT_IN_LOGS = ("context", "subject", "category", "options")
+_WHOLE_FLOAT = re.compile(r"^(0|-?[1-9]\d*)\.0$")
 _OPTION_COLUMN = re.compile(r"option_?(?:[a-z]|\d+)")
 # How R, pandas and others write a figure that is missing.
 _NO_NUMBER = ("", "NA", "N/A", "NaN", "nan", "<NA>", "None", "null")
@@ -47,17 +57,37 @@ def has_column(line: Line, key: str) -> bool:
     return True
 
 
+class OddLanguage(UserError):
+    """A row's language is blank, or is no language."""
+
+
+def without_float_mark(text: str) -> str:
+    """`1` for `1.0`, as pandas writes a whole number in a column that has a gap."""
+    return _WHOLE_FLOAT.sub(r"\1", text) if text.endswith(".0") else text
+
+
 class Row:
     """One line, read by field. Every complaint names the file and the line.
 
-    The texts of a row that `export` wrote are `exact`: nothing in them is trimmed or tidied.
+    The texts of a row that `export` wrote are `exact`: nothing in them is trimmed or tidied. One that
+    `is_logged` is a request of an application. `chat` is that request, or `fault` why it cannot be read.
     """
 
     def __init__(self, line: Line, layout: Layout, keys: dict[str, list[str]]) -> None:
         self.place, self.layout, self._keys = line.place, layout, keys
-        self.exact, self._original = is_exported(line.cells), line
+        self.exact, self.line = is_exported(line.cells), line
         self._line = Line(line.place, restored(line.cells)) if self.exact else line
         self._fields = self._look_up_fields()
+        self.chat: dict[str, Any] = {}
+        self.fault: str | None = None
+        try:
+            self._read_chat()
+        except chats.Unreadable as error:
+            self.fault = str(error)
+        is_replayed = cell_text(self.cell("strategy")).strip().lower() == AS_IS
+        self.is_logged = not self.exact and bool(self.chat or is_replayed or self.is_traffic)
+        language = cell_text(self.cell("language")).strip().lower()
+        self.detects_language = language == "auto" or (self.is_logged and not language)
 
     def _look_up_fields(self) -> dict[str, Any]:
         """The cell of each field that the row has. That of a field with several columns is their list."""
@@ -70,14 +100,108 @@ class Row:
                 fields[field] = [self.column(key) for key in keys] if len(keys) > 1 else self.column(keys[0])
         return fields | self.layout.values
 
+    def _logged_request(self, cells: chats.Cells) -> dict[str, Any] | None:
+        """Beside a plain question, messages count only if no strategy of polyroute's may have made them."""
+        question = self.cell("question")
+        if not self.exact and (request := chats.request_in(question)):
+            del self._fields["question"]
+            return request
+        if (request := chats.request_in(self.cell("request"))) or self.is_polyroutes:
+            return request
+        is_own = self.cell("strategy") in (None, AS_IS) or question is None
+        if not is_own or not self._keys["request"]:
+            return None
+        for name in chats.REQUEST_COLUMNS:
+            if name in cells and (request := chats.request_in(cells[name])):
+                return request
+        has_system = bool(self.cell("system_prompt"))
+        if question is None and (has_system or any(name in cells for name in chats.REPLY_COLUMNS)):
+            question = self.cell("request") or cells.get("prompt") or cells.get("input")
+        elif not has_system:
+            return None
+        return {"messages": [{"role": "user", "content": question}]} if isinstance(question, str) else None
+
+    def _read_chat(self) -> None:
+        """Fill the fields that a request and a completion hold."""
+        cells, reply = self._line.cells, self.cell("response")
+        if self.cell("question") is None:
+            cells = chats.nested(cells)
+        if request := self._logged_request(cells):
+            if self.is_polyroutes:
+                self.chat = request
+                return
+            self.chat = chats.whole_request(request, cells, self.cell("system_prompt") or cells.get("system"))
+            if "response" not in self.layout.columns:
+                given = (cells[name] for name in (*chats.REPLY_COLUMNS, "choices") if cells.get(name))
+                reply = next(given, reply)
+            reply = self._split_off_reply(reply)
+            self._ask_last_message()
+        if self.exact:
+            return
+        found = chats.reply_fields(reply, bool(self.chat) or self.cell("task") == "json")
+        if "response" in found or (self.chat and reply is not None):
+            self._fields["response"] = found.pop("response", reply)
+        for source in (chats.fields_beside(cells), found) if self.chat or found else ():
+            for field, cell in source.items():
+                self.fill(field, cell)
+
+    def _split_off_reply(self, reply: Any) -> Any:
+        """The reply, which a log may hold as the last of the messages: alone, or in a column as well."""
+        last = self.messages[-1]
+        if last["role"] == "assistant":
+            text = chats.reply_fields(reply, True).get("response", reply)
+            if not text or str(text).strip() == chats.text_of(last).strip():
+                self.messages.pop()
+                return reply or last
+        return reply
+
+    def _ask_last_message(self) -> None:
+        if self.cell("question") is None:
+            for field in _NOT_IN_LOGS:
+                if field not in self.layout.columns and field not in self.layout.values:
+                    self._fields.pop(field, None)
+            texts = [chats.text_of(message) for message in self.messages if message["role"] == "user"]
+            if not any(map(str.strip, texts)):
+                raise chats.Unreadable("its request has no text from the user")
+            self._fields["question"] = next(text for text in reversed(texts) if text.strip())
+        self.fill("strategy", AS_IS)
+        self.fill("model", self.chat.get("model"))
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return self.chat.get("messages", [])
+
+    @property
+    def is_traffic(self) -> bool:
+        """Whether polyroute's proxy recorded it."""
+        return not self.exact and "audited" in self._fields
+
+    @property
+    def is_polyroutes(self) -> bool:
+        """Whether polyroute wrote it. Other tables may have its further columns with another meaning."""
+        return self.exact or self.is_traffic
+
+    @property
+    def has_id(self) -> bool:
+        """A logged request whose id is blank gets one, as if it had no such column."""
+        return self.has("id") and not (self.is_logged and self.cell("id") in (None, ""))
+
+    def fill(self, field: str, cell: Any) -> bool:
+        """Give a field a value, unless it has one or the layout leaves it out. Returns whether it did."""
+        is_blank = cell is not None and self._keys[field] and self._fields.get(field) in (None, "")
+        if is_blank:
+            self._fields[field] = cell
+        return bool(is_blank)
+
+    def set_language(self, code: str) -> None:
+        self._fields["language"] = code
+
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.place}: {problem}.")
 
     def under(self, layout: Layout) -> "Row":
         """The same line, with the fields that another layout names taken from its columns."""
-        return Row(
-            self._original, layout, self._keys | {field: layout.keys(field) for field in layout.columns}
-        )
+        return Row(self.line, layout, self._keys | {field: layout.keys(field) for field in layout.columns})
 
     def column(self, name: str) -> Any:
         """The cell of any column, or None."""
@@ -127,16 +251,27 @@ class Row:
         """Names that look the same are the same."""
         if not (name := self.raw(field, between="/")).strip():
             self.required(field)
+        if field == "id" and not self.exact:
+            name = "/".join(map(without_float_mark, name.strip().split("/")))
         # A generated response is stored under names as the user typed them.
-        is_as_stored = self.exact and (field == "id" or self.column("model_settings"))
+        is_as_stored = (self.exact and field == "id") or (
+            self.is_polyroutes and self.column("model_settings")
+        )
         return name if is_as_stored else unicodedata.normalize("NFKC", name.strip())
 
     def language(self) -> str:
-        code = self.required("language")
         try:
-            return language_code(code)
+            return language_code(self.text("language"))
         except UserError as error:
-            raise self.error(str(error).rstrip(".")) from None
+            problem = str(error).rstrip(".") if self.text("language") else "'language' is empty. Fill it in"
+            advice = f"To detect each row's, set {self.layout.prefix}values.language=auto"
+            raise OddLanguage(f"{self.place}: {problem}. {advice}.") from None
+
+    def flag(self, field: str) -> bool | None:
+        text = without_float_mark(self.text(field).lower())
+        if text not in ("", "true", "false", "1", "0"):
+            raise self.error(f"'{field}' must be true or false. To leave it out, set columns.{field}=[]")
+        return text in ("true", "1") if text else None
 
     def count(self, field: str) -> int | None:
         value = self.number(field)
@@ -200,12 +335,14 @@ def _per_language(lines: Iterable[Line], layout: Layout) -> Iterator[Line]:
     question = next(iter(layout.keys("question")), "")
     for line in lines:
         versions = line.cells.get(question)
-        if not isinstance(versions, dict) or not all(re.fullmatch(r"\w{2,3}([_-]\w+)?", v) for v in versions):
+        if not (versions and isinstance(versions, dict)) or not all(
+            re.fullmatch(r"\w{2,3}([_-]\w+)?", v) for v in versions
+        ):
             yield line
             continue
         chosen = layout.values.get("language")
         for code in versions:
-            if chosen is None or language_code(str(chosen)) == language_code(code):
+            if chosen in (None, "auto") or language_code(str(chosen)) == language_code(code):
                 own = {name: cell.get(code) for name, cell in line.cells.items() if isinstance(cell, dict)}
                 yield line._replace(cells={**line.cells, **own, "language": code})
 
@@ -213,12 +350,14 @@ def _per_language(lines: Iterable[Line], layout: Layout) -> Iterator[Line]:
 def _keys(layout: Layout, columns: Collection[str]) -> dict[str, list[str]]:
     """The columns of each field."""
     keys = {field: layout.keys(field) for field in FIELDS}
-    for field, other_name in _OTHER_NAMES.items():
-        if field not in layout.columns and field not in columns and other_name in columns:
-            keys[field] = [other_name]
+    for field, other_names in _OTHER_NAMES.items():
+        if field not in layout.columns and field not in columns:
+            keys[field] = [name for name in other_names if name in columns][:1] or keys[field]
     if "options" not in layout.columns and "options" not in columns:
         spread = sorted(filter(_OPTION_COLUMN.fullmatch, columns), key=lambda key: (len(key), key))
-        keys["options"] = spread or keys["options"]
+        lettered = list(takewhile(columns.__contains__, ascii_lowercase))
+        if spread or (len(lettered) > 2 and "choices" not in columns):
+            keys["options"] = spread or lettered
     return keys
 
 
@@ -228,7 +367,10 @@ def _missing(line: Line, field: str, key: str, layout: Layout) -> UserError:
 
 
 def rows_of(lines: Iterable[Line], layout: Layout, also_required: Sequence[str] = ()) -> Iterator[Row]:
-    """One table's lines. Each must have the required columns, and some the others that `layout` names."""
+    """One table's lines. Each must have the required columns, and some the others that `layout` names.
+
+    In a log, it is enough that some have them, since its failed requests and other calls do not.
+    """
     lines = _per_language(lines, layout)
     preview = list(islice(lines, PREVIEW_ROWS))
     keys = _keys(layout, {name for line in preview for name in line.cells})
@@ -237,33 +379,43 @@ def rows_of(lines: Iterable[Line], layout: Layout, also_required: Sequence[str] 
             if not any(has_column(line, key) for line in preview):
                 raise _missing(preview[0], field, key, layout)
     required = [field for field in ("question", "language", *also_required) if field not in layout.values]
-    for line in chain(preview, lines):
-        row = Row(line, layout, keys)
+    first_rows = [Row(line, layout, keys) for line in preview]
+    if logged := [row for row in first_rows if row.is_logged]:
+        filled_later = ("language", "dataset")
+        required = [f for f in required if f not in filled_later and not any(row.has(f) for row in logged)]
+    for row in chain(first_rows, (Row(line, layout, keys) for line in lines)):
+        if row.fault and not logged:
+            raise row.error(row.fault)
         for field in required:
-            if not row.has(field):
-                raise _missing(line, field, next(iter(keys[field]), field), layout)
+            if not (row.has(field) or row.fault):
+                raise _missing(row.line, field, next(iter(keys[field]), field), layout)
         yield row
 
 
 def table_lines(table: Table, layout: Layout) -> tuple[Line, Iterator[Line]]:
     """A table's first line, and all of its lines."""
     names = {key.partition(".")[0] for field in FIELDS for key in layout.keys(field)}
+    names |= {"request.messages", *chain(*_OTHER_NAMES.values()), *chats.REQUEST_COLUMNS, *chats.REPLY_COLUMNS}
     if isinstance(table, Path):
-        name, lines = str(table), read_table(table, {*names, *map(column_key, _OTHER_NAMES.values())})
+        name, lines = str(table), read_table(table, names)
     else:
         name, lines = f"The {FRAME_NAME}", frame_lines(table)
-    if (first := next(lines, None)) is None:
+    try:
+        first = next(lines, None)
+    except UnknownHeader as error:
+        raise UserError(f"{error} If that is the header: {layout.how_to_supply('question')}") from None
+    if first is None:
         raise UserError(f"{name} has no rows.")
     return first, chain([first], lines)
 
 
 def with_language_of_file(layout: Layout, path: Table, first: Line) -> Layout:
-    """The layout with the language in the file's name, if neither it nor the rows give one."""
+    """The layout with the language in the file's name, if nothing else gives one and it is no log."""
     is_given = "language" in layout.values or any(has_column(first, key) for key in layout.keys("language"))
     is_multilingual = any(isinstance(first.cells.get(key), dict) for key in layout.keys("question"))
     if is_given or is_multilingual or "language" in layout.columns or not isinstance(path, Path):
         return layout
-    if not (code := language_of_file(path)):
+    if Row(first, layout, _keys(layout, first.cells)).is_logged or not (code := language_of_file(path)):
         return layout
     log.info("%s has no column 'language', so its name decides: %s.", path.name, language_name(code))
     return layout.replace(values={**layout.values, "language": code})

@@ -3,17 +3,24 @@
 import gzip
 import io
 import json
+import logging
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from polyroute.base.errors import UserError
 
+log = logging.getLogger(__name__)
 MAX_ROW_BYTES = 32_000_000
 MAX_DOCUMENT_BYTES = 100_000_000
+# What a file holds if a program appends to it as requests come, so that a crash may tear a row.
+_APPENDED = re.compile(r'"(?:messages|request|audited)":|"dataset":\s*"traffic')
+_LOG_OPENING_BYTES = 100_000
+_ROW_OPENING = re.compile(r'\{"(?:id|model|time\w*|request|messages)":')
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -30,6 +37,11 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(
             f"{path} cannot be read ({error}). Check that it is whole and its suffix right."
         ) from None
+
+
+def layout_fault(error: Exception) -> str:
+    """What an error says about JSON that lacks the layout which was expected of it."""
+    return f"it has no field {error}" if isinstance(error, KeyError) else "a field is empty or of another kind"
 
 
 def _open(path: Path) -> Any:
@@ -52,8 +64,8 @@ class RowLimit(io.RawIOBase):
     def begin_row(self, line: int) -> None:
         self.line, self._left = line, MAX_ROW_BYTES
 
-    def text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(io.BufferedReader(self, 1 << 16), encoding="utf-8-sig", newline="")
+    def text(self, errors: str = "strict") -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BufferedReader(self, 1 << 16), "utf-8-sig", errors, newline="")
 
     def readable(self) -> bool:
         return True
@@ -86,10 +98,25 @@ def parse_json(text: str) -> Any:
     return value
 
 
+def _require_utf8(text: str) -> None:
+    """Lines are decoded leniently, since a torn one may end inside a character. Others must not."""
+    if not text.isascii():
+        text.encode(errors="surrogateescape").decode()
+
+
+def _after_torn_row(text: str) -> Any:
+    """The whole row that was appended to a torn one without a new line, if there is any."""
+    for match in islice(_ROW_OPENING.finditer(text, 1), 20):
+        with suppress(ValueError, RecursionError):
+            if len(value := parse_json(text[match.start() :])) > 2:
+                return value
+    return None
+
+
 def json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each line's place, for messages, and its object."""
-    limit = RowLimit(path)
-    with limit.text() as file:
+    """Each line's place, for messages, and its object. In a log, a row that a crash tore is skipped."""
+    limit, torn, rows = RowLimit(path), list[str](), 0
+    with limit.text(errors="surrogateescape") as file:
         for number, text in enumerate(file, start=1):
             limit.begin_row(number + 1)
             if text.isspace():
@@ -98,10 +125,26 @@ def json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             try:
                 value = parse_json(text)
             except (ValueError, RecursionError) as error:
-                raise UserError(f"{place}: not valid JSON ({error}). Each line must be one object.") from None
+                if not (text.startswith(("{", "\0")) and _APPENDED.search(opening(path, _LOG_OPENING_BYTES))):
+                    _require_utf8(text)
+                    raise UserError(
+                        f"{place}: not valid JSON ({error}). Each line must be one object."
+                    ) from None
+                torn.append(str(number))
+                if (value := _after_torn_row(text)) is None:
+                    continue
+            else:
+                _require_utf8(text)
             if not isinstance(value, dict):
                 raise UserError(f"{place}: each line must be one JSON object. Name a JSON array FILE.json.")
+            rows += 1
             yield place, value
+    if len(torn) > rows:
+        raise UserError(f"{path}, line {torn[0]}: not valid JSON. Each line must be one object.")
+    if torn:
+        log.warning(
+            "%s: skipped what is no whole row, as a crash leaves it, in line %s.", path, ", ".join(torn[:10])
+        )
 
 
 def json_document(path: Path, smaller: str) -> Any:

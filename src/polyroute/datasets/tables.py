@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from polyroute.base.errors import UserError
-from polyroute.datasets.cells import column_key
+from polyroute.base.nesting import flatten
+from polyroute.datasets.cells import cell_text, column_key
 from polyroute.datasets.streams import RowLimit, json_document, json_lines, opening, reading, well_formed
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Table: TypeAlias = "Path | pd.DataFrame"
 FRAME_NAME = "DataFrame"
 MAX_CELL_CHARS = 10_000_000
+_ROWS_KEYS = ("results", "data", "rows", "items", "examples", "samples", "observations")
 _HEADER_SEARCH_ROWS = 30
 _HEADER_SEARCH_BYTES = 200_000
 
@@ -35,6 +37,10 @@ class Line(NamedTuple):
     @classmethod
     def of(cls, place: str, cells: Mapping[str, Any]) -> "Line":
         return cls(place, {column_key(name): value for name, value in cells.items()})
+
+
+class UnknownHeader(UserError):
+    """No early row of a table names a column that was asked for."""
 
 
 def _matches(row: Sequence[Any], columns: Collection[str]) -> int:
@@ -58,6 +64,12 @@ def _grid(where: str, rows: Iterator[tuple[int, Sequence[Any]]], columns: Collec
         return
     start = max(range(len(top)), key=lambda index: _matches(top[index][1], columns))
     header = [column_key(cell) for cell in top[start][1]]
+    if not _matches(header, columns):
+        begins = ",".join(map(cell_text, top[0][1]))[:60]
+        raise UnknownHeader(
+            f"{where} {top[0][0]} ('{begins}') names no known column, so the header seems to be missing. Add "
+            "a first row such as question,option_a,option_b,answer."
+        )
     if twice := sorted({name for name in header if name in columns and header.count(name) > 1}):
         raise UserError(f"{where} {top[start][0]}: the column '{twice[0]}' appears twice. Rename one.")
     # A column without a name gets the one that pandas and `datasets` give it.
@@ -122,8 +134,18 @@ def _workbook(path: Path, columns: Collection[str]) -> Iterator[Line]:
             yield line._replace(doubtful_marks=".")
 
 
+def _rows_in(document: dict[str, Any]) -> list[Any] | None:
+    """An object's one array of objects, or the one under a usual name, at any depth."""
+    arrays = {
+        name: value for name, value in flatten(document) if value and isinstance(value, list) and isinstance(value[0], dict)
+    }
+    named = [value for name, value in arrays.items() if name.rpartition(".")[2] in _ROWS_KEYS]
+    likely = named or list(arrays.values())
+    return likely[0] if len(likely) == 1 else None
+
+
 def _json(path: Path) -> Iterator[Record]:
-    """An array of objects, alone or as the one array in an object; or JSON Lines under this suffix."""
+    """An array of objects, alone or within an object; or JSON Lines under this suffix."""
     try:
         content = json_document(path, "Save it as JSON Lines, in FILE.jsonl.")
     except json.JSONDecodeError as error:
@@ -132,9 +154,8 @@ def _json(path: Path) -> Iterator[Record]:
         yield from json_lines(path)
         return
     if isinstance(content, dict):
-        is_row = any(column_key(name) == "question" for name in content)
-        arrays = [v for v in content.values() if v and isinstance(v, list) and isinstance(v[0], dict)]
-        content = arrays[0] if len(arrays) == 1 and not is_row else [content]
+        is_row = any(column_key(name) in ("question", "messages") for name in content)
+        content = (None if is_row else _rows_in(content)) or [content]
     if not isinstance(content, list) or not all(isinstance(item, dict) for item in content):
         raise UserError(f"{path} must hold an array with one object per row.")
     yield from ((f"{path}, item {number}", item) for number, item in enumerate(content, start=1))
@@ -194,7 +215,10 @@ def read_records(path: Path) -> Iterator[Record]:
 
 def _plain(cell: Any) -> Any:
     """A cell of a DataFrame without NumPy's types, at any depth, and with None for NaN."""
-    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if hasattr(cell, "tolist"):
+        cell = cell.tolist()
+    elif hasattr(cell, "model_dump"):  # A reply of the openai client.
+        cell = cell.model_dump()
     if isinstance(cell, dict):
         return {str(name): _plain(part) for name, part in cell.items()}
     if isinstance(cell, list | tuple):

@@ -1,12 +1,24 @@
 """What an import changes: in each shard that its rows belong to, and in all."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from polyroute.base.errors import UserError
-from polyroute.records import Example, Response
+from polyroute.records import Example, Question, Response
 from polyroute.store import format1
 from polyroute.store.header import Header
 from polyroute.store.shard import Shard, ShardWriter, open_file
+
+
+@dataclass(frozen=True)
+class LoggedDataset:
+    """How many of a log's requests there are in each language and of each task."""
+
+    name: str
+    languages: Counter[str]
+    tasks: Counter[str]
+    has_detected_languages: bool
+    is_traffic: bool
 
 
 @dataclass
@@ -14,7 +26,8 @@ class ImportResult:
     """`added` counts new rows per shard; `fingerprint` covers every row read.
 
     `fuller` rows have fields that an earlier release left out of their stored response. `differing`
-    responses of another store were left out, since this one has its own.
+    responses of another store were left out, since this one has its own. `logs` are the datasets that
+    came from an application's log.
     """
 
     added: list[tuple[Header, int]] = field(default_factory=list)
@@ -23,6 +36,7 @@ class ImportResult:
     fingerprint: str = ""
     fuller: int = 0
     differing: int = 0
+    logs: list[LoggedDataset] = field(default_factory=list)
 
 
 def _is_same_reply(first: Response, second: Response) -> bool:
@@ -39,9 +53,18 @@ def _is_unchanged(example: Example, stored: Example, writer: ShardWriter) -> boo
     return example in (stored, unscored) or writer.is_current(example)
 
 
-class ShardChanges:
-    """The rows that were read for one shard, and which of them are `new`, or `restated` with another gold.
+def _is_corrected(question: Question, stored: Question) -> bool:
+    """Whether the model was asked the same, and only how polyroute reads that has changed."""
+    if question.request or stored.request:
+        return stored.request in (None, question.request) and question.text == stored.text
+    same_options = question.options == stored.options or "label" in (question.task, stored.task)
+    return question.text == stored.text and same_options and stored.context in (None, question.context)
 
+
+class ShardChanges:
+    """The rows that were read for one shard, and what they change in it.
+
+    They are `new`, or stored ones that are `restated` with another gold, or `corrected`, as in their task.
     An export holds all the fields that its rows had, so any further one in it was put there on purpose.
     """
 
@@ -52,7 +75,13 @@ class ShardChanges:
         self.failures: list[tuple[Example, str]] = []
         self.new: list[tuple[Example, Response]] = []
         self.restated: list[Example] = []
+        self.corrected: list[tuple[Example, Response]] = []
         self.fuller = 0
+        self.is_logged = self.has_detected_language = False
+
+    @property
+    def size(self) -> int:
+        return len(self.new) + len(self.restated) + len(self.corrected)
 
     def plan(self, writer: ShardWriter, update: bool) -> None:
         """Raises if a row would replace a stored response. One that lacks fields gains them with `update`."""
@@ -76,19 +105,23 @@ class ShardChanges:
                     self.fuller += 1
             elif is_same_question and is_same_reply:
                 self.restated.append(example)
+            elif is_same_reply and _is_corrected(example.question, stored_example.question):
+                self.corrected.append((example, stored_response))
             else:
                 raise self._overwriting(key)
 
     def apply(self, writer: ShardWriter) -> None:
         for example, response in self.new:
             writer.add(example, response)
+        for example, response in self.corrected:
+            writer.add(example, response, reused=True)
         for example in self.restated:
             writer.restate(example)
         for example, error in {example.id: (example, error) for example, error in self.failures}.values():
             if example.id not in writer.failed and not writer.has_id(example):
                 writer.add_failure(example, error)
         writer.close()
-        if self.new or self.restated:
+        if self.size:
             self.shard.mark_used()
 
     def _overwriting(self, key: str) -> UserError:

@@ -51,7 +51,7 @@ def entry_cells(entry: Entry) -> dict[str, Any]:
         "prompt_tokens": response.prompt_tokens,
         "completion_tokens": response.completion_tokens,
         "cost": response.cost,
-        "cost_is_computed": 1 if response.cost_is_computed else None,
+        "cost_is_computed": response.cost_is_computed or None,
         "latency": response.latency,
         "host": response.host,
         "steps": list(response.steps),
@@ -64,29 +64,30 @@ def entry_cells(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _exported_text(row: Row, column: str) -> str | None:
-    """Other tables may have a column of this name with another meaning."""
-    return (exact_text(row.column(column)) or None) if row.exact else None
+def _own_text(row: Row, column: str) -> str | None:
+    """The text of a column that only polyroute writes."""
+    return (exact_text(row.column(column)) or None) if row.is_polyroutes else None
 
 
-def _exported_settings(row: Row, column: str) -> dict[str, Any] | None:
-    if (text := _exported_text(row, column)) is None:
+def _own_settings(row: Row, column: str) -> dict[str, Any] | None:
+    if (text := _own_text(row, column)) is None:
         return None
-    if not isinstance(settings := parse_structure(text), dict):
+    cell = row.column(column)
+    if not isinstance(settings := cell if isinstance(cell, dict) else parse_structure(text), dict):
         raise row.error(f"'{column}' is no longer the JSON object that was exported. Export the file again")
     return settings
 
 
 def _header(row: Row, example: Example) -> Header:
-    strategy, settings = row.name("strategy"), _exported_settings(row, "model_settings")
+    strategy, settings = row.name("strategy"), _own_settings(row, "model_settings")
     return Header(
         row.name("model"),
         row.name("dataset"),
         strategy.lower() if settings is None else strategy,
         example.question.language,
         settings,
-        _exported_settings(row, "strategy_settings"),
-        _exported_text(row, "wording"),
+        _own_settings(row, "strategy_settings"),
+        _own_text(row, "wording"),
     )
 
 
@@ -112,7 +113,7 @@ def _option_logprobs(row: Row, example: Example) -> tuple[float, ...]:
 
 
 def _steps(row: Row, calls: int | None) -> tuple[str, ...]:
-    if row.exact:
+    if row.is_polyroutes:
         return row.texts_in("steps", row.column("steps"))
     return (row.raw("translation"),) if calls == 2 and row.text("translation") else ()
 
@@ -137,8 +138,8 @@ def _response(row: Row, example: Example, header: Header) -> Response:
         option_logprobs=option_logprobs,
         recorded_calls=None if is_implied else calls,
         host=row.text("host") or None,
-        saw=_exported_text(row, "saw"),
-        cost_is_computed=exact_text(row.column("cost_is_computed")).lower() in ("1", "1.0", "true"),
+        saw=_own_text(row, "saw"),
+        cost_is_computed=(_own_text(row, "cost_is_computed") or "").lower() in ("1", "true"),
     )
 
 
@@ -147,7 +148,7 @@ def read_entry(row: Row, example: Example) -> Entry:
     header, score = _header(row, example), _score(row)
     response = _response(row, example, header)
     if row.exact:
-        error = _exported_text(row, "error")
+        error = _own_text(row, "error")
     else:
         has_failed = response.finish_reason == "error" or (response.is_empty and score is None)
         error = "imported as failed" if has_failed else None

@@ -24,7 +24,9 @@ _PARQUET_BATCH = 10_000
 
 
 def _flat(cell: Any) -> Any:
-    """A list as JSON, and an empty one as nothing."""
+    """A list or a truth value as JSON, and an empty list as nothing."""
+    if isinstance(cell, bool):
+        return str(cell).lower()
     return (orjson.dumps(cell).decode() if cell else None) if isinstance(cell, list) else cell
 
 
@@ -47,7 +49,7 @@ def _parquet(file: BinaryIO, rows: Rows) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
-    types: dict[Any, Any] = {str: pa.string(), int: pa.int64(), float: pa.float64()}
+    types: dict[Any, Any] = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
     types |= {list[str]: pa.list_(pa.string()), list[float]: pa.list_(pa.float64())}
     schema = pa.schema({name: types[kind] for name, kind in {**COLUMNS, MARK: str}.items()})
     marked = ({**row, MARK: "parquet"} for row in rows)

@@ -30,10 +30,12 @@ COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("scored_by", "finish_reason", "error"), str),
     **dict.fromkeys(("calls", "prompt_tokens", "completion_tokens"), int),
     **dict.fromkeys(("cost", "latency"), float),
-    "cost_is_computed": int,
+    "cost_is_computed": bool,
     **dict.fromkeys(("host", "subject", "category", "subset", "question_en"), str),
     "options_en": list[str],
-    **dict.fromkeys(("context_en", "answer_en"), str),
+    **dict.fromkeys(("context_en", "answer_en", "request"), str),
+    "ignored_fields": list[str],
+    "audited": bool,
     "steps": list[str],
     **dict.fromkeys(("logprobs", "option_logprobs"), list[float]),
     **dict.fromkeys(("saw", "version", "model_settings", "strategy_settings", "wording"), str),
@@ -117,5 +119,5 @@ def load_responses(
     store = Store(folder / "store" if (folder / "store").is_dir() else folder)
     selection = Selection(*map(_listed, (model, dataset, routes, languages)))
     frame = pd.DataFrame(response_rows(store, selection, span_metric), columns=list(COLUMNS))
-    numeric = {int: "Int64", float: "float64"}
+    numeric = {int: "Int64", float: "float64", bool: "boolean"}
     return frame.astype({name: numeric[kind] for name, kind in COLUMNS.items() if kind in numeric})

@@ -14,7 +14,7 @@ from polyroute.datasets.examples import example_cells
 from polyroute.datasets.hub import HubDataset
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.names import language_in, split_off_language
-from polyroute.datasets.streams import json_document, json_lines, opening, reading
+from polyroute.datasets.streams import json_document, json_lines, layout_fault, opening, reading
 from polyroute.datasets.tables import Line
 from polyroute.languages import language_code
 from polyroute.routes import with_sample
@@ -26,7 +26,7 @@ _TEMPLATE_VARIABLE = re.compile(r"\{\{\s*(\w+)|^(\w+)$")
 # What a task gives as its dataset when it reads local files.
 _FILE_LOADERS = ("", "json", "csv", "parquet", "text", "arrow")
 _ID_COLUMNS = ("sample_id", "id", "question_id", "idx")
-_KEPT_COLUMNS = ("options", "choices", "context", "subject", "category")
+_KEPT_COLUMNS = ("options", "choices", "context", "passage", "paragraph", "story", "subject", "category")
 
 
 def is_samples_file(path: Path) -> bool:
@@ -106,6 +106,15 @@ class _Task:
         return next((sample["doc"][name] for name in _ID_COLUMNS if name in sample["doc"]), position)
 
 
+def _nested_replies(replies: Any) -> list[list[Any]]:
+    """Each request's list of replies. Some versions and forks leave out a level of those lists."""
+    replies = replies if isinstance(replies, list) else [replies]
+    if not isinstance(replies[0], list):
+        return [replies]
+    is_bare_likelihood = len(replies) > 1 and not isinstance(replies[0][0], list)
+    return [[each] for each in replies] if is_bare_likelihood else replies
+
+
 def _requests(sample: dict[str, Any]) -> list[list[Any]]:
     """The context and the continuation of each request. Early versions wrote them as lists."""
     arguments = sample["arguments"]
@@ -182,9 +191,10 @@ def harness_lines(path: Path, layout: Layout) -> Iterator[Line]:
                     benchmark = task.benchmark(sample["doc"])
                 if sample["doc_id"] not in seen:
                     seen.add(sample["doc_id"])
+                    sample["resps"] = _nested_replies(sample["resps"])
                     yield from _sample_lines(task, place, sample, benchmark)
             except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
                 raise UserError(
-                    f"{place} is not laid out as this task's samples usually are ({error!r}). Name the "
-                    "question's column with columns.question=NAME."
+                    f"{place} is not laid out as this task's samples usually are: {layout_fault(error)}. "
+                    "If the question is in another column, name it with columns.question=NAME."
                 ) from None

@@ -1,7 +1,11 @@
 """Responses recorded elsewhere, into the store: from tables, other tools' logs, or another store."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from tqdm import tqdm
@@ -9,16 +13,18 @@ from tqdm import tqdm
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.groups import grouped
-from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
+from polyroute.datasets.examples import numbered, warn_of_unshared_ids, with_examples
 from polyroute.datasets.layout import Layout
-from polyroute.datasets.rows import Row, read_rows, rows_of
-from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Table, table_files
-from polyroute.exchange.changes import ImportResult, ShardChanges
-from polyroute.exchange.entries import read_entry
+from polyroute.datasets.rows import PREVIEW_ROWS, Row, read_rows, rows_of
+from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Line, Table, table_files
+from polyroute.exchange.changes import ImportResult, LoggedDataset, ShardChanges
+from polyroute.exchange.entries import Entry, read_entry
 from polyroute.exchange.harness_logs import harness_lines, is_samples_file, samples_of_results
 from polyroute.exchange.inspect_logs import inspect_lines, is_inspect_log
+from polyroute.exchange.promptfoo_logs import is_promptfoo_log, promptfoo_lines
 from polyroute.exchange.stores import is_store_file, merge_store, store_folder
 from polyroute.languages import warn_of_missing_cues
+from polyroute.records import Example, Response
 from polyroute.store.catalog import Store
 
 _REQUIRED = ("model", "dataset", "strategy", "response")
@@ -26,8 +32,10 @@ _REQUIRED = ("model", "dataset", "strategy", "response")
 _LOG_NAMES = ("samples_*.jsonl*", "*.eval", "????-??-??T*.json")
 
 
-def _is_log(path: Path) -> bool:
-    return is_samples_file(path) or is_inspect_log(path)
+def _log_reader(path: Path) -> Callable[[Path, Layout], Iterator[Line]] | None:
+    """The reader of the tool that wrote a file, if any did."""
+    readers = {is_samples_file: harness_lines, is_inspect_log: inspect_lines, is_promptfoo_log: promptfoo_lines}
+    return next((reader for is_own, reader in readers.items() if is_own(path)), None)
 
 
 def _source_files(path: Path) -> Sequence[Table]:
@@ -37,9 +45,9 @@ def _source_files(path: Path) -> Sequence[Table]:
             raise UserError(f"{path} is one file of a store. Give the store's whole folder as path=FOLDER.")
         return (None if is_inspect_log(path) else samples_of_results(path)) or [path]
     tables = [file for file in table_files(path) if not samples_of_results(file)]
-    logs = [file for name in _LOG_NAMES for file in path.rglob(name) if file.is_file() and _is_log(file)]
+    logs = [file for name in _LOG_NAMES for file in path.rglob(name) if file.is_file() and _log_reader(file)]
     if logs:  # Beside logs, a .json file is a tool's own listing.
-        tables = [file for file in tables if file.suffix != ".json" or _is_log(file)]
+        tables = [file for file in tables if file.suffix != ".json" or _log_reader(file)]
     if not (tables or logs):
         raise UserError(
             f"{path} holds nothing to import. Accepted: {', '.join(SUFFIXES)}; the logs of Inspect, and of "
@@ -49,48 +57,123 @@ def _source_files(path: Path) -> Sequence[Table]:
 
 
 def _source_rows(file: Table, layout: Layout) -> Iterator[Row]:
-    if not (isinstance(file, Path) and _is_log(file)):
+    if not (isinstance(file, Path) and (reader := _log_reader(file))):
         return read_rows(file, layout, _REQUIRED)
     if "strategy" not in layout.values:
         raise UserError(
             f"{file} does not say which strategy its prompts stand for. Add values.strategy=native, or "
             "another name for them."
         )
-    lines = harness_lines(file, layout) if is_samples_file(file) else inspect_lines(file, layout)
     # The lines name the strategy with their own sample number.
     values = {field: value for field, value in layout.values.items() if field != "strategy"}
-    return rows_of(lines, layout.replace(values=values), _REQUIRED)
+    return rows_of(reader(file, layout), layout.replace(values=values), _REQUIRED)
 
 
-def _read(path: Table, store: Store, layout: Layout) -> list[ShardChanges]:
+def _log_name(source: Table) -> str:
+    """The dataset of a log that names none: its file or folder, spelled as an override can hold it."""
+    name = source.resolve().name.partition(".")[0] if isinstance(source, Path) else ""
+    return re.sub(r"[^\w-]+", "_", name).strip("_") or "log"
+
+
+def _entries(rows: Iterator[Row], name: str) -> Iterator[tuple[Row, Entry]]:
+    for row, example in with_examples(iter(tqdm(rows, desc=name, unit=" rows", disable=None, delay=1))):
+        yield row, read_entry(row, example)
+
+
+class _StoredLog:
+    """A route's stored requests, by which a log's rows keep their ids and languages from import to import."""
+
+    def __init__(self, store: Store, entry: Entry) -> None:
+        header = entry.header
+        shards = [
+            s for s in store.shards(header.model, header.dataset) if s.header.strategy == header.strategy
+        ]
+        self._rows: dict[str, tuple[Example, Response]] = {}
+        for shard in shards:
+            self._rows |= shard.read().rows
+        self._unclaimed = grouped(
+            reversed(self._rows), lambda key: (key.partition("-")[0], self._rows[key][1])
+        )
+        self._copies: Counter[str] = Counter()
+
+    def _id(self, entry: Entry) -> str:
+        """That of the same request with the same reply, or else the next that its copies have left."""
+        request = entry.example.id.partition("-")[0]
+        if entry.response and (same := self._unclaimed.get((request, entry.response))):
+            return same.pop()
+        self._copies[request] += 1
+        while numbered(request, self._copies[request]) in self._rows:
+            self._copies[request] += 1
+        return numbered(request, self._copies[request])
+
+    def placed(self, row: Row, entry: Entry) -> Entry:
+        example = entry.example if row.has_id else replace(entry.example, id=self._id(entry))
+        if row.detects_language and example.id in self._rows:
+            language = self._rows[example.id][0].question.language
+            example = replace(example, question=replace(example.question, language=language))
+        return entry._replace(
+            header=replace(entry.header, language=example.question.language), example=example
+        )
+
+
+def _read(source: Table, store: Store, layout: Layout) -> Iterator[tuple[Row, Entry]]:
+    """Each table's entries. A folder's logs are read as one, so that they get one task and set of labels."""
+    logged: list[Row] = []
+    for table in _source_files(source) if isinstance(source, Path) else [source]:
+        rows, name = _source_rows(table, layout), table.name if isinstance(table, Path) else FRAME_NAME
+        preview = list(islice(rows, PREVIEW_ROWS))
+        if any(row.is_logged for row in preview):
+            logged += tqdm(chain(preview, rows), desc=name, unit=" rows", disable=None, delay=1)
+        else:
+            yield from _entries(chain(preview, rows), name)
+    dataset, stored = _log_name(source), dict[tuple[str | None, ...], _StoredLog]()
+    for row in logged:
+        row.fill("dataset", dataset)
+    for row, entry in _entries(iter(logged), dataset):
+        route = entry.header.identity[:3]
+        if row.is_logged and (row.detects_language or not row.has_id):
+            stored[route] = stored.get(route) or _StoredLog(store, entry)
+            entry = stored[route].placed(row, entry)
+        yield row, entry
+
+
+def _repeated(row: Row, entry: Entry, first_place: str) -> UserError:
+    same = "id" if row.has_id else "question"
+    fix = f"A second sample goes under {entry.header.strategy}@2, and another question needs its own id"
+    if row.is_logged:
+        fix = "If that column does not tell requests apart, leave it out with columns.id=[]"
+    return row.error(
+        f"it has the model, dataset, strategy, language and {same} of {first_place}, but other text. {fix}"
+    )
+
+
+def _by_shard(entries: Iterable[tuple[Row, Entry]], store: Store) -> list[ShardChanges]:
     """In the order of their first rows, which an export gives by when they were last used."""
     found: dict[tuple[str | None, ...], ShardChanges] = {}
-    for file in _source_files(path) if isinstance(path, Path) else [path]:
-        pairs = with_examples(_source_rows(file, layout))
-        for row, example in tqdm(
-            pairs,
-            desc=file.name if isinstance(file, Path) else FRAME_NAME,
-            unit=" rows",
-            disable=None,
-            delay=1,
-        ):
-            header, example, response, error = read_entry(row, example)
-            if (changes := found.get(header.identity)) is None:
-                changes = found[header.identity] = ShardChanges(store.shard(header), row.exact)
-            if response is None:
-                changes.failures.append((example, error or ""))
-                continue
-            first = changes.places.setdefault(example.id, row.place)
-            if changes.responses.setdefault(example.id, (example, response)) != (example, response):
-                same = "id" if row.has("id") else "question"
-                raise row.error(
-                    f"it has the model, dataset, strategy, language and {same} of {first}, but other text. "
-                    f"A second sample goes under the strategy {header.strategy}@2, and another "
-                    "question needs its own id"
-                )
-    if not found:
-        raise UserError(f"{path} has no rows.")
+    for row, entry in entries:
+        header, example, response, error = entry
+        if (changes := found.get(header.identity)) is None:
+            changes = found[header.identity] = ShardChanges(store.shard(header), row.exact)
+        changes.is_logged |= row.is_logged
+        changes.has_detected_language |= row.detects_language
+        if response is None:
+            changes.failures.append((example, error or ""))
+            continue
+        first = changes.places.setdefault(example.id, row.place)
+        if changes.responses.setdefault(example.id, (example, response)) != (example, response):
+            raise _repeated(row, entry, first)
     return list(found.values())
+
+
+def _logged_dataset(name: str, parts: Sequence[ShardChanges]) -> LoggedDataset:
+    asked = {
+        (part.shard.header.language, key): example.question.task
+        for part in parts
+        for key, (example, _) in part.responses.items()
+    }
+    languages, is_detected = Counter(code for code, _ in asked), any(p.has_detected_language for p in parts)
+    is_traffic = any(e.reference.audited is not None for part in parts for e, _ in part.responses.values())
+    return LoggedDataset(name, languages, Counter(asked.values()), is_detected, is_traffic)
 
 
 def _warn_of_ids(dataset: str, parts: Sequence[ShardChanges], store: Store) -> None:
@@ -115,7 +198,7 @@ def _write(parts: Sequence[ShardChanges], update: bool) -> ImportResult:
     result, fingerprints = ImportResult(), []
     for part in sorted(parts, key=lambda part: part.shard.header.identity[:4]):
         header = part.shard.header
-        result.added.append((header, len(part.new) + len(part.restated)))
+        result.added.append((header, part.size))
         result.rows += len(part.responses)
         result.failed += len(part.failures)
         result.fuller += part.fuller
@@ -131,10 +214,15 @@ def import_responses(path: Table, store: Store, layout: Layout, update: bool = F
     """
     if isinstance(path, Path) and (folder := store_folder(path)):
         result = merge_store(Store(folder), store, layout)
-    else:
-        parts = _read(path, store, layout)
-        for dataset, own in grouped(parts, lambda part: part.shard.header.dataset).items():
+        warn_of_missing_cues(header.language for header, _ in result.added)
+        return result
+    if not (parts := _by_shard(_read(path, store, layout), store)):
+        raise UserError(f"{path} has no rows.")
+    logs = []
+    for dataset, own in grouped(parts, lambda part: part.shard.header.dataset).items():
+        if any(part.is_logged for part in own):
+            logs.append(_logged_dataset(dataset, own))
+        else:
             _warn_of_ids(dataset, own, store)
-        result = _write(parts, update)
-    warn_of_missing_cues(header.language for header, _ in result.added)
-    return result
+            warn_of_missing_cues(part.shard.header.language for part in own)
+    return replace(_write(parts, update), logs=logs)

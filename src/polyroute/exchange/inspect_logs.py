@@ -9,7 +9,7 @@ from typing import Any
 from polyroute.base.errors import UserError
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.names import language_in, split_off_language
-from polyroute.datasets.streams import MAX_DOCUMENT_BYTES, json_document, opening, parse_json, reading
+from polyroute.datasets.streams import MAX_DOCUMENT_BYTES, json_document, layout_fault, opening, parse_json, reading
 from polyroute.datasets.tables import Line
 from polyroute.routes import with_sample
 
@@ -182,5 +182,5 @@ def inspect_lines(path: Path, layout: Layout) -> Iterator[Line]:
                 yield Line(f"{path}, sample {sample['id']}", cells)
     except (LookupError, TypeError, AttributeError) as error:
         raise UserError(
-            f"{path} is not laid out as an Inspect log ({error!r}). Check that it is whole."
+            f"{path} is not laid out as an Inspect log: {layout_fault(error)}. Check that it is whole."
         ) from None

@@ -2,52 +2,83 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from omegaconf import OmegaConf
 
 from polyroute.datasets.layout import Layout
-from polyroute.exchange.importer import ImportResult, import_responses
+from polyroute.exchange.changes import ImportResult, LoggedDataset
+from polyroute.exchange.importer import import_responses
 from polyroute.project.config import checked, setting
-from polyroute.project.invocation import Invocation, Result, Text
+from polyroute.project.invocation import Invocation, Result, override_value
 from polyroute.runs.tracking import record_finished
 from polyroute.store import Store
 
 
-def _lines(result: ImportResult) -> Iterator[str]:
-    added: Counter[str] = Counter()
-    for header, count in result.added:
-        added[f"{header.model} {header.dataset} {header.strategy}"] += count
-    for name, count in added.items():
-        yield (f"{name}: {count:,} new")
-    yield (f"Imported {added.total():,} responses; {result.rows - added.total():,} were already stored.")
-    if result.failed:
-        yield (
-            f"{result.failed:,} rows with a blank response or an error count as failed requests, and are "
-            "not scored."
-        )
-    if result.fuller:
-        yield (
-            f"{result.fuller:,} rows hold more than an earlier version stored of them, such as scores or "
-            "option probabilities. To store that too, add update=true."
-        )
-    if result.differing:
-        yield (
-            f"For {result.differing:,} questions the other store has another response, gold or score, and "
-            "yours stay. To have both, import it again with values.model=NAME."
-        )
+def _counted(counts: Counter[str]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.most_common())
 
 
-def run(invocation: Invocation) -> Result:
-    cfg = invocation.cfg
-    paths, source = invocation.paths, Path(str(cfg.path)).expanduser()
-    layout = checked(
-        Layout, OmegaConf.to_container(OmegaConf.masked_copy(cfg, list(Layout.model_fields))), ""
+@dataclass(frozen=True, repr=False)
+class Imported(Result):
+    """What an import read and added. `next_commands` replay each log's requests on a cheaper model."""
+
+    counts: ImportResult
+    next_commands: list[str]
+
+    @property
+    def added(self) -> int:
+        return sum(count for _, count in self.counts.added)
+
+    def lines(self) -> Iterator[str]:
+        counts, by_route = self.counts, Counter[str]()
+        for header, count in counts.added:
+            by_route[f"{header.model} {header.dataset} {header.strategy}"] += count
+        yield from (f"{route}: {count:,} new" for route, count in by_route.items())
+        yield f"Imported {self.added:,} responses; {counts.rows - self.added:,} were already stored."
+        if counts.failed:
+            yield (
+                f"{counts.failed:,} rows with a blank response or an error count as failed requests, and are "
+                "not scored."
+            )
+        if counts.fuller:
+            yield (
+                f"{counts.fuller:,} rows hold more than an earlier version stored of them, such as scores or "
+                "option probabilities. To store that too, add update=true."
+            )
+        if counts.differing:
+            yield (
+                f"For {counts.differing:,} questions the other store has another response, gold or score, "
+                "and yours stay. To have both, import it again with values.model=NAME."
+            )
+        for logged in counts.logs:
+            how = ", detected (values.language=auto)" if logged.has_detected_languages else ""
+            yield f"Languages of {logged.name}{how}: {_counted(logged.languages)}"
+            yield f"Tasks of {logged.name}: {_counted(logged.tasks)}"
+        if self.next_commands:
+            yield "Next, replay the requests on a cheaper model, such as this one, for at most $1:"
+            yield from (f"  {command}" for command in self.next_commands)
+
+
+def _replay_command(invocation: Invocation, logged: LoggedDataset) -> str:
+    dataset = ["dataset=recorded", f"dataset.name={override_value(logged.name)}"]
+    return invocation.command_line("generate", "strategy=as_is", *dataset, "model=llama", "max_cost=1")
+
+
+def run(invocation: Invocation) -> Imported:
+    cfg, paths = invocation.cfg, invocation.paths
+    path = Path(str(cfg.path)).expanduser()
+    settings = OmegaConf.to_container(OmegaConf.masked_copy(cfg, list(Layout.model_fields)))
+    counts = import_responses(
+        path if invocation.frame is None else invocation.frame,
+        Store(paths.store),
+        checked(Layout, settings, ""),
+        setting(cfg, "update", bool),
     )
-    table = source if invocation.frame is None else invocation.frame
-    result = import_responses(table, Store(paths.store), layout, setting(cfg, "update", bool))
-    metrics = {"rows": result.rows, "added": sum(count for _, count in result.added)}
-    record_finished(
-        cfg, paths, "import", f"import {source.name}", {"data_fingerprint": result.fingerprint}, dict(metrics)
-    )
-    return Text(list(_lines(result)))
+    # The proxy's traffic needs no replay: its audits have asked every route.
+    replayable = [logged for logged in counts.logs if not logged.is_traffic]
+    imported = Imported(counts, [_replay_command(invocation, logged) for logged in replayable])
+    tags, metrics = {"data_fingerprint": counts.fingerprint}, {"rows": counts.rows, "added": imported.added}
+    record_finished(cfg, paths, "import", f"import {path.name}", tags, dict(metrics))
+    return imported

@@ -131,13 +131,18 @@ def _reply(data: dict[str, Any]) -> Reply:
     response = Response(**_response_fields(data["reading"])) if "reading" in data else None
     body = None if response else _checked(data["reply"], dict)
     endpoint = _checked(data["endpoint"], str | None)
-    return Reply(body, endpoint, amount(data["latency"]), amount(data["cost"]), response, "refused" in data)
+    latency, cost, live_cost = amount(data["latency"]), amount(data["cost"]), amount(data.get("live_cost"))
+    return Reply(body, endpoint, latency, cost, response, "refused" in data, live_cost=live_cost)
 
 
 def _reply_data(reply: Reply) -> dict[str, Any]:
     content = {"reading": _record_data(reply.read())} if reply.body is None else {"reply": reply.body}
-    refused = {"refused": True} if reply.refused else {}
-    return {"endpoint": reply.endpoint, "latency": reply.latency, "cost": reply.cost, **content, **refused}
+    data = {"endpoint": reply.endpoint, "latency": reply.latency, "cost": reply.cost, **content}
+    if reply.refused:
+        data["refused"] = True
+    if reply.live_cost is not None:
+        data["live_cost"] = reply.live_cost
+    return data
 
 
 def parse_line(raw: bytes) -> Line:
@@ -240,7 +245,7 @@ def bills(lines: Iterable[Line]) -> Iterator[Usage]:
             worst_cost = unended.pop(line.key, None)
             reply: Reply | None = line.reply if isinstance(line, CallLine) else line.paid
             if reply:
-                yield Usage.billed(reply.read(), worst_cost)
+                yield reply.usage(worst_cost)
         elif isinstance(line, ResponseLine) and not (line.calls or line.reused):
             response = line.response(())
             # A corrected gold, or an import that adds fields, stores the same response again.

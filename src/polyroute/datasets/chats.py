@@ -1,0 +1,284 @@
+"""The chat request and the completion in a row of an application's log, as the fields of a question."""
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from polyroute.calls import Reply
+from polyroute.datasets.cells import cell_text, column_key, parse_structure
+from polyroute.datasets.streams import parse_json
+from polyroute.money import billed_cost, mapping
+
+Cells = Mapping[str, Any]
+REQUEST_COLUMNS = (
+    *("request", "request_body", "proxy_server_request", "messages", "body", "kwargs", "input", "inputs"),
+    *("prompt", "conversation"),
+)
+REPLY_COLUMNS = ("response", "response_body", "completion", "output", "outputs", "reply", "result")
+# The settings that a log may hold beside the messages, or in an object under one of `_SETTINGS_COLUMNS`.
+_SETTINGS = (
+    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed", "stop", "logit_bias"),
+    *("presence_penalty", "frequency_penalty", "reasoning_effort", "verbosity", "response_format"),
+    *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
+)
+_SETTINGS_COLUMNS = ("model_parameters", "modelparameters", "parameters", "params", "settings")
+# A client's own arguments, which a log of its calls holds beside the request. Some are secret.
+_CLIENT_ARGUMENT = re.compile(
+    r"key$|secret|password|credential|authorization|token$|headers$|url$|^api_|^litellm|^(?:polyroute|"
+    r"timeout|(?:max|num)_retries|extra_query|organization|project|id|request_id|time|timestamp|created)$",
+    re.IGNORECASE,
+)
+_USAGE_COLUMNS = ("usage", "usage_details", "usagedetails", "usage_metadata", "token_usage", "tokenusage")
+_TOKEN_NAMES = {
+    "prompt_tokens": ("prompt_tokens", "input_tokens", "prompttokens", "prompt_eval_count"),
+    "completion_tokens": ("completion_tokens", "output_tokens", "completiontokens", "eval_count"),
+}
+_SHORT_TOKEN_NAMES = {"prompt_tokens": ("prompt", "input"), "completion_tokens": ("completion", "output")}
+_FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length"}
+# An object with one of these wraps a reply. One without any is the reply, as an application parsed it.
+_WRAPPER_KEYS = {*_USAGE_COLUMNS, "finish_reason", "generations", "candidates", "response_metadata"}
+_TEXT_KEYS = ("content", "output", "text")
+_HOLDS_CHAT = re.compile(
+    r"""\s*[\[{].*?["'](?:role|messages?|input|choices|error|content|usage|generations|candidates)["']\s*:""",
+    re.DOTALL,
+)
+_OPENS_MESSAGES = re.compile(r"""\s*(?:\[\s*)?\{\s*["'](?:role|messages)["']""")
+_OPENS_COMPLETION = re.compile(r"""ChatCompletion\w*\(|\s*\{\s*["']id["']:\s*["']chatcmpl""")
+
+
+class Unreadable(ValueError):
+    """A cell is meant to hold a request or a completion, and cannot be read as one."""
+
+
+def _structure(cell: Any) -> Any:
+    """What a cell spells as JSON or as pandas prints it, if that may be part of a chat. Else the cell."""
+    if isinstance(cell, str) and _HOLDS_CHAT.match(cell):
+        return parse_structure(cell.strip()) or cell
+    return cell
+
+
+def _object(cell: Any) -> dict[str, Any]:
+    return mapping(parse_structure(cell.strip()) if isinstance(cell, str) and "{" in cell else cell)
+
+
+def nested(cells: Cells) -> Cells:
+    """With objects in place of columns such as `request.messages`, which `pandas.json_normalize` makes."""
+    whole = dict(cells)
+    for name in (name for name in cells if "." in name and name.partition(".")[0] not in cells):
+        *path, last = name.split(".")
+        node = whole
+        for part in path:
+            node = mapping(node.setdefault(part, {}))
+        if cells[name] not in (None, ""):
+            node[last] = cells[name]
+    return whole
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    """A message's text, less any images and the like."""
+    content = message.get("content")
+    parts = content if isinstance(content, list) else [content]
+    texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _are_messages(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(mapping(item).get("role"), str) for item in value)
+
+
+def _without_nulls(value: Any) -> Any:
+    """Parquet gives every object of a column the keys that any has."""
+    if isinstance(value, list):
+        return list(map(_without_nulls, value))
+    if isinstance(value, dict):
+        return {key: _without_nulls(part) for key, part in value.items() if part is not None}
+    return value
+
+
+def _message(given: Any) -> dict[str, Any]:
+    if not isinstance(mapping(given).get("role"), str):
+        raise Unreadable("one of its messages has no 'role'")
+    message = {"content": None, **_without_nulls(given)}
+    if message.get("type") == "message":
+        message = {"role": message["role"], "content": message["content"]}
+    for part in message["content"] if isinstance(message["content"], list) else ():
+        if mapping(part).get("type") in ("input_text", "output_text"):
+            part["type"] = "text"
+    return message
+
+
+def _chat_twin(request: dict[str, Any]) -> dict[str, Any]:
+    """A request to the Responses API, as one for a chat completion."""
+    given, form = request["input"], mapping(mapping(request.get("text")).get("format"))
+    if form.get("type") == "json_schema":
+        form = {"type": "json_schema", "json_schema": {key: form[key] for key in form if key != "type"}}
+    return {
+        **{name: request.get(name) for name in ("model", "temperature", "top_p")},
+        "system": request.get("instructions"),
+        "messages": [{"role": "user", "content": given}] if isinstance(given, str) else given,
+        "max_tokens": request.get("max_output_tokens"),
+        "reasoning_effort": mapping(request.get("reasoning")).get("effort"),
+        "response_format": form or None,
+    }
+
+
+def request_in(cell: Any) -> dict[str, Any] | None:
+    """The request of a cell that holds one, or its messages. None for any other cell."""
+    value = _structure(cell)
+    if isinstance(value, str) and _OPENS_MESSAGES.match(value):
+        raise Unreadable("its messages are not whole JSON, and may have been cut off")
+    if isinstance(value, dict):
+        if "role" in value and "content" in value:
+            return {"messages": [value]}
+        if "model" in value and (isinstance(value.get("input"), str) or _are_messages(value.get("input"))):
+            return _chat_twin(value)
+        if _are_messages(messages := _structure(value.get("messages"))):
+            whole = {**value, **mapping(value.get("extra_body")), "messages": messages, "extra_body": None}
+            return {name: part for name, part in whole.items() if not _CLIENT_ARGUMENT.search(name)}
+        return request_in(value.get("body") or value.get("json") or value.get("kwargs"))
+    return {"messages": value} if _are_messages(value) else None
+
+
+def _setting(name: str, cell: Any) -> Any:
+    """A setting's value. A CSV file has each as text."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        if name == "response_format" and text.isidentifier():
+            return {"type": text}
+        if text in ("", "None", "NA", "nan", "NaN", "inf", "Infinity"):
+            return None
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        with suppress(ValueError):
+            return parse_json(text.replace(",", ".") if text[0].isdigit() else text)
+        return parse_structure(text) or cell
+    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+
+
+def whole_request(request: dict[str, Any], cells: Cells, system_prompt: Any) -> dict[str, Any]:
+    """A request with the settings and the system prompt that its row holds beside it."""
+    beside = dict(cells)
+    for column in _SETTINGS_COLUMNS:
+        beside |= _object(cells.get(column))
+    settings = {name: _setting(name, beside[name]) for name in _SETTINGS if name in beside}
+    whole = settings | {name: value for name, value in request.items() if value is not None}
+    messages = list(map(_message, whole["messages"]))
+    system = text_of({"content": whole.pop("system", None) or system_prompt})
+    if system.strip() and not system_prompt_of(messages):
+        messages.insert(0, {"role": "system", "content": system})
+    return whole | {"messages": messages}
+
+
+def system_prompt_of(messages: list[dict[str, Any]]) -> str:
+    return "\n".join(text_of(each) for each in messages if each["role"] in ("system", "developer"))
+
+
+def _usage(holder: Cells) -> dict[str, Any]:
+    """The tokens that an object or a row gives, under OpenAI's names."""
+    own = {column_key(name): cell for name, cell in holder.items()}
+    usage = next(filter(None, (_object(own.get(name)) for name in _USAGE_COLUMNS)), {})
+    usage = {column_key(name): figure for name, figure in usage.items()}
+    for field, names in _TOKEN_NAMES.items():
+        figures = [*map(usage.get, (*names, *_SHORT_TOKEN_NAMES[field])), *map(own.get, names)]
+        usage[field] = next((figure for figure in figures if figure not in (None, "")), None)
+    if isinstance(usage["prompt_tokens"], int | float) and "input_tokens" in usage:
+        # Anthropic counts the cached ones apart.
+        usage["prompt_tokens"] += sum(
+            usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation")
+        )
+    return usage
+
+
+def _streamed(chunks: list[Any]) -> dict[str, Any]:
+    choices = [mapping(choice) for chunk in chunks for choice in (mapping(chunk).get("choices") or ())[:1]]
+    text = "".join(text_of(mapping(choice.get("delta"))) for choice in choices)
+    last = choices[-1] if choices else {}
+    return {**mapping(chunks[-1]), "choices": [{**last, "message": {"content": text}}]}
+
+
+def _completion_in(value: Any) -> dict[str, Any] | None:
+    """The chat completion that an API's reply, its list of choices or one message amounts to."""
+    if isinstance(value, list) and value:
+        first = mapping(value[0])
+        if "choices" in first:
+            return _streamed(value)
+        if first.get("type") in ("text", "output_text", "thinking") and "role" not in first:
+            return {"choices": [{"message": {"content": value}}]}
+        return _completion_in(value[-1] if _are_messages(value) else first)
+    if not isinstance(value, dict):
+        return None
+    if isinstance(choices := _structure(value.get("choices")), list):
+        choice = mapping(next(iter(choices), None))
+        if isinstance(choice.get("message"), dict):
+            return {**value, "choices": choices}
+        if "usage" in value or "object" in value:
+            return {**value, "choices": [{**choice, "message": {"content": choice.get("text")}}]}
+    if "status_code" in value and "body" in value:
+        return _completion_in(_structure(value["body"])) or {}
+    if value.get("object") == "response" and isinstance(value.get("output"), list):
+        message = next((item for item in value["output"] if mapping(item).get("type") == "message"), {})
+        return {**value, "choices": [{"message": message}]}
+    message = value if "role" in value else mapping(value.get("message"))
+    if message.get("role") == "assistant" and message.keys() & {"content", "tool_calls"}:
+        reason = value.get("finish_reason") or value.get("stop_reason") or value.get("done_reason")
+        return {
+            **value,
+            "choices": [{"message": message, "finish_reason": _FINISH_REASONS.get(str(reason), reason)}],
+        }
+    error = mapping(value.get("error"))
+    return {} if "message" in error and error.keys() & {"type", "code"} else None
+
+
+def reply_fields(cell: Any, may_be_object: bool) -> dict[str, Any]:
+    """The fields of the response in a cell that holds more than its text, or else none.
+
+    With `may_be_object`, an object that wraps nothing is itself the reply.
+    """
+    value = _structure(cell)
+    if isinstance(value, str) and _OPENS_COMPLETION.match(value):
+        raise Unreadable("its completion is not whole JSON. Log it with completion.model_dump_json()")
+    body = _completion_in(value)
+    if body is None and isinstance(value, dict):
+        keys, texts = (
+            set(map(column_key, value)),
+            [key for key in _TEXT_KEYS if isinstance(value.get(key), str)],
+        )
+        if texts and keys & _WRAPPER_KEYS:
+            body = {**value, "choices": [{**value, "message": {"content": value[texts[0]]}}]}
+        elif keys & _WRAPPER_KEYS and (value is cell or keys & {"generations", "candidates"}):
+            return {"response": value}  # Which is refused, with the way to name a part of it.
+    if body is None:
+        is_object = may_be_object and isinstance(cell, list | dict)
+        return {"response": orjson.dumps(cell, default=str).decode() if cell else ""} if is_object else {}
+    body = {**body, "usage": _usage(body)}
+    response = Reply(body).read()
+    names = ("reasoning", "finish_reason", "prompt_tokens", "completion_tokens", "host")
+    return {
+        "response": response.text,
+        **{name: getattr(response, name) for name in names},
+        "logprobs": list(response.logprobs) or None,
+        "cost": billed_cost(body, None),
+        "model": body.get("model"),
+    }
+
+
+def fields_beside(cells: Cells) -> dict[str, Any]:
+    """The fields that logs hold under other names than polyroute's."""
+
+    def first(*names: str) -> Any:
+        return next((cells[name] for name in names if cell_text(cells.get(name)).strip()), None)
+
+    usage, milliseconds = _usage(cells), _setting("latency", first("latency_ms", "latencyms", "duration_ms"))
+    return {
+        "id": first("custom_id"),
+        "model": first("model_name", "provided_model_name", "providedmodelname"),
+        "answer": first("expected", "expected_output", "expectedoutput", "ideal"),
+        "cost": first("cost_usd", "total_cost", "totalcost", "response_cost", "spend")
+        or billed_cost({"usage": usage}, None),
+        "latency": milliseconds / 1000 if isinstance(milliseconds, int | float) else None,
+        **{field: usage[field] for field in _TOKEN_NAMES},
+    }
