@@ -270,13 +270,18 @@ def stored(path, folder, columns=None, **values):
         ("trace_export.csv", {}),
         ("trace_export.csv", {"question": "input", "response": "output", "answer": "expected"}),
         ("promptfoo.json", {}),
-        ("promptfoo.json", {"question": "vars.question", "answer": "vars.answer", "response": "response.output"}),
+        (
+            "promptfoo.json",
+            {"question": "vars.question", "answer": "vars.answer", "response": "response.output"},
+        ),
     ],
 )
 def test_other_tools_files_give_the_texts_and_no_json(cases, tmp_path, name, columns):
     frame = stored(cases / name, tmp_path, columns).sort_values("question")
     assert frame[["answer_read", "score"]].to_numpy().tolist() == [["9", 1], ["5", 1]]
-    assert [text[:3] for text in frame["question"]] == ["Ann", "Ben"] and "{" not in "".join(frame["response"])
+    assert [text[:3] for text in frame["question"]] == ["Ann", "Ben"] and "{" not in "".join(
+        frame["response"]
+    )
     if name.startswith("batch"):
         assert frame[["id", "prompt_tokens", "completion_tokens"]].to_numpy().tolist()[0] == ["q0", 31, 12]
     if name.startswith("trace"):
@@ -294,7 +299,9 @@ def test_choosing_two_gets_a_warning_and_then_the_task_that_it_names(cases, tmp_
 def test_a_passage_is_asked_or_its_column_is_named(tmp_path, caplog, column):
     passage = "Eine Woche beginnt am Montag, und sie endet sieben Tage später am Sonntag."
     link = f"https://example.org/{'x' * 80}"
-    [example] = examples(write_rows(tmp_path / "a.jsonl", [{**WEEK, column: passage, "url": link, "answer": "sieben"}]))
+    [example] = examples(
+        write_rows(tmp_path / "a.jsonl", [{**WEEK, column: passage, "url": link, "answer": "sieben"}])
+    )
     is_named = f"dataset.columns.context={column}" in caplog.text
     assert (example.question.context, is_named) == ((None, True) if column == "article" else (passage, False))
     assert "url" not in caplog.text
@@ -306,8 +313,12 @@ def test_options_in_lettered_columns(cases):
 
 
 def test_whole_numbers_that_pandas_wrote_as_floats(tmp_path):
-    (tmp_path / "a.csv").write_text("id,part,question,A,B,C,answer\n1.0,2.0,?,x,y,z,2.0\n1.10,01.0,?,x,y,z,0.0\n")
-    found = examples(tmp_path / "a.csv", columns={"id": ["id", "part"]}, values={"language": "de"}, first_option=0)
+    (tmp_path / "a.csv").write_text(
+        "id,part,question,A,B,C,answer\n1.0,2.0,?,x,y,z,2.0\n1.10,01.0,?,x,y,z,0.0\n"
+    )
+    found = examples(
+        tmp_path / "a.csv", columns={"id": ["id", "part"]}, values={"language": "de"}, first_option=0
+    )
     assert [(e.id, e.reference.answer) for e in found] == [("1/2", "C"), ("1.10/01.0", "A")]
 
 

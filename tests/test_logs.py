@@ -173,7 +173,12 @@ def test_promptfoo_prompts_repeats_failures_and_scores(tmp_path):
         asked = {"provider": {"id": "openai:m", "label": ""}, "prompt": prompt, "vars": {"land": "Italien"}}
         return {**asked, "response": reply, "score": 1, **more}
 
-    wrong = {"score": 0, "error": "Expected Rom", "failureReason": 1, "gradingResult": {"componentResults": [{}]}}
+    wrong = {
+        "score": 0,
+        "error": "Expected Rom",
+        "failureReason": 1,
+        "gradingResult": {"componentResults": [{}]},
+    }
     results = [result("a", "Rom"), result("a", "Paris", **wrong), result("b", None, failureReason=2)]
     file = write_rows(tmp_path / "a.json", [{"evalId": None, "results": {"version": 3, "results": results}}])
     frame = imported(file, tmp_path, language="de")

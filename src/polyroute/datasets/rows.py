@@ -395,7 +395,12 @@ def rows_of(lines: Iterable[Line], layout: Layout, also_required: Sequence[str] 
 def table_lines(table: Table, layout: Layout) -> tuple[Line, Iterator[Line]]:
     """A table's first line, and all of its lines."""
     names = {key.partition(".")[0] for field in FIELDS for key in layout.keys(field)}
-    names |= {"request.messages", *chain(*_OTHER_NAMES.values()), *chats.REQUEST_COLUMNS, *chats.REPLY_COLUMNS}
+    names |= {
+        "request.messages",
+        *chain(*_OTHER_NAMES.values()),
+        *chats.REQUEST_COLUMNS,
+        *chats.REPLY_COLUMNS,
+    }
     if isinstance(table, Path):
         name, lines = str(table), read_table(table, names)
     else:

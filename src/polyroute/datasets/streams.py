@@ -41,7 +41,9 @@ def reading(path: Path) -> Iterator[None]:
 
 def layout_fault(error: Exception) -> str:
     """What an error says about JSON that lacks the layout which was expected of it."""
-    return f"it has no field {error}" if isinstance(error, KeyError) else "a field is empty or of another kind"
+    return (
+        f"it has no field {error}" if isinstance(error, KeyError) else "a field is empty or of another kind"
+    )
 
 
 def _open(path: Path) -> Any:

@@ -137,7 +137,9 @@ def _workbook(path: Path, columns: Collection[str]) -> Iterator[Line]:
 def _rows_in(document: dict[str, Any]) -> list[Any] | None:
     """An object's one array of objects, or the one under a usual name, at any depth."""
     arrays = {
-        name: value for name, value in flatten(document) if value and isinstance(value, list) and isinstance(value[0], dict)
+        name: value
+        for name, value in flatten(document)
+        if value and isinstance(value, list) and isinstance(value[0], dict)
     }
     named = [value for name, value in arrays.items() if name.rpartition(".")[2] in _ROWS_KEYS]
     likely = named or list(arrays.values())

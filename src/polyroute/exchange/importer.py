@@ -34,7 +34,11 @@ _LOG_NAMES = ("samples_*.jsonl*", "*.eval", "????-??-??T*.json")
 
 def _log_reader(path: Path) -> Callable[[Path, Layout], Iterator[Line]] | None:
     """The reader of the tool that wrote a file, if any did."""
-    readers = {is_samples_file: harness_lines, is_inspect_log: inspect_lines, is_promptfoo_log: promptfoo_lines}
+    readers = {
+        is_samples_file: harness_lines,
+        is_inspect_log: inspect_lines,
+        is_promptfoo_log: promptfoo_lines,
+    }
     return next((reader for is_own, reader in readers.items() if is_own(path)), None)
 
 

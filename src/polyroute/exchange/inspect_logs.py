@@ -9,7 +9,14 @@ from typing import Any
 from polyroute.base.errors import UserError
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.names import language_in, split_off_language
-from polyroute.datasets.streams import MAX_DOCUMENT_BYTES, json_document, layout_fault, opening, parse_json, reading
+from polyroute.datasets.streams import (
+    MAX_DOCUMENT_BYTES,
+    json_document,
+    layout_fault,
+    opening,
+    parse_json,
+    reading,
+)
 from polyroute.datasets.tables import Line
 from polyroute.routes import with_sample
 

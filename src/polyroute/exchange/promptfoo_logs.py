@@ -53,7 +53,9 @@ def _cells(result: dict[str, Any], layout: Layout) -> dict[str, Any]:
     # A user's `columns` may name any part of the result by its path.
     own = {key for field in layout.columns for key in layout.keys(field)}
     whole = Line.of("", result).cells
-    return cells | {key: look_up(whole, key) for key in own if "." in key and has_column(Line("", whole), key)}
+    return cells | {
+        key: look_up(whole, key) for key in own if "." in key and has_column(Line("", whole), key)
+    }
 
 
 def promptfoo_lines(path: Path, layout: Layout) -> Iterator[Line]:
@@ -71,4 +73,6 @@ def promptfoo_lines(path: Path, layout: Layout) -> Iterator[Line]:
             place = {"dataset": path.name.partition(".")[0], "strategy": with_sample(strategy, repeats[key])}
             yield Line(f"{path}, result {number}", cells | place)
     except (LookupError, TypeError, AttributeError) as error:
-        raise UserError(f"{path} is not laid out as promptfoo's results are: {layout_fault(error)}.") from None
+        raise UserError(
+            f"{path} is not laid out as promptfoo's results are: {layout_fault(error)}."
+        ) from None
