@@ -15,9 +15,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from polyroute import Endpoint, Router
 from polyroute.backends.meter import Meter
-from polyroute.serving.fixed import fixed_router
+from polyroute.project.serve import fixed_router
 from polyroute.serving.settings import Spending
-from polyroute.serving.spending import Ledger
+from polyroute.serving.spending import SpendingWindow
 from tests import toy
 from tests.conftest import REPOSITORY, latest, read_rows, succeed, write_rows
 from tests.proxy import EVERYDAY, KEY, STALL, LiveServer, chat, proxy, sse, wait_until
@@ -66,7 +66,7 @@ def open_router(new_root):
 @pytest.fixture
 def upstream():
     with LiveServer() as server:
-        server.reply = lambda request: WRONG if "<translation>" in request.prompt else RIGHT
+        server.reply = lambda request: WRONG if "Translation:" in request.prompt else RIGHT
         yield server
 
 
@@ -189,7 +189,7 @@ def test_an_unrouted_stream_arrives_as_it_is_sent(client, upstream):
 
 def test_a_stream_that_breaks_off_is_an_error(client, upstream):
     upstream.parts = [sse({"content": "Hallo"}), None]
-    with pytest.raises(openai.APIError, match="no whole reply"):
+    with pytest.raises(openai.APIError, match="no reply"):
         list(chat(client, EVERYDAY, stream=True))
 
 
@@ -205,7 +205,7 @@ def test_an_upstream_refusal_reaches_the_client_without_a_retry(client, upstream
 
 
 def test_failures_upstream(client, upstream):
-    upstream.reply = lambda request: WRONG if "<translation>" in request.prompt else (500, {}, {})
+    upstream.reply = lambda request: WRONG if "Translation:" in request.prompt else (500, {}, {})
     assert chat(client).polyroute["missing"] == ["native"]
     upstream.script((500, {}, {}), RIGHT)
     assert chat(client).polyroute["missing"] == []
@@ -316,18 +316,18 @@ def test_past_the_spending_limit_it_refuses_or_asks_the_cheapest_route(router, u
         assert [chat(client).polyroute["asked"] for _ in range(2)] == [["native", "translate"], ["translate"]]
 
 
-def test_the_ledger_counts_requests_in_progress_and_forgets_old_ones():
+def test_the_window_counts_requests_in_progress_and_forgets_old_ones():
     now, meter = [0.0], Meter()
-    ledger = Ledger(Spending(limit=1, per="hour"), first_guess=0.6, clock=lambda: now[0])
+    window = SpendingWindow(Spending(limit=1, per="hour"), first_guess=0.6, clock=lambda: now[0])
     meter.usage.cost = 0.6
-    with ledger.request(meter):
-        assert ledger.seconds_to_wait() is None
-        with ledger.request(meter):
-            assert ledger.seconds_to_wait() == 1
+    with window.request(meter):
+        assert window.seconds_to_wait() is None
+        with window.request(meter):
+            assert window.seconds_to_wait() == 1
     now[0] = 3000
-    assert ledger.seconds_to_wait() == 600
+    assert window.seconds_to_wait() == 600
     now[0] = 3600
-    assert ledger.seconds_to_wait() is None
+    assert window.seconds_to_wait() is None
 
 
 def test_each_request_is_logged_and_counted_without_its_text(client, upstream, caplog):

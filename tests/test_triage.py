@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from polyroute import Question
 from polyroute.routing.scope import Scope
+from polyroute.serving.display import LiveAnswer, without_translation
 from polyroute.serving.options import Typed, split_options
-from polyroute.serving.showing import LiveAnswer, without_translation
 from tests.conftest import REPOSITORY, read_rows
 
 

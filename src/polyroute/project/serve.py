@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+import math
 import os
 import socket
 from contextlib import suppress
@@ -13,19 +14,40 @@ from pydantic import Field, PositiveInt
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError, suggest
+from polyroute.features import FeatureSet
+from polyroute.features.question import Metadata
 from polyroute.generation.stored import strategy_of
+from polyroute.generation.strategies import Strategy
 from polyroute.project.config import checked, setting
 from polyroute.project.endpoints import build_endpoint, build_endpoints
 from polyroute.project.invocation import Invocation
+from polyroute.routing.batch import Floats
+from polyroute.routing.classifiers.base import Inputs, Model
+from polyroute.routing.policies.fixed import Fixed, Rates
+from polyroute.routing.policies.upfront import Upfront
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile, is_uri
+from polyroute.routing.scope import Scope
 from polyroute.runs.folders import resolve_router
 from polyroute.serving.app import create_app
-from polyroute.serving.fixed import fixed_router
 from polyroute.serving.settings import Settings, Spending
 from polyroute.store import Store
 
 log = logging.getLogger(__name__)
+
+
+class _NoModel(Model):
+    def logits(self, inputs: Inputs) -> Floats:
+        raise TypeError("A fixed rule reads no scores.")
+
+
+def fixed_router(strategy: Strategy, endpoint: Endpoint) -> Router:
+    """A router that was never trained. It takes the stock scope's tasks, and has no confidence to report."""
+    tasks = list(Scope.stock().tasks)
+    trained_on = {"model": endpoint.name, "settings": endpoint.settings(), "languages": [], "tasks": tasks}
+    rule = Fixed(default=0, accuracy=Rates(overall=[math.nan], by_language={}))
+    parts = FeatureSet(name="none", groups={"metadata": Metadata()}), Upfront(), rule, _NoModel()
+    return Router(RouterFile((strategy.name,), "none", trained_on, None, {strategy.name: strategy}, *parts))
 
 
 def _trained_router(invocation: Invocation) -> Router:

@@ -35,6 +35,12 @@ def completion(
     }
 
 
+def with_routing(content: bytes, routing: dict[str, Any], usage: Usage) -> bytes:
+    """A JSON object with the field `polyroute` after its others, whose bytes stay as they are."""
+    field = orjson.dumps({**routing, "calls": usage.calls, "cost": usage.cost})
+    return content.rstrip().removesuffix(b"}") + b',"polyroute":' + field + b"}"
+
+
 def event(content: dict[str, Any]) -> bytes:
     return b"data: " + orjson.dumps(content) + b"\n\n"
 

@@ -46,6 +46,10 @@ class Exchange:
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
+    @property
+    def has_begun(self) -> bool:
+        return self.status is not None
+
     def heading(self, model: str) -> dict[str, Any]:
         """The fields that a completion and all its chunks share."""
         return {"id": self.id, "created": self._created, "model": model}
@@ -74,7 +78,7 @@ class Exchange:
     async def refuse(self, refusal: Refusal) -> None:
         """An error reply; or an error event, which OpenAI's clients raise, if a stream has begun."""
         own = error(refusal.status, str(refusal))
-        if self.status is not None:
+        if self.has_begun:
             self.status = refusal.status
             await self.end(event(own))
             return

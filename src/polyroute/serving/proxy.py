@@ -11,18 +11,16 @@ from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.backends.connection import Connection
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError, suggest
-from polyroute.calls import Reply
 from polyroute.routing.router import Router
-from polyroute.serving.answering import Answering
 from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.monitoring import Monitor
 from polyroute.serving.relay import relay
 from polyroute.serving.requests import ChatRequest
+from polyroute.serving.routed import RoutedRequest
 from polyroute.serving.settings import Settings
-from polyroute.serving.spending import Ledger, cheapest_route, expected_costs
+from polyroute.serving.spending import SpendingWindow, cheapest_route, expected_costs
 from polyroute.serving.traffic import TrafficFile
 from polyroute.serving.triage import Routable, Triage
-from polyroute.serving.upstream import Upstream
 from polyroute.serving.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -81,7 +79,7 @@ class Proxy:
         self._saved, self._endpoints, self._settings = router.saved, endpoints, settings
         self._max_request_bytes = max_request_bytes
         self._triage = Triage(router, settings.route_with_tools)
-        self._upstreams: dict[str, Upstream] = {}
+        self._connections: dict[str, Connection] = {}
         self._in_progress = 0
         self._capacity = sum(endpoint.capacity for endpoint in endpoints.values()) + settings.max_queue
         self._default_model = settings.default_model or router.saved.models[-1]
@@ -89,7 +87,7 @@ class Proxy:
             hint = suggest(self._default_model, endpoints)
             raise UserError(f"default_model={self._default_model} is no model of this router. {hint}")
         self._costs = {} if settings.spending.limit is None else expected_costs(router.saved, endpoints)
-        self._ledger = Ledger(settings.spending, first_guess=sum(self._costs.values()))
+        self._window = SpendingWindow(settings.spending, first_guess=sum(self._costs.values()))
         self._traffic = TrafficFile(settings.record) if settings.record else None
         self.monitor.in_progress.set_function(lambda: self._in_progress)
         self._workers = Workers(router, settings.workers)
@@ -100,8 +98,7 @@ class Proxy:
         async with AsyncExitStack() as stack:
             stack.callback(self._workers.close)
             for model, endpoint in self._endpoints.items():
-                connection = await stack.enter_async_context(Connection(endpoint))
-                self._upstreams[model] = Upstream(endpoint, connection)
+                self._connections[model] = await stack.enter_async_context(Connection(endpoint))
             yield
 
     async def handle(self, request: Request, exchange: Exchange) -> None:
@@ -131,11 +128,11 @@ class Proxy:
             raise Refusal(400, str(mistake)) from None
 
     async def _serve(self, chat: ChatRequest, routable: Routable | str, exchange: Exchange) -> None:
-        spending, wait = self._settings.spending, self._ledger.seconds_to_wait()
+        spending, wait = self._settings.spending, self._window.seconds_to_wait()
         if wait is not None and spending.then == "refuse":
             exchange.reason = "spending-limit"
             raise Refusal(429, f"This server has reached its spending limit per {spending.per}.", wait)
-        with self._ledger.request(exchange.meter):
+        with self._window.request(exchange.meter):
             if isinstance(routable, str):
                 await self._relay(chat, routable, exchange)
             else:
@@ -147,20 +144,20 @@ class Proxy:
             model for model, each in self._endpoints.items() if chat.model in (model, each.name, each.id)
         )
         model = next(named, self._default_model)
-        body = await relay(chat, reason, self._upstreams[model], exchange)
+        reply = await relay(chat, reason, self._connections[model], exchange)
         if self._traffic:
-            self._traffic.add_relayed(
-                exchange.id, model, chat, Reply(body, cost=self._endpoints[model].cost(body))
-            )
+            self._traffic.add_relayed(exchange.id, model, chat, reply)
 
     async def _route(
         self, chat: ChatRequest, routable: Routable, exchange: Exchange, is_over_limit: bool
     ) -> None:
         only_route = cheapest_route(self._saved, self._costs) if is_over_limit else None
         exchange.reason = "spending-limit" if is_over_limit else None
-        answering = Answering(self._saved, self._upstreams, chat, routable, exchange, self._workers.take_step)
+        routed = RoutedRequest(
+            self._saved, self._connections, chat, routable, exchange, self._workers.take_step
+        )
         try:
-            await answering.run(only_route, self._settings.translate_reply)
+            await routed.run(only_route, self._settings.translate_reply)
         finally:
             if self._traffic:
-                self._traffic.add_routed(exchange.id, self._saved, routable.question, answering.responses)
+                self._traffic.add_routed(exchange.id, self._saved, routable.question, routed.responses)

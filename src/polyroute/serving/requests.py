@@ -33,7 +33,7 @@ class Details(BaseModel):
     category: str | None = None
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     role: str
     content: Any = None
     tool_calls: Any = None
@@ -54,7 +54,7 @@ class ChatRequest(BaseModel):
     """`body` is the request as it came, less the `polyroute` field. The other fields are read from it."""
 
     body: dict[str, Any]
-    messages: list[Message] = Field(min_length=1)
+    messages: list[ChatMessage] = Field(min_length=1)
     model: Any = None
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None
@@ -80,11 +80,7 @@ class ChatRequest(BaseModel):
             raise UserError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
 
     @property
-    def instructions(self) -> list[Message]:
-        return [message for message in self.messages if message.role in _INSTRUCTION_ROLES]
-
-    @property
-    def turns(self) -> list[Message]:
+    def turns(self) -> list[ChatMessage]:
         return [message for message in self.messages if message.role not in _INSTRUCTION_ROLES]
 
     @property

@@ -50,7 +50,7 @@ class _Bucket:
     requests: int = 0
 
 
-class Ledger:
+class SpendingWindow:
     """The cost of the last hour or day. A request in progress counts at the mean, or at `first_guess`."""
 
     def __init__(

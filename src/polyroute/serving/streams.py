@@ -1,59 +1,97 @@
-"""Reading an upstream's reply while it arrives."""
+"""Reading an upstream's reply while it arrives, as a stream or whole."""
 
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 import orjson
-from aiohttp import ClientPayloadError, ClientResponse
+from aiohttp import ClientResponse
 
-from polyroute.backends.endpoint import Endpoint
-from polyroute.money import Usage, mapping, token_counts
+from polyroute.backends.connection import Connection
+from polyroute.calls import Reply
+from polyroute.money import mapping, token_counts
 
+# Takes a stream's next lines, and the content and reasoning that they add.
+OnLines = Callable[[bytes, dict[str, str]], Awaitable[None]]
 _BYTES_PER_TOKEN = 4
+# Headers that describe the connection to the upstream, or that only its own site may set.
+_NOT_RELAYED = {
+    *(b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"content-encoding"),
+    *(b"date", b"server", b"set-cookie", b"alt-svc", b"strict-transport-security", b"upgrade", b"trailer"),
+}
+_OWN_PREFIXES = (b"access-control-", b"x-polyroute-")
 
 
-def is_stream(reply: ClientResponse) -> bool:
-    return reply.status == 200 and reply.content_type == "text/event-stream"
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
 
 
-async def whole_lines(reply: ClientResponse, endpoint: Endpoint) -> AsyncIterator[bytes]:
-    """The reply's bytes as they come, cut at the ends of lines, so that no key or event is split."""
-    limit, held = endpoint.provider.max_reply_megabytes, bytearray()
-    size = 0
-    async for part in reply.content.iter_any():
-        if (size := size + len(part)) > limit * 1e6:
-            raise ClientPayloadError(f"the reply is over {limit:g} MB (provider.max_reply_megabytes)")
-        lines, newline, rest = part.rpartition(b"\n")
-        if newline:
-            yield bytes(held + lines + newline)
-            held.clear()
-        held += rest
-    if held:
-        yield bytes(held)
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return list(map(mapping, value)) if isinstance(value, list) else []
 
 
-class StreamedCompletion:
-    """What a stream's events have said so far. The text is that of its first choice."""
+def _parsed(content: bytes) -> dict[str, Any]:
+    with suppress(orjson.JSONDecodeError):  # Such as [DONE].
+        return mapping(orjson.loads(content))
+    return {}
 
-    def __init__(self) -> None:
-        self.error: Any = None
-        self.generated_bytes = 0
+
+class Incoming:
+    """A reply to `request`, with the provider's key masked. `content` is what has been read of it."""
+
+    def __init__(self, reply: ClientResponse, connection: Connection, request: dict[str, Any]) -> None:
+        self._reply, self._connection, self._request = reply, connection, request
+        self.status = reply.status
+        self.is_stream = reply.status == 200 and reply.content_type == "text/event-stream"
+        self.headers = [
+            (name.lower(), connection.mask.in_bytes(value))
+            for name, value in reply.raw_headers
+            if name.lower() not in _NOT_RELAYED and not name.lower().startswith(_OWN_PREFIXES)
+        ]
+        self.content = bytearray()
+        self._generated_bytes = 0
         self._parts: dict[str, list[str]] = {"content": [], "reasoning_content": []}
-        self._finish_reason: Any = None
-        self._usage: Any = None
+        self._last: dict[str, Any] = {}
 
-    def feed(self, lines: bytes) -> dict[str, str]:
-        """Take in whole lines. Returns the content and reasoning that they add."""
+    async def read(self, on_lines: OnLines | None = None) -> None:
+        async for lines in self._connection.lines(self._reply):
+            self.content += (masked := self._connection.mask.in_bytes(lines))
+            added = self._feed(masked) if self.is_stream else None
+            if on_lines and added is not None:
+                await on_lines(masked, added)
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """For a stream, the completion that its first choice comes to so far."""
+        if not self.is_stream:
+            return _parsed(bytes(self.content))
+        message = {name: "".join(parts) for name, parts in self._parts.items()}
+        choice = {"message": message, "finish_reason": self._last.get("finish_reason")}
+        return {"choices": [choice], "usage": self._last.get("usage"), "error": self._last.get("error")}
+
+    def priced(self) -> Reply:
+        """The reply with its cost. Where it reports no usage, that is estimated from the sizes."""
+        body, endpoint = self.body, self._connection.endpoint
+        if (cost := endpoint.cost(body)) is None:
+            prompt, completion = token_counts(body)
+            generated = -(-self._generated_bytes // _BYTES_PER_TOKEN) or endpoint.expected_tokens
+            asked = len(orjson.dumps(self._request)) // _BYTES_PER_TOKEN
+            cost = endpoint.price(prompt or asked, completion or generated)
+        return Reply(body, endpoint.address, cost=cost)
+
+    def _feed(self, lines: bytes) -> dict[str, str]:
         added = dict.fromkeys(self._parts, "")
-        for chunk in _chunks(lines):
-            self.error, self._usage = chunk.get("error") or self.error, chunk.get("usage") or self._usage
-            choices = chunk.get("choices")
-            for choice in map(mapping, choices if isinstance(choices, list) else ()):
+        for chunk in (_parsed(line[5:]) for line in lines.splitlines() if line.startswith(b"data:")):
+            self._last |= {name: chunk[name] for name in ("usage", "error") if chunk.get(name)}
+            for choice in _objects(chunk.get("choices")):
                 delta = mapping(choice.get("delta"))
-                self.generated_bytes += _text_bytes(delta)
+                functions = (mapping(call.get("function")) for call in _objects(delta.get("tool_calls")))
+                texts = (_text(value) for part in (delta, *functions) for value in part.values())
+                self._generated_bytes += len("".join(texts).encode())
                 if not choice.get("index"):
-                    self._finish_reason = choice.get("finish_reason") or self._finish_reason
+                    self._last["finish_reason"] = choice.get("finish_reason") or self._last.get(
+                        "finish_reason"
+                    )
                     added["content"] += _text(delta.get("content"))
                     added["reasoning_content"] += _text(
                         delta.get("reasoning_content") or delta.get("reasoning")
@@ -61,37 +99,3 @@ class StreamedCompletion:
         for name, text in added.items():
             self._parts[name].append(text)
         return {name: text for name, text in added.items() if text}
-
-    def body(self) -> dict[str, Any]:
-        """The completion that the same request would have got without streaming."""
-        message = {name: "".join(parts) for name, parts in self._parts.items()}
-        return {"choices": [{"message": message, "finish_reason": self._finish_reason}], "usage": self._usage}
-
-
-def _chunks(lines: bytes) -> list[dict[str, Any]]:
-    chunks = []
-    for line in lines.splitlines():
-        if line.startswith(b"data:"):
-            with suppress(orjson.JSONDecodeError):  # Such as [DONE].
-                chunks.append(mapping(orjson.loads(line.removeprefix(b"data:"))))
-    return chunks
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def _text_bytes(delta: dict[str, Any]) -> int:
-    calls = delta.get("tool_calls")
-    functions = [mapping(mapping(call).get("function")) for call in calls] if isinstance(calls, list) else []
-    return sum(len(_text(value).encode()) for part in (delta, *functions) for value in part.values())
-
-
-def usage_of(body: dict[str, Any], endpoint: Endpoint, request_bytes: int, generated_bytes: int) -> Usage:
-    """One request's usage as its reply reports it. Without that, the cost is estimated from the sizes."""
-    usage = Usage(1, *token_counts(body), endpoint.cost(body))
-    completion_tokens = -(-generated_bytes // _BYTES_PER_TOKEN) or endpoint.expected_tokens
-    estimate = endpoint.price(request_bytes // _BYTES_PER_TOKEN, completion_tokens)
-    if usage.cost is None and estimate is not None:
-        usage.cost, usage.estimated_cost, usage.estimated_calls = estimate, estimate, 1
-    return usage

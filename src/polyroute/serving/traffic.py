@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from polyroute.base.errors import UserError
-from polyroute.calls import Reply
+from polyroute.calls import USAGE_FIELDS, Reply
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile
 from polyroute.serving.requests import ChatRequest
@@ -16,27 +16,17 @@ from polyroute.serving.triage import detected_language
 from polyroute.tasks import known_tasks
 
 log = logging.getLogger(__name__)
-_RESPONSE_FIELDS = (
-    "reasoning",
-    "finish_reason",
-    "prompt_tokens",
-    "completion_tokens",
-    "latency",
-    "cost",
-    "calls",
-)
+_QUESTION_FIELDS = ("language", "task", "options", "context", "subject", "category")
+_RESPONSE_FIELDS = ("reasoning", "finish_reason", *USAGE_FIELDS, "calls", "logprobs", "option_logprobs")
 
 
 def _row(question: Question, response: Response, **place: Any) -> dict[str, Any]:
     row = {
         **place,
         "question": question.text,
-        **{
-            name: getattr(question, name)
-            for name in ("language", "task", "options", "context", "subject", "category")
-        },
+        **{name: getattr(question, name) for name in _QUESTION_FIELDS},
         "response": response.text,
-        **{name: getattr(response, name) for name in (*_RESPONSE_FIELDS, "logprobs", "option_logprobs")},
+        **{name: getattr(response, name) for name in _RESPONSE_FIELDS},
     }
     return {name: value for name, value in row.items() if value not in (None, ())}
 

@@ -20,7 +20,7 @@ _MAX_QUESTIONS = 600
 _SENTENCE_END = re.compile(r"(?<=\D\D[.!?])\s+|(?<=[。！？।؟])(?=.)|\n")
 
 
-class Text(NamedTuple):
+class _Message(NamedTuple):
     text: str
     language: str
 
@@ -53,7 +53,7 @@ class _Traits(NamedTuple):
     with_phrases: list[Traits]
 
     @classmethod
-    def of(cls, texts: Sequence[Text]) -> Self:
+    def of(cls, texts: Sequence[_Message]) -> Self:
         pairs = [(form_traits(*text), phrase_traits(*text)) for text in texts]
         return cls([form for form, _ in pairs], [form | phrases for form, phrases in pairs if phrases])
 
@@ -66,18 +66,18 @@ def _everyday_traits() -> _Traits:
     after another one in its language, and without its numbers.
     """
     with files(__package__).joinpath("everyday.csv").open(encoding="utf-8") as file:
-        messages = [Text(row["text"], row["language"]) for row in csv.DictReader(file)]
+        messages = [_Message(row["text"], row["language"]) for row in csv.DictReader(file)]
     chance, variants = random.Random(0), []
     for text, language in messages:
         before = chance.choice([other.text for other in messages if other.language == language])
-        variants += [Text(f"{before} {text}", language), Text(re.sub(r"\d+", "", text), language)]
+        variants += [_Message(f"{before} {text}", language), _Message(re.sub(r"\d+", "", text), language)]
     return _Traits.of(messages + variants)
 
 
-def _as_typed(question: Question) -> Text:
+def _as_typed(question: Question) -> _Message:
     """A question as a person might put it: its last two sentences, with a question mark if it has no end."""
     ending = " ".join(_SENTENCE_END.split(question.text.strip())[-2:])
-    return Text(f"{ending}?" if ending[-1:].isalnum() else ending, question.language)
+    return _Message(f"{ending}?" if ending[-1:].isalnum() else ending, question.language)
 
 
 class TaskScope(Component):
@@ -89,7 +89,7 @@ class TaskScope(Component):
     @classmethod
     def fit(cls, questions: Sequence[Question]) -> Self:
         sample = random.Random(0).sample(questions, min(len(questions), _MAX_QUESTIONS))
-        texts = [Text(question.text, question.language) for question in sample]
+        texts = [_Message(question.text, question.language) for question in sample]
         own, everyday = _Traits.of([*texts, *map(_as_typed, sample)]), _everyday_traits()
         return cls(
             by_form=Weights.fit(own.form, everyday.form),

@@ -1,6 +1,5 @@
 """What the end user is shown of a route's response."""
 
-import re
 from string import ascii_uppercase
 
 import regex
@@ -9,6 +8,7 @@ from polyroute.languages import base_code, language_name
 from polyroute.languages.detection import written_in
 from polyroute.reading.markup import TAG_CLOSES, TAG_OPENS
 from polyroute.reading.measures import clip
+from polyroute.reading.parts import without_translation
 from polyroute.reading.text import split_thinking
 from polyroute.routing.turn import Decision
 from polyroute.serving.triage import Routable
@@ -18,8 +18,6 @@ TRANSLATION_PROMPT = (
     "Translate the following reply into {language}. Keep every number, formula, option label and quotation "
     "as it is. Give only the translation."
 )
-_OPENS = re.compile("<translation>", re.IGNORECASE)
-_CLOSES = re.compile("</translation>", re.IGNORECASE)
 _WORD = regex.compile(r"[\p{L}\p{M}]{2}")
 # A shorter text does not show its language.
 _DETECTABLE_CHARS, _SAMPLE_CHARS = 40, 2000
@@ -27,22 +25,11 @@ _DETECTABLE_CHARS, _SAMPLE_CHARS = 40, 2000
 _HELD_BACK_CHARS = 16
 
 
-def without_translation(text: str) -> str:
-    """The text less its translation blocks. One that is never closed ends with its paragraph."""
-    lead, *blocks = _OPENS.split(text)
-    kept = [_CLOSES.split(lead)[-1]]
-    for block in blocks:
-        _, *after = _CLOSES.split(block)
-        kept.append("".join(after) if after else block.strip().partition("\n\n")[2])
-    rest = "\n".join(filter(None, map(str.strip, kept)))
-    return rest or _CLOSES.sub("", _OPENS.sub("", text)).strip()
-
-
 def shown_text(decision: Decision, routable: Routable) -> str:
     """A free-form answer alone; any other with its working."""
     assert decision.response is not None
     if get_task(routable.question.task).free_form and decision.answer:
-        return without_translation(decision.answer)
+        return without_translation(decision.answer, headed=False)
     return without_translation(decision.response.text)
 
 

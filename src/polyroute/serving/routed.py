@@ -7,40 +7,41 @@ from typing import Any
 import orjson
 
 from polyroute.backends.backend import UpstreamError, sender
+from polyroute.backends.connection import Connection
 from polyroute.calls import Call
 from polyroute.records import Response
 from polyroute.routing.inquiry import Inquiry, TakeStep
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
-from polyroute.serving import showing
+from polyroute.serving import display
 from polyroute.serving.completions import chunk, completion, event, events
 from polyroute.serving.exchange import EVENT_STREAM, JSON, Exchange, Refusal
 from polyroute.serving.requests import ChatRequest
-from polyroute.serving.sessions import ClientSession, StreamingSession
+from polyroute.serving.sessions import ClientSession
 from polyroute.serving.triage import Routable
-from polyroute.serving.upstream import Upstream
 from polyroute.tasks import get_task
 
 log = logging.getLogger(__name__)
+_SHOWN_FIELDS = ("answer", "confidence", "language", "asked", "missing")
 
 
-class Answering:
+class RoutedRequest:
     """The work on one routed request."""
 
     def __init__(
         self,
         saved: RouterFile,
-        upstreams: Mapping[str, Upstream],
+        connections: Mapping[str, Connection],
         chat: ChatRequest,
         routable: Routable,
         exchange: Exchange,
         take_step: TakeStep | None,
     ) -> None:
-        self._saved, self._upstreams = saved, upstreams
+        self._saved, self._connections = saved, connections
         self._chat, self._routable, self._exchange = chat, routable, exchange
-        sessions = {model: ClientSession(upstream, chat) for model, upstream in upstreams.items()}
+        sessions = {model: ClientSession(each, chat) for model, each in connections.items()}
         self._inquiry = Inquiry(saved, routable.question, sessions, exchange.meter, take_step)
-        self._live = showing.LiveAnswer()
+        self._live = display.LiveAnswer()
         exchange.language = routable.question.language
 
     @property
@@ -52,21 +53,19 @@ class Answering:
         """Reply to the client. `only_route` takes the policy's place."""
         decision = await self._decide(only_route)
         self._exchange.route = decision.strategy
-        text = showing.shown_text(decision, self._routable)
-        translation = await self._translation(text, decision) if translates and not self._has_begun else None
-        text = showing.with_own_label(translation or text, decision, self._routable)
+        text = display.shown_text(decision, self._routable)
+        translation = (
+            await self._translation(text, decision) if translates and not self._exchange.has_begun else None
+        )
+        text = display.with_own_label(translation or text, decision, self._routable)
         await self._reply(decision, text, is_translated=translation is not None)
 
-    @property
-    def _has_begun(self) -> bool:
-        return self._exchange.status is not None
-
-    def _upstream(self, route: str) -> Upstream:
-        return self._upstreams[self._saved.route(route).model]
+    def _connection(self, route: str) -> Connection:
+        return self._connections[self._saved.route(route).model]
 
     def _heading(self) -> dict[str, Any]:
         assert self._exchange.route is not None
-        return self._exchange.heading(self._upstream(self._exchange.route).endpoint.name)
+        return self._exchange.heading(self._connection(self._exchange.route).endpoint.name)
 
     async def _decide(self, only_route: str | None) -> Decision:
         is_streamable = self._chat.stream and get_task(self._routable.question.task).free_form
@@ -82,14 +81,14 @@ class Answering:
         """Ask one route, and relay its answer as it is written."""
         self._exchange.route, calls = route, self._saved.strategy(route).calls
         await self._inquiry.ask(
-            [route], StreamingSession(self._upstream(route), self._chat, calls, self._relay)
+            [route], ClientSession(self._connection(route), self._chat, calls, self._relay)
         )
-        if self._has_begun and route not in self.responses:
+        if self._exchange.has_begun and route not in self.responses:
             raise Refusal(502, "The model's reply broke off.")
 
-    async def _relay(self, added: dict[str, str]) -> None:
+    async def _relay(self, _: bytes, added: dict[str, str]) -> None:
         delta = {**added, "content": self._live.feed(added.get("content", ""))}
-        if added and not self._has_begun:
+        if added and not self._exchange.has_begun:
             await self._exchange.start(200, EVENT_STREAM)
             delta["role"] = "assistant"
         if any(delta.values()):
@@ -98,11 +97,11 @@ class Answering:
     async def _translation(self, text: str, decision: Decision) -> str | None:
         """The text in the user's language; None if it already is, or if the call fails."""
         asked_in = self._saved.reply_language(decision.strategy, decision.language)
-        if not showing.needs_translation(text, decision.language, asked_in):
+        if not display.needs_translation(text, decision.language, asked_in):
             return None
-        send = sender(self._upstream(decision.strategy).connection.variant(retries=0), self._exchange.meter)
+        send = sender(self._connection(decision.strategy).variant(retries=0), self._exchange.meter)
         try:
-            response = (await send(Call.of(showing.translation_prompt(text, decision.language)))).read()
+            response = (await send(Call.of(display.translation_prompt(text, decision.language)))).read()
         except UpstreamError as failure:
             log.warning("A reply is shown untranslated: %s", failure)
             return None
@@ -112,14 +111,11 @@ class Answering:
         exchange, response = self._exchange, decision.response
         assert response is not None
         message = {"content": self._live.rest(text)}
-        if response.reasoning and not self._has_begun:
+        if response.reasoning and not self._exchange.has_begun:
             message["reasoning_content"] = response.reasoning
         routing = {
             "route": decision.strategy,
-            **{
-                name: getattr(decision, name)
-                for name in ("answer", "confidence", "language", "asked", "missing")
-            },
+            **{name: getattr(decision, name) for name in _SHOWN_FIELDS},
             "task": self._routable.question.task,
             "raw": response.text,
             "translated": is_translated,
@@ -130,7 +126,7 @@ class Answering:
         if not self._chat.stream:
             await exchange.reply(200, JSON, orjson.dumps(whole))
             return
-        if self._has_begun:
+        if self._exchange.has_begun:
             del whole["choices"][0]["message"]["role"]  # Clients join the deltas' roles like their text.
         else:
             await exchange.start(200, EVENT_STREAM)
