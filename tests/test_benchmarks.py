@@ -50,6 +50,7 @@ def test_xcopa_asks_the_same_in_every_language(shared):
 def test_mgsm_is_parallel_by_position_and_skips_a_language_it_lacks(shared, caplog):
     found = load("mgsm", shared / "benchmarks" / "mgsm", "dataset.languages=[bn,yo,sw]")
     assert list(found) == ["bn", "sw"] and "lacks yo" in caplog.text
+    assert all(e.reference.question_en for e in found["bn"])
     assert [e.reference for e in found["bn"]] == [e.reference for e in found["sw"]]
 
 

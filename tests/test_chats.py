@@ -151,6 +151,8 @@ def test_a_request_keeps_the_order_of_a_schemas_properties():
     [
         (["Billing", "billing.", "billing", "refund"] * 3, {}, "label", ("billing", "refund")),
         (['```json\n{"error": "none", "content": "x"}\n```', {"topic": "refund"}], {}, "json", ()),
+        (['{"text": "Haus", "usage": "daily", "choices": ["a"]}', {}], {}, "json", ()),
+        ([0, 1, 0, 1], {}, "label", ("0", "1")),
         (["not an object"], {"response_format": {"type": "json_object"}}, "json", ()),
         ([f"Kunde {n}" for n in range(12)], {}, "open", ()),
         (["Das tut mir leid, ich kümmere mich darum."] * 5, {}, "open", ()),
@@ -269,7 +271,14 @@ def test_an_export_keeps_the_request_and_the_audit(tmp_path, suffix):
     from tests.test_export import export
 
     imported(tmp_path, [chat(TICKETS["de"], '{"a": 1}')], ignored_fields=["a"])
-    traffic = {"model": "m", "strategy": "native", "question": "Hallo", "response": "x", "audited": False}
+    traffic = {
+        "model": "m",
+        "dataset": "t",
+        "strategy": "native",
+        "question": "Hallo",
+        "response": "x",
+        "audited": False,
+    }
     stored = imported(tmp_path, [traffic])
     file = export(Store(tmp_path / "store"), tmp_path / f"out.{suffix}")
     assert imported(tmp_path / "copy", file) == stored and len(stored) == 2

@@ -1,11 +1,13 @@
 """Hub datasets that are described by their columns."""
 
+import random
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
 from polyroute import UserError
+from polyroute.datasets.columns import ColumnDataset
 from polyroute.project.config import build
 from tests.conftest import write_rows
 from tests.toy import config
@@ -176,3 +178,36 @@ def test_every_language_is_loaded_at_one_commit_which_is_recorded(monkeypatch):
     pinned.load()
     assert loads == [("masakhane/afrimmlu", name, "test", "sha-v2") for name in ("eng", "yor")]
     assert pinned.origin() == {"source": "masakhane/afrimmlu", "revision": "sha-v2"}
+
+
+def exam(subjects, language, skipped=None):
+    """Thirty rows per subject. A text names its row in words that hold no digit."""
+    golds = random.Random(0)
+    rows = {
+        subject: [
+            {"question": f"{language} {subject} {'x' * n}?", "choices": list("wxyz"), "subject": subject}
+            | {"answer": golds.choice("ABCD")}
+            for n in range(30)
+        ]
+        for subject in ("law", "maths", "maps")
+    }
+    return [row for subject in subjects for n, row in enumerate(rows[subject]) if (subject, n) != skipped]
+
+
+@pytest.mark.parametrize(
+    ("subjects", "skipped", "columns", "fewest", "most"),
+    [
+        (["maps", "law", "maths"], None, {}, 90, 90),
+        (["maps", "law", "maths"], None, {"subject": []}, 0, 0),
+        (["law", "maps", "maths"], None, {"subject": []}, 20, 30),
+        (["law", "maths", "maps"], ("maths", 10), {}, 50, 70),
+    ],
+)
+def test_no_row_gets_the_english_of_another(tmp_path, caplog, subjects, skipped, columns, fewest, most):
+    write_rows(tmp_path / "eng.jsonl", exam(["law", "maths", "maps"], "en"))
+    write_rows(tmp_path / "yor.jsonl", exam(subjects, "yo", skipped))
+    found = ColumnDataset(name="d", source="", path=tmp_path, columns=columns).load()
+    english = {example.id: example.question.text for example in found["en"]}
+    joined = [example for example in found["yo"] if example.reference.question_en]
+    assert all(e.question.text[2:] == e.reference.question_en[2:] == english[e.id][2:] for e in joined)
+    assert fewest <= len(joined) <= most and ("do not line up" in caplog.text) == (most < 90)

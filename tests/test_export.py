@@ -19,6 +19,7 @@ from polyroute.exchange.export_files import write_rows as write_export
 from polyroute.exchange.exporter import response_rows
 from polyroute.exchange.importer import import_responses
 from polyroute.generation.runner import Job
+from polyroute.generation.stored import strategy_of
 from polyroute.money import Usage
 from polyroute.records import Example, Reference
 from polyroute.store import Header, Store
@@ -220,9 +221,12 @@ def test_a_store_of_format_1_counts_as_paid_under_a_new_name_too(tmp_path, serve
     store = Store(tmp_path / "store")
     added(RELEASE / "generated", store)
     cfg = toy.config("model=llama", "provider=vllm", f"provider.base_url={server.url}", command="generate")
+    strategy = strategy_of(
+        shard for shard in store.shards("llama") if shard.header.strategy == "self_translate"
+    )
     for name in ("toy", "renamed"):
         asked = FileDataset(name=name, path=RELEASE / "questions.jsonl").load()
-        Job(store, toy.build(cfg, "model"), toy.strategy("self_translate"), name, asked).run()
+        Job(store, toy.build(cfg, "model"), strategy, name, asked).run()
     assert not server.requests and store.shards("llama", "renamed")[0].read().rows
 
 

@@ -1,4 +1,4 @@
-"""The chat request and the completion in a row of an application's log, as the fields of a question."""
+"""Chat requests and completions as APIs and their loggers spell them, each brought into OpenAI's form."""
 
 import math
 import re
@@ -9,16 +9,12 @@ from typing import Any
 import orjson
 
 from polyroute.calls import Reply
-from polyroute.datasets.cells import cell_text, column_key, parse_structure
+from polyroute.datasets.cells import column_key, parse_structure
 from polyroute.datasets.streams import parse_json
 from polyroute.money import billed_cost, mapping
 
 Cells = Mapping[str, Any]
-REQUEST_COLUMNS = (
-    *("request", "request_body", "proxy_server_request", "messages", "body", "kwargs", "input", "inputs"),
-    *("prompt", "conversation"),
-)
-REPLY_COLUMNS = ("response", "response_body", "completion", "output", "outputs", "reply", "result")
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 # The settings that a log may hold beside the messages, or in an object under one of `_SETTINGS_COLUMNS`.
 _SETTINGS = (
     *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed", "stop", "logit_bias"),
@@ -39,8 +35,6 @@ _TOKEN_NAMES = {
 }
 _SHORT_TOKEN_NAMES = {"prompt_tokens": ("prompt", "input"), "completion_tokens": ("completion", "output")}
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length"}
-# An object with one of these wraps a reply. One without any is the reply, as an application parsed it.
-_WRAPPER_KEYS = {*_USAGE_COLUMNS, "finish_reason", "generations", "candidates", "response_metadata"}
 _TEXT_KEYS = ("content", "output", "text")
 _HOLDS_CHAT = re.compile(
     r"""\s*[\[{].*?["'](?:role|messages?|input|choices|error|content|usage|generations|candidates)["']\s*:""",
@@ -65,19 +59,6 @@ def _object(cell: Any) -> dict[str, Any]:
     return mapping(parse_structure(cell.strip()) if isinstance(cell, str) and "{" in cell else cell)
 
 
-def nested(cells: Cells) -> Cells:
-    """With objects in place of columns such as `request.messages`, which `pandas.json_normalize` makes."""
-    whole = dict(cells)
-    for name in (name for name in cells if "." in name and name.partition(".")[0] not in cells):
-        *path, last = name.split(".")
-        node = whole
-        for part in path:
-            node = mapping(node.setdefault(part, {}))
-        if cells[name] not in (None, ""):
-            node[last] = cells[name]
-    return whole
-
-
 def text_of(message: Mapping[str, Any]) -> str:
     """A message's text, less any images and the like."""
     content = message.get("content")
@@ -87,7 +68,7 @@ def text_of(message: Mapping[str, Any]) -> str:
 
 
 def _are_messages(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(mapping(item).get("role"), str) for item in value)
+    return isinstance(value, list) and any(mapping(item).get("role") in _ROLES for item in value)
 
 
 def _without_nulls(value: Any) -> Any:
@@ -132,7 +113,7 @@ def request_in(cell: Any) -> dict[str, Any] | None:
     if isinstance(value, str) and _OPENS_MESSAGES.match(value):
         raise Unreadable("its messages are not whole JSON, and may have been cut off")
     if isinstance(value, dict):
-        if "role" in value and "content" in value:
+        if _are_messages([value]) and "content" in value:
             return {"messages": [value]}
         if "model" in value and (isinstance(value.get("input"), str) or _are_messages(value.get("input"))):
             return _chat_twin(value)
@@ -143,12 +124,10 @@ def request_in(cell: Any) -> dict[str, Any] | None:
     return {"messages": value} if _are_messages(value) else None
 
 
-def _setting(name: str, cell: Any) -> Any:
+def setting_in(cell: Any) -> Any:
     """A setting's value. A CSV file has each as text."""
     if isinstance(cell, str):
         text = cell.strip()
-        if name == "response_format" and text.isidentifier():
-            return {"type": text}
         if text in ("", "None", "NA", "nan", "NaN", "inf", "Infinity"):
             return None
         if text.lower() in ("true", "false"):
@@ -164,7 +143,9 @@ def whole_request(request: dict[str, Any], cells: Cells, system_prompt: Any) -> 
     beside = dict(cells)
     for column in _SETTINGS_COLUMNS:
         beside |= _object(cells.get(column))
-    settings = {name: _setting(name, beside[name]) for name in _SETTINGS if name in beside}
+    settings = {name: setting_in(beside[name]) for name in _SETTINGS if name in beside}
+    if isinstance(kind := settings.get("response_format"), str):
+        settings["response_format"] = {"type": kind}
     whole = settings | {name: value for name, value in request.items() if value is not None}
     messages = list(map(_message, whole["messages"]))
     system = text_of({"content": whole.pop("system", None) or system_prompt})
@@ -177,7 +158,7 @@ def system_prompt_of(messages: list[dict[str, Any]]) -> str:
     return "\n".join(text_of(each) for each in messages if each["role"] in ("system", "developer"))
 
 
-def _usage(holder: Cells) -> dict[str, Any]:
+def usage_in(holder: Cells) -> dict[str, Any]:
     """The tokens that an object or a row gives, under OpenAI's names."""
     own = {column_key(name): cell for name, cell in holder.items()}
     usage = next(filter(None, (_object(own.get(name)) for name in _USAGE_COLUMNS)), {})
@@ -215,7 +196,7 @@ def _completion_in(value: Any) -> dict[str, Any] | None:
         choice = mapping(next(iter(choices), None))
         if isinstance(choice.get("message"), dict):
             return {**value, "choices": choices}
-        if "usage" in value or "object" in value:
+        if ("usage" in value or "object" in value) and ("text" in choice or not choices):
             return {**value, "choices": [{**choice, "message": {"content": choice.get("text")}}]}
     if "status_code" in value and "body" in value:
         return _completion_in(_structure(value["body"])) or {}
@@ -233,6 +214,16 @@ def _completion_in(value: Any) -> dict[str, Any] | None:
     return {} if "message" in error and error.keys() & {"type", "code"} else None
 
 
+def _is_wrapper(value: dict[str, Any]) -> bool:
+    """Whether an object is some client's record of a reply, and not the reply as an application parsed it."""
+    parts = {column_key(key): part for key, part in value.items()}
+    has_usage = any(isinstance(parts.get(key), dict) for key in (*_USAGE_COLUMNS, "response_metadata"))
+    candidate = (
+        mapping(next(iter(parts["candidates"]), None)) if isinstance(parts.get("candidates"), list) else {}
+    )
+    return has_usage or "finish_reason" in parts or "generations" in parts or "content" in candidate
+
+
 def reply_fields(cell: Any, may_be_object: bool) -> dict[str, Any]:
     """The fields of the response in a cell that holds more than its text, or else none.
 
@@ -242,19 +233,15 @@ def reply_fields(cell: Any, may_be_object: bool) -> dict[str, Any]:
     if isinstance(value, str) and _OPENS_COMPLETION.match(value):
         raise Unreadable("its completion is not whole JSON. Log it with completion.model_dump_json()")
     body = _completion_in(value)
-    if body is None and isinstance(value, dict):
-        keys, texts = (
-            set(map(column_key, value)),
-            [key for key in _TEXT_KEYS if isinstance(value.get(key), str)],
-        )
-        if texts and keys & _WRAPPER_KEYS:
-            body = {**value, "choices": [{**value, "message": {"content": value[texts[0]]}}]}
-        elif keys & _WRAPPER_KEYS and (value is cell or keys & {"generations", "candidates"}):
+    if body is None and isinstance(value, dict) and _is_wrapper(value):
+        text = next((value[key] for key in _TEXT_KEYS if isinstance(value.get(key), str)), None)
+        if text is None:
             return {"response": value}  # Which is refused, with the way to name a part of it.
+        body = {**value, "choices": [{**value, "message": {"content": text}}]}
     if body is None:
         is_object = may_be_object and isinstance(cell, list | dict)
-        return {"response": orjson.dumps(cell, default=str).decode() if cell else ""} if is_object else {}
-    body = {**body, "usage": _usage(body)}
+        return {"response": orjson.dumps(cell, default=str).decode()} if is_object else {}
+    body = {**body, "usage": usage_in(body)}
     response = Reply(body).read()
     names = ("reasoning", "finish_reason", "prompt_tokens", "completion_tokens", "host")
     return {
@@ -263,22 +250,4 @@ def reply_fields(cell: Any, may_be_object: bool) -> dict[str, Any]:
         "logprobs": list(response.logprobs) or None,
         "cost": billed_cost(body, None),
         "model": body.get("model"),
-    }
-
-
-def fields_beside(cells: Cells) -> dict[str, Any]:
-    """The fields that logs hold under other names than polyroute's."""
-
-    def first(*names: str) -> Any:
-        return next((cells[name] for name in names if cell_text(cells.get(name)).strip()), None)
-
-    usage, milliseconds = _usage(cells), _setting("latency", first("latency_ms", "latencyms", "duration_ms"))
-    return {
-        "id": first("custom_id"),
-        "model": first("model_name", "provided_model_name", "providedmodelname"),
-        "answer": first("expected", "expected_output", "expectedoutput", "ideal"),
-        "cost": first("cost_usd", "total_cost", "totalcost", "response_cost", "spend")
-        or billed_cost({"usage": usage}, None),
-        "latency": milliseconds / 1000 if isinstance(milliseconds, int | float) else None,
-        **{field: usage[field] for field in _TOKEN_NAMES},
     }

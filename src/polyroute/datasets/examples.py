@@ -142,7 +142,7 @@ def _example(row: Row, dataset: str, likely_task: str) -> Example:
         alternatives=tuple(alternatives),
         context_en=row.text("context_en") or None,
         answer_en=row.text("answer_en") or None,
-        audited=row.flag("audited"),
+        audited=row.flag("audited") if row.is_polyroutes or "audited" in row.layout.columns else None,
     )
     if row.has_id:
         return Example(row.name("id"), question, reference)

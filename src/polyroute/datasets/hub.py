@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
+from polyroute.datasets.alignment import doubtful_ids, has_positions_as_ids, in_english_order
 from polyroute.datasets.base import Dataset, with_english
 from polyroute.datasets.tables import RECORD_SUFFIXES, read_records
 from polyroute.languages import language_code, selects
@@ -105,10 +106,7 @@ class HubDataset(Dataset):
                 english = {example.id: example for example in self._read("en")}
             elif self.path:
                 log.warning("%s has no English rows, so translations cannot be scored.", self.path)
-        examples = {
-            code: [self._join(row, english.get(row.id)) for row in self._sample(self._read(code))]
-            for code in languages
-        }
+        examples = {code: self._sample(self._joined(self._read(code), english)) for code in languages}
         if languages and self.commit and self.commit != self.revision:
             log.info("Loaded %s. To keep to this version, set dataset.revision=%s", self.source, self.commit)
         return examples
@@ -174,7 +172,21 @@ class HubDataset(Dataset):
             return examples
         return sorted(examples, key=lambda example: digest(example.id))[: self.limit]
 
-    def _join(self, example: Example, english: Example | None) -> Example:
-        if english is None or not self.is_translation(example, english):
-            return example
-        return with_english(example, english)
+    def _joined(self, examples: list[Example], english: dict[str, Example]) -> list[Example]:
+        """One language's examples, each with its English version where that is sure to be its original."""
+        doubtful: set[str] = set()
+        if english and examples and has_positions_as_ids(examples):
+            examples = in_english_order(examples, english)
+            doubtful = doubtful_ids(examples, english)
+        if doubtful:
+            log.warning(
+                "%s (%s): %d of %d rows do not line up with the English rows at their positions, so they get "
+                "no English version.",
+                self.name, examples[0].question.language, len(doubtful), len(examples),
+            )  # fmt: skip
+        return [
+            with_english(each, english[each.id])
+            if each.id in english and each.id not in doubtful and self.is_translation(each, english[each.id])
+            else each
+            for each in examples
+        ]

@@ -12,7 +12,6 @@ from string import ascii_lowercase
 from typing import Any
 
 from polyroute.base.errors import UserError
-from polyroute.datasets import chats
 from polyroute.datasets.cells import (
     cell_text,
     exact_text,
@@ -22,7 +21,9 @@ from polyroute.datasets.cells import (
     parse_structure,
     restored,
 )
+from polyroute.datasets.chats import Unreadable, request_in
 from polyroute.datasets.layout import FIELDS, Layout
+from polyroute.datasets.logs import AS_IS, REPLY_COLUMNS, REQUEST_COLUMNS, read_logged
 from polyroute.datasets.names import language_of_file
 from polyroute.datasets.tables import FRAME_NAME, Line, Table, UnknownHeader, frame_lines, read_table
 from polyroute.languages import language_code, language_name
@@ -32,15 +33,12 @@ from polyroute.reading.text import plain
 log = logging.getLogger(__name__)
 # So many rows show what a table is like.
 PREVIEW_ROWS = 200
-AS_IS = "as_is"
 _OTHER_NAMES = {
     "options": ("choices",),
     "answer": ("answers",),
     "context": ("passage", "paragraph", "story"),
     "response": ("completion",),
 }
-# In a log, a column of one of these names is about the application's own business.
-_NOT_IN_LOGS = ("context", "subject", "category", "options")
 _WHOLE_FLOAT = re.compile(r"^(0|-?[1-9]\d*)\.0$")
 _OPTION_COLUMN = re.compile(r"option_?(?:[a-z]|\d+)")
 # How R, pandas and others write a figure that is missing.
@@ -78,14 +76,18 @@ class Row:
         self.exact, self.line = is_exported(line.cells), line
         self._line = Line(line.place, restored(line.cells)) if self.exact else line
         self._fields = self._look_up_fields()
+        # The proxy's rows name their route. Another table's column `audited` means something else.
+        self.is_traffic = not self.exact and self._line.cells.keys() >= {"audited", "dataset", "strategy"}
+        # Other tables may have polyroute's further columns with another meaning.
+        self.is_polyroutes = self.exact or self.is_traffic
         self.chat: dict[str, Any] = {}
         self.fault: str | None = None
         try:
             self._read_chat()
-        except chats.Unreadable as error:
+        except Unreadable as error:
             self.fault = str(error)
         is_replayed = cell_text(self.cell("strategy")).strip().lower() == AS_IS
-        self.is_logged = not self.exact and bool(self.chat or is_replayed or self.is_traffic)
+        self.is_logged = not self.exact and bool(self.chat or self.fault or is_replayed or self.is_traffic)
         language = cell_text(self.cell("language")).strip().lower()
         self.detects_language = language == "auto" or (self.is_logged and not language)
 
@@ -100,86 +102,18 @@ class Row:
                 fields[field] = [self.column(key) for key in keys] if len(keys) > 1 else self.column(keys[0])
         return fields | self.layout.values
 
-    def _logged_request(self, cells: chats.Cells) -> dict[str, Any] | None:
-        """Beside a plain question, messages count only if no strategy of polyroute's may have made them."""
-        question = self.cell("question")
-        if not self.exact and (request := chats.request_in(question)):
-            del self._fields["question"]
-            return request
-        if (request := chats.request_in(self.cell("request"))) or self.is_polyroutes:
-            return request
-        is_own = self.cell("strategy") in (None, AS_IS) or question is None
-        if not is_own or not self._keys["request"]:
-            return None
-        for name in chats.REQUEST_COLUMNS:
-            if name in cells and (request := chats.request_in(cells[name])):
-                return request
-        has_system = bool(self.cell("system_prompt"))
-        if question is None and (has_system or any(name in cells for name in chats.REPLY_COLUMNS)):
-            question = self.cell("request") or cells.get("prompt") or cells.get("input")
-        elif not has_system:
-            return None
-        return {"messages": [{"role": "user", "content": question}]} if isinstance(question, str) else None
-
     def _read_chat(self) -> None:
-        """Fill the fields that a request and a completion hold."""
-        cells, reply = self._line.cells, self.cell("response")
-        if self.cell("question") is None:
-            cells = chats.nested(cells)
-        if request := self._logged_request(cells):
-            if self.is_polyroutes:
-                self.chat = request
-                return
-            self.chat = chats.whole_request(request, cells, self.cell("system_prompt") or cells.get("system"))
-            if "response" not in self.layout.columns:
-                given = (cells[name] for name in (*chats.REPLY_COLUMNS, "choices") if cells.get(name))
-                reply = next(given, reply)
-            reply = self._split_off_reply(reply)
-            self._ask_last_message()
-        if self.exact:
-            return
-        found = chats.reply_fields(reply, bool(self.chat) or self.cell("task") == "json")
-        if "response" in found or (self.chat and reply is not None):
-            self._fields["response"] = found.pop("response", reply)
-        for source in (chats.fields_beside(cells), found) if self.chat or found else ():
-            for field, cell in source.items():
+        if self.is_polyroutes:
+            self.chat = request_in(self.cell("request")) or {}
+        elif logged := read_logged(self._line.cells, self._fields, self.layout):
+            self.chat = logged.request
+            self._fields |= logged.fields
+            for field, cell in logged.defaults:
                 self.fill(field, cell)
-
-    def _split_off_reply(self, reply: Any) -> Any:
-        """The reply, which a log may hold as the last of the messages: alone, or in a column as well."""
-        last = self.messages[-1]
-        if last["role"] == "assistant":
-            text = chats.reply_fields(reply, True).get("response", reply)
-            if not text or str(text).strip() == chats.text_of(last).strip():
-                self.messages.pop()
-                return reply or last
-        return reply
-
-    def _ask_last_message(self) -> None:
-        if self.cell("question") is None:
-            for field in _NOT_IN_LOGS:
-                if field not in self.layout.columns and field not in self.layout.values:
-                    self._fields.pop(field, None)
-            texts = [chats.text_of(message) for message in self.messages if message["role"] == "user"]
-            if not any(map(str.strip, texts)):
-                raise chats.Unreadable("its request has no text from the user")
-            self._fields["question"] = next(text for text in reversed(texts) if text.strip())
-        self.fill("strategy", AS_IS)
-        self.fill("model", self.chat.get("model"))
 
     @property
     def messages(self) -> list[dict[str, Any]]:
         return self.chat.get("messages", [])
-
-    @property
-    def is_traffic(self) -> bool:
-        """Whether polyroute's proxy recorded it."""
-        return not self.exact and "audited" in self._fields
-
-    @property
-    def is_polyroutes(self) -> bool:
-        """Whether polyroute wrote it. Other tables may have its further columns with another meaning."""
-        return self.exact or self.is_traffic
 
     @property
     def has_id(self) -> bool:
@@ -381,11 +315,9 @@ def rows_of(lines: Iterable[Line], layout: Layout, also_required: Sequence[str] 
     required = [field for field in ("question", "language", *also_required) if field not in layout.values]
     first_rows = [Row(line, layout, keys) for line in preview]
     if logged := [row for row in first_rows if row.is_logged]:
-        filled_later = ("language", "dataset")
-        required = [f for f in required if f not in filled_later and not any(row.has(f) for row in logged)]
+        supplied = {"language", "dataset", *(field for field in required for row in logged if row.has(field))}
+        required = [field for field in required if field not in supplied]
     for row in chain(first_rows, (Row(line, layout, keys) for line in lines)):
-        if row.fault and not logged:
-            raise row.error(row.fault)
         for field in required:
             if not (row.has(field) or row.fault):
                 raise _missing(row.line, field, next(iter(keys[field]), field), layout)
@@ -395,12 +327,7 @@ def rows_of(lines: Iterable[Line], layout: Layout, also_required: Sequence[str] 
 def table_lines(table: Table, layout: Layout) -> tuple[Line, Iterator[Line]]:
     """A table's first line, and all of its lines."""
     names = {key.partition(".")[0] for field in FIELDS for key in layout.keys(field)}
-    names |= {
-        "request.messages",
-        *chain(*_OTHER_NAMES.values()),
-        *chats.REQUEST_COLUMNS,
-        *chats.REPLY_COLUMNS,
-    }
+    names |= {"request.messages", *chain(*_OTHER_NAMES.values()), *REQUEST_COLUMNS, *REPLY_COLUMNS}
     if isinstance(table, Path):
         name, lines = str(table), read_table(table, names)
     else:
