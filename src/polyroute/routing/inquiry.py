@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple, Self
 
 from polyroute.backends.backend import Generate, Hopeless, RequestFailed, UpstreamError, sender
 from polyroute.backends.meter import Meter
 from polyroute.base.errors import UserError
-from polyroute.generation.strategies import Materials
+from polyroute.calls import Send
+from polyroute.generation.as_is import AsIs
+from polyroute.generation.strategies import Materials, Strategy
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision, Turn
@@ -33,6 +36,14 @@ class Step(NamedTuple):
 
 # `Step.of` for a question, computed somewhere else.
 TakeStep = Callable[[Question, Received, bool], Awaitable[Step]]
+
+
+def _in_request(send: Send, strategy: Strategy, question: Question) -> Send:
+    """Sends the call that answers as a part of the application's own request, as `generate` does."""
+    if isinstance(strategy, AsIs):
+        return send
+    numbers = count(1)
+    return lambda call: send(call.within(question.request) if next(numbers) >= strategy.calls else call)
 
 
 class Inquiry:
@@ -88,14 +99,16 @@ class Inquiry:
         return replace(step.decision, usage=self._meter.usage)
 
     async def _attempt(self, name: str, through: Generate | None) -> Response | None:
-        route = self._saved.route(name)
+        route, question = self._saved.route(name), self._turn.question
         send = sender(through or self._sessions.get(name) or self._sessions[route.model], self._meter)
         try:
             strategy, earlier = self._saved.strategy(name), self._turn.earlier(name)
             if strategy.after and not earlier:
                 raise RequestFailed("the routes that it reads failed")
             materials = Materials(earlier=earlier)
-            return await strategy.respond(self._turn.question, send, materials, route.sample)
+            return await strategy.respond(
+                question, _in_request(send, strategy, question), materials, route.sample
+            )
         except (RequestFailed, UserError) as error:
             self._errors[name] = error
             return None
