@@ -38,6 +38,8 @@ WORKING = "Reasoning: 4 + 5 = 9.\n\nAnswer: 9"
         ("Translation: \nTranslation: Why?\n\nReasoning:\n1. It is wet.", "Why?"),
         ("Translation: Tom has 3.\nNow, he eats 1.\nReasoning: 3 - 1", "Tom has 3. Now, he eats 1."),
         ("Translation:\nQuestion: Why?\n\nA. Rain\nB. Sun\n\nIt is wet.\nAnswer: A", "Why? Rain Sun"),
+        ("Question: Why?\n\nReasoning: It is wet.", "Why?"),
+        ("Question: Why?\nAnswer: A", None),
         ("Translation:\n\nReasoning: It is wet.", None),
         ("The translation of energy is 3.", None),
     ],

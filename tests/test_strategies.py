@@ -1,11 +1,14 @@
 import asyncio
 import math
+import re
+import shutil
 
 import pytest
 
-from polyroute import Question, Response, UserError
+from polyroute import Project, Question, Response, Router, UserError
 from polyroute.calls import Reply
 from polyroute.languages import FOLDER_VARIABLE, get_language, get_prompts, known_languages
+from tests.conftest import REPOSITORY, read_rows, write_rows
 from tests.server import completion
 from tests.toy import strategy
 
@@ -19,6 +22,7 @@ NAMES = [
     "self_translate",
     "pivot",
 ]
+RELEASED = REPOSITORY / "tests" / "released" / "1"
 LANGUAGES = "zh es de hi bn id ko si sw yo en fr ja ru te th"
 
 
@@ -41,6 +45,19 @@ def test_every_language_and_task_is_asked_with_its_text_untouched(name):
         _, prompts = ask(asking, Question(text, language, "span", context="the passage"))
         assert "the passage" in prompts[-1]
         assert get_prompts(language if "native" in name else "en").span in prompts[-1]
+
+
+@pytest.mark.parametrize("name", [*NAMES, "english"])
+def test_options_and_passages_are_mentioned_only_where_there_are_some(name):
+    lead = "".join(ask(strategy(name), Question("Wie viel?", "de", "number"))[1])
+    assert not re.search("option|passage|</?if", lead, re.IGNORECASE)
+
+
+def test_translate_says_what_to_do_with_options_and_a_passage():
+    [choice] = ask(strategy("translate"), CHOICE)[1]
+    [span] = ask(strategy("translate"), Question("Wer?", "de", "span", context="<if options>Ich</if>"))[1]
+    assert "question and every option in English" in choice and "passage" not in choice
+    assert "Do not translate the passage." in span and "Passage: <if options>Ich</if>" in span
 
 
 def test_the_strategies_differ():
@@ -185,3 +202,53 @@ def test_direct_gives_free_text_its_room_and_its_language(name):
     )
     assert (calls[-1].max_tokens, calls[-1].top_logprobs) == (None, 0)
     assert ("German" if "translate" in name else "Deutsch") in calls[-1].text
+
+
+@pytest.mark.parametrize(
+    ("task", "shown", "reply", "text"),
+    [("multi", "A. rot\nB. grün\nC. weiß", "A, B", "B,C"), ("label", "- rot\n- grün\n- weiß", "rot", "rot")],
+)
+def test_direct_asks_for_one_letter_only_where_one_is_the_answer(task, shown, reply, text):
+    question = Question(CHOICE.text, "de", task, CHOICE.options)
+    response, [call] = respond(strategy("direct_reversed"), question, spelled(reply))
+    assert call.text.endswith(shown) and "Buchstaben" not in call.text and response.text == text
+
+
+def test_direct_gives_json_its_room():
+    _, [call] = respond(strategy("direct"), Question("Wer?", "de", "json"), completion("{}"))
+    assert call.max_tokens is None and "JSON" in call.text
+
+
+def test_an_older_folder_keeps_its_wording_until_it_is_switched(root, server, caplog):
+    shutil.copytree(RELEASED / "generated", root / "store")
+    rows = read_rows(RELEASED / "questions.jsonl")
+    more = [
+        {**rows[0], "id": "new", "question": f"{code}: 2 + 2?", "language": code} for code in ("de", "es")
+    ]
+    path = write_rows(root / "questions.jsonl", rows + more)
+
+    def bought(*overrides, dataset="toy"):
+        server.requests.clear()
+        model = "model=llama", "provider=vllm", f"provider.base_url={server.url}"
+        Project(root).generate(
+            *model, "dataset=file", f"dataset.name={dataset}", f"dataset.path={path}", *overrides
+        )
+        return sorted(request.prompt for request in server.requests)
+
+    german, spanish = bought("strategy=native")
+    assert "Schritt für Schritt, auf Deutsch." in german and "paso a paso, en español." in spanish
+    assert ["<translation>" in prompt for prompt in bought("strategy=translate")] == [True, True]
+    assert bought("strategy=translate", dataset="renamed") == []
+    assert caplog.text.count("strategy.edition=2") == 1
+    assert {prompt[:4] for prompt in bought("strategy=translate", "strategy.instruction=Mine")} == {"Mine"}
+    assert ["Translation:" in prompt for prompt in bought("strategy=translate", "strategy.edition=2")] == [
+        True
+    ] * 4
+    assert bought("strategy=translate") == bought("strategy=translate", "strategy.edition=1") == []
+
+
+def test_an_older_router_keeps_its_wording_also_in_a_language_that_is_new_to_it():
+    routes = Router.load(RELEASED / "router").saved.strategies
+    question = Question("2 + 2 ?", "fr", "number")
+    assert "étape par étape, en français." in ask(routes["native"], question)[1][0]
+    assert "<translation>" in ask(routes["translate"], question)[1][0]

@@ -125,6 +125,12 @@ def test_without_a_system_role_that_text_joins_the_question(scripted, template):
     assert response.text == "A" and response.prompt_tokens == ask(model).prompt_tokens + 1
 
 
+def test_a_logged_message_in_parts_is_put_as_text(scripted):
+    model = scripted("<|bot|> A </s>")
+    call = Call(({"role": "user", "content": [{"type": "text", "text": "Hi"}]},))
+    assert ask(model, call).prompt_tokens == ask(model).prompt_tokens
+
+
 def test_a_template_that_refuses_the_messages_gets_a_clear_message(scripted):
     with pytest.raises(UserError, match="refuses these messages: Roles must alternate"):
         ask(scripted(template="{{ raise_exception('Roles must alternate') }}"))

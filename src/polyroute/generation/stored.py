@@ -1,21 +1,19 @@
 """The strategy that stored responses were made with, and going on with its edition of the wording."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from polyroute.base.errors import UserError
-from polyroute.generation.strategies import Strategy
+from polyroute.generation.strategies import Native, PromptRouting, Strategy
 from polyroute.store import Shard, Store
 
 log = logging.getLogger(__name__)
-# The settings of the preset with a name.
-Preset = Callable[[str], Mapping[Any, Any] | None]
 
 
 def strategy_of(shards: Iterable[Shard]) -> Strategy | None:
@@ -29,16 +27,15 @@ def strategy_of(shards: Iterable[Shard]) -> Strategy | None:
     return Strategy.from_spec({**specs[-1], "pinned": pinned, "shot_ids": shot_ids})
 
 
-def _first_edition(strategy: Strategy, preset: Preset) -> Strategy:
-    """The strategy with each shipped text as it first was. The user's own texts stay."""
-    earlier = yaml.safe_load(Path(__file__).with_name("first_edition.yaml").read_bytes())
-    changes = {
-        field: text
-        for name, texts in earlier.items()
-        for field, text in texts.items()
-        if hasattr(strategy, field) and getattr(strategy, field) == (preset(name) or {}).get(field)
-    }
-    return strategy.replace(edition=1, **changes)
+@cache
+def _first_texts() -> dict[str, str]:
+    """The first edition's English texts, by the shipped text that took the place of each."""
+    earlier = yaml.safe_load((files("polyroute.generation") / "first_edition.yaml").read_bytes())
+    texts = {}
+    for name, fields in earlier.items():
+        preset = yaml.safe_load((files("polyroute.conf") / "strategy" / f"{name}.yaml").read_bytes())
+        texts |= {preset[field]: text for field, text in fields.items()}
+    return texts
 
 
 def _edition_in_use(shards: Iterable[Shard], first: Strategy, second: Strategy) -> Strategy | None:
@@ -67,22 +64,33 @@ def _say_how_to_switch(folder: Path) -> None:
     )
 
 
-def with_edition(strategy: Strategy, store: Store, model: str, dataset: str, preset: Preset) -> Strategy:
+def with_edition(strategy: Strategy, store: Store, model: str, dataset: str, *_: object) -> Strategy:
     """The strategy in the edition that it names, or else in the one that the store's responses have.
 
-    The route's own responses decide, then the model's other ones, and then those of any model.
+    The route's own responses decide, then the model's other ones, and then those of any model. The user's own
+    texts stay as they are.
     """
-    if strategy.edition == 2:
+    texts = _first_texts()
+    changes = {
+        field: texts[text]
+        for field in ("instruction", "translation")
+        if (text := getattr(strategy, field, None)) in texts
+    }
+    if (
+        strategy.edition == 2
+        or strategy.pinned
+        or not (changes or isinstance(strategy, Native | PromptRouting))
+    ):
         return strategy
-    first = _first_edition(strategy, preset)
+    first, second = strategy.replace(edition=1, **changes), strategy.replace(edition=2)
     if strategy.edition == 1:
         return first
     own = [shard for shard in store.shards(model, dataset) if shard.header.strategy == strategy.name]
     found = (
-        _edition_in_use(own, first, strategy)
-        or _edition_in_use(store.shards(model), first, strategy)
-        or _edition_in_use(store.shards(), first, strategy)
+        _edition_in_use(own, first, second)
+        or _edition_in_use(store.shards(model), first, second)
+        or _edition_in_use(store.shards(), first, second)
     )
     if found is first:
         _say_how_to_switch(store.folder)
-    return found or strategy
+    return found or second

@@ -13,6 +13,8 @@ _HEADING = re.compile(
     r"[a-z ()]{0,40}(?:[*_]{0,2}[:：][*_]{0,2}|[*_]{0,2}[ \t]{0,8}$)",
     re.IGNORECASE | re.MULTILINE,
 )
+# Some models head the translation as the prompt heads the question.
+_QUESTION = re.compile(r"[\s*#]{0,8}question[*_]{0,2}:", re.IGNORECASE)
 _LINE_START = r"\n[^\w\n]{0,8}(?:(?:step |part )?\d[^\w\n]{1,6})?"
 _REASONING = re.compile(
     rf"(?:{_LINE_START}|(?<=[.?!\"”]) [ *]{{0,4}})reasoning[*_]{{0,2}}(?:[:：]|\n)", re.IGNORECASE
@@ -88,6 +90,8 @@ def split_translation(text: str, headed: bool = True) -> Parts:
     found = [_tagged(block) for block in blocks]
     if headed and not found and (heading := _HEADING.search(text, 0, _start_of(TAG_OPENS, text))):
         lead, found = text[: heading.start()], [_open_ended(text[heading.end() :])]
+    elif headed and not found and _QUESTION.match(text) and _REASONING.search(text):
+        lead, found = "", [_open_ended(text)]
     if not found:
         return Parts(None, text.strip())
     rest = _joined([lead, *(each.rest for each in found)])

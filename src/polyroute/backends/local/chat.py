@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from polyroute.base.errors import UserError
-from polyroute.calls import Message
+from polyroute.calls import Call, Message
 from polyroute.reading.text import split_thinking
 
 log = logging.getLogger(__name__)
@@ -18,6 +18,12 @@ _THINKING_MARK = re.compile(
     "think|thought|reasoning|scratchpad|analysis|channel|message|im_start", re.IGNORECASE
 )
 _TAG = re.compile(r"<.+>|\[.+\]")
+
+
+def _as_text(message: Message) -> Message:
+    """A logged message as every template takes it: without parts, and with no `developer` role."""
+    role = "system" if message["role"] == "developer" else message["role"]
+    return {**message, "role": role, "content": Call((message,)).text}
 
 
 class ChatFormat:
@@ -59,6 +65,7 @@ class ChatFormat:
         """A prompt's tokens. Where the template has no system role, that text opens the next message."""
         from jinja2 import TemplateError
 
+        messages = list(map(_as_text, messages))
         if len(messages) > 1 and messages[0]["role"] == "system" and not self._takes_system:
             system, first, *others = messages
             messages = [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *others]
