@@ -5,7 +5,7 @@ it, lives in a `Reference`, which neither type can reach.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -93,6 +93,14 @@ class Example:
     id: str
     question: Question
     reference: Reference
+
+    def with_score(self, score: float | None) -> "Example":
+        """With the score of the response that it is stored with."""
+        return (
+            self
+            if score == self.reference.score
+            else replace(self, reference=replace(self.reference, score=score))
+        )
 
 
 @dataclass(frozen=True, slots=True)

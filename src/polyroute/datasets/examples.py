@@ -15,7 +15,7 @@ from polyroute.datasets.cells import cell_text
 from polyroute.datasets.golds import final_golds, read_golds, without_labels
 from polyroute.datasets.inference import complete
 from polyroute.datasets.rows import PREVIEW_ROWS, OddLanguage, Row
-from polyroute.records import Example, Question, Reference, canonical_request
+from polyroute.records import Example, Question, Reference, Response, canonical_request
 from polyroute.tasks import Task, default_task, get_task
 
 log = logging.getLogger(__name__)
@@ -261,28 +261,22 @@ def numbered(key: str, copy: int) -> str:
     return key if copy == 1 else f"{key}-{copy}"
 
 
+def record_cells(record: Question | Reference | Response) -> dict[str, Any]:
+    """A record's fields, as cells of their names."""
+    values = ((name, getattr(record, name)) for name in record.__dataclass_fields__)
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
+
+
 def example_cells(example: Example) -> dict[str, Any]:
-    """An example as the cells of a row."""
-    question, reference = example.question, example.reference
+    """An example as the cells of a row, less those that belong to its dataset or to one response."""
+    cells = {"id": example.id, **record_cells(example.question), **record_cells(example.reference)}
+    cells |= {
+        "question": cells["text"],
+        "answer": cells["answer"] or None,
+        "other_answers": cells["alternatives"],
+    }
     return {
-        "id": example.id,
-        "language": question.language,
-        "task": question.task,
-        "question": question.text,
-        "options": list(question.options),
-        "context": question.context,
-        "answer": reference.answer or None,
-        "other_answers": list(reference.alternatives),
-        "subject": question.subject,
-        "category": question.category,
-        "subset": reference.subset,
-        "question_en": reference.question_en,
-        "options_en": list(reference.options_en),
-        "context_en": reference.context_en,
-        "answer_en": reference.answer_en,
-        "request": question.request,
-        "ignored_fields": list(question.ignored_fields),
-        "audited": reference.audited,
+        name: cell for name, cell in cells.items() if name not in ("text", "alternatives", "dataset", "score")
     }
 
 

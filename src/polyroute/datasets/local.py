@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -142,8 +141,7 @@ class Recorded(Dataset):
         # An imported question wins, since it may have been corrected after the others were asked.
         for shard in sorted(store.shards(None, self.name), key=lambda s: (s.setup == IMPORTED, s.last_used)):
             for key, (example, _) in shard.read().rows.items():
-                unscored = replace(example.reference, score=None)
-                found[shard.header.language][key] = replace(example, reference=unscored)
+                found[shard.header.language][key] = example.with_score(None)
         if not found:
             stored = {shard.header.dataset for shard in store.shards()}
             hint = suggest(self.name, stored) if stored else "Import some, or set paths.root=FOLDER."

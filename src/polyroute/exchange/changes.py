@@ -49,8 +49,7 @@ def _is_same_reply(first: Response, second: Response) -> bool:
 
 def _is_unchanged(example: Example, stored: Example, writer: ShardWriter) -> bool:
     """A row without a score does not remove the stored one."""
-    unscored = replace(stored, reference=replace(stored.reference, score=None))
-    return example in (stored, unscored) or writer.is_current(example)
+    return example in (stored, stored.with_score(None)) or writer.is_current(example)
 
 
 def _is_corrected(question: Question, stored: Question) -> bool:

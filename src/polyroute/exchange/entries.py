@@ -1,6 +1,5 @@
 """A stored response or failure as the cells of a row, and back."""
 
-from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import orjson
 
 from polyroute.calls import finite_logprob
 from polyroute.datasets.cells import exact_text, parse_structure
-from polyroute.datasets.examples import example_cells
+from polyroute.datasets.examples import example_cells, record_cells
 from polyroute.datasets.rows import Row
 from polyroute.records import Example, Response
 from polyroute.store.header import Header
@@ -35,32 +34,18 @@ def _json(settings: dict[str, Any] | None) -> str | None:
 def entry_cells(entry: Entry) -> dict[str, Any]:
     """All that is stored. The number of calls is left empty for an imported response that gave none."""
     header, response = entry.header, entry.response or Response("", finish_reason="error")
+    is_generated = header.settings is not None and entry.response is not None
     return {
-        "model": header.model,
-        "dataset": header.dataset,
-        "strategy": header.strategy,
+        **vars(header),
         **example_cells(entry.example),
+        **record_cells(response),
         "response": entry.response and response.text,
-        "reasoning": response.reasoning,
         "score": entry.example.reference.score,
-        "finish_reason": response.finish_reason,
         "error": entry.error,
-        "calls": response.calls
-        if header.settings is not None and entry.response
-        else response.recorded_calls,
-        "prompt_tokens": response.prompt_tokens,
-        "completion_tokens": response.completion_tokens,
-        "cost": response.cost,
+        "calls": response.calls if is_generated else response.recorded_calls,
         "cost_is_computed": response.cost_is_computed or None,
-        "latency": response.latency,
-        "host": response.host,
-        "steps": list(response.steps),
-        "logprobs": list(response.logprobs),
-        "option_logprobs": list(response.option_logprobs),
-        "saw": response.saw,
         "model_settings": _json(header.settings),
         "strategy_settings": _json(header.prompt),
-        "wording": header.wording,
     }
 
 
@@ -154,4 +139,4 @@ def read_entry(row: Row, example: Example) -> Entry:
         error = "imported as failed" if has_failed else None
     if error:
         return Entry(header, example, None, error)
-    return Entry(header, replace(example, reference=replace(example.reference, score=score)), response)
+    return Entry(header, example.with_score(score), response)

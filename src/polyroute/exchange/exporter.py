@@ -1,7 +1,7 @@
 """Stored responses as rows, with the answer that is read from each and its score."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +10,16 @@ from tqdm import tqdm
 from polyroute.base.errors import UserError
 from polyroute.exchange.entries import OWN_SCORING, Entry, entry_cells
 from polyroute.records import Example, Question, Reference
+from polyroute.routes import Route, split_sample
 from polyroute.store.catalog import Store
 from polyroute.store.lines import FailureLine, read_lines
 from polyroute.store.selection import Selection
 from polyroute.store.shard import Shard
-from polyroute.tasks import SpanMetric, grade, read_answer
+from polyroute.table.cells import Cell
+from polyroute.table.columns import Column
+from polyroute.table.grid import Table
+from polyroute.table.labels import Gold
+from polyroute.tasks import SpanMetric
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,42 +47,34 @@ COLUMNS: dict[str, Any] = {
 }
 
 
-def _asked_elsewhere(store: Store, shard: Shard, ids: set[str]) -> dict[str, Example]:
+def _failures(store: Store, shard: Shard, ids: set[str]) -> Iterator[Entry]:
     """The store keeps no question with a failure, so it is taken from a route that answered it."""
-    header, found = shard.header, dict[str, Example]()
+    header, asked = shard.header, dict[str, Example]()
     for other in store.shards(None, header.dataset):
-        if other.header.language == header.language and ids - found.keys():
-            answered = other.read().rows
-            found = {key: answered[key][0] for key in ids & answered.keys()} | found
-    return {key: replace(each, reference=replace(each.reference, score=None)) for key, each in found.items()}
+        if other.header.language == header.language and ids - asked.keys():
+            asked = {key: example for key, (example, _) in other.read().rows.items()} | asked
+    lines = (line for path in shard.files for _, line in read_lines(path, warn=False))
+    errors = {line.id: str(line.error) for line in lines if isinstance(line, FailureLine)}
+    for key in sorted(ids):
+        example = asked.get(key) or Example(key, Question("", header.language, ""), Reference(""))
+        yield Entry(header, example.with_score(None), None, errors[key] or "failed")
 
 
-def _entries(store: Store, shard: Shard) -> Iterator[Entry]:
+def _scored_cells(store: Store, shard: Shard, labels: Gold) -> Iterator[dict[str, Any]]:
+    """Those of a shard's responses, in the order in which they were stored, and then of its failures."""
     header, (rows, failed) = shard.header, shard.read()
-    yield from (Entry(header, example, response) for example, response in rows.values())
-    if failed:
-        lines = (line for path in shard.files for _, line in read_lines(path, warn=False))
-        errors = {line.id: str(line.error) for line in lines if isinstance(line, FailureLine)}
-        asked, unknown = _asked_elsewhere(store, shard, failed), Question("", header.language, "")
-        for key in sorted(failed):
-            example = asked.get(key) or Example(key, unknown, Reference(""))
-            yield Entry(header, example, None, errors[key] or "failed")
-
-
-def _row(entry: Entry, version: str, span_metric: SpanMetric) -> dict[str, Any]:
-    question, reference = entry.example.question, entry.example.reference
-    answer = score = None
-    if entry.response is not None:
-        answer = read_answer(entry.response.text, question).answer
-        score = grade(answer, reference, question, span_metric)
-    scored_by = None if score is None else OWN_SCORING if reference.score is None else "recorded"
-    cells = entry_cells(entry) | {
-        "answer_read": answer,
-        "score": score,
-        "scored_by": scored_by,
-        "version": version,
-    }
-    return {name: cells[name] for name in COLUMNS}
+    column = Column(
+        Route(header.strategy, header.model, *split_sample(header.strategy)), {header.language: shard}
+    )
+    table = Table([column], header.language, list(rows), [[Cell(*row)] for row in rows.values()], [failed])
+    for (_, _, cell), [answer], [score] in zip(
+        table.cells(), table.answers, labels.scores(table).tolist(), strict=True
+    ):
+        cells = entry_cells(Entry(header, *cell)) | {"answer_read": answer}
+        if not math.isnan(score):
+            cells |= {"score": score, "scored_by": OWN_SCORING if cells["score"] is None else "recorded"}
+        yield cells
+    yield from map(entry_cells, _failures(store, shard, failed) if failed else ())
 
 
 def response_rows(
@@ -91,9 +88,9 @@ def response_rows(
         raise UserError(f"{store.folder} holds no responses. Generate or import some, or check the folder.")
     shards.sort(key=lambda pair: (pair[0].header.identity[:4], pair[0].last_used))
     return (
-        _row(entry, version, span_metric)
+        {name: cells.get(name) for name in COLUMNS} | {"version": version}
         for shard, version in tqdm(shards, desc="Reading answers", unit=" files", disable=None, delay=2)
-        for entry in _entries(store, shard)
+        for cells in _scored_cells(store, shard, Gold(span_metric))
     )
 
 

@@ -23,10 +23,8 @@ def frame_of(invocation: Invocation) -> "pd.DataFrame":
 
 
 def run(invocation: Invocation) -> Result:
-    cfg = invocation.cfg
-    paths = invocation.paths
+    cfg, paths = invocation.cfg, invocation.paths
     path = paths.output / "responses.jsonl" if cfg.path is None else Path(str(cfg.path)).expanduser()
-    rows = response_rows(
-        Store(paths.store), configured_selection(cfg), setting(cfg, "span_metric", SpanMetric)
-    )
+    span_metric = setting(cfg, "span_metric", SpanMetric)
+    rows = response_rows(Store(paths.store), configured_selection(cfg), span_metric)
     return Text([f"Wrote {write_rows(path, rows):,} rows to {path}"])

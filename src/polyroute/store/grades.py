@@ -1,7 +1,6 @@
 """The scores that a grader gave. They lie beside the responses, where `generate` and `import` leave them."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import orjson
@@ -48,7 +47,7 @@ def with_grades(rows: Rows, path: Path) -> Rows:
     graded = dict(rows)
     for key, (example, response) in rows.items():
         if (score := scores.get(grade_key(example, response))) is not None:
-            graded[key] = replace(example, reference=replace(example.reference, score=score)), response
+            graded[key] = example.with_score(score), response
     return graded
 
 

@@ -135,7 +135,7 @@ def _reply(data: dict[str, Any]) -> Reply:
     return Reply(body, endpoint, latency, cost, response, "refused" in data, live_cost=live_cost)
 
 
-def _reply_data(reply: Reply) -> dict[str, Any]:
+def reply_data(reply: Reply) -> dict[str, Any]:
     content = {"reading": _record_data(reply.read())} if reply.body is None else {"reply": reply.body}
     data = {"endpoint": reply.endpoint, "latency": reply.latency, "cost": reply.cost, **content}
     if reply.refused:
@@ -194,16 +194,8 @@ def line_at(path: Path, offset: int) -> Line:
         return parse_line(file.readline())
 
 
-def sent_data(key: str, worst_cost: float | None) -> dict[str, Any]:
-    return {"sent": key, "worst_cost": worst_cost}
-
-
-def unusable_data(key: str, paid: Reply | None) -> dict[str, Any]:
-    return {"unusable": key, **(_reply_data(paid) if paid else {})}
-
-
 def call_data(key: str, call: Call, reply: Reply, reused: bool) -> dict[str, Any]:
-    return {"call": key, **_reply_data(reply), **call.content(), **({"reused": True} if reused else {})}
+    return {"call": key, **reply_data(reply), **call.content(), **({"reused": True} if reused else {})}
 
 
 def _record_data(record: Question | Reference | Response) -> dict[str, Any]:
@@ -223,10 +215,6 @@ def response_data(example: Example, response: Response, calls: Sequence[tuple[st
     }
     asked = {"question": _record_data(example.question), "reference": _record_data(example.reference)}
     return {"id": example.id, **asked, "calls": [key for key, _ in calls], "response": changes}
-
-
-def failure_data(example: Example, error: str) -> dict[str, Any]:
-    return {"id": example.id, "error": error, "question": question_key(example)}
 
 
 def bills(lines: Iterable[Line]) -> Iterator[Usage]:

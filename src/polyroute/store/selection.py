@@ -1,14 +1,17 @@
 """The shards that `status` and `export` are asked about."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polyroute.base.errors import UserError
+from polyroute.base.groups import grouped
 from polyroute.languages import language_code, selects
 from polyroute.store.catalog import Store
+from polyroute.store.header import Header
 from polyroute.store.shard import Shard
 from polyroute.store.versions import version_names
+
+_FIELDS = {"models": "model", "datasets": "dataset", "routes": "strategy", "languages": "language"}
 
 
 @dataclass(frozen=True)
@@ -22,35 +25,21 @@ class Selection:
 
     def shards(self, store: Store) -> list[tuple[Shard, str]]:
         """Each shard with the name of its version. A name that selects nothing is refused."""
-        by_route = defaultdict(list)
-        for shard in store.shards():
-            by_route[shard.header.identity[:3]].append(shard)
+        by_route = grouped(store.shards(), lambda shard: shard.header.identity[:3])
         found = [pair for own in by_route.values() for pair in zip(own, version_names(own), strict=True)]
         for kind, wanted in vars(self).items():
-            found = _narrowed(found, kind, wanted) if wanted else found
+            for name in wanted:
+                if not any(_matches(shard.header, kind, name) for shard, _ in found):
+                    stored = sorted({getattr(shard.header, _FIELDS[kind]) for shard, _ in found})
+                    choice = f"The {kind} to choose from: {', '.join(stored) or 'none'}."
+                    raise UserError(f"No stored response fits '{name}'. {choice}")
+            if wanted:
+                found = [pair for pair in found if any(_matches(pair[0].header, kind, n) for n in wanted)]
         return found
 
 
-def _narrowed(found: list[tuple[Shard, str]], kind: str, wanted: Sequence[str]) -> list[tuple[Shard, str]]:
-    for name in wanted:
-        if not any(_matches(shard, kind, name) for shard, _ in found):
-            stored = ", ".join(sorted({_names(shard, kind)[0] for shard, _ in found})) or "none"
-            raise UserError(f"No stored response fits '{name}'. The {kind} to choose from: {stored}.")
-    return [(shard, version) for shard, version in found if any(_matches(shard, kind, n) for n in wanted)]
-
-
-def _names(shard: Shard, kind: str) -> list[str]:
-    header = shard.header
-    routes = [header.strategy, f"{header.model}/{header.strategy}"]
-    return {
-        "models": [header.model],
-        "datasets": [header.dataset],
-        "routes": routes,
-        "languages": [header.language],
-    }[kind]
-
-
-def _matches(shard: Shard, kind: str, name: str) -> bool:
+def _matches(header: Header, kind: str, name: str) -> bool:
     if kind == "languages":
-        return selects(language_code(name), shard.header.language)
-    return name in _names(shard, kind)
+        return selects(language_code(name), header.language)
+    is_full_route = kind == "routes" and name == f"{header.model}/{header.strategy}"
+    return is_full_route or name == getattr(header, _FIELDS[kind])

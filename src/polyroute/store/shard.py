@@ -284,11 +284,11 @@ class ShardWriter(ShardIndex):
 
     def add_sent(self, key: str, worst_cost: float | None) -> None:
         """Note a request before it leaves, so that it is counted even if this process is killed."""
-        self._append(lines.sent_data(key, worst_cost))
+        self._append({"sent": key, "worst_cost": worst_cost})
 
     def add_unusable(self, key: str, paid: Reply | None) -> None:
         """Note that a request did not answer its call. `paid` is its reply, if that was billed."""
-        self._append(lines.unusable_data(key, paid))
+        self._append({"unusable": key, **(lines.reply_data(paid) if paid else {})})
 
     def add_call(self, key: str, call: Call, reply: Reply, reused: bool = False) -> None:
         """Store a reply as soon as it arrives. A reused one that the file has is not copied again."""
@@ -301,7 +301,7 @@ class ShardWriter(ShardIndex):
         self.add_call(call.key(self._header.settings or {}), call, Reply(response=response))
 
     def add_failure(self, example: Example, error: str) -> None:
-        self._append(lines.failure_data(example, error))
+        self._append({"id": example.id, "error": error, "question": question_key(example)})
 
     def restate(self, example: Example) -> None:
         """Store the response to this question again, with the example's new id, gold or metadata."""
