@@ -142,3 +142,22 @@ def test_an_import_into_an_existing_database_is_a_run_like_any_other(project, ro
     assert (second.data.params, second.data.tags.keys()) == (first.data.params, first.data.tags.keys())
     client = mlflow.MlflowClient(f"sqlite:///{root}/mlflow.db")
     assert [each.path for each in client.list_artifacts(second.info.run_id)] == [".hydra"]
+
+
+def test_a_saved_router_is_tried_on_other_responses_without_fitting(project, caplog):
+    project.import_responses(pd.DataFrame(toy.rows(30) + toy.rows(10, "later", start=50)))
+    project.import_responses(
+        pd.DataFrame(toy.rows(10, "later", "other", start=50)).assign(response=toy.WRONG)
+    )
+    trained = project.train(*QUICK, model="toy", dataset="toy", eval_datasets=["later"])
+    later = project.evaluate(router=trained, dataset="later", jobs=1)
+    assert later.metrics["later"]["accuracy"] == trained.metrics["later"]["accuracy"]
+    assert later.router.saved.id == trained.router.saved.id and "too good" not in caplog.text
+
+    other = project.evaluate(router=trained.folder / "router", dataset="later", model="other", jobs=1)
+    assert other.metrics["later"]["accuracy"]["router"] == 0 < later.metrics["later"]["accuracy"]["router"]
+
+    assert len(project.evaluate(router="latest", jobs=1).predictions) == 90
+    assert "trained on 54 of these 90" in caplog.text
+    held_out = project.evaluate(router="latest", skip_trained=True, jobs=1)
+    assert held_out.metrics["toy"]["accuracy"] == trained.metrics["toy"]["accuracy"]

@@ -1,4 +1,4 @@
-"""What release 78e9be6 stored, decided and offered. `released/freeze.py` wrote the files."""
+"""What releases 78e9be6 and b9b14af stored, decided and offered. `released/freeze.py` wrote the files."""
 
 import inspect
 import json
@@ -15,10 +15,21 @@ from tests import toy
 from tests.conftest import latest, succeed, write_rows
 from tests.released import plugin
 
-RELEASE = Path(__file__).parent / "released" / "1"
-STORE, ROUTERS, NAMES, OVERRIDES = (
-    json.loads((RELEASE / f"{name}.json").read_text()) for name in ("store", "routers", "names", "overrides")
-)
+RELEASES = [Path(__file__).parent / "released" / name for name in "12"]
+
+
+def frozen(release, name):
+    return json.loads((release / f"{name}.json").read_text())
+
+
+def in_each_release(name, part=None):
+    """A test's cases: each release with each entry of one of its files."""
+    cases = [
+        pytest.param(release, key, entry, id=f"{release.name}-{key}")
+        for release in RELEASES
+        for key, entry in (frozen(release, name)[part] if part else frozen(release, name)).items()
+    ]
+    return pytest.mark.parametrize(("release", "key", "entry"), cases)
 
 
 def stored_responses(folder):
@@ -32,25 +43,25 @@ def stored_responses(folder):
 
 
 @pytest.mark.slow
-def test_its_store_opens_whole_counts_as_paid_and_is_not_rewritten(root, server):
-    store = shutil.copytree(RELEASE / "generated", root / "store")
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_its_store_opens_whole_counts_as_paid_and_is_not_rewritten(release, root, server):
+    then, questions = frozen(release, "store"), shutil.copy(release / "questions.jsonl", root)
+    store = shutil.copytree(release / "generated", root / "store")
     before = {path: path.read_bytes() for path in store.rglob("*.jsonl")}
     model = ["model=llama", "provider=vllm", f"provider.base_url={server.url}"]
-    data = ["dataset=file", "dataset.name=toy", f"dataset.path={RELEASE / 'questions.jsonl'}"]
-    for job in STORE["jobs"]:
+    data = ["dataset=file", "dataset.name=toy", f"dataset.path={questions}"]
+    for job in then["jobs"]:
         assert "2 already stored" in succeed(root, "generate", *model, *data, *job)
-    assert "Imported 0 responses" in succeed(root, "import", f"path={RELEASE / 'imported.jsonl'}")
-    assert stored_responses(store) == STORE["responses"]
+    assert "Imported 0 responses" in succeed(root, "import", f"path={release / 'imported.jsonl'}")
+    assert stored_responses(store) == then["responses"]
     assert not server.requests and before == {path: path.read_bytes() for path in before}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ROUTERS["decisions"])
-def test_its_routers_decide_as_they_did(name):
-    router = Router.load(RELEASE / "routers" / f"{name}.json")
-    for (text, language, responses), expected in zip(
-        ROUTERS["asked"], ROUTERS["decisions"][name], strict=True
-    ):
+@in_each_release("routers", "decisions")
+def test_its_routers_decide_as_they_did(release, key, entry):
+    router = Router.load(release / "routers" / f"{key}.json")
+    for (text, language, responses), expected in zip(frozen(release, "routers")["asked"], entry, strict=True):
         found = router.choose(text, language, responses={route: responses[route] for route in router.routes})
         assert [
             found.strategy,
@@ -60,29 +71,29 @@ def test_its_routers_decide_as_they_did(name):
         ] == expected
 
 
-@pytest.mark.parametrize("path", NAMES)
-def test_its_names_resolve_and_take_their_arguments_in_the_same_order(path):
-    module, _, name = path.rpartition(".")
+@in_each_release("names")
+def test_its_names_resolve_and_take_their_arguments_in_the_same_order(release, key, entry):
+    module, _, name = key.rpartition(".")
     value = getattr(import_module(module), name)
-    for member, then in NAMES[path].items():
+    for member, then in entry.items():
         found = getattr(value, member) if member else value
         if then is None:
             continue
         now = inspect.signature(found).parameters
         assert set(then) <= now.keys(), member
-        positional = [key for key, each in now.items() if each.kind == each.POSITIONAL_OR_KEYWORD]
-        shared = [key for key in then if key in positional]
-        assert [key for key in positional if key != "self"][: len(shared)] == shared, member
+        positional = [own for own, each in now.items() if each.kind == each.POSITIONAL_OR_KEYWORD]
+        shared = [own for own in then if own in positional]
+        assert [own for own in positional if own != "self"][: len(shared)] == shared, member
 
 
-@pytest.mark.parametrize("choice", OVERRIDES)
-def test_its_overrides_still_exist(choice):
-    command, *overrides = choice.split()
+@in_each_release("overrides")
+def test_its_overrides_still_exist(release, key, entry):
+    command, *overrides = key.split()
     tree = OmegaConf.to_container(toy.config(*overrides, command=command))
-    for key in OVERRIDES[choice].split():
+    for setting in entry.split():
         node = tree
-        for part in key.split("."):
-            assert part in node, key
+        for part in setting.split("."):
+            assert part in node, setting
             node = node[part]
 
 

@@ -1,6 +1,7 @@
 """Writes down what a release stores, decides and offers: `python -m tests.released.freeze FOLDER`.
 
-Run it once per format, in a checkout of the release. It wrote `1/` at 78e9be6, with that commit's tests.
+Run it once per format, in a checkout of the release and with that commit's tests. It wrote `1/` at 78e9be6,
+and `2/` at b9b14af.
 """
 
 import inspect
@@ -17,6 +18,7 @@ from polyroute.commands.config import CONFIG_FOLDER
 from polyroute.nesting import flatten
 
 from polyroute import Router
+from polyroute.commands.cli import COMMANDS
 from polyroute.store import Store
 from tests import toy
 from tests.conftest import latest, succeed, write_rows
@@ -24,6 +26,7 @@ from tests.server import Server, completion
 
 PLUGIN = "tests.released.plugin"
 FEW_TREES = "classifier.n_estimators=8"
+PRICES = "prices={toy:1,translate:6}"
 ROUTERS = {
     "pair-xgb": ["policy=pair", "classifier=xgb", FEW_TREES],
     "pair-neural": ["policy=pair", "classifier=neural", "classifier.width=4"],
@@ -31,6 +34,8 @@ ROUTERS = {
     "upfront-xgb": ["policy=upfront", "policy.fallback=false", "classifier=xgb", FEW_TREES],
     "cascade-mlp": ["policy=cascade", "classifier=mlp", "classifier.hidden_layer_sizes=[6]"],
     "vote-linear": ["policy=vote", "classifier=linear", "routes=[native,translate,sel_trans]"],
+    "economy": ["policy=economy", "routes=[native,translate,sel_trans]", "classifier=linear", PRICES],
+    "economy-capped": ["policy=economy", "policy.max_cost=0.6", "classifier=xgb", FEW_TREES, PRICES],
     "fallback": ["classifier=linear", "policy.margin=100"],
     "plugin": [
         *(f"plugins=[{PLUGIN}]", f"policy._target_={PLUGIN}.Greedy", "policy.fallback=false"),
@@ -40,19 +45,40 @@ ROUTERS = {
 }
 JOBS = [
     *([f"strategy={name}"] for name in ("native", "translate", "self_translate", "prompt_routing")),
+    *([f"strategy={name}"] for name in ("scot_native", "scot_trans", "sel_trans", "english", "judge")),
+    ["strategy=direct", "strategy.top_logprobs=0"],
     [f"plugins=[{PLUGIN}]", f"strategy._target_={PLUGIN}.Twice", "strategy.name=twice"],
 ]
-PACKAGES = ("", ".answers", ".features", ".routing.classifiers", ".routing.policies", ".store")
+PACKAGES = (
+    "",
+    ".tasks",
+    ".features",
+    ".routing.classifiers",
+    ".routing.policies",
+    ".routing.scope",
+    ".store",
+)
 DOCUMENTED = (
     "generation.strategies.Strategy",
     "benchmarks.base.Dataset",
     "records.Example",
     "records.Reference",
+    "generation.strategies.inherited",
+    "generation.runner.Job",
+    "training.loading.Loader",
+    "training.experiment.run_experiment",
+    "training.fitting.Recipe",
+    "store.importing.import_responses",
+    "serving.app.create_app",
+    "prices.Price",
+    "usage.Usage",
+    "routes.Route",
 )
 
 
 def freeze_store(folder, root):
-    file = write_rows(folder / "questions.jsonl", toy.rows(2, routes=["native"])[::3])
+    file = write_rows(root / "questions.jsonl", toy.rows(2, routes=["native"])[::3])
+    shutil.copy(file, folder)
     with Server() as server:
         server.reply = lambda request: completion(f"Answer: {len(server.requests)}", reasoning_content="Hm.")
         model = ["model=llama", "provider=vllm", f"provider.base_url={server.url}"]
@@ -115,6 +141,7 @@ def freeze_names(folder):
         name for file in files for name in re.findall(r'_target_"?: ?"?(polyroute[\w.]+)', file.read_text())
     }
     names |= {f"polyroute{p}.{name}" for p in PACKAGES for name in import_module(f"polyroute{p}").__all__}
+    names = {name for name in names if name.startswith("polyroute.")}
     names |= {f"polyroute.{name}" for name in DOCUMENTED}
     places = (name.rpartition(".") for name in sorted(names))
     return {f"{module}.{name}": offered(getattr(import_module(module), name)) for module, _, name in places}
@@ -123,7 +150,7 @@ def freeze_names(folder):
 def freeze_overrides():
     """The keys of each command, alone and with each choice of each of its groups."""
     groups = {"generate": "model provider dataset strategy", "train": "features classifier policy split"}
-    choices = [[command] for command in ("generate", "import", "train", "analyze", "serve")]
+    choices = [[command] for command in COMMANDS]
     for command, names in groups.items():
         files = (file for group in names.split() for file in sorted((CONFIG_FOLDER / group).glob("*.yaml")))
         choices += [[command, f"{file.parent.name}={file.stem}"] for file in files]

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -164,10 +165,10 @@ class Invocation:
         return [] if root == self.cwd.resolve() else [f"paths.root={override_value(root)}"]
 
     def command_line(self, command: str, *arguments: str) -> str:
-        """A command to paste into a shell. In a checkout, it names the script."""
-        script = self.cwd / f"{command}.py"
-        is_checkout = script.exists() and (self.cwd / "conf").is_dir()
-        program = ["python", script.name] if is_checkout else ["polyroute", command]
+        """A command to paste into a shell. To one who ran a script, it names the script beside it."""
+        script = Path(sys.argv[0]).with_name(f"{command}.py") if sys.argv[0].endswith(".py") else None
+        is_script = script and script.exists() and script.with_name("conf").is_dir()
+        program = ["python", str(script)] if is_script else ["polyroute", command]
         return shlex.join([*program, *arguments, *self.root_override])
 
     @contextmanager

@@ -14,6 +14,7 @@ from polyroute.project.mlflow_model import describe_model
 from polyroute.routing.router import Router
 from polyroute.runs.folders import RunFolder, write_json
 from polyroute.runs.tracking import TrackedRun
+from polyroute.training.experiment import Evaluation, Experiment
 from polyroute.training.loading import StoredDataset
 
 # MLflow charts the metrics under a prefix as one section, and sorts both sections and metrics by name.
@@ -38,12 +39,11 @@ def write_results(
     folder: Path,
     about: dict[str, Any],
     metrics: dict[str, Any],
-    tested: Any,
+    tested: Experiment | Evaluation,
     datasets: Sequence[StoredDataset],
 ) -> None:
-    """`tested` has the `predictions` and the `curve`."""
     tested.predictions.to_parquet(folder / "predictions.parquet", index=False)
-    if (curve := getattr(tested, "curve", None)) is not None:
+    if (curve := tested.curve) is not None:
         curve.to_parquet(folder / "curve.parquet", index=False)
     used = pd.concat(each.used_responses() for each in datasets)
     used.to_parquet(folder / "responses.parquet", index=False)
@@ -53,16 +53,16 @@ def write_results(
 
 def _leading(result: dict[str, Any]) -> dict[str, float | None]:
     """Without gold, a score is agreement, and so does not lead under the name of accuracy."""
-    cost, share = result["cost_per_question"], result["cost_share"]
+    cost = result["cost_per_question"]
     spent = {
         "cost per 1000 questions": None if cost is None else 1000 * cost,
         "calls per question": result["calls_per_question"],
-        "saving": None if share is None else 1 - share,
+        "saving": result["saving"],
     }
     if disagreement := result.get("disagreement"):
         return {"disagreement": disagreement["rate"], "disagreement bound": disagreement["bound"], **spent}
     scores = {"accuracy": result["accuracy"]["router"], "gain": result["gain"]["mean"]}
-    return {**scores, "learned": result.get("learned"), "fell back": result["fallback_share"], **spent}
+    return {**scores, "learned": result["learned"], "fell back": result["fallback_share"], **spent}
 
 
 def record_results(tracking: TrackedRun, about: dict[str, Any], metrics: dict[str, Any]) -> None:

@@ -66,24 +66,20 @@ def _compared(result: dict[str, Any]) -> dict[str, str]:
     rules = {
         name: score
         for name, score in result["baselines"].items()
-        if score is not None and name != "chance_oracle"
+        if score is not None and name not in ("chance_oracle", "mix")
     }
     rule = max(rules, key=rules.__getitem__, default=None)
-    behind = {
-        code: each["accuracy"]["router"] - each["accuracy"][best]
-        for code, each in result["languages"].items()
-    }
-    worst = min(behind, key=behind.__getitem__)
+    worst = result["worst_language"]
     fallback = result["fallback_share"]
     return {
         "router": _percent(result["accuracy"]["router"]),
-        "learned": _percent(result.get("learned")),
+        "learned": _percent(result["learned"]),
         "best route": _percent(result["accuracy"][best]),
         "gain (95%)": f"{100 * gain['mean']:+.1f} ({100 * gain['low']:+.1f}, {100 * gain['high']:+.1f})",
         "best untrained": f"{rule} {_percent(rules[rule])}" if rule else "",
         "calls": f"{result['calls_per_question']:.2f}",
         "cost %": _percent(result["cost_share"]),
-        "worst language": f"{worst} {100 * behind[worst]:+.1f}",
+        "worst language": f"{worst['language']} {100 * worst['mean']:+.1f}",
         "fell back": f"{fallback:.0%} of folds" if 0 < fallback < 1 else "yes" if fallback else "no",
     }
 

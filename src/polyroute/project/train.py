@@ -1,6 +1,7 @@
 """`polyroute train`."""
 
 import logging
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import pandas as pd
@@ -11,11 +12,12 @@ from polyroute.base.components import digest
 from polyroute.datasets.base import Languages
 from polyroute.project.config import build, build_features, names, setting
 from polyroute.project.invocation import Invocation, Result, Text, override_value
-from polyroute.project.printing import coverage_lines, summary_lines, warnings_of
 from polyroute.project.router_runs import RouterRun, record_model, record_results, write_results
 from polyroute.project.run_names import run_name
+from polyroute.project.summary import run_facts, summary_lines, warnings_of
 from polyroute.project.train_data import Datasets, build_loader, load_datasets, settle_names
-from polyroute.routing.policies.economy import Economy
+from polyroute.routing.policies.base import short_list
+from polyroute.routing.policies.economy import Economy, check_prices
 from polyroute.runs.tracking import TrackedRun
 from polyroute.training.experiment import Experiment, run_experiment
 from polyroute.training.fitting import Recipe, Tuning
@@ -50,7 +52,7 @@ def _about(
 ) -> dict[str, Any]:
     """run.json. Reruns share a `configuration`, ablations a `family`, and equal baselines a `scoring`."""
     policy, family = recipe.policy, _family(cfg, loader, split)
-    goal = policy.goal if isinstance(policy, Economy) else None
+    goal = policy.goal if isinstance(policy, Economy) and loader.reference is None else None
     return {
         "model": "+".join(loader.models),
         "models": loader.models,
@@ -79,6 +81,16 @@ def _about(
     }
 
 
+def _coverage_lines(covered: pd.DataFrame) -> Iterator[str]:
+    """A language counts as covered on a route if the group gave a value for most of its responses."""
+    for group, rows in covered.groupby("group", sort=False):
+        gaps = rows[rows["covered"] < 0.5]
+        whole = [code for code in rows["language"].unique() if code not in set(gaps["language"])]
+        missing = [f"{route} in {' '.join(own['language'].unique())}" for route, own in gaps.groupby("route")]
+        note = f"; missing for {short_list(missing)}" if missing else ""
+        yield f"The feature group {group} covers {' '.join(whole) or 'no language on every route'}{note}."
+
+
 def _save_router(
     invocation: Invocation, loader: Loader, recipe: Recipe, datasets: Datasets, experiment: Experiment
 ) -> None:
@@ -103,7 +115,11 @@ def _record_fit(tracking: TrackedRun, experiment: Experiment) -> None:
     tracking.metrics(experiment.final.model.curves())
     for number, trial in enumerate(experiment.final.trials):
         name = f"trial {number} (pruned)" if trial.pruned else f"trial {number}"
-        tracking.child(name, trial.settings, {"validation_accuracy": trial.accuracy})
+        tracking.child(
+            name,
+            trial.settings,
+            dict.fromkeys(("validation_objective", "validation_accuracy"), trial.accuracy),
+        )
 
 
 def _closing_lines(invocation: Invocation, datasets: Datasets, run_id: str, has_reference: bool) -> list[str]:
@@ -126,11 +142,11 @@ def run(invocation: Invocation) -> Result:
     settle_names(invocation)
     loader = build_loader(invocation, features)
     recipe.policy.check(loader.routes)
-    datasets = load_datasets(invocation, loader)
+    datasets = load_datasets(invocation, loader, check_prices if isinstance(recipe.policy, Economy) else None)
     covered = pd.concat(
         coverage(features, each.data).assign(dataset=each.data.dataset) for each in datasets.every
     )
-    lines = list(coverage_lines(covered))
+    lines = list(_coverage_lines(covered))
     if setting(cfg, "features_only", bool):
         return Text(lines)
 
@@ -141,19 +157,19 @@ def run(invocation: Invocation) -> Result:
     name = run_name(about, invocation)
     with invocation.tracked(name) as tracking:
         others, pooled = ([each.data for each in group] for group in (datasets.others, datasets.pooled))
-        experiment = run_experiment(recipe, split, data, others, loader.jobs, pooled)
-        metrics, fit = experiment.metrics(recipe.policy), experiment.final
-        about["id"] = tracking.id
-        about["hyperparameters"] = fit.classifier.model_dump(mode="json", exclude={"name"})
-        about["fallback"] = fit.fallback_note
+        experiment = run_experiment(
+            recipe, split, data, others, loader.jobs, pooled, about["train_languages"]
+        )
+        metrics = experiment.metrics(recipe.policy)
+        about |= {"id": tracking.id, **run_facts(split, experiment)}
         covered.to_parquet(folder / "coverage.parquet", index=False)
         write_results(folder, about, metrics, experiment, datasets.every)
         _save_router(invocation, loader, recipe, datasets, experiment)
         record_results(tracking, about, metrics)
         record_model(tracking, name, about, folder / "router")
         _record_fit(tracking, experiment)
-    for warning in warnings_of(about, metrics):
+    for warning in warnings_of(recipe.policy, metrics):
         log.warning("%s", warning)
-    lines += ["", name, *summary_lines(metrics, fit)]
+    lines += ["", name, *summary_lines(metrics, experiment)]
     lines += _closing_lines(invocation, datasets, tracking.id, loader.reference is not None)
     return RouterRun(folder, text=lines)

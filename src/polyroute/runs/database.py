@@ -6,15 +6,12 @@ import time
 import uuid
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from polyroute.base.errors import UserError
 from polyroute.runs.folders import ARTIFACTS
 
-_ACTIVE_EXPERIMENT = (
-    "SELECT experiment_id, artifact_location FROM experiments WHERE name = ? AND lifecycle_stage = 'active'"
-)
 # Where MLflow keeps absolute locations, as (table, column).
 _LOCATIONS = (
     ("experiments", "artifact_location"),
@@ -23,6 +20,14 @@ _LOCATIONS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+
+
+class Experiment(NamedTuple):
+    """Where MLflow lists a command's runs. `artifacts` is the URI of their files."""
+
+    name: str
+    artifacts: str
+    tags: dict[str, str]
 
 
 def _path(location: str) -> Path:
@@ -82,25 +87,38 @@ def _insert(database: sqlite3.Connection, table: str, **row: Any) -> None:
     )
 
 
+def _experiment_row(database: sqlite3.Connection, experiment: Experiment, now: int) -> tuple[int, str, str]:
+    """The experiment's id, artifact location and lifecycle stage. It is added if it is new."""
+    query = "SELECT experiment_id, artifact_location, lifecycle_stage FROM experiments WHERE name = ?"
+    if found := database.execute(query, [experiment.name]).fetchone():
+        return found
+    state = {"lifecycle_stage": "active", "creation_time": now, "last_update_time": now}
+    _insert(database, "experiments", name=experiment.name, artifact_location=experiment.artifacts, **state)
+    added = database.execute(query, [experiment.name]).fetchone()
+    for key, text in experiment.tags.items():
+        _insert(database, "experiment_tags", experiment_id=added[0], key=key, value=text)
+    return added
+
+
 def add_finished_run(
     file: Path,
-    experiment: str,
+    experiment: Experiment,
     tags: dict[str, str],
     params: dict[str, str],
     metrics: dict[str, float],
     folder: Path,
 ) -> bool:
-    """Add a run, with `folder` as its artifacts. False if the file lacks the experiment or the tables."""
+    """Add a run, with `folder` as its artifacts. False if only MLflow itself can add it."""
     if not file.exists():
         return False
     run, now = uuid.uuid4().hex, int(time.time() * 1000)
     try:
         with closing(sqlite3.connect(file, timeout=20)) as database, database:
-            found = database.execute(_ACTIVE_EXPERIMENT, [experiment]).fetchone()
-            if found is None or not found[1].startswith("file:"):
+            number, location, stage = _experiment_row(database, experiment, now)
+            if stage != "active" or not location.startswith("file:"):
                 return False
-            artifacts = f"{found[1]}/{run}/artifacts"
-            identity = {"run_uuid": run, "name": tags["mlflow.runName"], "experiment_id": found[0]}
+            artifacts = f"{location}/{run}/artifacts"
+            identity = {"run_uuid": run, "name": tags["mlflow.runName"], "experiment_id": number}
             source = {"source_type": "UNKNOWN", "user_id": "unknown", "artifact_uri": artifacts}
             state = {"status": "FINISHED", "lifecycle_stage": "active", "start_time": now, "end_time": now}
             _insert(database, "runs", **identity, **source, **state)

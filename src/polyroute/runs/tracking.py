@@ -1,6 +1,7 @@
 """Runs in MLflow, which takes seconds to import and so is imported where it is called."""
 
 import logging
+import math
 import os
 import re
 import shutil
@@ -22,7 +23,7 @@ from polyroute.base.errors import UserError
 from polyroute.base.files import locked
 from polyroute.base.nesting import flatten
 from polyroute.base.secrets import without_secrets
-from polyroute.runs.database import add_finished_run, deleted_runs, prepare_database
+from polyroute.runs.database import Experiment, add_finished_run, deleted_runs, prepare_database
 from polyroute.runs.folders import ARTIFACTS, Paths, RunFolder, find_runs
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _SQLITE = "sqlite:///"
-_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
 
 def _key(name: str) -> str:
@@ -107,9 +107,6 @@ class TrackedRun:
         run.metrics(metrics)
         self.client.set_terminated(run.id)
 
-    def listed_runs(self, root: Path, command: str, query: str = "") -> list[RunFolder]:
-        return listed_runs(Paths(root, root), command, query)
-
     def end(self, status: str, folder: Path) -> None:
         """Keep the folder as the run's artifacts. A run that lacks some of them has not finished."""
         outcome = "FAILED" if status == "FINISHED" else status
@@ -135,6 +132,13 @@ def experiment_name(command: str) -> str:
     return f"polyroute {command}"
 
 
+def _experiment(paths: Paths, command: str) -> Experiment:
+    artifacts = (paths.root / ARTIFACTS / command).as_uri()
+    return Experiment(
+        experiment_name(command), artifacts, {"mlflow.experimentKind": "custom_model_development"}
+    )
+
+
 def _fix(paths: Paths, error: Exception) -> str:
     if "out-of-date database schema" in str(error) or "locate revision" in str(error):
         return (
@@ -152,14 +156,15 @@ def connect(paths: Paths, command: str) -> tuple["MlflowClient", str]:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    name = experiment_name(command)
+    name, artifacts, tags = _experiment(paths, command)
     try:
         with locked(paths.root / "mlflow.db"):
             uri = tracking_uri(paths)
             client = mlflow.MlflowClient(uri)
             if (experiment := client.get_experiment_by_name(name)) is None:
-                artifacts = (paths.root / ARTIFACTS / command).as_uri() if uri.startswith("sqlite") else None
-                return client, client.create_experiment(name, artifacts, _EXPERIMENT_TAGS)
+                return client, client.create_experiment(
+                    name, artifacts if uri.startswith("sqlite") else None, tags
+                )
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(experiment.experiment_id)
             return client, experiment.experiment_id
@@ -201,10 +206,10 @@ def record_finished(
         uri = tracking_uri(paths)
         is_recorded = uri.startswith(_SQLITE) and add_finished_run(
             Path(uri.removeprefix(_SQLITE)),
-            experiment_name(command),
+            _experiment(paths, command),
             {"mlflow.runName": name, **_source_tags(command), **tags},
             _as_params(_settings(cfg)),
-            metrics,
+            {_key(name): value for name, value in metrics.items() if not math.isnan(value)},
             paths.output,
         )
     if not is_recorded:

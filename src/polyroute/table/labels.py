@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from polyroute.generation.agreement import agreement_key, read_agreements
 from polyroute.records import Example
+from polyroute.table.cells import Cell
 from polyroute.table.grid import Table
 from polyroute.tasks import SpanMetric, agree, get_task, grade
 
@@ -73,7 +75,15 @@ class Agreement(Labels):
     reference_name: str
 
     def _judged(self, table: Table) -> NDArray[np.floating]:
-        return np.full(table.exists.shape, np.nan)
+        """1 where a grader gave a response more than half for its agreement, and NaN where it gave none."""
+        shard = table.columns[self.reference].shards.get(table.language)
+        stored = read_agreements(shard)[1] if shard else {}
+
+        def judged(cell: Cell, theirs: Cell | None) -> bool | None:
+            key = stored and theirs and agreement_key(cell.example.question, cell.response, theirs.response)
+            return stored[key] > 0.5 if key and key in stored else None
+
+        return table.spread([judged(cell, table.rows[at][self.reference]) for at, _, cell in table.cells()])
 
     def _needs_judge(self, table: Table) -> NDArray[np.bool_]:
         free = [

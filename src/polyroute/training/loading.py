@@ -13,6 +13,7 @@ from polyroute.base.components import digest
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.parallel import run_all
 from polyroute.features import Cache, FeatureSet
+from polyroute.generation.grading import graders_in
 from polyroute.generation.stored import strategy_of
 from polyroute.generation.strategies import Strategy
 from polyroute.languages import selects, warn_of_missing_cues
@@ -23,6 +24,7 @@ from polyroute.routing.batch import LabelledBatch
 from polyroute.routing.needs import Needs, needs_of
 from polyroute.store import Shard, Store
 from polyroute.store.catalog import worth_workers
+from polyroute.store.grades import grades_path
 from polyroute.table import Agreement, Column, Gold, Labels, Table, columns_of, groups_of, stored_languages
 from polyroute.tasks import SpanMetric
 from polyroute.training.parts import LanguagePart, Usable, check_left_out, language_part, warn_of_serving
@@ -191,8 +193,9 @@ class Loader:
         data = LabelledBatch.join([part.data for part in parts if part.data is not None])
         groups = groups_of(data.ids.tolist(), [each for part in parts for each in part.identities])
         data = replace(data, groups=np.array(groups, object))
-        if self.reference is None:  # An application's log has no translations.
+        if self.reference is None:
             _warn_of_unshared_ids(data)
+            _warn_of_graders(dataset, shards)
         assert data.response_keys is not None
         return StoredDataset(
             data=data,
@@ -257,6 +260,14 @@ class Loader:
         return MissingResponses(
             problem, dataset, list(counts), sorted({code for by in counts.values() for code in by})
         )
+
+
+def _warn_of_graders(dataset: str, shards: Sequence[Shard]) -> None:
+    if len(graders := graders_in(grades_path(shard.path, shard.header.language) for shard in shards)) > 1:
+        log.warning(
+            "The responses on %s have the marks of %s, whose scales may differ. Run grade again until one "
+            "has marked them all.", dataset, " and ".join(sorted(graders)),
+        )  # fmt: skip
 
 
 def _warn_of_unshared_ids(data: LabelledBatch) -> None:

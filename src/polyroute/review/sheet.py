@@ -1,0 +1,151 @@
+"""The spreadsheet of a review: writing it blind, and reading its verdicts however it was saved again."""
+
+import csv
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from polyroute.base.errors import UserError
+from polyroute.base.files import replacing
+from polyroute.datasets.cells import XLSX_CELL_CHARS, cell_text, guarded
+from polyroute.datasets.tables import Line, read_table
+from polyroute.generation.strategies import labels, layout
+from polyroute.reading.measures import clip
+from polyroute.reading.text import split_thinking
+from polyroute.records import Question
+from polyroute.review.disagreements import VERDICTS, Disagreement, Verdict
+from polyroute.table import Table
+
+NO_ANSWER = "(no answer)"
+# A spreadsheet would turn these into dates or other numbers.
+_LOOKS_NUMERIC = re.compile(r"0\d+|\d{12,}|\d+[eE][-+]?\d+|\d+(?:[-/:]\d+){1,2}")
+
+
+class SheetRow(NamedTuple):
+    """Its fields are the sheet's columns. `judge` names the model that gave the verdict, if one did."""
+
+    id: str
+    language: str
+    question: str
+    first_answer: str
+    second_answer: str
+    first_response: str
+    second_response: str
+    right: str
+    judge: str
+    instructions: str
+    key: str
+
+
+def _instructions(question: Question) -> str:
+    """The application's system prompt and the conversation's earlier turns."""
+    messages = orjson.loads(question.request)["messages"][:-1] if question.request else []
+    return "\n\n".join(f"{each.get('role')}: {each.get('content')}" for each in messages)
+
+
+def blind_row(disagreement: Disagreement, table: Table, reference: str) -> SheetRow:
+    """`table` holds the question, with the routes of the router's choice and of the `reference`."""
+    routes, at = [column.route.name for column in table.columns], table.ids.index(disagreement.id)
+    sides = [routes.index(disagreement.choice), routes.index(reference)]
+    if disagreement.router_side == "second":
+        sides.reverse()
+    cells = [cell for side in sides if (cell := table.rows[at][side])]
+    question = cells[0].example.question
+    return SheetRow(
+        disagreement.id,
+        disagreement.language,
+        layout(question, labels("en"), labelled=bool(question.context)),
+        *(NO_ANSWER if table.answers[at, side] is None else table.answers[at, side] for side in sides),
+        *(split_thinking(cell.response.text)[1] for cell in cells),
+        right="",
+        judge="",
+        instructions=_instructions(question),
+        key=disagreement.key,
+    )
+
+
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if _LOOKS_NUMERIC.fullmatch(cell) else guarded(cell)
+
+
+def _write_csv(path: Path, rows: Sequence[Sequence[str]]) -> None:
+    """With a byte order mark, without which Excel misreads UTF-8."""
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(SheetRow._fields)
+        writer.writerows([guarded(key), *map(_as_text, cells)] for key, *cells in rows)
+
+
+def _write_workbook(path: Path, rows: Sequence[Sequence[str]]) -> None:
+    import xlsxwriter
+
+    as_text = {"strings_to_formulas": False, "strings_to_urls": False}
+    with xlsxwriter.Workbook(path, as_text) as book:
+        sheet, right = book.add_worksheet("review"), SheetRow._fields.index("right")
+        wrapped = book.add_format({"text_wrap": True, "valign": "top", "num_format": "@"})
+        for number, cells in enumerate([SheetRow._fields, *rows]):
+            for column, cell in enumerate(cells):
+                sheet.write_string(number, column, cell, wrapped)
+        sheet.set_column(2, right - 1, 40)
+        sheet.data_validation(1, right, max(1, len(rows)), right, {"validate": "list", "source": [*VERDICTS]})
+        sheet.freeze_panes(1, 0)
+
+
+_WRITERS = {".csv": _write_csv, ".xlsx": _write_workbook}
+
+
+def check_replaceable(path: Path) -> None:
+    """Only a sheet with nobody's work in it is replaced."""
+    if path.suffix.lower() not in _WRITERS:
+        raise UserError(f"{path} is not a kind of sheet that review writes. End it in .csv or .xlsx.")
+    if not path.exists():
+        return
+    for line in read_table(path, SheetRow._fields):
+        if "first_answer" not in line.cells or (_text(line, "right") and not _text(line, "judge")):
+            raise UserError(
+                f"{path} holds verdicts or other data, and was left as it is. Choose another path=."
+            )
+
+
+def write_sheet(path: Path, rows: Sequence[SheetRow]) -> None:
+    """A text is cut to its two ends where a cell could not hold it. Excel counts some characters as two."""
+    fitted = [[clip(cell, XLSX_CELL_CHARS // 2 - 10, "\n[...]\n") for cell in row] for row in rows]
+    with replacing(path) as scratch:
+        _WRITERS[path.suffix.lower()](scratch, fitted)
+
+
+def _text(line: Line, column: str) -> str:
+    return cell_text(line.cells.get(column)).strip().removeprefix("'")
+
+
+def read_verdicts(
+    path: Path, disagreements: Sequence[Disagreement]
+) -> tuple[dict[str, Verdict], dict[str, str]]:
+    """By key: the verdicts, and the model that gave each one, where a model did."""
+    keys = {(each.language, each.id): each.key for each in disagreements}
+    known = set(keys.values())
+    verdicts: dict[str, Verdict] = {}
+    judges: dict[str, str] = {}
+    for line in read_table(path, SheetRow._fields):
+        if "right" not in line.cells:
+            raise UserError(f"{path} has no column 'right'. Give the sheet that `review path=` wrote.")
+        if not (typed := _text(line, "right")):
+            continue
+        verdict = next((each for each in VERDICTS if each == typed.lower().rstrip(".")), None)
+        if verdict is None:
+            raise UserError(
+                f"{line.place}: '{typed[:40]}' is no verdict. Write {', '.join(VERDICTS)} or nothing."
+            )
+        key = _text(line, "key").lower() or keys.get((_text(line, "language").lower(), _text(line, "id")))
+        if key not in known:
+            raise UserError(
+                f"{line.place} is no disagreement of this run. Give the run= that wrote the sheet."
+            )
+        if verdicts.setdefault(key, verdict) != verdict:
+            raise UserError(f"{line.place}: an earlier row has another verdict on this question. Keep one.")
+        if judge := _text(line, "judge"):
+            judges[key] = judge
+    return verdicts, judges
