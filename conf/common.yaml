@@ -10,5 +10,3 @@ hydra:
     dir: ${paths.root}/outputs/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
     dir: ${paths.root}/outputs/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
-  help:
-    footer: Change a value with key=value, or a group with group=name. Sweep with -m key=a,b.

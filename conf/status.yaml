@@ -19,5 +19,3 @@ hydra:
     handlers:
       file: {delay: true}
     root: {handlers: [console]}
-  help:
-    header: Show what is stored, spent, running and trained.

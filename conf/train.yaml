@@ -11,15 +11,15 @@ defaults:
   - experiment: null
   - launcher: null
 
-routes: [native, translate]   # each STRATEGY or MODEL/STRATEGY; or all, for every servable one that is stored
+routes: [native, translate]   # each STRATEGY or MODEL/STRATEGY; or all, for every servable one
 reference: null           # without gold: the route, such as dear/as_is, whose answers the router is to give
 ignored_fields: []        # fields of a JSON answer that may differ, such as [summary]
 train_languages: null     # train on these only, such as [de,zh], and test on all
 train_datasets: []        # further datasets to train on
 eval_datasets: []         # further datasets to test on
-prices: null              # for rows without a cost, by model or route. Dollars per call: +prices.big=0.01,
-                          # or per million tokens: "prices={big:{input:2,output:8}}"
-seed: 0
+prices: null              # where no provider reported a cost. By model or route, in dollars per call,
+                          # +prices.big=0.01, or per million tokens: "prices={big:{input:2,output:8}}"
+seed: 0                   # of the split and the learner
 tune:
   trials: 0               # Optuna trials; 0 takes the classifier's configured values
   folds: 3
@@ -33,5 +33,3 @@ hydra:
   job: {name: train}
   callbacks:
     comparison: {_target_: polyroute.project.run_names.SweepComparison, command: train}
-  help:
-    header: Train a router on stored responses, and test it on held-out questions.

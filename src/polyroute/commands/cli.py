@@ -12,25 +12,13 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from polyroute.base.errors import UserError, suggest
+from polyroute.commands.help import COMMANDS, help_of, overview
 from polyroute.commands.process import show_error, terminating_like_ctrl_c, withholding_hydras_line
 from polyroute.project import perform
 from polyroute.project.arguments import prepared, with_saved_config
 from polyroute.project.config import CONFIG_FOLDER
 from polyroute.project.invocation import Invocation
 from polyroute.project.messages import describe, explained
-
-COMMANDS = {
-    "generate": "ask a model a dataset's questions, and store the responses",
-    "import": "add responses that were recorded elsewhere to the store",
-    "grade": "score stored free-text responses, by a judge model or your function",
-    "train": "train and test a router on stored responses",
-    "evaluate": "test a saved router on other stored responses, with no fitting",
-    "review": "judge the questions on which a router and its reference differ",
-    "analyze": "build the report, with its tables and figures",
-    "status": "show what is stored, spent, running and trained",
-    "export": "write stored responses, with their answers and scores, to a file",
-    "serve": "put a router in front of a live endpoint",
-}
 
 
 def _job(command: str, cfg: DictConfig) -> None:
@@ -51,6 +39,9 @@ def _job(command: str, cfg: DictConfig) -> None:
 
 def run(command: str) -> None:
     """Run one command with the overrides in `sys.argv`."""
+    if not {"-h", "--help"}.isdisjoint(sys.argv[1:]):
+        print(help_of(command))
+        return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would print.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
@@ -79,11 +70,7 @@ def run(command: str) -> None:
 def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if command in ("-h", "--help"):
-        listing = "".join(f"\n  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
-        print(
-            f"usage: polyroute COMMAND [key=value ...]\n{listing}\n\n`polyroute COMMAND --help` lists its "
-            "settings."
-        )
+        print(overview())
     elif command == "--version":
         print(version("polyroute"))
     elif command in COMMANDS:
