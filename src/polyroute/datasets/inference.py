@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
+from tqdm import tqdm
+
 from polyroute.base.groups import grouped
 from polyroute.datasets.cells import cell_text
 from polyroute.datasets.chats import system_prompt_of, text_of
@@ -59,7 +61,8 @@ def _without_template(texts: Sequence[str]) -> dict[str, str]:
 def detected_languages(texts: Sequence[str]) -> list[str]:
     """Each text's language. One that is too short to be sure of leans to the languages of the others."""
     own = _without_template(texts)
-    first = {text: detect(part) for text, part in own.items()}
+    progress = tqdm(own.items(), desc="Detecting languages", unit=" texts", disable=None, delay=2)
+    first = {text: detect(part) for text, part in progress}
     weights: Counter[str] = Counter()
     for code, probability in filter(None, first.values()):
         weights[code] += probability >= _LIKELY

@@ -161,6 +161,8 @@ class Row:
         """A field's text, untrimmed. That of several columns, or of a passage in parts, is joined."""
         if (cell := self._fields.get(field)) is None:
             return ""
+        if isinstance(cell, str):
+            return exact_text(cell) if self.exact else cell_text(cell)
         if isinstance(cell, list) and (len(self._keys[field]) > 1 or field in ("context", "context_en")):
             return between.join(filter(None, map(self._trimmed, items(cell))))
         if isinstance(cell, list | dict):
@@ -168,12 +170,14 @@ class Row:
                 f"'{field}' must be a text, not a {type(cell).__name__}. Name a part of it by its path, as "
                 f"in {self.layout.prefix}columns.{field}=NAME.PART"
             )
-        return exact_text(cell) if self.exact else cell_text(cell)
+        return exact_text(cell)
 
     def _trimmed(self, cell: Any) -> str:
         return exact_text(cell) if self.exact else cell_text(cell).strip()
 
     def text(self, field: str) -> str:
+        if field not in self._fields:
+            return ""
         return self.raw(field) if self.exact else self.raw(field).strip()
 
     def required(self, field: str) -> str:
@@ -185,7 +189,7 @@ class Row:
         """Names that look the same are the same."""
         if not (name := self.raw(field, between="/")).strip():
             self.required(field)
-        if field == "id" and not self.exact:
+        if field == "id" and ".0" in name and not self.exact:
             name = "/".join(map(without_float_mark, name.strip().split("/")))
         # A generated response is stored under names as the user typed them.
         is_as_stored = (self.exact and field == "id") or (
@@ -214,9 +218,11 @@ class Row:
         return None if value is None else int(value)
 
     def number(self, field: str) -> float | None:
+        if type(cell := self.cell(field)) is int:
+            return float(cell)
         if self.text(field) in _NO_NUMBER:
             return None
-        return float(self.amount(field, self.cell(field)))
+        return float(self.amount(field, cell))
 
     def numbers(self, field: str) -> tuple[float, ...]:
         try:

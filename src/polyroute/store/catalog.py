@@ -114,10 +114,14 @@ class Store:
         files = list(readable(paths))
         for path in sorted(paths - {file.path for file in files} - self._warned_of):
             self._warned_of.add(path)
+            # Only a file that a job writes to has a name from which that job can tell its header.
+            fix = "Restore its first line from a copy"
+            if path.name.endswith(".v2.jsonl"):
+                fix = "Run the generate or import that wrote it again, which mends it"
             log.warning(
-                "%s has a damaged header, so its responses are left out. Run the generate or import that "
-                "wrote it again, which mends it and buys nothing twice, or move it out of the store.",
+                "%s has a damaged header, so its responses are left out. %s, or move it out of the store.",
                 path,
+                fix,
             )
         return files
 

@@ -21,7 +21,7 @@ CALL_OPENING = b'{"call":"'
 NO_CALLS = b',"calls":[],'
 _RESPONSE_FIELDS = tuple(field.name for field in fields(Response))
 # These are left out where they have their default, so that earlier releases read the lines that lack them.
-_OPTIONAL_FIELDS = ("request", "ignored_fields", "audited", "cost_is_computed")
+_OPTIONAL_FIELDS = {"request", "ignored_fields", "audited", "cost_is_computed"}
 _BLANK = Response("")
 _TEXT_FIELDS = ("text", "reasoning", "finish_reason", "host", "saw")
 # What parsing a line raises if it is no record.
@@ -199,11 +199,11 @@ def call_data(key: str, call: Call, reply: Reply, reused: bool) -> dict[str, Any
 
 
 def _record_data(record: Question | Reference | Response) -> dict[str, Any]:
-    return {
-        name: getattr(record, name)
-        for name, field in record.__dataclass_fields__.items()
-        if name not in _OPTIONAL_FIELDS or getattr(record, name) != field.default
-    }
+    data = {name: getattr(record, name) for name in record.__dataclass_fields__}
+    for name in _OPTIONAL_FIELDS & data.keys():
+        if data[name] == record.__dataclass_fields__[name].default:
+            del data[name]
+    return data
 
 
 def response_data(example: Example, response: Response, calls: Sequence[tuple[str, Reply]]) -> dict[str, Any]:
