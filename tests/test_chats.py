@@ -140,6 +140,21 @@ def test_turns_parts_and_tool_calls_stay_in_the_request(tmp_path):
     assert json.loads(response.text) == {"tool_calls": [{"name": "order", "arguments": {"n": 7}}]}
 
 
+def test_settings_as_a_spreadsheet_holds_them(tmp_path):
+    cells = {"max_tokens": "1,500", "temperature": "0,2", "top_p": "n/a", "seed": "7.0", "stop": "['a']"}
+    more = {"response_format": "json_object", "parallel_tool_calls": "FALSE", "tools": ""}
+    [question] = questions(imported(tmp_path, [chat(TICKETS["de"], **cells, **more)]))
+    settings = {
+        "max_tokens": 1500,
+        "temperature": 0.2,
+        "seed": 7,
+        "stop": ["a"],
+        "parallel_tool_calls": False,
+    }
+    form = {"response_format": {"type": "json_object"}}
+    assert json.loads(question.request) == {"messages": MESSAGES, **settings, **form}
+
+
 def test_a_request_keeps_the_order_of_a_schemas_properties():
     schema = {"type": "object", "properties": {"why": {}, "topic": {}}}
     text = canonical_request({"user": "u", "temperature": 0.0, "response_format": schema, "seed": None})
@@ -239,6 +254,7 @@ def test_a_few_odd_rows_are_counted_and_named_and_many_are_refused(tmp_path, cap
         ([{**REQUEST, "messages": [SYSTEM], "response": "x"}], "no text from the user"),
         ([{**REQUEST, "messages": [SYSTEM, {"content": "x"}], "response": "x"}], "has no 'role'"),
         ([chat("Hallo", id=1), chat("Hallo", "other", id=1)], r"columns\.id=\[\]"),
+        ([chat("Hallo", temperature="warm")], "'temperature' must be a number, not 'warm'"),
         ([chat("Hallo", task="triage")], r"columns\.task=\[\]"),
     ],
 )

@@ -19,6 +19,8 @@ _GAP_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.fn])\s++(?=[-\d.in])")
 _PRINTED_TEXTS = re.compile(r"""(?:array\()?[\[{]\s*(?:np\.str_\(|\{)?['"].*[\]})]|\[\]""", re.DOTALL)
 # An object that stands for a text has it under one of these, as the answers of SQuAD and MKQA do.
 _TEXT_KEYS = ("text", "aliases")
+# How R, pandas and others write a figure that is missing.
+NO_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "None", "null")
 # This column marks an exported row, and names the kind of file that it was written for.
 MARK = "polyroute_export"
 XLSX_CELL_CHARS = 32_767

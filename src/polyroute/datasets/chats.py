@@ -1,26 +1,25 @@
 """Chat requests and completions as APIs and their loggers spell them, each brought into OpenAI's form."""
 
-import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from polyroute.calls import Reply
-from polyroute.datasets.cells import column_key, parse_structure
-from polyroute.datasets.streams import parse_json
+from polyroute.datasets.cells import NO_NUMBER, cell_text, column_key, parse_structure
 from polyroute.money import billed_cost, mapping
 
 Cells = Mapping[str, Any]
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 # The settings that a log may hold beside the messages, or in an object under one of `_SETTINGS_COLUMNS`.
+_WHOLE_SETTINGS = ("max_tokens", "max_completion_tokens", "seed", "top_k")
+_DECIMAL_SETTINGS = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
 _SETTINGS = (
-    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed", "stop", "logit_bias"),
-    *("presence_penalty", "frequency_penalty", "reasoning_effort", "verbosity", "response_format"),
-    *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
+    *(*_WHOLE_SETTINGS, *_DECIMAL_SETTINGS, "stop", "logit_bias", "reasoning_effort", "verbosity"),
+    *("response_format", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
 )
+_GROUPED = re.compile(r"\d{1,3}(?:[,.\s']\d{3})+")
 _SETTINGS_COLUMNS = ("model_parameters", "modelparameters", "parameters", "params", "settings")
 # A client's own arguments, which a log of its calls holds beside the request. Some are secret.
 _CLIENT_ARGUMENT = re.compile(
@@ -124,18 +123,33 @@ def request_in(cell: Any) -> dict[str, Any] | None:
     return {"messages": value} if _are_messages(value) else None
 
 
-def setting_in(cell: Any) -> Any:
-    """A setting's value. A CSV file has each as text."""
-    if isinstance(cell, str):
-        text = cell.strip()
-        if text in ("", "None", "NA", "nan", "NaN", "inf", "Infinity"):
-            return None
-        if text.lower() in ("true", "false"):
-            return text.lower() == "true"
-        with suppress(ValueError):
-            return parse_json(text.replace(",", ".") if text[0].isdigit() else text)
-        return parse_structure(text) or cell
-    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+def number_in(cell: Any, name: str) -> int | float | None:
+    """The number in a cell, which a CSV file has as text. None where it is missing or has no limit."""
+    text = cell_text(cell).strip()
+    if text in NO_NUMBER:
+        return None
+    is_grouped = name in _WHOLE_SETTINGS and _GROUPED.fullmatch(text)
+    text = re.sub(r"\D", "", text) if is_grouped else text.replace(",", ".")
+    try:
+        number = int(text) if text.lstrip("-").isdecimal() else float(text)
+    except ValueError:
+        raise Unreadable(f"'{name}' must be a number, not '{text[:40]}'") from None
+    return number if abs(number) < 2**63 else None
+
+
+def _setting(name: str, cell: Any) -> Any:
+    if name in _WHOLE_SETTINGS or name in _DECIMAL_SETTINGS:
+        return number_in(cell, name)
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if text in NO_NUMBER:
+        return cell if name == "stop" and cell.isspace() else None
+    if name == "response_format" and text.isidentifier():
+        return {"type": text}
+    return cell if (parsed := parse_structure(text)) is None else parsed
 
 
 def whole_request(request: dict[str, Any], cells: Cells, system_prompt: Any) -> dict[str, Any]:
@@ -143,9 +157,7 @@ def whole_request(request: dict[str, Any], cells: Cells, system_prompt: Any) -> 
     beside = dict(cells)
     for column in _SETTINGS_COLUMNS:
         beside |= _object(cells.get(column))
-    settings = {name: setting_in(beside[name]) for name in _SETTINGS if name in beside}
-    if isinstance(kind := settings.get("response_format"), str):
-        settings["response_format"] = {"type": kind}
+    settings = {name: _setting(name, beside[name]) for name in _SETTINGS if name in beside}
     whole = settings | {name: value for name, value in request.items() if value is not None}
     messages = list(map(_message, whole["messages"]))
     system = text_of({"content": whole.pop("system", None) or system_prompt})

@@ -93,12 +93,12 @@ def _reply(cells: Cells, fields: Cells, layout: Layout, messages: list[dict[str,
 def _beside(cells: Cells) -> list[tuple[str, Any]]:
     """The fields that logs hold under other names than polyroute's."""
     usage = chats.usage_in(cells)
-    milliseconds = chats.setting_in(_first(cells, ("latency_ms", "latencyms", "duration_ms")))
+    milliseconds = chats.number_in(_first(cells, ("latency_ms", "latencyms", "duration_ms")), "latency_ms")
     return [
         *((field, _first(cells, names)) for field, names in _OTHER_NAMES.items()),
         *((field, usage[field]) for field in ("prompt_tokens", "completion_tokens")),
         ("cost", billed_cost({"usage": usage}, None)),
-        ("latency", milliseconds / 1000 if isinstance(milliseconds, int | float) else None),
+        ("latency", None if milliseconds is None else milliseconds / 1000),
     ]
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.cells import (
+    NO_NUMBER,
     cell_text,
     exact_text,
     is_exported,
@@ -41,8 +42,6 @@ _OTHER_NAMES = {
 }
 _WHOLE_FLOAT = re.compile(r"^(0|-?[1-9]\d*)\.0$")
 _OPTION_COLUMN = re.compile(r"option_?(?:[a-z]|\d+)")
-# How R, pandas and others write a figure that is missing.
-_NO_NUMBER = ("", "NA", "N/A", "NaN", "nan", "<NA>", "None", "null")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _AMOUNT = re.compile(rf"([-+]?)[$€£]? ?({DIGITS}|[.,]\d+)(?:[eE]([-+]?\d{{1,2}})|/([1-9]\d*))? ?[$€£]?")
 
@@ -220,7 +219,7 @@ class Row:
     def number(self, field: str) -> float | None:
         if type(cell := self.cell(field)) is int:
             return float(cell)
-        if self.text(field) in _NO_NUMBER:
+        if self.text(field) in NO_NUMBER:
             return None
         return float(self.amount(field, cell))
 
