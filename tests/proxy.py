@@ -3,18 +3,25 @@
 import json
 import os
 import select
-import socket
 import subprocess
 import threading
 import time
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import httpx2
 import openai
-import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
-from polyroute import Endpoint
+from polyroute import Endpoint, Router
 from polyroute.serving.app import create_app
+from polyroute.serving.service import Service
 from polyroute.serving.settings import Settings
+from polyroute.training.saving import router_file
+from tests import toy
 from tests.conftest import POLYROUTE
 from tests.server import Handler, Request, Server
 from tests.toy import QUESTION
@@ -23,6 +30,9 @@ KEY = "proxy-key-0123456789"
 EVERYDAY = "Meine Bestellung 48213 vom 12. März ist nicht angekommen"
 # Scripted in place of a reply: the upstream says nothing until its client hangs up.
 STALL = object()
+HEADERS = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
+# One for all tests, since making a client takes longer than most requests.
+_HTTP = httpx2.Client(timeout=30, limits=httpx2.Limits(max_keepalive_connections=0))
 
 
 def sse(delta=None, finish_reason=None, **fields):
@@ -74,7 +84,7 @@ def wait_until(condition):
 
 
 def client_of(url):
-    return openai.OpenAI(base_url=url, api_key=KEY, max_retries=0, timeout=30)
+    return openai.OpenAI(base_url=url, api_key=KEY, max_retries=0, http_client=_HTTP)
 
 
 def chat(client, text=QUESTION, before=(), model="any", **options):
@@ -82,33 +92,64 @@ def chat(client, text=QUESTION, before=(), model="any", **options):
     return client.chat.completions.create(model=model, messages=messages, **options)
 
 
-@contextmanager
-def proxy(router, upstream, provider=None, **settings):
-    """The proxy in a thread, as a client of it. A token costs $1 a million, so a usual call $0.00015."""
-    provider = {"base_url": upstream.url, **(provider or {})}
-    endpoint = Endpoint(id="the-id", name="toy", provider=provider, input_price=1, output_price=1)
-    app = create_app(router, endpoint, KEY, settings=Settings(**settings))
-    server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1)
-    )
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            with client_of(url) as client:
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join()
+def post(client, text=EVERYDAY, path="chat/completions", **fields):
+    body = {"messages": [{"role": "user", "content": text}], **fields}
+    return _HTTP.post(f"{client.base_url}{path}", content=json.dumps(body), headers=HEADERS)
+
+
+def get(client, path, headers=HEADERS):
+    return _HTTP.get(str(client.base_url.join(path)), headers=headers)
+
+
+def metric(client, name, **labels):
+    """The sum of the series that have these labels; None if there is none."""
+    families = text_string_to_metric_families(get(client, "/metrics").text)
+    samples = [each for family in families for each in family.samples if each.name == f"polyroute_{name}"]
+    values = [each.value for each in samples if labels.items() <= each.labels.items()]
+    return sum(values) if values else None
+
+
+def trained(rows, routes, policy, *overrides, **loading):
+    """A router that is fitted to all the rows, with no run around it."""
+    with TemporaryDirectory() as folder:
+        loader = replace(toy.loader(Path(folder), rows, routes), **loading)
+        dataset, recipe = loader.load("toy"), toy.recipe(policy, "linear", *overrides)
+        fit = recipe.fit(dataset.data).with_baselines(dataset.data)
+        return Router(router_file([dataset], loader.features, recipe.policy, fit, prices=loader.prices))
+
+
+@cache
+def sums_router():
+    """It asks `native` and `translate` of one model, and believes the reply that does not hedge."""
+    return trained(toy.rows(40, routes=toy.ROUTES[:2]), toy.ROUTES[:2], "verify", "policy.fallback=false")
 
 
 @contextmanager
-def serve_command(root, *overrides, **environment):
+def proxy(router, upstream, provider=None, root=None, **settings):
+    """The proxy in a thread, as a client of it. `upstream` is a server, or by model one with its price.
+
+    By default a token costs $1 a million, so a usual call $0.00015.
+    """
+
+    def endpoint(name, id, server, price):
+        address = {"base_url": server.url, **(provider or {})}
+        return Endpoint(id=id, name=name, provider=address, input_price=price, output_price=price)
+
+    if isinstance(upstream, dict):
+        endpoints = {name: endpoint(name, f"{name}-id", *each) for name, each in upstream.items()}
+    else:
+        endpoints = endpoint("toy", "the-id", upstream, 1)
+    app = create_app(router, endpoints, KEY, settings=Settings(**settings), root=root, source="the/router")
+    with Service(app, "127.0.0.1", 0, deadline=0, served="") as service:
+        yield client_of(service.url)
+
+
+@contextmanager
+def serve_command(root, *overrides, stderr=None, **environment):
     """`polyroute serve` in a process of its own: that process, and the base URL."""
     command = [POLYROUTE, "serve", "port=0", *overrides, f"paths.root={root}"]
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
+        command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=os.environ | environment
     ) as process:
         try:
             yield process, process.stdout.readline().split()[-1]

@@ -1,6 +1,8 @@
-"""`polyroute serve` as it is typed, on a router over two models that `generate` and `train` made."""
+"""`polyroute serve` as it is typed, on a router over two models and on one that learned from a log."""
 
+import asyncio
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -8,14 +10,16 @@ import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import httpx2
 import openai
 import pytest
 
-from tests import toy
-from tests.conftest import POLYROUTE, REPOSITORY, latest, run_cli, succeed, write_rows
+from polyroute import Project, UserError
+from tests import proxy, tickets, toy
+from tests.conftest import POLYROUTE, REPOSITORY, run_cli, succeed, write_rows
 from tests.proxy import STALL, LiveServer, chat, client_of, serve_command, wait_until
 from tests.server import Server
 from tests.toy import QUESTION, RIGHT, WRONG
@@ -23,17 +27,24 @@ from tests.toy import QUESTION, RIGHT, WRONG
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def trained(new_root):
-    """The root, and the override that names the router."""
-    root = new_root()
+def saved(root, router):
+    """The root, and the override that names the router in it."""
+    (folder := root / "router").mkdir()
+    router.saved.write(folder)
+    return root, f"router={folder}"
+
+
+@cache
+def pair_router():
     rows = toy.rows(40, model="small", routes=["native"]) + toy.rows(
         40, model="big-3.5", routes=["translate"]
     )
-    succeed(root, "import", f"path={write_rows(root / 'rows.jsonl', rows)}")
-    data = ["model=recorded", "model.name=small", "dataset.name=toy", "routes=[native,big-3.5/translate]"]
-    succeed(root, "train", *data, "classifier=linear", "split=paper", "split.train_share=0.8")
-    return root, f"router={latest(root, 'train', 'router')}"
+    return proxy.trained(rows, ("native", "big-3.5/translate"), "verify", "policy.fallback=false")
+
+
+@pytest.fixture
+def trained(tmp_path):
+    return saved(tmp_path, pair_router())
 
 
 def test_each_model_is_asked_at_its_own_provider_with_its_own_key(trained):
@@ -90,7 +101,8 @@ def test_one_route_is_served_as_last_generated_and_sigterm_ends_it_by_the_deadli
         model = ["model=llama", "provider=vllm", f"provider.base_url={upstream.url}"]
         wording = ["strategy=translate", "strategy.name=mine", "strategy.instruction='Be exact.'"]
         succeed(root, "generate", *model, *wording, "dataset=sample", "dataset.limit=1")
-        with serve_command(root, *model, "route=mine", "deadline=2") as (process, url):
+        settings = "route=mine", "deadline=1", "workers=0"
+        with serve_command(root, *model, *settings, stderr=subprocess.PIPE) as (process, url):
             assert chat(client_of(url)).polyroute["route"] == "mine"
             assert upstream.requests.pop().prompt.startswith("Be exact.")
             upstream.requests.clear()
@@ -99,7 +111,9 @@ def test_one_route_is_served_as_last_generated_and_sigterm_ends_it_by_the_deadli
             wait_until(lambda: upstream.requests)
             process.terminate()
             assert held.exception().status_code == 504
-            process.wait(20)
+            log = process.communicate(timeout=20)[1]
+    assert process.returncode == 0 and "Traceback" not in log
+    assert "Replies by mine come back in English" in log
 
 
 @pytest.mark.parametrize(
@@ -113,6 +127,8 @@ def test_one_route_is_served_as_last_generated_and_sigterm_ends_it_by_the_deadli
         ("route=translate spending.limit=1 model.input_price=null", "Set model.input_price"),
         ("route=translate record=traffic.txt", "must end in .jsonl"),
         ("route=translate tolerance=1", "economy"),
+        ("route=translate rule=retry", "Leave out route"),
+        ("route=translate audit.share=5", "audit.share=5 is not valid"),
         ("router=latest", "There is no trained router"),
     ],
 )
@@ -121,18 +137,83 @@ def test_a_mistaken_override_is_explained(tmp_path, overrides, message):
     assert code == 1 and message in text
 
 
-def test_mlflow_serves_the_router(trained):
+def test_a_promise_is_stated_and_served_at_its_training_prices_from_a_running_loop(tmp_path):
+    _, router = saved(tmp_path, tickets.router())
+
+    async def serve_and_ask(*overrides):
+        with Project(tmp_path).serve(router, *overrides, port=0, workers=0) as service:
+            return str(service), chat(client_of(service.url), tickets.TICKET, [tickets.SYSTEM])
+
+    with Server() as server:
+        server.script("refund")
+        provider = "provider=vllm", f"provider.base_url={server.url}"
+        said, reply = asyncio.run(serve_and_ask(*provider))
+        assert (server.requests[0].body["model"], reply.polyroute["cost"]) == ("cheap", 150e-6)
+        assert "differs from that of dear/as_is on at most" in said and "Agreement is not accuracy" in said
+        _, _, *next_step = shlex.split(said.splitlines()[-1])
+        assert "audit.share=0.05" in next_step
+        own = f"+models.cheap.base_url={server.url}", "+models.cheap.output_price=3"
+        said, reply = asyncio.run(serve_and_ask(*next_step, *own))
+        assert "polyroute status" in said and reply.polyroute["cost"] == 250e-6
+
+
+@cache
+def economy_router():
+    """Its cheapest route replies in English, and the dearest is never right."""
+    accuracy = {"small/translate": 0.8, "middle/native": 0.6, "big/native": 0.9, "useless/native": 0.0}
+    costs = dict(zip(accuracy, (0.001, 0.005, 0.01, 0.02), strict=True))
+    return proxy.trained(
+        toy.hard_rows(40, accuracy, costs), tuple(accuracy), "economy", "policy.tolerance=30"
+    )
+
+
+def serve_economy(root, server, *overrides, models=("small", "middle", "big", "useless")):
+    listed = [
+        f"+models.{name}.{each}" for name in models for each in (f"base_url={server.url}", f"id={name}")
+    ]
+    return Project(root).serve(f"router={root / 'router'}", *listed, *overrides, port=0, workers=0)
+
+
+def test_translations_count_in_the_cost_that_is_promised(tmp_path, server):
+    saved(tmp_path, economy_router())
+    with serve_economy(tmp_path, server) as service:
+        assert "Expected cost: 10% of the best route's." in str(service)
+    with serve_economy(tmp_path, server, "translate_reply=true") as service:
+        assert "Expected cost: 20% of the best route's, translations included." in str(service)
+    with pytest.raises(UserError, match="No rule is as cheap"):
+        serve_economy(tmp_path, server, "translate_reply=true", "max_cost=0.15")
+
+
+def test_an_untrained_rule_is_served_with_only_the_models_that_it_asks(tmp_path, server):
+    saved(tmp_path, economy_router())
+    with serve_economy(tmp_path, server, "rule=agreement", models=("small", "middle", "big")) as service:
+        assert chat(client_of(service.url)).polyroute["asked"] == ["small/translate", "middle/native"]
+
+
+def test_mlflow_serves_the_router(root):
     import mlflow.pyfunc
 
-    folder = trained[1].removeprefix("router=")
+    project = Project(root)
+    project.import_responses(write_rows(root / "rows.jsonl", toy.rows(30, routes=toy.ROUTES[:2])))
+    folder = str(
+        project.train(
+            "classifier=linear",
+            "split=paper",
+            "split.train_share=0.8",
+            "policy.fallback=false",
+            model="toy",
+            jobs=1,
+        ).folder
+        / "router"
+    )
     assert Path(mlflow.pyfunc.get_model_dependencies(folder)).read_text().startswith("polyroute")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     tools = Path(POLYROUTE).parent
     command = [tools / "mlflow", "models", "serve", "-m", folder, "--env-manager", "local", "-p", str(port)]
-    row = {"question": QUESTION, "native": WRONG, "big-3.5/translate": RIGHT}
+    row = {"question": QUESTION, "native": WRONG, "translate": RIGHT}
     environment = os.environ | {"PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
-    with subprocess.Popen(command, env=environment, cwd=trained[0], start_new_session=True) as process:
+    with subprocess.Popen(command, env=environment, cwd=root, start_new_session=True) as process:
         try:
             reply = None
             while reply is None and process.poll() is None:

@@ -2,25 +2,42 @@
 
 import json
 import logging
-import multiprocessing
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import httpx2
 import openai
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from polyroute import Endpoint, Router
 from polyroute.backends.meter import Meter
-from polyroute.project.serve import fixed_router
+from polyroute.datasets.layout import Layout
+from polyroute.exchange.importer import import_responses
+from polyroute.project.served_router import fixed_router
 from polyroute.serving.settings import Spending
 from polyroute.serving.spending import SpendingWindow
+from polyroute.store import Store
 from tests import toy
-from tests.conftest import REPOSITORY, latest, read_rows, succeed, write_rows
-from tests.proxy import EVERYDAY, KEY, STALL, LiveServer, chat, proxy, sse, wait_until
+from tests.conftest import REPOSITORY, read_rows
+from tests.proxy import (
+    EVERYDAY,
+    HEADERS,
+    KEY,
+    STALL,
+    LiveServer,
+    chat,
+    get,
+    metric,
+    post,
+    proxy,
+    sse,
+    sums_router,
+    trained,
+    wait_until,
+)
 from tests.server import completion
 from tests.toy import QUESTION, RIGHT, WRONG
 
@@ -28,15 +45,7 @@ pytestmark = pytest.mark.slow
 TRANSLATED = f"<translation>{toy.ENGLISH.format(4, 5)}</translation>\n{RIGHT}"
 TOOLS = [{"type": "function", "function": {"name": "look_up", "parameters": {}}}]
 HISTORY = [{"role": "user", "content": "Hallo"}, {"role": "assistant", "content": "Hi"}]
-HEADERS = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
 CALL_COST = 150e-6
-
-
-def train(root, rows, *overrides):
-    succeed(root, "import", f"path={write_rows(root / 'rows.jsonl', rows)}")
-    data = ["model=recorded", "model.name=toy", "dataset.name=toy", "split=paper", "split.train_share=0.8"]
-    succeed(root, "train", *data, "classifier=linear", "policy.fallback=false", *overrides)
-    return Router.load(latest(root, "train", "router"))
 
 
 def one_strategy(name):
@@ -44,12 +53,12 @@ def one_strategy(name):
 
 
 @pytest.fixture(scope="module")
-def router(new_root):
-    return train(new_root(), toy.rows(40))
+def router():
+    return sums_router()
 
 
 @pytest.fixture(scope="module")
-def open_router(new_root):
+def open_router():
     """It learned that `translate` is the better route for free text, and asks one route only."""
     rows = [
         {
@@ -60,7 +69,7 @@ def open_router(new_root):
         }
         for number, row in enumerate(toy.rows(20, routes=toy.ROUTES[:2]))
     ]
-    return train(new_root(), rows, "policy=upfront")
+    return trained(rows, toy.ROUTES[:2], "upfront", "policy.fallback=false")
 
 
 @pytest.fixture
@@ -74,19 +83,6 @@ def upstream():
 def client(router, upstream):
     with proxy(router, upstream) as opened:
         yield opened
-
-
-def post(client, text=EVERYDAY, **fields):
-    body = {"messages": [{"role": "user", "content": text}], **fields}
-    return httpx2.post(
-        f"{client.base_url}chat/completions", content=json.dumps(body), headers=HEADERS, timeout=30
-    )
-
-
-def metrics(client):
-    text = httpx2.get(str(client.base_url.join("/metrics")), headers=HEADERS).text
-    samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
-    return {(sample.name, *filter(None, sample.labels.values())): sample.value for sample in samples}
 
 
 def test_it_answers_and_names_the_route(client, upstream):
@@ -152,6 +148,7 @@ def test_what_is_not_routed_goes_up_and_comes_back_whole(client, upstream):
         ("free-form", QUESTION, {"stop": ["\n"]}),
         ("free-form", QUESTION, {"response_format": {"type": "json_object"}}),
         ("tools", QUESTION, {"tools": TOOLS}),
+        ("multi-turn", None, {"messages": [*HISTORY, {"role": "user", "content": QUESTION}]}),
         (
             "multi-turn",
             None,
@@ -165,6 +162,8 @@ def test_what_is_not_routed_goes_up_and_comes_back_whole(client, upstream):
         sent = {"messages": [{"role": "user", "content": text}], **fields}
         assert upstream.requests.pop().body == {**sent, "model": "the-id"}
     assert not upstream.requests
+    named = chat(client, before=HISTORY, extra_body={"polyroute": {"task": "number"}})
+    assert named.polyroute["reason"] == "multi-turn"
 
 
 def test_a_question_among_tools_is_routed_if_the_user_says_so(router, upstream):
@@ -184,12 +183,12 @@ def test_an_unrouted_stream_arrives_as_it_is_sent(client, upstream):
         assert (next(parts), reply.headers["x-polyroute-reason"]) == (first, "free-form")
         seen.set()
         assert b"".join(parts) == b"".join(rest)
-    assert metrics(client)["polyroute_cost_dollars_total", "direct"] > 0
+    assert metric(client, "cost_dollars_total", route="direct") > 0
 
 
 def test_a_stream_that_breaks_off_is_an_error(client, upstream):
     upstream.parts = [sse({"content": "Hallo"}), None]
-    with pytest.raises(openai.APIError, match="no reply"):
+    with pytest.raises(openai.APIError, match="no whole reply"):
         list(chat(client, EVERYDAY, stream=True))
 
 
@@ -282,20 +281,18 @@ def test_a_client_that_leaves_cancels_its_calls(client, upstream, text, calls):
     with socket.create_connection((client.base_url.host, client.base_url.port)) as connection:
         connection.sendall(f"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\n{head}\r\n{body}".encode())
         wait_until(lambda: len(upstream.requests) == calls)
-    wait_until(
-        lambda: len(upstream.dropped) == calls and ("polyroute_errors_total", "499") in metrics(client)
-    )
-    assert sum(value for key, value in metrics(client).items() if key[0] == "polyroute_calls_total") == calls
+    wait_until(lambda: len(upstream.dropped) == calls and metric(client, "errors_total", status="499"))
+    assert metric(client, "calls_total") == calls
 
 
 def test_overload_is_refused_and_a_request_ends_at_its_deadline(router, upstream):
     upstream.parts = [STALL]
     with (
-        proxy(router, upstream, {"concurrency": 1}, max_queue=1, deadline=2) as client,
+        proxy(router, upstream, {"concurrency": 1}, max_queue=1, deadline=1.5) as client,
         ThreadPoolExecutor() as pool,
     ):
         held = [pool.submit(post, client) for _ in range(2)]
-        wait_until(lambda: metrics(client)["polyroute_requests_in_progress",] == 2)
+        wait_until(lambda: metric(client, "requests_in_progress") == 2)
         refused = post(client)
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
         assert [each.result().status_code for each in held] == [504, 504]
@@ -335,12 +332,15 @@ def test_each_request_is_logged_and_counted_without_its_text(client, upstream, c
     reply = chat(client)
     upstream.script((429, {}, {}))
     post(client)
-    counted = metrics(client)
-    assert counted["polyroute_calls_total", "native"] == 2
-    assert counted["polyroute_tokens_total", "prompt", "native"] == 200
-    assert counted["polyroute_cost_dollars_total", "native"] == 2 * CALL_COST
+    own = {"route": "native", "mode": "routed", "language": "de"}
+    assert metric(client, "calls_total", **own) == 2
+    assert metric(client, "tokens_total", kind="prompt", **own) == 200
+    assert metric(client, "cost_dollars_total", **own) == 2 * CALL_COST
+    assert metric(client, "model_cost_dollars_total", model="toy", purpose="live") == 2 * CALL_COST
     assert (
-        counted["polyroute_request_seconds_count", "native"] == counted["polyroute_errors_total", "429"] == 1
+        metric(client, "request_seconds_count", route="native")
+        == metric(client, "errors_total", status="429")
+        == 1
     )
     routed, refused = (record.message for record in caplog.records if record.name.endswith("monitoring"))
     assert routed.startswith("status=200 route=native language=de calls=2 tokens=300 cost=0.000300")
@@ -348,17 +348,26 @@ def test_each_request_is_logged_and_counted_without_its_text(client, upstream, c
     assert refused.startswith("status=429 route=direct reason=free-form calls=0")
 
 
-def test_recorded_traffic_can_be_imported(router, upstream, root):
+def test_recorded_traffic_can_be_imported_past_a_torn_row(router, upstream, tmp_path):
+    root = tmp_path
     with proxy(router, upstream, record=root / "traffic.jsonl") as client:
-        routed = [chat(client), chat(client)]
+        routed = [chat(client, before=[{"role": "system", "content": "Be brief."}]), chat(client)]
         chat(client, EVERYDAY)
     rows = read_rows(root / "traffic.jsonl")
     assert {(row["id"], row["strategy"], row["response"]) for row in rows[:4]} == {
         (reply.id, *pair) for reply in routed for pair in (("native", RIGHT), ("translate", WRONG))
     }
+    first = rows[0]
+    assert (first["router"], first["audited"], first["system"]) == (router.saved.id, False, "Be brief.")
+    assert first["confidence"] == routed[0].polyroute["confidence"] and first["time"].endswith("+00:00")
+    assert [row["chosen"] for row in rows[:2]] == [True, False]
     assert [rows[4][name] for name in ("question", "language", "response")] == [EVERYDAY, "de", RIGHT]
-    succeed(root, "import", f"path={root / 'traffic.jsonl'}")
-    assert len(list((root / "store").glob("toy/traffic*/*/de.*.jsonl"))) == 3
+    with (root / "traffic.jsonl").open("ab") as file:
+        file.write('{"id": "torn", "question": "Ä'.encode()[:-1])
+    with proxy(router, upstream, record=root / "traffic.jsonl") as client:
+        chat(client)
+    import_responses(root / "traffic.jsonl", store := Store(root / "store"), Layout())
+    assert sorted(len(shard.read().rows) for shard in store.shards()) == [1, 3, 3]
 
 
 def test_the_key_guards_all_but_health(client, upstream):
@@ -366,8 +375,9 @@ def test_the_key_guards_all_but_health(client, upstream):
     for call in (lambda c: c.models.list(), chat):
         with pytest.raises(openai.AuthenticationError):
             call(client.with_options(api_key="wrong"))
-    assert httpx2.get(str(client.base_url.join("/metrics"))).status_code == 401
-    assert httpx2.get(str(client.base_url.join("/health"))).json() == {"status": "ok"}
+    assert get(client, "/metrics", {}).status_code == 401
+    assert get(client, "/health", {}).json() == {"status": "ok"}
+    assert get(client, "/ready", {}).json() == {"status": "ready"}
     assert not upstream.requests
 
 
@@ -402,12 +412,129 @@ def test_concurrent_clients_each_get_their_own_answer(client, upstream):
     assert [reply.polyroute["answer"] for reply in replies] == [str(n) for n in range(40)]
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_worker_decides_as_a_thread_does_and_a_thread_takes_over_if_it_dies(router, upstream, caplog):
-    others = set(multiprocessing.active_children())
-    with proxy(router, upstream, workers=1) as client:
-        by_worker = chat(client).polyroute
-        [worker] = set(multiprocessing.active_children()) - others
-        worker.kill()
-        assert chat(client).polyroute == by_worker
-    assert "A worker process died" in caplog.text
+def test_metrics_tell_the_strategy_direct_from_a_passed_request_and_bound_their_languages(upstream):
+    upstream.script("9")
+    direct = one_strategy("direct").saved
+    with proxy(
+        Router(replace(direct, strategies={"direct": toy.strategy("direct", "strategy.top_logprobs=0")})),
+        upstream,
+    ) as client:
+        replies = [
+            post(client, QUESTION, polyroute={"language": code, "task": "number"}) for code in ("de", "yo")
+        ]
+        replies.append(post(client))
+        assert {reply.headers["x-polyroute-route"] for reply in replies} == {"direct"}
+        assert [reply.headers["x-polyroute-mode"] for reply in replies] == ["routed", "routed", "passed"]
+        for name in ("requests_total", "calls_total", "request_seconds_count"):
+            assert [metric(client, name, route="direct", mode=mode) for mode in ("routed", "passed")] == [
+                2,
+                1,
+            ]
+        assert metric(client, "requests_total", language="other") == 2
+
+
+def test_a_passed_request_keeps_the_models_hosts(router, upstream):
+    with proxy(router, upstream, {"hosts": ["one"]}) as client:
+        post(client)
+    assert upstream.requests[0].body["provider"] == {"order": ["one"], "allow_fallbacks": False}
+
+
+def test_concurrent_dear_requests_stay_within_the_limit(router, upstream):
+    def reply(request):
+        time.sleep(0.05)
+        return {
+            **completion("Ja."),
+            "usage": {"prompt_tokens": 10, "completion_tokens": request.body["max_tokens"]},
+        }
+
+    upstream.reply = reply
+    with proxy(router, upstream, spending={"limit": 0.01}) as client, ThreadPoolExecutor(12) as pool:
+        assert post(client, max_tokens=10).status_code == 200
+        assert post(client, max_tokens=20_000).status_code == 429
+        statuses = [each.status_code for each in pool.map(lambda _: post(client, max_tokens=3000), range(12))]
+        assert sorted(statuses) == [200] * 3 + [429] * 9
+        assert 0.009 < metric(client, "cost_dollars_total") <= 0.01
+
+
+def test_the_cheapest_route_is_the_one_that_was_measured_so(router, upstream):
+    def reply(request):
+        tokens = 10 if "Translation:" in request.prompt else 900
+        return {**completion(RIGHT), "usage": {"prompt_tokens": 100, "completion_tokens": tokens}}
+
+    upstream.reply = reply
+    with proxy(router, upstream, spending={"limit": 0.0011, "then": "cheapest"}) as client:
+        assert len(chat(client).polyroute["asked"]) == 2
+        assert chat(client).polyroute["asked"] == ["translate"]
+    measured = {**router.saved.trained_on, "prices": {"native": 0.002, "translate": 0.001}}
+    trained_so = Router(replace(router.saved, trained_on=measured))
+    with proxy(trained_so, upstream, spending={"limit": 0, "then": "cheapest"}) as client:
+        reply = post(client, QUESTION)
+    assert (reply.json()["polyroute"]["asked"], reply.headers["x-polyroute-reason"]) == (
+        ["translate"],
+        "spending-limit",
+    )
+
+
+def test_a_plain_responses_request_is_routed_as_its_chat_twin(client, upstream):
+    chat(client, before=[{"role": "system", "content": "Be brief."}], max_tokens=70)
+    asked = {
+        "model": "any",
+        "instructions": "Be brief.",
+        "max_output_tokens": 70,
+        "tools": [],
+        "store": False,
+    }
+    whole = client.responses.create(input=QUESTION, **asked)
+    bodies = [json.dumps(request.body, sort_keys=True) for request in upstream.requests]
+    assert set(bodies[:2]) == set(bodies[2:])
+    assert (whole.output_text, whole.usage.total_tokens, whole.polyroute["route"]) == (RIGHT, 300, "native")
+    items = [{"role": "user", "content": [{"type": "input_text", "text": QUESTION}]}]
+    with client.responses.stream(input=items, **asked) as stream:
+        deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
+        assert "".join(deltas) == stream.get_final_response().output_text == RIGHT
+
+
+def test_other_paths_pass_through_under_the_same_key_and_meter(client, upstream):
+    usage = {"input_tokens": 100, "output_tokens": 50}
+    upstream.script({"id": "resp_1", "output": [], "usage": usage})
+    for asked in ({"input": EVERYDAY}, {"input": QUESTION, "previous_response_id": "resp_0"}):
+        assert client.responses.create(model="any", **asked).id == "resp_1"
+        assert upstream.requests.pop()[:2] == ("/v1/responses", {**asked, "model": "the-id"})
+    upstream.script({"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 7, "total_tokens": 7}})
+    assert client.embeddings.create(model="embedder", input="a").data[0].embedding == [0.5]
+    assert upstream.requests.pop().body["model"] == "embedder"
+    upstream.script({"choices": [{"text": "b"}], "usage": {"prompt_tokens": 2, "completion_tokens": 1}})
+    assert client.completions.create(model="any", prompt="a").choices[0].text == "b"
+    upstream.script({"id": "maker/other"})
+    assert [client.models.retrieve(name).id for name in ("toy", "maker/other")] == ["toy", "maker/other"]
+    assert [request.path for request in upstream.requests] == ["/v1/completions", "/v1/models/maker/other"]
+    upstream.parts = [
+        b"event: response.completed\n" + sse(type="response.completed", response={"usage": usage})
+    ]
+    [event] = client.responses.create(model="any", input=EVERYDAY, stream=True)
+    assert event.response.usage.output_tokens == 50
+    assert metric(client, "cost_dollars_total") == pytest.approx(3 * CALL_COST + 10e-6)
+
+    upstream.requests.clear()
+    with pytest.raises(openai.AuthenticationError):
+        client.with_options(api_key="wrong").embeddings.create(model="embedder", input="a")
+    assert post(client, "x" * 200_000, "embeddings").status_code == 413
+    assert (
+        post(client, path="files").status_code
+        == get(client, "/v1/models/a%2F..%2F..%2Ffiles").status_code
+        == 404
+    )
+    assert not upstream.requests
+
+
+def test_only_the_configured_origins_get_a_preflight(router, client, upstream):
+    def allowed(client, origin):
+        asked = {"origin": origin, "access-control-request-method": "POST"}
+        asked["access-control-request-headers"] = "authorization, content-type"
+        reply = httpx2.options(f"{client.base_url}chat/completions", headers=asked)
+        return reply.is_success, reply.headers.get("access-control-allow-origin")
+
+    page = "https://app.example"
+    assert allowed(client, page) == (False, None)
+    with proxy(router, upstream, cors_origins=[page]) as own:
+        assert [allowed(own, page), allowed(own, "https://other.example")] == [(True, page), (False, None)]

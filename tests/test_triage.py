@@ -1,12 +1,14 @@
 """Which messages the proxy takes for questions, how it reads them, and what it shows of a reply."""
 
 import csv
+import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import Question
+from polyroute.records import canonical_request
 from polyroute.routing.scope import Scope
 from polyroute.serving.display import LiveAnswer, without_translation
 from polyroute.serving.options import Typed, split_options
@@ -54,6 +56,43 @@ def test_word_problems_are_routed_and_everyday_messages_are_not(shared):
 )
 def test_only_a_trained_task_of_the_right_shape_is_recognised(text, options, among, task):
     assert Scope.stock().task_of(text, "de", options, among) == task
+
+
+def request(text, system=None, **fields):
+    lead = [{"role": "system", "content": system}] if system else []
+    return {"messages": [*lead, {"role": "user", "content": text}], **fields}
+
+
+def made_up(seed, count=8):
+    chance = random.Random(seed)
+    return " ".join("".join(chance.choices("abcdefghij", k=5)) for _ in range(count))
+
+
+RULES = (
+    "Sort the ticket below into billing, refund or shipping, and reply with that one word and nothing else."
+)
+OTHER_RULES = "Write a short and friendly reply to the customer, and sign it with the name of the shop."
+SCHEMA = {"type": "json_schema", "json_schema": {"name": "topic", "schema": {"required": ["topic"]}}}
+APPLICATIONS = {
+    "fixed": lambda rules, n: request(made_up(n), rules),
+    "dated": lambda rules, n: request(made_up(n), f"Today is day {n}. {rules}"),
+    "named": lambda rules, n: request(made_up(n), f"The customer is {made_up(-n, 2)}. {rules}"),
+    "with a passage": lambda rules, n: request(made_up(n), f"{rules}\n{made_up(-n, 50 + n % 50)}"),
+    "in the message": lambda rules, n: request(f"{rules}\n{made_up(n)}", "You are a helpful assistant."),
+    "a schema alone": lambda rules, n: request(
+        made_up(n), response_format=SCHEMA if rules == RULES else None
+    ),
+}
+
+
+@pytest.mark.parametrize("application", APPLICATIONS.values(), ids=APPLICATIONS)
+def test_an_applications_requests_are_told_by_what_they_share(application):
+    logged = [*(application(RULES, number) for number in range(1, 100)), request("One odd row.", "Say hi.")]
+    questions = [Question("?", "en", "label", request=canonical_request(each)) for each in logged]
+    scope = Scope.model_validate_json(stored := Scope.fit(questions).model_dump_json())
+    assert all(scope.tasks_by_prompt(application(RULES, number)) == ["label"] for number in range(200, 220))
+    assert not any(map(scope.tasks_by_prompt, [application(OTHER_RULES, 300), request(made_up(300))]))
+    assert scope.needs_prompt("label") and "billing" not in stored
 
 
 @pytest.mark.parametrize("cue", ["", "\nJibu:", "\n\n答案：", "\nRéponse :"])

@@ -1,161 +1,162 @@
-"""`polyroute serve`."""
+"""`polyroute serve`: the proxy that the overrides describe, and what it says when it starts."""
 
-import ipaddress
 import logging
-import math
 import os
-import socket
-from contextlib import suppress
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
 
-import uvicorn
-from omegaconf import DictConfig, OmegaConf
+from fastapi import FastAPI
+from omegaconf import DictConfig
 from pydantic import Field, PositiveInt
 
 from polyroute.backends.endpoint import Endpoint
-from polyroute.base.errors import UserError, suggest
-from polyroute.features import FeatureSet
-from polyroute.features.question import Metadata
-from polyroute.generation.stored import strategy_of
-from polyroute.generation.strategies import Strategy
-from polyroute.project.config import checked, setting
-from polyroute.project.endpoints import build_endpoint, build_endpoints
-from polyroute.project.invocation import Invocation
-from polyroute.routing.batch import Floats
-from polyroute.routing.classifiers.base import Inputs, Model
-from polyroute.routing.policies.fixed import Fixed, Rates
-from polyroute.routing.policies.upfront import Upfront
-from polyroute.routing.router import Router
-from polyroute.routing.saved import RouterFile, is_uri
-from polyroute.routing.scope import Scope
-from polyroute.runs.folders import resolve_router
+from polyroute.base.errors import UserError
+from polyroute.calls import Call
+from polyroute.generation.as_is import AsIs
+from polyroute.money import dollars
+from polyroute.project.config import checked, names, setting
+from polyroute.project.endpoints import build_endpoints
+from polyroute.project.invocation import Invocation, override_key
+from polyroute.project.served_router import foreign_routes, served_router
+from polyroute.routing.policies.worth import AskIfWorthIt
+from polyroute.routing.saved import RouterFile
 from polyroute.serving.app import create_app
-from polyroute.serving.settings import Settings, Spending
-from polyroute.store import Store
+from polyroute.serving.proxy import reference_route
+from polyroute.serving.service import Service
+from polyroute.serving.settings import Auditing, Settings, Spending
+from polyroute.tasks import get_task
 
 log = logging.getLogger(__name__)
 
 
-class _NoModel(Model):
-    def logits(self, inputs: Inputs) -> Floats:
-        raise TypeError("A fixed rule reads no scores.")
-
-
-def fixed_router(strategy: Strategy, endpoint: Endpoint) -> Router:
-    """A router that was never trained. It takes the stock scope's tasks, and has no confidence to report."""
-    tasks = list(Scope.stock().tasks)
-    trained_on = {"model": endpoint.name, "settings": endpoint.settings(), "languages": [], "tasks": tasks}
-    rule = Fixed(default=0, accuracy=Rates(overall=[math.nan], by_language={}))
-    parts = FeatureSet(name="none", groups={"metadata": Metadata()}), Upfront(), rule, _NoModel()
-    return Router(RouterFile((strategy.name,), "none", trained_on, None, {strategy.name: strategy}, *parts))
-
-
-def _trained_router(invocation: Invocation) -> Router:
-    cfg, paths = invocation.cfg, invocation.paths
-    source = resolve_router(str(cfg.router), paths.root)
-    if source != str(cfg.router):
-        log.info("The latest router is %s.", source)
-    if is_uri(source):
-        from polyroute.runs.tracking import tracking_uri
-
-        os.environ["MLFLOW_TRACKING_URI"] = tracking_uri(paths)
-    return Router.load(source, cfg.models_dir)
-
-
-def _one_route(invocation: Invocation) -> Router:
-    cfg = invocation.cfg
-    if not OmegaConf.is_missing(cfg, "router"):
-        raise UserError("Give router= or route=, not both.")
-    name, endpoint = str(cfg.route), build_endpoint(cfg)
-    shards = Store(invocation.paths.store).shards(endpoint.name)
-    stored = [shard for shard in shards if shard.header.strategy == name]
-    strategy = strategy_of(stored) or invocation.presets.strategy(name)
-    if strategy is None:
-        raise UserError(f"There is no route={name}. {suggest(name, invocation.presets.names('strategy'))}")
-    if strategy.after:
-        raise UserError(f"route={name} reads other routes' responses, so only a router can serve it.")
-    return fixed_router(strategy, endpoint)
-
-
-def _router(invocation: Invocation) -> Router:
-    cfg = invocation.cfg
-    router = _trained_router(invocation) if cfg.route is None else _one_route(invocation)
-    tolerance, max_cost = (setting(cfg, name, float | None) for name in ("tolerance", "max_cost"))
-    if tolerance is not None or max_cost is not None:
-        router = router.at(tolerance, max_cost)
-    router.saved.check_servable()
-    for route in router.routes:
-        router.saved.strategy(route)
-    return router
-
-
 def _settings(cfg: DictConfig) -> Settings:
     given = {name: cfg[name] for name in Settings.model_fields}
-    return checked(Settings, {**given, "spending": setting(cfg, "spending", Spending)}, "")
+    nested = {"spending": setting(cfg, "spending", Spending), "audit": setting(cfg, "audit", Auditing)}
+    return checked(Settings, {**given, **nested, "cors_origins": names(cfg, "cors_origins")}, "")
 
 
-def _warn_of_limits(saved: RouterFile, endpoints: dict[str, Endpoint]) -> None:
-    learned = {saved.route(name).model: saved.settings(name) for name in saved.routes}
-    for model, settings in learned.items():
-        if settings is None:
-            log.warning(
-                "This router learned from imported responses of %s, whose prompts may differ from those it "
-                "sends.",
-                model,
+def _router_warnings(saved: RouterFile, endpoints: dict[str, Endpoint]) -> Iterator[str]:
+    for model in saved.models:
+        route = [name for name in saved.team if saved.route(name).model == model][-1]
+        learned, served = saved.settings(route), endpoints[model].settings()
+        if learned is None and not isinstance(saved.strategy(route), AsIs):
+            yield (
+                f"This router learned from imported responses of {model}, whose prompts may differ from "
+                "those it sends."
             )
-        elif settings != (served := endpoints[model].settings()):
-            log.warning("This router learned from %s, and now serves %s.", settings, served)
+        elif learned not in (None, served):
+            yield f"This router learned from {learned}, and now serves {served}."
     if saved.fallback:
-        log.warning("This router found no gain from routing, and uses: %s.", saved.fallback)
+        yield f"This router found no gain from routing, and uses: {saved.fallback}."
     if saved.scope is None:
-        log.warning(
+        yield (
             "No training questions are known, so the proxy routes what looks like a word problem or an exam "
-            "question with options, where that is among its tasks (%s). Training a router, which takes no "
-            "new call, teaches it your questions' kind.",
-            ", ".join(saved.trained_on["tasks"]),
+            f"question with options, where that is among its tasks ({', '.join(saved.trained_on['tasks'])}). "
+            "Training a router, which takes no new call, teaches it your questions' kind."
+        )
+    elif "label" in saved.trained_on["tasks"] and "label" not in saved.scope.prompts:
+        yield (
+            "The training questions shared no system prompt, so short ones pass for everyday messages and "
+            'are not routed. Import them with their messages, or send "polyroute": {"task": "label"}.'
         )
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+def _settings_warnings(
+    saved: RouterFile, endpoints: dict[str, Endpoint], settings: Settings
+) -> Iterator[str]:
+    if not settings.translate_reply and (
+        foreign := [each for each in foreign_routes(saved) if each in saved.team]
+    ):
+        yield (
+            f"Replies by {' and '.join(foreign)} come back in English or the route's own language, whatever "
+            "the user's. translate_reply=true translates them, at one more call each."
         )
-    except OSError as error:
-        raise UserError(
-            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another host= or port=."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    is_auditing = settings.audit.share or settings.shadow
+    if is_auditing and not all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"]):
+        yield (
+            "Audits of free text give its cost, and no disagreement, which takes a judge. Add "
+            "record=traffic.jsonl, then import that file, grade it and evaluate the router on it."
+        )
+    if settings.audit.then == "reference" and not (saved.promise and is_auditing):
+        yield "audit.then=reference needs audit.share above 0, and a router that was trained with reference=."
+    for endpoint in endpoints.values() if settings.spending.limit else ():
+        if (worst := endpoint.worst_case(Call.of("")).cost or 0) >= (settings.spending.limit or 0):
+            yield (
+                f"One call of {endpoint.name} may cost {dollars(worst)}, more than spending.limit. Such "
+                "calls go one at a time, and the last can pass the limit. Lower the model's max_tokens."
+            )
 
 
-def run(invocation: Invocation) -> None:
+def _notes(invocation: Invocation, saved: RouterFile, settings: Settings) -> Iterator[str]:
+    """The promise, its cost, and the next step."""
+    reference, promise = reference_route(saved), saved.promise
+    translations = ", translations included" if settings.translate_reply else ""
+    if promise:
+        yield (
+            f"Promise: its answer differs from that of {reference} on at most {promise.bound:.1%} of "
+            f"requests like its training ones (limit {100 * promise.max_disagreement:g}%, "
+            f"confidence {promise.confidence:.0%}), "
+            f"at about {promise.cost_share:.0%} of the cost{translations}."
+        )
+        yield f"Agreement is not accuracy: where {reference} is wrong, a router that agrees is wrong too."
+    elif isinstance(saved.rule, AskIfWorthIt):
+        yield f"Expected cost: {saved.rule.plan.cost:.0%} of the best route's{translations}."
+    if settings.shadow:
+        yield f"Shadow: clients get the replies of {reference}, and the router's choices are only counted."
+    if settings.audit.share or settings.shadow:
+        yield f"Next, see what the audits show, here or in /metrics:\n  {invocation.command_line('status')}"
+    elif promise:
+        kept = [
+            each for each in invocation.overrides if override_key(each) not in ("paths.root", "audit.share")
+        ]
+        audit = invocation.command_line("serve", *kept, "audit.share=0.05")
+        yield f"Next, audit a random share of the traffic, to learn whether the promise holds:\n  {audit}"
+
+
+class _SetUp(NamedTuple):
+    app: FastAPI
+    saved: RouterFile
+    endpoints: dict[str, Endpoint]
+    settings: Settings
+    key: str
+
+
+def _set_up(invocation: Invocation) -> _SetUp:
+    cfg = invocation.cfg
+    settings, (router, source) = _settings(cfg), served_router(invocation)
+    saved, endpoints = router.saved, build_endpoints(invocation, router.saved)
+    key, most_bytes = (
+        os.environ.get(cfg.api_key_env or "", "").strip(),
+        setting(cfg, "max_request_bytes", PositiveInt),
+    )
+    app = create_app(router, endpoints, key, most_bytes, settings, invocation.paths.root, source)
+    for warning in (*_router_warnings(saved, endpoints), *_settings_warnings(saved, endpoints, settings)):
+        log.warning("%s", warning)
+    return _SetUp(app, saved, endpoints, settings, key)
+
+
+def build_app(invocation: Invocation) -> FastAPI:
+    """The proxy as an ASGI application, for a server of your own."""
+    return _set_up(invocation).app
+
+
+def run(invocation: Invocation) -> Service:
+    """The proxy with its port open. It serves once it is told to `wait` or to `start`."""
+    cfg = invocation.cfg
     try:
-        _serve(invocation)
+        app, saved, endpoints, settings, key = _set_up(invocation)
     except ModuleNotFoundError as error:  # The install for serving leaves most packages out.
         raise UserError(
             f"This router needs the module {error.name}. Install polyroute with all its dependencies."
         ) from None
-
-
-def _serve(invocation: Invocation) -> None:
-    cfg = invocation.cfg
-    settings, router = _settings(cfg), _router(invocation)
-    endpoints = build_endpoints(cfg, router.saved, invocation.presets)
-    _warn_of_limits(router.saved, endpoints)
-    key = os.environ.get(cfg.api_key_env or "", "").strip()
-    app = create_app(router, endpoints, key, setting(cfg, "max_request_bytes", PositiveInt), settings)
-    host = str(cfg.host)
-    listener = _listen(host, setting(cfg, "port", Annotated[int, Field(ge=0, le=65535)]))
-    address, port = listener.getsockname()[:2]
-    if not key and not ipaddress.ip_address(address).is_loopback:
+    port = setting(cfg, "port", Annotated[int, Field(ge=0, le=65535)])
+    served, notes = (
+        " and ".join(endpoints[model].name for model in saved.models),
+        _notes(invocation, saved, settings),
+    )
+    service = Service(app, str(cfg.host), port, settings.deadline, served, list(notes))
+    if not (key or service.is_local):
         log.warning(
             "Anyone who can reach this port spends your credit. Set %s to require a key.", cfg.api_key_env
         )
-    served = " and ".join(endpoint.name for endpoint in endpoints.values())
-    print(f"Serving {served} at http://{f'[{host}]' if ':' in host else host}:{port}/v1", flush=True)
-    # Requests end by their own deadline. The server's limit is for a client that has stopped reading.
-    grace = int(settings.deadline) + 1
-    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=grace)
-    with suppress(KeyboardInterrupt):  # Once it has shut down, uvicorn raises the signal that stopped it.
-        uvicorn.Server(config).run([listener])
+    return service

@@ -2,26 +2,35 @@
 
 import hmac
 import logging
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from polyroute.backends.endpoint import Endpoint
+from polyroute.backends.transport import CHAT
 from polyroute.routing.router import Router
 from polyroute.serving.completions import error
-from polyroute.serving.exchange import Exchange, Refusal
+from polyroute.serving.exchange import Refusal
 from polyroute.serving.proxy import Proxy
+from polyroute.serving.relay import EMBEDDINGS
+from polyroute.serving.responses import RESPONSES
 from polyroute.serving.settings import Settings
 
 log = logging.getLogger(__name__)
+_POSTED_PATHS = (CHAT, RESPONSES, EMBEDDINGS, "completions")
+# No part begins with a dot, so an id cannot lead to another of the provider's paths.
+_MODEL_ID = re.compile(r"\w[\w.:@+-]*(?:/\w[\w.:@+-]*)*", re.ASCII)
 
 
 def _check_key(request: Request, key: str) -> None:
@@ -30,18 +39,18 @@ def _check_key(request: Request, key: str) -> None:
         raise Refusal(401, "Send this server's key in the header Authorization: Bearer KEY.")
 
 
-class _ChatRoute:
+class _ProxiedRoute:
     """A plain ASGI application, since a reply is written while the upstream's is still being read."""
 
-    def __init__(self, proxy: Proxy, key: str) -> None:
-        self._proxy, self._key = proxy, key
+    def __init__(self, proxy: Proxy, key: str, path: str) -> None:
+        self._proxy, self._key, self._path = proxy, key, path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, exchange = Request(scope, receive), Exchange(send)
+        request, exchange = Request(scope, receive), self._proxy.new_exchange(send)
         try:
             with suppress(ClientDisconnect):
                 _check_key(request, self._key)
-                await self._proxy.handle(request, exchange)
+                await self._proxy.handle(request, exchange, self._path)
         except Refusal as refusal:
             await exchange.refuse(refusal)
         except Exception:
@@ -53,21 +62,47 @@ class _ChatRoute:
             self._proxy.monitor.observe(exchange)
 
 
+class _ProxiedReply(Response):
+    """Lets a route of FastAPI's hand its request to the proxy."""
+
+    def __init__(self, route: _ProxiedRoute) -> None:
+        super().__init__()
+        self._route = route
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._route(scope, receive, send)
+
+
 def create_app(
     router: Router,
     endpoint: Endpoint | Mapping[str, Endpoint],
     key: str = "",
     max_request_bytes: int = 200_000,
     settings: Settings | None = None,
+    root: Path | None = None,
+    source: str = "",
 ) -> FastAPI:
     """The proxy. A router over several models takes an endpoint for each, by the model's name.
 
-    With a `key`, every route but /health requires it as a bearer token.
+    With a `key`, every route but /health and /ready requires it as a bearer token. With `root`, audits are
+    kept in that project's folder, where `status` and the report show them as those of `source`.
     """
-    endpoints, started = router.by_model(endpoint), int(time.time())
-    proxy = Proxy(router, endpoints, settings or Settings(), max_request_bytes)
+    settings = settings or Settings()
+    endpoints = {**router.by_model(endpoint), **(endpoint if isinstance(endpoint, Mapping) else {})}
+    proxy = Proxy(router, endpoints, settings, max_request_bytes, root, source)
     app = FastAPI(title="polyroute", lifespan=lambda _: proxy.connected(), openapi_url=None)
-    app.router.add_route("/v1/chat/completions", _ChatRoute(proxy, key), methods=["POST"])  # type: ignore[arg-type]
+    for path in _POSTED_PATHS:
+        app.router.add_route(f"/v1/{path}", _ProxiedRoute(proxy, key, path), methods=["POST"])  # type: ignore[arg-type]
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=[origin.rstrip("/") for origin in settings.cors_origins],
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
+    about = {"object": "model", "created": int(time.time()), "owned_by": "polyroute"}
+    listed = {each.name: {"id": each.name, **about} for each in endpoints.values()}
 
     async def authorise(request: Request) -> None:
         _check_key(request, key)
@@ -84,13 +119,26 @@ def create_app(
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
+    @app.get("/ready")
+    async def ready() -> Response:
+        if reason := proxy.why_not_ready():
+            return JSONResponse({"status": "not ready", "reason": reason}, 503)
+        return JSONResponse({"status": "ready"})
+
     @app.get("/metrics", dependencies=[Depends(authorise)])
     async def metrics() -> Response:
-        return Response(proxy.monitor.metrics(), media_type=CONTENT_TYPE_LATEST)
+        return Response(proxy.metrics(), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/models", dependencies=[Depends(authorise)])
     async def models() -> dict[str, Any]:
-        about = {"object": "model", "created": started, "owned_by": "polyroute"}
-        return {"object": "list", "data": [{"id": each.name, **about} for each in endpoints.values()]}
+        return {"object": "list", "data": list(listed.values())}
+
+    @app.get("/v1/models/{name:path}", dependencies=[Depends(authorise)])
+    async def model(name: str) -> Response:
+        if name in listed:
+            return JSONResponse(listed[name])
+        if not _MODEL_ID.fullmatch(name):
+            raise Refusal(404, "There is no such model.")
+        return _ProxiedReply(_ProxiedRoute(proxy, key, f"models/{name}"))
 
     return app

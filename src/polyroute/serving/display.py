@@ -4,8 +4,10 @@ from string import ascii_uppercase
 
 import regex
 
+from polyroute.calls import Reply
 from polyroute.languages import base_code, language_name
 from polyroute.languages.detection import written_in
+from polyroute.money import mapping
 from polyroute.reading.markup import TAG_CLOSES, TAG_OPENS
 from polyroute.reading.measures import clip
 from polyroute.reading.parts import without_translation
@@ -25,9 +27,22 @@ _DETECTABLE_CHARS, _SAMPLE_CHARS = 40, 2000
 _HELD_BACK_CHARS = 16
 
 
+def is_prose(task: str) -> bool:
+    """Whether a task's replies are for people. A label or an object is for a program, which wants it bare."""
+    return task not in ("label", "json")
+
+
+def written_text(reply: Reply) -> str:
+    """A reply's text as its model wrote it."""
+    content = mapping(reply.choice.get("message")).get("content")
+    return content if isinstance(content, str) else reply.read().text
+
+
 def shown_text(decision: Decision, routable: Routable) -> str:
-    """A free-form answer alone; any other with its working."""
+    """A free-form answer alone, as also one for a program; any other with its working."""
     assert decision.response is not None
+    if decision.answer and not is_prose(routable.question.task):
+        return decision.answer
     if get_task(routable.question.task).free_form and decision.answer:
         return without_translation(decision.answer, headed=False)
     return without_translation(decision.response.text)

@@ -1,17 +1,18 @@
 """One client's request while it is served: the way back to the client, and what it has used so far."""
 
+import asyncio
 import math
 import time
 import uuid
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import orjson
 from starlette.types import Send
 
-from polyroute.backends.meter import Meter
 from polyroute.serving.completions import error, event
+from polyroute.serving.spending import Account
 
 Headers = Iterable[tuple[bytes, bytes]]
 JSON = [(b"content-type", b"application/json")]
@@ -28,18 +29,22 @@ class Refusal(Exception):
 
 
 class Exchange:
-    """`route` and `reason` are set once they are known, and go into the reply's headers."""
+    """`mode`, `route`, `model` and `reason` are set once they are known, and go into the reply's headers."""
 
-    def __init__(self, send: Send) -> None:
+    def __init__(self, send: Send, meter: Account, deadline: float) -> None:
         self.id = f"chatcmpl-{uuid.uuid4().hex}"
-        self.meter = Meter()
+        self.meter = meter
+        # On the event loop's clock.
+        self.ends_at = asyncio.get_running_loop().time() + deadline
+        self.mode: Literal["routed", "shadow", "passed", "none"] = "none"
+        self.model: str | None = None
         self.route: str | None = None
         self.reason: str | None = None
         self.language: str | None = None
         # The status that was sent, or that of the error which ended a stream.
         self.status: int | None = None
         self.has_ended = False
-        self._created, self._started = int(time.time()), time.monotonic()
+        self.created, self._started = int(time.time()), time.monotonic()
         self._send = send
 
     @property
@@ -52,12 +57,16 @@ class Exchange:
 
     def heading(self, model: str) -> dict[str, Any]:
         """The fields that a completion and all its chunks share."""
-        return {"id": self.id, "created": self._created, "model": model}
+        return {"id": self.id, "created": self.created, "model": model}
 
     async def start(self, status: int, headers: Headers) -> None:
+        if self.meter.met_limit:
+            self.reason = "spending-limit"
         own = {
             b"x-polyroute-id": self.id,
+            b"x-polyroute-mode": self.mode,
             b"x-polyroute-route": self.route,
+            b"x-polyroute-model": self.model,
             b"x-polyroute-reason": self.reason,
         }
         added = [(name, quote(value, safe="/@").encode()) for name, value in own.items() if value]

@@ -1,31 +1,45 @@
-"""A chat request from its arrival to its last byte: admitting it, bounding its time, and serving it."""
+"""A request from its arrival to its last byte: admitting it, bounding its time, and serving it."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import Send
 
 from polyroute.backends.backend import RequestFailed, UpstreamError
-from polyroute.backends.connection import Connection
 from polyroute.backends.endpoint import Endpoint
+from polyroute.backends.transport import CHAT
 from polyroute.base.errors import UserError, suggest
+from polyroute.calls import LIMIT_FIELDS
 from polyroute.routing.router import Router
+from polyroute.routing.saved import RouterFile
+from polyroute.serving.auditor import Auditor
 from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.monitoring import Monitor
-from polyroute.serving.relay import relay
-from polyroute.serving.requests import ChatRequest
-from polyroute.serving.routed import RoutedRequest
+from polyroute.serving.relay import EMBEDDINGS, Relay
+from polyroute.serving.requests import ChatRequest, parse_object, without_details
+from polyroute.serving.responses import RESPONSES, chat_twin
+from polyroute.serving.routed import RoutedRequest, Served
 from polyroute.serving.settings import Settings
-from polyroute.serving.spending import SpendingWindow, cheapest_route, expected_costs
+from polyroute.serving.spending import Account, RouteCosts, SpendingWindow, check_prices
 from polyroute.serving.traffic import TrafficFile
 from polyroute.serving.triage import Routable, Triage
+from polyroute.serving.upstream import REQUEST_STATUSES, Upstream
 from polyroute.serving.workers import Workers
 
 log = logging.getLogger(__name__)
-# The upstream's verdicts that a client can act on. Any other failure is this server's, and so a 502.
-_CLIENTS_STATUSES = (400, 413, 422, 429)
+
+
+def reference_route(saved: RouterFile) -> str:
+    """The route of a router's promise; else its best one, or for want of that its last."""
+    if saved.promise:
+        return saved.promise.reference
+    return saved.best if saved.best in saved.team else saved.team[-1]
 
 
 async def _read(request: Request, limit: int) -> bytes:
@@ -50,114 +64,177 @@ async def _while_connected(request: Request, exchange: Exchange) -> AsyncIterato
     async def watch() -> None:
         await request.receive()  # After the body, the only message is that the connection is done with.
         if not exchange.has_ended:
-            raise ClientDisconnect
+            timer.reschedule(0)
 
     try:
-        async with asyncio.TaskGroup() as group:
-            watcher = group.create_task(watch())
-            yield
-            watcher.cancel()
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+        async with asyncio.timeout(None) as timer:
+            watcher = asyncio.create_task(watch())
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        raise ClientDisconnect from None
 
 
-def _refusal_for(failure: Exception) -> Refusal:
-    message = f"The model did not answer: {failure}"
+def _refusal_for(failure: Exception, has_begun: bool) -> Refusal:
+    """A verdict that the client can act on stays. Any other failure of a model's is a 502."""
+    message = f"The model {'gave no whole reply' if has_begun else 'did not answer'}: {failure}"
     log.warning("%s", message)
     if not isinstance(failure, UpstreamError):
         return Refusal(502, message)
-    if failure.status in _CLIENTS_STATUSES:
+    is_own = failure.status in (503, 504) and not failure.body
+    if failure.status and (is_own or failure.status in (*REQUEST_STATUSES, 429)):
         return Refusal(failure.status, message, failure.retry_after, failure.body)
     return Refusal(502, message, failure.retry_after)
 
 
 class Proxy:
+    """`root` is the project that keeps the audits, under the router's `source`."""
+
     def __init__(
-        self, router: Router, endpoints: Mapping[str, Endpoint], settings: Settings, max_request_bytes: int
+        self,
+        router: Router,
+        endpoints: Mapping[str, Endpoint],
+        settings: Settings,
+        max_request_bytes: int,
+        root: Path | None = None,
+        source: str = "",
     ) -> None:
-        self.monitor = Monitor()
-        self._saved, self._endpoints, self._settings = router.saved, endpoints, settings
-        self._max_request_bytes = max_request_bytes
-        self._triage = Triage(router, settings.route_with_tools)
-        self._connections: dict[str, Connection] = {}
-        self._in_progress = 0
-        self._capacity = sum(endpoint.capacity for endpoint in endpoints.values()) + settings.max_queue
-        self._default_model = settings.default_model or router.saved.models[-1]
+        saved, reference = router.saved, reference_route(router.saved)
+        self._settings, self._max_request_bytes = settings, max_request_bytes
+        self._default_model = settings.default_model or (
+            saved.route(reference).model if saved.promise else saved.models[-1]
+        )
         if self._default_model not in endpoints:
             hint = suggest(self._default_model, endpoints)
             raise UserError(f"default_model={self._default_model} is no model of this router. {hint}")
-        self._costs = {} if settings.spending.limit is None else expected_costs(router.saved, endpoints)
-        self._window = SpendingWindow(settings.spending, first_guess=sum(self._costs.values()))
-        self._traffic = TrafficFile(settings.record) if settings.record else None
-        self.monitor.in_progress.set_function(lambda: self._in_progress)
-        self._workers = Workers(router, settings.workers)
+        if settings.spending.limit is not None:
+            check_prices(endpoints)
+        self.monitor = monitor = Monitor(saved.trained_on["languages"])
+        self._window, self._costs = SpendingWindow(settings.spending), RouteCosts(saved, endpoints)
+        self._traffic = TrafficFile(settings.record, saved, endpoints) if settings.record else None
+        self._upstreams = {
+            model: Upstream(model, each, settings, monitor) for model, each in endpoints.items()
+        }
+        self._served = Served(saved, self._upstreams, Workers(router, settings.workers), reference)
+        self._auditor = Auditor(self._served, settings, monitor, self._traffic, root, source)
+        self._triage = Triage(router, settings.route_with_tools)
         self._triage.warm_up()
+        self._in_progress = 0
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            stack.callback(self._workers.close)
-            for model, endpoint in self._endpoints.items():
-                self._connections[model] = await stack.enter_async_context(Connection(endpoint))
+            for upstream in self._upstreams.values():
+                await stack.enter_async_context(upstream.connected())
+            await stack.enter_async_context(self._served.workers.running())
+            await stack.enter_async_context(self._auditor.running())
             yield
 
-    async def handle(self, request: Request, exchange: Exchange) -> None:
-        """Reply to a chat request. Raises a `Refusal` that is still to be sent, or `ClientDisconnect`."""
-        if self._in_progress >= self._capacity:
+    def metrics(self) -> bytes:
+        self.monitor.in_progress.set(self._in_progress)
+        self.monitor.restarts.set(self._served.workers.restarts)
+        for model, upstream in self._upstreams.items():
+            self.monitor.resting.labels(model).set(upstream.health.is_resting)
+        return self.monitor.metrics(self._auditor.audits.summary())
+
+    def why_not_ready(self) -> str | None:
+        if not self._served.workers.are_alive:
+            return "a scoring worker is being restarted"
+        if all(upstream.health.is_resting for upstream in self._upstreams.values()):
+            return "every model keeps failing"
+        return None
+
+    def new_exchange(self, send: Send) -> Exchange:
+        return Exchange(send, Account(self._window), self._settings.deadline)
+
+    async def handle(self, request: Request, exchange: Exchange, path: str = CHAT) -> None:
+        """Reply to a request. Raises a `Refusal` that is still to be sent, or `ClientDisconnect`."""
+        if self._in_progress >= sum(upstream.capacity for upstream in self._upstreams.values()):
             raise Refusal(503, "This server has too many requests in progress. Try again shortly.", 1)
         self._in_progress += 1
         try:
-            async with asyncio.timeout(self._settings.deadline):
-                chat, routable = self._understand(await _read(request, self._max_request_bytes))
+            async with asyncio.timeout_at(exchange.ends_at):
+                body, chat, routable = await self._understand(request, path)
+                limits = (*LIMIT_FIELDS, "max_output_tokens")
+                exchange.meter.is_bounded = any((body or {}).get(name) for name in limits)
+                if isinstance(routable, str) or chat is None:
+                    exchange.reason = str(routable)
+                    serve = partial(self._relay, path, body, chat, exchange)
+                else:
+                    serve = partial(self._route, chat, routable, exchange)
                 async with _while_connected(request, exchange):
-                    await self._serve(chat, routable, exchange)
+                    await self._within_limit(serve, exchange.meter)
         except TimeoutError:
             raise Refusal(
                 504, f"No whole reply within this server's {self._settings.deadline:g} s."
             ) from None
         except (RequestFailed, UserError) as failure:
-            raise _refusal_for(failure) from None
+            raise _refusal_for(failure, exchange.has_begun) from None
         finally:
             self._in_progress -= 1
 
-    def _understand(self, body: bytes) -> tuple[ChatRequest, Routable | str]:
+    async def _understand(
+        self, request: Request, path: str
+    ) -> tuple[dict[str, Any] | None, ChatRequest | None, Routable | str]:
+        """The body to pass on, the chat request that it is or stands for, and a question or a reason."""
+        if request.method != "POST":
+            await request.body()
+            return None, None, path.partition("/")[0]
         try:
-            chat = ChatRequest.parse(body)
-            return chat, self._triage(chat)
+            given, chat = parse_object(await _read(request, self._max_request_bytes)), None
+            if path == CHAT:
+                chat = ChatRequest.of(given)
+            elif path == RESPONSES and (twin := chat_twin(given)):
+                chat = ChatRequest.of(twin, twin_of=given)
+            return without_details(given), chat, self._triage(chat) if chat else path
         except UserError as mistake:
             raise Refusal(400, str(mistake)) from None
 
-    async def _serve(self, chat: ChatRequest, routable: Routable | str, exchange: Exchange) -> None:
-        spending, wait = self._settings.spending, self._window.seconds_to_wait()
-        if wait is not None and spending.then == "refuse":
-            exchange.reason = "spending-limit"
-            raise Refusal(429, f"This server has reached its spending limit per {spending.per}.", wait)
-        with self._window.request(exchange.meter):
-            if isinstance(routable, str):
-                await self._relay(chat, routable, exchange)
-            else:
-                await self._route(chat, routable, exchange, is_over_limit=wait is not None)
+    async def _within_limit(self, serve: Callable[[], Awaitable[None]], account: Account) -> None:
+        """Past the spending limit a request is refused, or else served outside it at the least cost."""
+        refusal = self._window.refusal()
+        if self._window.seconds_to_wait() is None:
+            try:
+                return await serve()
+            except RequestFailed as failure:
+                if not account.met_limit:
+                    raise
+                refusal.retry_after = failure.retry_after or refusal.retry_after
+        account.met_limit = True
+        if self._settings.spending.then == "refuse":
+            raise Refusal(429, str(refusal), refusal.retry_after)
+        account.is_exempt = True
+        return await serve()
 
-    async def _relay(self, chat: ChatRequest, reason: str, exchange: Exchange) -> None:
-        """To the model that the request names, if that is one of the router's."""
-        named = (
-            model for model, each in self._endpoints.items() if chat.model in (model, each.name, each.id)
-        )
-        model = next(named, self._default_model)
-        reply = await relay(chat, reason, self._connections[model], exchange)
-        if self._traffic:
-            self._traffic.add_relayed(exchange.id, model, chat, reply)
-
-    async def _route(
-        self, chat: ChatRequest, routable: Routable, exchange: Exchange, is_over_limit: bool
+    async def _relay(
+        self, path: str, body: dict[str, Any] | None, chat: ChatRequest | None, exchange: Exchange
     ) -> None:
-        only_route = cheapest_route(self._saved, self._costs) if is_over_limit else None
-        exchange.reason = "spending-limit" if is_over_limit else None
-        routed = RoutedRequest(
-            self._saved, self._connections, chat, routable, exchange, self._workers.take_step
-        )
+        """To the model that the request names, or else to the default one, for which others may stand in."""
+        exchange.mode, default = "passed", self._upstreams[self._default_model]
+        others = [upstream for upstream in self._upstreams.values() if upstream is not default]
+        name = (body or {}).get("model")
+        if not default.is_called(name) and (named := [each for each in others if each.is_called(name)]):
+            upstreams = named[:1]
+        elif self._settings.fail_over and body is not None and path != EMBEDDINGS:
+            upstreams = [default, *reversed(others)]
+        else:
+            upstreams = [default]
+        reply = await Relay(path, body, upstreams, exchange).run()
+        if self._traffic and chat:
+            self._traffic.add_relayed(exchange, chat, reply)
+
+    async def _route(self, chat: ChatRequest, routable: Routable, exchange: Exchange) -> None:
+        exchange.mode, exchange.language, first_choice = "routed", routable.question.language, None
+        if exchange.meter.is_exempt:
+            first_choice = self._costs.cheapest()
+        elif self._auditor.shadows:
+            exchange.mode, first_choice = "shadow", self._served.reference
+            exchange.reason = None if self._settings.shadow else "promise-broken"
+        routed = RoutedRequest(self._served, chat, routable, exchange)
         try:
-            await routed.run(only_route, self._settings.translate_reply)
+            await routed.answer(first_choice, self._settings.translate_reply)
         finally:
-            if self._traffic:
-                self._traffic.add_routed(exchange.id, self._saved, routable.question, routed.responses)
+            self._costs.add(routed.responses)
+            self._auditor.follow(routed)

@@ -6,6 +6,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from polyroute.base.errors import UserError
+from polyroute.money import mapping
 
 _INSTRUCTION_ROLES = ("system", "developer")
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
@@ -20,6 +21,21 @@ _PLAIN_FORM = {"response_format": {"type": "text"}, "n": 1, "modalities": ["text
 _ENVELOPE = ("model", "messages", "stream", "stream_options")
 
 
+def parse_object(content: bytes) -> dict[str, Any]:
+    try:
+        given = orjson.loads(content)
+        orjson.dumps(given)  # It writes less deeply than it reads.
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
+        raise UserError(f"body: not valid JSON ({error}). JSON has no NaN or Infinity.") from None
+    if not isinstance(given, dict):
+        raise UserError("body: not a JSON object.")
+    return given
+
+
+def without_details(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name != "polyroute"}
+
+
 class Details(BaseModel):
     """The request's `polyroute` field: what the caller knows about the question."""
 
@@ -31,6 +47,10 @@ class Details(BaseModel):
     context: str | None = None
     subject: str | None = None
     category: str | None = None
+
+    @property
+    def describes_question(self) -> bool:
+        return bool(self.task or self.options or self.context)
 
 
 class ChatMessage(BaseModel):
@@ -51,9 +71,13 @@ class ChatMessage(BaseModel):
 
 
 class ChatRequest(BaseModel):
-    """`body` is the request as it came, less the `polyroute` field. The other fields are read from it."""
+    """`body` is the request as it came, less the `polyroute` field. The other fields are read from it.
+
+    `twin_of` is the Responses request that this one stands for, if any.
+    """
 
     body: dict[str, Any]
+    twin_of: dict[str, Any] | None
     messages: list[ChatMessage] = Field(min_length=1)
     model: Any = None
     stream: bool | None = None
@@ -64,17 +88,10 @@ class ChatRequest(BaseModel):
     polyroute: Details = Details()
 
     @classmethod
-    def parse(cls, content: bytes) -> Self:
+    def of(cls, given: dict[str, Any], twin_of: dict[str, Any] | None = None) -> Self:
+        own = {"body": without_details(given), "twin_of": twin_of, "polyroute": given.get("polyroute") or {}}
         try:
-            given = orjson.loads(content)
-            orjson.dumps(given)  # It writes less deeply than it reads.
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
-            raise UserError(f"body: not valid JSON ({error}). JSON has no NaN or Infinity.") from None
-        if not isinstance(given, dict):
-            raise UserError("body: not a JSON object.")
-        body = {name: value for name, value in given.items() if name != "polyroute"}
-        try:
-            return cls.model_validate({**given, "body": body, "polyroute": given.get("polyroute") or {}})
+            return cls.model_validate(given | own)
         except ValidationError as invalid:
             first = invalid.errors()[0]
             raise UserError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
@@ -89,9 +106,19 @@ class ChatRequest(BaseModel):
         return bool((self.stream_options or {}).get("include_usage"))
 
     @property
-    def dictates_form(self) -> bool:
-        given = {name: self.body[name] for name in _FORM_FIELDS if self.body.get(name)}
-        return any(value != _PLAIN_FORM.get(name) for name, value in given.items())
+    def system_prompt(self) -> str:
+        return "\n\n".join(each.text or "" for each in self.messages if each.role in _INSTRUCTION_ROLES)
+
+    @property
+    def form_fields(self) -> set[str]:
+        """Those that dictate the reply's form."""
+        return {
+            name for name in _FORM_FIELDS if self.body.get(name) and self.body[name] != _PLAIN_FORM.get(name)
+        }
+
+    @property
+    def wants_json(self) -> bool:
+        return mapping(self.body.get("response_format")).get("type") in ("json_object", "json_schema")
 
     @property
     def tool_choice(self) -> Any:
@@ -99,6 +126,9 @@ class ChatRequest(BaseModel):
         if not (self.body.get("tools") or self.body.get("functions")):
             return "none"
         return self.body.get("tool_choice") or self.body.get("function_call") or "auto"
+
+    def without_tools(self) -> dict[str, Any]:
+        return {name: value for name, value in self.body.items() if name not in _TOOL_FIELDS}
 
     def settings(self) -> dict[str, Any]:
         """The fields that every routed call keeps."""

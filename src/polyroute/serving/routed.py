@@ -2,132 +2,263 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import orjson
 
-from polyroute.backends.backend import UpstreamError, sender
-from polyroute.backends.connection import Connection
+from polyroute.backends.backend import RequestFailed, UpstreamError
+from polyroute.base.errors import UserError
 from polyroute.calls import Call
 from polyroute.records import Response
-from polyroute.routing.inquiry import Inquiry, TakeStep
+from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving import display
-from polyroute.serving.completions import chunk, completion, event, events
+from polyroute.serving.completions import chunk, completion, event, events, with_routing
 from polyroute.serving.exchange import EVENT_STREAM, JSON, Exchange, Refusal
 from polyroute.serving.requests import ChatRequest
-from polyroute.serving.sessions import ClientSession
+from polyroute.serving.responses import as_response, response_events
+from polyroute.serving.sessions import RouteSession
+from polyroute.serving.spending import Account
 from polyroute.serving.triage import Routable
+from polyroute.serving.upstream import Patience, Upstream
+from polyroute.serving.workers import Workers
 from polyroute.tasks import get_task
 
 log = logging.getLogger(__name__)
 _SHOWN_FIELDS = ("answer", "confidence", "language", "asked", "missing")
 
 
-class RoutedRequest:
-    """The work on one routed request."""
+@dataclass(frozen=True)
+class Served:
+    """A router as it is served. `reference` is the route that its promise and its audits compare with."""
 
-    def __init__(
-        self,
-        saved: RouterFile,
-        connections: Mapping[str, Connection],
-        chat: ChatRequest,
-        routable: Routable,
-        exchange: Exchange,
-        take_step: TakeStep | None,
-    ) -> None:
-        self._saved, self._connections = saved, connections
-        self._chat, self._routable, self._exchange = chat, routable, exchange
-        sessions = {model: ClientSession(each, chat) for model, each in connections.items()}
-        self._inquiry = Inquiry(saved, routable.question, sessions, exchange.meter, take_step)
+    saved: RouterFile
+    upstreams: Mapping[str, Upstream]
+    workers: Workers
+    reference: str
+
+    @cached_property
+    def routes(self) -> list[str]:
+        """The router's team, and then the routes of further models that were given an endpoint."""
+        saved = self.saved
+        further = self.upstreams.keys() - set(saved.models)
+        spare = [
+            route
+            for route, strategy in saved.strategies.items()
+            if saved.route(route).model in further and strategy.servable and not strategy.after
+        ]
+        return [*saved.team, *spare]
+
+
+class RoutedRequest:
+    """The work on one routed request. `decision` is what its client got."""
+
+    def __init__(self, served: Served, chat: ChatRequest, routable: Routable, exchange: Exchange) -> None:
+        self.chat, self.question, self.exchange = chat, routable.question, exchange
+        self.decision: Decision | None = None
+        self._served, self._saved, self._routable = served, served.saved, routable
+        saved = served.saved
+        self._sessions = {
+            route: RouteSession(
+                saved.strategy(route),
+                served.upstreams[saved.route(route).model],
+                chat,
+                routable,
+                self._patience,
+            )
+            for route in served.routes
+        }
+        self._inquiries: list[Inquiry] = []
         self._live = display.LiveAnswer()
-        exchange.language = routable.question.language
 
     @property
     def responses(self) -> dict[str, Response]:
         """Those of every route that has answered."""
-        return self._inquiry.responses
+        return {route: each for inquiry in self._inquiries for route, each in inquiry.responses.items()}
 
-    async def run(self, only_route: str | None, translates: bool) -> None:
-        """Reply to the client. `only_route` takes the policy's place."""
-        decision = await self._decide(only_route)
-        self._exchange.route = decision.strategy
-        text = display.shown_text(decision, self._routable)
-        translation = (
-            await self._translation(text, decision) if translates and not self._exchange.has_begun else None
-        )
-        text = display.with_own_label(translation or text, decision, self._routable)
-        await self._reply(decision, text, is_translated=translation is not None)
+    async def answer(self, first_choice: str | None, translates: bool) -> None:
+        """Reply to the client. `first_choice` takes the policy's place, unless it fails."""
+        decision = await self.decide(self.exchange.meter, first_choice)
+        session = self._sessions[decision.strategy]
+        self._note(decision.strategy)
+        if session.is_as_is and not self.chat.twin_of:
+            await self._reply_unchanged(decision, session)
+        elif session.is_as_is:
+            await self._reply(decision, display.written_text(session.replies[-1][1]), is_translated=False)
+        else:
+            text, translation = display.shown_text(decision, self._routable), None
+            if translates and not self.exchange.has_begun and display.is_prose(self.question.task):
+                translation = await self._translation(text, decision)
+            text = display.with_own_label(translation or text, decision, self._routable)
+            await self._reply(decision, text, is_translated=translation is not None)
+        self.decision = decision
 
-    def _connection(self, route: str) -> Connection:
-        return self._connections[self._saved.route(route).model]
+    async def decide(self, account: Account, first_choice: str | None = None) -> Decision:
+        """The router's choice, at the account's cost. Raises only if no route of the router answers."""
+        inquiry = self._new_inquiry(account)
+        if first_choice:
+            await self._ask_final(inquiry, first_choice)
+            if first_choice in inquiry.responses:
+                return await inquiry.decide(asks_more=False)
+        elif self._saved.rule.asks_one and self._may_stream and not any(self._saved.needs):
+            [route] = (await inquiry.step()).wanted
+            if route == self._served.reference or not self.chat.wants_json:
+                await self._ask_final(inquiry, route)
+        try:
+            decision = await inquiry.decide()
+        except (RequestFailed, UserError):
+            decision = await self._insist(inquiry)
+        if decision.answer is None and self.chat.wants_json and not self._is_streaming:
+            return await self._in_format(decision, account)
+        return decision
 
-    def _heading(self) -> dict[str, Any]:
-        assert self._exchange.route is not None
-        return self._exchange.heading(self._connection(self._exchange.route).endpoint.name)
+    async def ask_others(self, account: Account) -> None:
+        """Ask each route that has not answered."""
+        inquiry = self._new_inquiry(account)
+        for route in self._sessions:
+            await self._ask(inquiry, route)
 
-    async def _decide(self, only_route: str | None) -> Decision:
-        is_streamable = self._chat.stream and get_task(self._routable.question.task).free_form
-        if only_route:
-            await (self._stream(only_route) if is_streamable else self._inquiry.ask([only_route]))
-            return await self._inquiry.decide(asks_more=False)
-        if is_streamable and self._saved.rule.asks_one and not any(self._saved.needs):
-            [route] = (await self._inquiry.step()).wanted
-            await self._stream(route)
-        return await self._inquiry.decide()
+    @property
+    def _may_stream(self) -> bool:
+        return bool(self.chat.stream) and not self.exchange.has_ended
 
-    async def _stream(self, route: str) -> None:
-        """Ask one route, and relay its answer as it is written."""
-        self._exchange.route, calls = route, self._saved.strategy(route).calls
-        await self._inquiry.ask(
-            [route], ClientSession(self._connection(route), self._chat, calls, self._relay)
-        )
-        if self._exchange.has_begun and route not in self.responses:
+    @property
+    def _is_streaming(self) -> bool:
+        return self.exchange.has_begun and not self.exchange.has_ended
+
+    def _new_inquiry(self, account: Account) -> Inquiry:
+        take_step = self._served.workers.step_taker(self.question)
+        self._inquiries.append(Inquiry(self._saved, self.question, self._sessions, account, take_step))
+        return self._inquiries[-1]
+
+    def _patience(self, asking: RouteSession) -> Patience:
+        """A call may be given up for a route that has answered, or for a sound one that is still unasked."""
+
+        def has_alternative() -> bool:
+            others = (each for each in self._sessions.values() if each is not asking)
+            free = [each for each in others if not (each.is_calling or each.has_failed)]
+            is_possible = any(each.replies or not each.upstream.health.is_resting for each in free)
+            return is_possible and not self.exchange.has_begun
+
+        return Patience(self.exchange.ends_at, has_alternative)
+
+    async def _ask(self, inquiry: Inquiry, route: str) -> None:
+        """Ask a route, after those that it reads."""
+        for position in self._saved.needs[self._saved.routes.index(route)]:
+            await self._ask(inquiry, self._saved.routes[position])
+        if route not in inquiry.responses:
+            await inquiry.ask([route])
+
+    async def _ask_final(self, inquiry: Inquiry, route: str) -> None:
+        """Ask a route whose reply is the client's if there is one, so that it can be streamed as it comes."""
+        session = self._sessions[route]
+
+        async def relay(lines: bytes, _: dict[str, str]) -> None:
+            if not self.exchange.has_begun and session.incoming:
+                self._note(route)
+                await self.exchange.start(200, session.incoming.headers)
+            await self.exchange.write(lines)
+
+        async def relay_answer(_: bytes, added: dict[str, str]) -> None:
+            delta = {**added, "content": self._live.feed(added.get("content", ""))}
+            if added and not self.exchange.has_begun:
+                self._note(route)
+                await self.exchange.start(200, EVENT_STREAM)
+                delta["role"] = "assistant"
+            if any(delta.values()):
+                await self.exchange.write(event(chunk(self._heading(route), delta)))
+
+        if self._may_stream and (session.is_as_is or get_task(self.question.task).free_form):
+            session.on_lines = relay if session.is_as_is else relay_answer
+        await self._ask(inquiry, route)
+        session.on_lines = None
+        if self._is_streaming and route not in inquiry.responses:
             raise Refusal(502, "The model's reply broke off.")
 
-    async def _relay(self, _: bytes, added: dict[str, str]) -> None:
-        delta = {**added, "content": self._live.feed(added.get("content", ""))}
-        if added and not self._exchange.has_begun:
-            await self._exchange.start(200, EVENT_STREAM)
-            delta["role"] = "assistant"
-        if any(delta.values()):
-            await self._exchange.write(event(chunk(self._heading(), delta)))
+    async def _insist(self, inquiry: Inquiry) -> Decision:
+        """When nothing else has answered, the routes that were skipped or are spare are asked."""
+        for route, session in self._sessions.items():
+            if not (session.has_failed or inquiry.responses):
+                session.may_skip = False
+                await self._ask(inquiry, route)
+        return await inquiry.decide(asks_more=False)
+
+    async def _in_format(self, decision: Decision, account: Account) -> Decision:
+        """A reply that fails the client's format is none, so more routes are asked, the reference first."""
+        asked = decision.asked
+        for route in sorted(self._sessions, key=lambda route: route != self._served.reference):
+            if route in asked or route in decision.missing:
+                continue
+            await self._ask(inquiry := self._new_inquiry(account), route)
+            if route in inquiry.responses:
+                asked, other = (*asked, route), await inquiry.decide(asks_more=False)
+                if other.answer is not None:
+                    return replace(other, asked=asked, missing=decision.missing)
+        return replace(decision, asked=asked)
+
+    def _note(self, route: str) -> None:
+        self.exchange.route, self.exchange.model = route, self._sessions[route].upstream.model
+
+    def _heading(self, route: str) -> dict[str, Any]:
+        return self.exchange.heading(self._sessions[route].upstream.endpoint.name)
 
     async def _translation(self, text: str, decision: Decision) -> str | None:
         """The text in the user's language; None if it already is, or if the call fails."""
         asked_in = self._saved.reply_language(decision.strategy, decision.language)
         if not display.needs_translation(text, decision.language, asked_in):
             return None
-        send = sender(self._connection(decision.strategy).variant(retries=0), self._exchange.meter)
+        call, upstream = (
+            Call.of(display.translation_prompt(text, decision.language)),
+            self._sessions[decision.strategy].upstream,
+        )
         try:
-            response = (await send(Call.of(display.translation_prompt(text, decision.language)))).read()
+            patience = Patience(self.exchange.ends_at, has_alternative=lambda: True)
+            async with upstream.calling(self.exchange.meter, patience) as (connection, meter):
+                response = (await connection.variant(retries=0).send_metered(call, meter)).read()
         except UpstreamError as failure:
             log.warning("A reply is shown untranslated: %s", failure)
             return None
         return None if response.truncated else response.text or None
 
+    def _routing(self, decision: Decision) -> dict[str, Any]:
+        shown = {name: getattr(decision, name) for name in _SHOWN_FIELDS}
+        return {"route": decision.strategy, **shown, "task": self.question.task}
+
+    async def _reply_unchanged(self, decision: Decision, session: RouteSession) -> None:
+        incoming, exchange = session.incoming, self.exchange
+        assert incoming is not None
+        if exchange.has_begun:
+            await exchange.end()
+        elif incoming.is_stream:
+            await exchange.start(incoming.status, incoming.headers)
+            await exchange.end(bytes(incoming.content))
+        else:
+            content = with_routing(bytes(incoming.content), self._routing(decision), exchange.meter.usage)
+            await exchange.reply(incoming.status, incoming.headers, content)
+
     async def _reply(self, decision: Decision, text: str, is_translated: bool) -> None:
-        exchange, response = self._exchange, decision.response
+        exchange, response = self.exchange, decision.response
         assert response is not None
         message = {"content": self._live.rest(text)}
-        if response.reasoning and not self._exchange.has_begun:
+        if response.reasoning and not exchange.has_begun:
             message["reasoning_content"] = response.reasoning
-        routing = {
-            "route": decision.strategy,
-            **{name: getattr(decision, name) for name in _SHOWN_FIELDS},
-            "task": self._routable.question.task,
-            "raw": response.text,
-            "translated": is_translated,
-        }
+        routing = {**self._routing(decision), "raw": response.text, "translated": is_translated}
+        finish_reason = response.finish_reason or "stop"
         whole = completion(
-            self._heading(), message, response.finish_reason or "stop", exchange.meter.usage, routing
+            self._heading(decision.strategy), message, finish_reason, exchange.meter.usage, routing
         )
-        if not self._chat.stream:
+        if asked := self.chat.twin_of:
+            whole = as_response(whole, asked)
+        if not (asked.get("stream") if asked else self.chat.stream):
             await exchange.reply(200, JSON, orjson.dumps(whole))
             return
-        if self._exchange.has_begun:
+        if exchange.has_begun:
             del whole["choices"][0]["message"]["role"]  # Clients join the deltas' roles like their text.
         else:
             await exchange.start(200, EVENT_STREAM)
-        await exchange.end(b"".join(events(whole, self._chat.wants_usage)))
+        await exchange.end(
+            b"".join(response_events(whole) if asked else events(whole, self.chat.wants_usage))
+        )

@@ -1,9 +1,9 @@
 """How the proxy behaves. conf/serve.yaml and docs/serving.md explain each setting."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, field_validator
 
 from polyroute.base.components import Component
 
@@ -12,6 +12,11 @@ class Spending(Component):
     limit: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     per: Literal["hour", "day"] = "day"
     then: Literal["cheapest", "refuse"] = "refuse"
+
+
+class Auditing(Component):
+    share: float = Field(default=0, ge=0, le=1)
+    then: Literal["warn", "reference"] = "warn"
 
 
 class Settings(Component):
@@ -24,3 +29,12 @@ class Settings(Component):
     workers: NonNegativeInt = 0
     spending: Spending = Spending()
     record: Path | None = None
+    audit: Auditing = Auditing()
+    shadow: bool = False
+    fail_over: bool = True
+    cors_origins: list[str] = []
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value

@@ -1,76 +1,130 @@
 """Requests and their replies, appended to a file of rows that `polyroute import` reads."""
 
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import orjson
 
+from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError
 from polyroute.calls import USAGE_FIELDS, Reply
+from polyroute.generation.plan import shard_header
+from polyroute.money import mapping
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile
+from polyroute.routing.turn import Decision
+from polyroute.serving.exchange import Exchange
 from polyroute.serving.requests import ChatRequest
+from polyroute.serving.routed import RoutedRequest
 from polyroute.serving.triage import detected_language
 from polyroute.tasks import known_tasks
 
 log = logging.getLogger(__name__)
-_QUESTION_FIELDS = ("language", "task", "options", "context", "subject", "category")
-_RESPONSE_FIELDS = ("reasoning", "finish_reason", *USAGE_FIELDS, "calls", "logprobs", "option_logprobs")
+_QUESTION_FIELDS = ("language", "task", "options", "context", "subject", "category", "ignored_fields")
+_RESPONSE_FIELDS = (
+    *("reasoning", "finish_reason", *USAGE_FIELDS, "cost_is_computed", "calls"),
+    *("logprobs", "option_logprobs", "steps", "saw", "host"),
+)
 
 
-def _row(question: Question, response: Response, **place: Any) -> dict[str, Any]:
-    row = {
-        **place,
+class LineFile:
+    """A JSON Lines file that only its owner can read. It may be moved away while the proxy runs."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._write(b"")
+
+    def append(self, rows: Iterable[dict[str, Any]]) -> None:
+        """A full disk costs the rows, and never a client's reply."""
+        try:
+            self._write(b"".join(orjson.dumps(row) + b"\n" for row in rows))
+        except OSError as error:
+            log.warning("Cannot write to %s: %s.", self._path, error.strerror)
+
+    def _write(self, content: bytes) -> None:
+        """A line that a crash or a full disk has torn is ended first, so that it spoils no other."""
+        with open(self._path, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            if content and file.tell():
+                file.seek(-1, os.SEEK_END)
+                content = content if file.read(1) == b"\n" else b"\n" + content
+            file.write(content)
+
+
+def _row(exchange: Exchange, chat: ChatRequest, question: Question, response: Response) -> dict[str, Any]:
+    return {
+        "id": exchange.id,
+        "time": datetime.fromtimestamp(exchange.created, UTC).isoformat(),
+        "system": chat.system_prompt or None,
         "question": question.text,
         **{name: getattr(question, name) for name in _QUESTION_FIELDS},
         "response": response.text,
         **{name: getattr(response, name) for name in _RESPONSE_FIELDS},
     }
-    return {name: value for name, value in row.items() if value not in (None, ())}
 
 
 class TrafficFile:
-    """A row's id is its request's. Only the file's owner can read it, since it holds what users wrote."""
+    """A row's id is its request's."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path.expanduser()
-        if self._path.suffix != ".jsonl":
+    def __init__(self, path: Path, saved: RouterFile, endpoints: Mapping[str, Endpoint]) -> None:
+        if path.suffix != ".jsonl":
             raise UserError(
                 f"record={path} must end in .jsonl, by which `polyroute import` knows its format."
             )
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._write(b"")
+        self._file, self._saved, self._endpoints = LineFile(path.expanduser()), saved, endpoints
+        self._origin = lru_cache(maxsize=1000)(self._origin_of)
 
-    def add_routed(
-        self, id: str, saved: RouterFile, question: Question, responses: Mapping[str, Response]
-    ) -> None:
-        """A row for each route that answered."""
-        for name, response in responses.items():
-            route = saved.route(name)
-            place = {"model": route.model, "dataset": "traffic", "strategy": route.stored_strategy}
-            self._append(_row(question, response, id=id, **place))
+    def add_routed(self, routed: RoutedRequest, choice: Decision | None, is_audited: bool) -> None:
+        """A row for each route that answered. `choice` is the router's own, also in a shadow."""
+        question = routed.question
+        about = {
+            "request": orjson.loads(question.request or "null"),
+            "router": self._saved.id,
+            "confidence": choice and choice.confidence,
+            "audited": is_audited,
+            "shadow": routed.exchange.mode == "shadow",
+        }
+        self._append(
+            {
+                **_row(routed.exchange, routed.chat, question, response),
+                **self._origin(route, question.language, question.task),
+                **about,
+                "chosen": choice and choice.strategy == route,
+            }
+            for route, response in routed.responses.items()
+        )
 
-    def add_relayed(self, id: str, model: str, chat: ChatRequest, reply: Reply) -> None:
+    def add_relayed(self, exchange: Exchange, chat: ChatRequest, reply: Reply) -> None:
         """A row of free text, if the user's last turn and the reply are text."""
         last, response = chat.messages[-1], reply.read()
-        if last.role == "user" and (last.text or "").strip() and response.text:
+        has_calls = mapping(reply.choice.get("message")).get("tool_calls")
+        if last.role == "user" and (last.text or "").strip() and response.text and not has_calls:
             task = next(name for name, task in known_tasks().items() if task.free_form)
             question = Question(last.text or "", detected_language(chat), task)
-            self._append(
-                _row(question, response, id=id, model=model, dataset="traffic_unrouted", strategy="unrouted")
-            )
+            place = {"model": exchange.model, "dataset": "traffic_unrouted", "strategy": "unrouted"}
+            self._append([{**_row(exchange, chat, question, response), **place, "router": self._saved.id}])
 
-    def _append(self, row: dict[str, Any]) -> None:
-        """A full disk costs the row, and never the client's reply."""
-        try:
-            self._write(orjson.dumps(row) + b"\n")
-        except OSError as error:
-            log.warning("Cannot record a request in %s: %s.", self._path, error.strerror)
+    def _origin_of(self, name: str, language: str, task: str) -> dict[str, Any]:
+        """What `import` needs to file a response where `generate` will find it, and not buy it again."""
+        route, strategy = self._saved.route(name), self._saved.strategy(name)
+        header = shard_header(
+            self._endpoints[route.model], strategy, "traffic", (language, route.sample), {task}
+        )
+        return {
+            "model": route.model,
+            "dataset": header.dataset,
+            "strategy": route.stored_strategy,
+            "model_settings": header.settings,
+            "strategy_settings": header.prompt,
+            "wording": header.wording,
+        }
 
-    def _write(self, content: bytes) -> None:
-        """The file is opened anew each time, so that it can be moved away while the proxy runs."""
-        self._path.touch(mode=0o600)
-        with self._path.open("ab") as file:
-            file.write(content)
+    def _append(self, rows: Iterable[dict[str, Any]]) -> None:
+        self._file.append(
+            {name: cell for name, cell in row.items() if cell not in (None, ())} for row in rows
+        )

@@ -1,9 +1,11 @@
 """Whether a request is one that the router knows how to answer, and the question in it if so."""
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from polyroute.generation.as_is import AsIs
 from polyroute.languages import base_code, language_code
-from polyroute.languages.detection import detect
+from polyroute.languages.detection import detect, ranking
 from polyroute.languages.words import words
 from polyroute.reading.measures import clip
 from polyroute.records import Question
@@ -16,77 +18,125 @@ from polyroute.tasks import get_task
 # A shorter turn, such as "ok, and then?", takes its language from the user's earlier ones too.
 _DETECTABLE_CHARS = 40
 _SAMPLE_CHARS = 1000
+# An application's request is in a training language unless another is so many times as likely.
+_TRAINED_LANGUAGE_ODDS = 100
+# Fields that make the reply more than the one text that a router compares.
+_NOT_ONE_TEXT = {"n", "modalities", "audio"}
+_JSON_TASK = "json"
 
 
 class Routable(NamedTuple):
-    """A question for the router, and how the user typed it."""
+    """A question for the router, how the user typed it, and whether its request's tools are part of it."""
 
     question: Question
     typed: Typed
+    keeps_tools: bool = False
 
 
 class Triage:
+    """A request's task is `told` by its `polyroute` field, by its application's prompt, or by its format.
+
+    Any other is routed only if its text is like the training questions.
+    """
+
     def __init__(self, router: Router, route_with_tools: bool) -> None:
         self._router = router
-        self._scope = router.saved.scope or Scope.stock()
-        self._tasks: list[str] = router.saved.trained_on["tasks"]
+        saved = router.saved
+        self._scope = saved.scope or Scope.stock()
+        self._tasks = [task for task in saved.trained_on["tasks"] if not self._scope.needs_prompt(task)]
         self._free_form = next((task for task in self._tasks if get_task(task).free_form), None)
+        self._languages = set(map(base_code, saved.trained_on["languages"]))
         self._routable_tool_choices = ("none", "auto") if route_with_tools else ("none",)
+        self._is_all_as_is = all(isinstance(saved.strategy(route), AsIs) for route in saved.team)
 
     def warm_up(self) -> None:
         """Load the language detector and the phrase lists now, so that no request holds up the others."""
         sample = "Wie viele? 多少"
         detect(sample)
         for language in ("en", *self._router.saved.trained_on["languages"]):
-            self._recognised(Typed(sample), language_code(language))
+            self._scope.task_of(sample, language_code(language), (), self._tasks)
 
     def __call__(self, chat: ChatRequest) -> Routable | str:
         """The question, or the reason why the request goes straight to the model."""
         try:
-            return self._obstacle(chat) or self._question(chat)
+            prompted = self._scope.tasks_by_prompt(chat.body)
+            return self._obstacle(chat, prompted) or self._question(chat, prompted)
         finally:  # These remember texts until features are computed, which may never happen.
             words.cache_clear()
             detect.cache_clear()
 
-    def _obstacle(self, chat: ChatRequest) -> str | None:
+    def _keeps_tools(self, chat: ChatRequest, prompted: Sequence[str]) -> bool:
+        has_own = any(self._scope.prompts[task].has_tools for task in prompted)
+        return self._is_all_as_is and (chat.tool_choice == "none" or (has_own and not chat.twin_of))
+
+    def _told(self, chat: ChatRequest, prompted: Sequence[str]) -> Sequence[str]:
+        if chat.polyroute.task:
+            return [chat.polyroute.task]
+        return prompted or ([_JSON_TASK] if chat.wants_json and _JSON_TASK in self._tasks else [])
+
+    def _obstacle(self, chat: ChatRequest, prompted: Sequence[str]) -> str | None:
         turns, named = chat.turns, chat.polyroute.task
-        if chat.tool_choice not in self._routable_tool_choices:
+        if chat.tool_choice not in self._routable_tool_choices and not self._keeps_tools(chat, prompted):
             return "tools"
-        takes_chats = get_task(named).free_form if named else self._free_form
+        takes_chats = prompted or (get_task(named).free_form if named else self._free_form)
         is_chat = all(turn.role in ("user", "assistant") for turn in turns)
         if not turns or turns[-1].role != "user" or not is_chat or (len(turns) > 1 and not takes_chats):
             return "multi-turn"
+        told, dictated = self._told(chat, prompted), chat.form_fields
+        if not (told or self._tasks or chat.polyroute.describes_question):
+            return "other-prompt"
+        if told and self._is_all_as_is:
+            dictated &= _NOT_ONE_TEXT
+        elif chat.wants_json and (prompted or _JSON_TASK in told):
+            dictated -= {"response_format"}
         is_text = all(message.text is not None for message in chat.messages)
-        return (
-            "free-form" if chat.dictates_form or not is_text or not (turns[-1].text or "").strip() else None
-        )
+        return "free-form" if dictated or not is_text or not (turns[-1].text or "").strip() else None
 
-    def _question(self, chat: ChatRequest) -> Routable | str:
+    def _question(self, chat: ChatRequest, prompted: Sequence[str]) -> Routable | str:
         details, message = chat.polyroute, chat.turns[-1].text or ""
-        language = language_code(details.language) if details.language else detected_language(chat)
-        trained = self._router.saved.trained_on["languages"]
-        if base_code(language) == "en" and "en" not in map(base_code, trained):
+        if details.language:
+            language = language_code(details.language)
+        else:
+            language = detected_language(chat, self._languages if prompted else ())
+        if base_code(language) == "en" and "en" not in self._languages and not prompted:
             return "english"
         typed = split_options(message, language) if details.options is None else Typed(message)
-        task = details.task
-        if not (task or details.options or details.context):
-            task = self._free_form if len(chat.turns) > 1 else self._recognised(typed, language)
-            if task is None:
+        task = None
+        if told := self._told(chat, prompted):
+            task = self._likeliest(told, typed, language)
+        elif not details.describes_question:
+            if len(chat.turns) == 1:
+                task = self._scope.task_of(typed.text, language, typed.options, self._tasks)
+            if (task := task or self._free_form) is None:
                 return "free-form"
-        if task and (get_task(task).free_form or not get_task(task).suits(typed.options, details.context)):
+        if task and not self._reads_as_typed(task, typed, details.context):
             typed = Typed(message)
         known = details.model_dump() | {"language": language, "task": task}
         known["options"] = details.options or typed.options
-        return Routable(self._router.question(typed.text, **known), typed)
+        keeps_tools = self._keeps_tools(chat, prompted)
+        request = chat.body if keeps_tools else chat.without_tools()
+        return Routable(self._router.question(typed.text, **known, request=request), typed, keeps_tools)
 
-    def _recognised(self, typed: Typed, language: str) -> str | None:
-        return self._scope.task_of(typed.text, language, typed.options, self._tasks) or self._free_form
+    def _likeliest(self, tasks: Sequence[str], typed: Typed, language: str) -> str:
+        if len(tasks) == 1:
+            return tasks[0]
+        suited = [task for task in tasks if get_task(task).suits(typed.options, None)]
+        return self._scope.task_of(typed.text, language, typed.options, tasks) or [*suited, *tasks][0]
+
+    @staticmethod
+    def _reads_as_typed(task: str, typed: Typed, context: str | None) -> bool:
+        """Whether a list or a cue at a message's end is no part of the text of such a question."""
+        kind = get_task(task)
+        return kind.shows_letters and not kind.free_form and kind.suits(typed.options, context)
 
 
-def detected_language(chat: ChatRequest) -> str:
+def detected_language(chat: ChatRequest, favoured: Collection[str] = ()) -> str:
     said = [turn.text or "" for turn in chat.turns if turn.role == "user"]
-    text = " ".join(
-        [*(said if len(said[-1]) < _DETECTABLE_CHARS else said[-1:]), *(chat.polyroute.options or ())]
-    )
-    found = detect(clip(text, _SAMPLE_CHARS)) or detect(clip(chat.polyroute.context or "", _SAMPLE_CHARS))
+    parts = [*(said if len(said[-1]) < _DETECTABLE_CHARS else said[-1:]), *(chat.polyroute.options or ())]
+    text = clip(" ".join(parts), _SAMPLE_CHARS)
+    if favoured and (ranked := ranking(text)):
+        least = ranked[0][1] / _TRAINED_LANGUAGE_ODDS
+        if trained := [code for code, chance in ranked if code in favoured and chance >= least]:
+            return trained[0]
+    found = detect(text) or detect(clip(chat.polyroute.context or "", _SAMPLE_CHARS))
     return found[0] if found else "en"

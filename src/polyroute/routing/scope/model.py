@@ -3,13 +3,14 @@
 import csv
 import random
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from polyroute.base.components import Component
 from polyroute.records import Question
+from polyroute.routing.scope.prompts import RequestShape, SharedPrompt
 from polyroute.routing.scope.traits import Traits, form_traits, phrase_traits
 from polyroute.tasks import get_task
 
@@ -88,9 +89,8 @@ class TaskScope(Component):
 
     @classmethod
     def fit(cls, questions: Sequence[Question]) -> Self:
-        sample = random.Random(0).sample(questions, min(len(questions), _MAX_QUESTIONS))
-        texts = [_Message(question.text, question.language) for question in sample]
-        own, everyday = _Traits.of([*texts, *map(_as_typed, sample)]), _everyday_traits()
+        texts = [_Message(question.text, question.language) for question in questions]
+        own, everyday = _Traits.of([*texts, *map(_as_typed, questions)]), _everyday_traits()
         return cls(
             by_form=Weights.fit(own.form, everyday.form),
             with_phrases=Weights.fit(own.with_phrases, everyday.with_phrases) if own.with_phrases else None,
@@ -103,18 +103,26 @@ class TaskScope(Component):
 
 
 class Scope(Component):
-    """The kinds of question that a router knows. It holds weights, and none of the questions' text."""
+    """The kinds of question that a router knows. It holds weights and hashes, and none of their text."""
 
     tasks: dict[str, TaskScope]
+    prompts: dict[str, SharedPrompt] = {}
 
     @classmethod
     def fit(cls, questions: Iterable[Question]) -> Self:
-        """A free-form task takes any message, so it needs no weights."""
+        """No weights are fitted for a free-form task, nor for an only task that its prompt tells."""
         by_task: dict[str, list[Question]] = {}
         for question in questions:
-            if not get_task(question.task).free_form:
-                by_task.setdefault(question.task, []).append(question)
-        return cls(tasks={task: TaskScope.fit(own) for task, own in sorted(by_task.items())})
+            by_task.setdefault(question.task, []).append(question)
+        tasks, prompts = {}, {}
+        for task, own in sorted(by_task.items()):
+            sample = random.Random(0).sample(own, min(len(own), _MAX_QUESTIONS))
+            if prompt := SharedPrompt.fit(sample):
+                prompts[task] = prompt
+            is_told = prompt and prompt.is_required and len(by_task) == 1
+            if not (get_task(task).free_form or is_told):
+                tasks[task] = TaskScope.fit(sample)
+        return cls(tasks=tasks, prompts=prompts)
 
     @classmethod
     @cache
@@ -128,3 +136,13 @@ class Scope(Component):
         odds = {task: self.tasks[task].log_odds(text, language) for task in suited}
         best = max(odds, key=odds.__getitem__, default=None)
         return best if best and odds[best] >= (_BAR_WITH_OPTIONS if options else _BAR) else None
+
+    def tasks_by_prompt(self, request: Mapping[str, Any]) -> list[str]:
+        """The tasks whose application's prompt a chat request has."""
+        if not self.prompts:
+            return []
+        shape = RequestShape.of(request)
+        return [task for task, prompt in self.prompts.items() if prompt.matches(shape)]
+
+    def needs_prompt(self, task: str) -> bool:
+        return task in self.prompts and self.prompts[task].is_required
