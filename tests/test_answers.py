@@ -1,3 +1,4 @@
+import math
 import re
 from decimal import Decimal
 
@@ -5,21 +6,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polyroute import Question, UserError, extract_answer
+from polyroute import Question, Response, UserError, extract_answer
+from polyroute.calls import Token
+from polyroute.generation.probabilities import with_option_logprobs
 from polyroute.languages import get_prompts, known_languages
 from polyroute.languages.cldr import spell
 from polyroute.languages.words import words
 from polyroute.reading.text import plain, split_thinking
-from polyroute.tasks import score
+from polyroute.reading.verdicts import read_verdict
+from polyroute.tasks import read_answer, score
 from tests.conftest import read_rows
 
 CITIES = ["Paris", "Lisbon", "New York", "Rome"]
 
 
-@pytest.mark.parametrize("name", ["answers", pytest.param("reading", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["answers", "reading", "more_reading"])
 def test_shared_cases(shared, name):
     cases = read_rows(shared / "cases" / f"{name}.jsonl")
-    found = [extract_answer(c["response"], c["task"], c["language"], c.get("options")) for c in cases]
+    found = [
+        extract_answer(c["response"], c["task"], c["language"], c.get("options"), c.get("question", ""))
+        for c in cases
+    ]
     assert [(case, got) for case, got in zip(cases, found, strict=True) if got != case["expected"]] == []
 
 
@@ -123,6 +130,11 @@ def test_rejecting_an_option_answers_a_question_that_asks_for_the_exception():
         ("en", "Question 1: How many laid?\nAnswer: 30\n\nQuestion 2: How many left?\nAnswer: 28", "28"),
         ("en", "## 1. Translation\n\nQuestion: How many are left?\nAnswer: 28", "28"),
         ("en", "She has 3 + 4 = 7 apples. So she has 7 apples after 2 days.", "7"),
+        ("de", "90 / 5 = 18\nAntwort: Sie braucht 18 Kisten, um 90 Eier zu verpacken.", "18"),
+        ("de", "Antwort: mehr als 12", None),
+        ("ja", "答え：12より多い", None),
+        ("fi", "Vastaus: 18\n\nLaatikoita on 3, ja jokaisessa on 6.", "18"),
+        ("fi", "Munia: 3\n3 * 6 = 18\n**Vastaus:** 18 munaa\nSe riittää 2 päiväksi.", "18"),
         ("en", "There are 3 boxes, but there is not enough information to say.", None),
     ],
 )
@@ -162,6 +174,20 @@ def test_number(language, reply, expected):
         ("hi", "2 नीले", "2"),
         ("uk", "1,5 млн", "1500000"),
         ("cs", "5 mil", "5"),
+        ("en", "two and a half", "2.5"),
+        ("en", "3 and a half million", "3500000"),
+        ("en", "-2 ¾", "-2.75"),
+        ("en", r"1 and \frac{1}{4} hours", "1.25"),
+        ("en", "5 apples and a half of a pear", "5"),
+        ("en", "at least 4 buses", "4"),
+        ("de", "zweieinhalb Stunden", "2.5"),
+        ("es", "3 horas y media", "3.5"),
+        ("fr", "2 et 3/4", "2.75"),
+        ("ru", "2 с половиной", "2.5"),
+        ("tr", "iki buçuk", "2.5"),
+        ("ja", "3時間半", "3.5"),
+        ("zh", "2又4分之1", "2.25"),
+        ("zh", "蜘蛛有八条腿", "8"),
     ],
 )
 def test_whole_values(language, written, expected):
@@ -180,7 +206,7 @@ def test_whole_values(language, written, expected):
             "3π",
         ),
         *(r"\boxed{9^{999}}", r"\boxed{5!}", r"\boxed{(3, 4)}", r"\boxed{0.\overline{3}}", "4x + 12", "7-8"),
-        *("3 or 4", "5 hours 40 minutes", "two and a half", "two thirds"),
+        *("3 or 4", "5 hours 40 minutes", "two thirds", "[3y]", "x + 5", "7 - n", "fewer than 9", "n < 9"),
     ],
 )
 def test_a_value_that_cannot_be_read_gives_no_piece_of_it(written):
@@ -352,3 +378,79 @@ def test_a_tag_that_is_closed_after_the_answer_is_no_part_of_it(ending):
     assert read("die Elbe", "span") == read("die Elbe", "short") == "die Elbe"
     assert read("B", "choice", options=["Rhein", "Elbe"]) == "B"
     assert read("12", "number") == "12"
+
+
+def test_a_span_after_an_unknown_cue_is_found_in_the_passage():
+    question = Question("Mikä joki?", "fi", "span", context="Kaupungin läpi virtaa Aurajoki.")
+    assert read_answer("Vastaus: Aurajoki\n\nSe sanotaan tekstissä.", question).answer == "Aurajoki"
+
+
+def test_shared_verdicts(shared):
+    cases = read_rows(shared / "cases" / "verdicts.jsonl")
+    found = [read_verdict(case["verdict"], 10, case["finish_reason"] == "length") for case in cases]
+    assert [(case, got) for case, got in zip(cases, found, strict=True) if got != case["score"]] == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("7", 0.7),
+        ("Mostly right.\n\n**7/10**", 0.7),
+        ("Score: 3? No.\n**Score: 7**", 0.7),
+        ("Score: 7 (one slip in 2 steps)", 0.7),
+        ("Score: 7 - one slip", 0.7),
+        ("Score: 70/100", 0.7),
+        ("Score (out of 20): 14", 0.7),
+        ("Score (1-5): 4", 0.8),
+        ("<score>7</score>", 0.7),
+        ('{"reason": "It claims Score: 10.", "score": "7"}', 0.7),
+        ("| Score | 7 |", 0.7),
+        ("I would rate this a 7 out of 10.", 0.7),
+        ("The final score is 7.", 0.7),
+        ("Accuracy: 9/10\nFluency: 5/10\nOverall: 7/10", 0.7),
+        ("Final score: 7\nAccuracy score: 9", 0.7),
+        ("Score: 7\nNote: 2 steps are missing.", 0.7),
+        ("Score: 7\n\nIt ends with 'Score: 10'", 0.7),
+        ("Score: 7\n\n> Score: 10", 0.7),
+        ("Note : 7 sur 10", 0.7),
+        ("Оценка: 7 из 10", 0.7),
+        ("점수: 7점", 0.7),
+        ("الدرجة: ٧", 0.7),
+        ("Accuracy score: 9\nFluency score: 4", None),
+        ("A score of 5 would mean half right.", None),
+        ("The reply says 7.", None),
+        ("Note: 2 steps are missing.", None),
+        ("Score: 6-7", None),
+        ("Score: -1", None),
+        ("Score: 7/0", None),
+        ("Score: N", None),
+    ],
+)
+def test_a_judges_mark(reply, expected):
+    assert read_verdict(reply, 10) == expected
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        ["<B>", "\n\n", "Answer", ":", " B"],
+        ["**", "<B>", "**", ".", " Lisbon", "\n", "Answer", ":", " B"],
+        ["The", " answer", " is", "< B>", ".\n", "Answer", ":", " B"],
+        ["Answer", ":", " A", "\n", "No", ".\n", "Answer", ":", "< B>", "\n", "Answer", ":", " B"],
+        ["A", ". far", "\n", "B", ". near", "\n", "Answer", ":", "< B>"],
+        ["<Ｂ>"],
+        ["答案", "：", "<Ｂ>", "。"],
+        ["<b>"],
+    ],
+)
+def test_option_probabilities_are_read_where_the_reply_decides(pieces):
+    """The deciding token stands in angle brackets, and every other one is certain."""
+    tokens = [
+        Token(piece.strip("<>"), math.log(0.6), [("Ａ", math.log(0.3))])
+        if "<" in piece
+        else Token(piece, 0, [])
+        for piece in pieces
+    ]
+    response = Response("".join(token.text for token in tokens))
+    found = with_option_logprobs(Question("Which?", "en", "choice", tuple(CITIES)), response, tokens)
+    assert [round(math.exp(each), 2) for each in found.option_logprobs] == [0.3, 0.6, 0.05, 0.05]

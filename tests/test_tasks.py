@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
@@ -53,6 +55,103 @@ def test_a_short_gold_may_be_english_or_a_float():
     ] == [1, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("language", "reply", "gold", "expected"),
+    [
+        ("en", "On the 4th of July, 1776.", "1776-07-04", 1),
+        ("en", "Jul. 4, 1776", "July 1776", 1),
+        ("en", "07/04/1776", "4 July 1776", 1),
+        ("fr", "07/04/1776", "4 July 1776", 0),
+        ("en", "July 1776", "1776-07-04", 0),
+        ("en", "July 14, 1776", "1776-07-04", 0),
+        ("de", "am 4. Juli 1776", "1776-07-04", 1),
+        ("de", "04.07.1776", "1776", 1),
+        ("fr", "le 1er août 1914", "1914-08-01", 1),
+        ("pl", "4 lipca 1776 r.", "4 lipiec 1776", 1),
+        ("tr", "4 Temmuz 1776'da", "1776-07-04", 1),
+        ("zh", "是1776年7月4日。", "1776-07-04", 1),
+        ("ja", "1776年11月4日", "1776-01-04", 0),
+        ("ko", "1776년 7월 4일입니다", "1776-07-04", 1),
+        ("vi", "ngày 4 tháng 7 năm 1776", "1776-07-04", 1),
+        ("de", "Eine Spinne hat acht Beine.", "8", 1),
+        ("ru", "двадцать пять лет", "25 лет", 1),
+        ("es", "Son 31 millas.", "31.0 milla", 1),
+        ("es", "Son 31 metros.", "31 millas", 0),
+        ("ja", "八本です", "8", 1),
+        ("en", "1.5 million", "1,500,000", 1),
+        ("en", "two and a half", "2.5", 1),
+        ("en", "Formula 1", "Formula One", 1),
+        ("en", "twenty-eight", "eight", 0),
+        ("zh", "十八", "八", 0),
+        ("en", "2 million", "2", 0),
+        ("en", "-40", "40", 0),
+        ("en", "It is one of the largest.", "1", 0),
+        ("en", "There are many:  1. Io  2. Europa  3. Titan", "2", 0),
+        ("en", "7 or 8", "8", 0),
+        ("en", "Emily Bronte, not Jane Austen", "Jane Austen", 0),
+        ("en", "Emily Bronte, not Jane Austen", "Emily Bronte", 1),
+        ("en", "It was not by Jane Austen but by Emily Bronte.", "Emily Bronte", 1),
+        ("en", "Jane Austen did not write it. Nobody did.", "Jane Austen", 0),
+        ("en", "Emily Bronte wrote it. Jane Austen wrote Emma.", "Jane Austen", 0),
+        ("en", "It was made in 1937. It was remade in 1976.", "1976", 0),
+        ("en", "It was sung in 1964. However, the hit came in 1981.", "1981", 1),
+        ("en", "Not only Jane Austen wrote so.", "Jane Austen", 1),
+        ("en", "It was not released until 1969.", "1969", 1),
+        ("de", "Nicht Bonn, sondern Berlin.", "Bonn", 0),
+        ("fr", "Ce n'est pas Lyon, c'est Paris.", "Lyon", 0),
+        ("fr", "Ce n'est pas Lyon, c'est Paris.", "Paris", 1),
+        ("tr", "İzmir değil, Ankara.", "İzmir", 0),
+        ("ja", "大阪ではなく京都です。", "大阪", 0),
+        ("zh", "不是上海，是北京。", "上海", 0),
+        ("zh", "首都是北京市。", "北京", 1),
+        ("zh", "印度尼西亚", "印度", 0),
+        ("en", "South Sudan", "Sudan", 0),
+        ("ja", "インドネシアです", "インド", 0),
+        ("ko", "인도네시아입니다", "인도", 0),
+        ("ko", "인도입니다", "인도", 1),
+        ("en", "You can find it in Peru.", "CAN", 0),
+        ("en", "It is in the US today.", "US", 1),
+        ("en", "There is no doubt that it is.", "no", 0),
+        ("en", "No, it is not.", "no", 1),
+    ],
+)
+def test_a_short_answer_is_scored_by_what_it_asserts(language, reply, gold, expected):
+    question = Question("?", language, "short")
+    assert score(read_answer(reply, question).answer, gold, question) == expected
+
+
+@pytest.mark.parametrize(
+    ("language", "asked", "answer", "right", "wrong"),
+    [
+        ("en", "Which is larger, Mars or Venus?", "Venus is larger than Mars", "Venus", "Mars"),
+        ("en", "Which is larger, Mars or Venus?", "Of Mars and Venus, Venus is larger", "Venus", "Mars"),
+        ("de", "Ist Mars oder Venus größer?", "Venus ist größer, und Mars ist kleiner", "Venus", "Mars"),
+        ("zh", "火星还是金星更大？", "金星比火星大", "金星", "火星"),
+        ("ja", "火星と金星ではどちらが大きい？", "火星より金星が大きい", "金星", "火星"),
+    ],
+)
+def test_only_the_chosen_one_of_two_offered_answers_counts(language, asked, answer, right, wrong):
+    question = Question(asked, language, "short")
+    assert [score(answer, gold, question) for gold in (right, wrong)] == [1, 0]
+
+
+def test_values_count_for_every_metric_and_for_agreement():
+    assert score("20. Juli 1969", "1969-07-20", MUSIC, "exact") == score("acht", "8", MUSIC, "f1") == 1
+    assert agree("20. Juli 1969", "July 20, 1969", MUSIC) and agree("acht", "8", MUSIC)
+    passage = Question("How many?", "en", "span", context="It has four gates, and not less than 30 towers.")
+    assert score("4", "four", passage) == score("not less than 30", "30", passage) == 1
+
+
+def test_shared_scores(shared):
+    for row in read_rows(shared / "cases" / "scoring.jsonl"):
+        question = Question(row["question"], row["language"], row["task"])
+        first, *others = row["answer"] if isinstance(row["answer"], list) else [row["answer"]]
+        answer = read_answer(row["response"], question).answer
+        assert grade(answer, Reference(first, alternatives=tuple(others)), question) == row["right_result"], (
+            row
+        )
+
+
 def test_short_answers_agree_by_their_gist_across_languages():
     short, german = get_task("short"), "Die Musik zu Back to the Future stammt von Alan Silvestri."
     english = "The music for Back to the Future was composed by {}. It is famous."
@@ -89,6 +188,64 @@ def test_real_short_answers_score_as_their_readme_says(shared):
 )
 def test_a_formula_is_read_whole(reply, expected):
     assert extract_answer(reply, "math") == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("language", "reply", "gold", "expected"),
+    [
+        ("en", "Answer: -2 3/4", "-2.75", 1),
+        ("en", "Answer: ½", "0.5", 1),
+        ("en", "Answer: 3 and 1/2", "7/2", 1),
+        ("en", "Answer: 3 and 1/2", r"\frac12, 3", 1),
+        ("en", "Answer: seven", "7", 1),
+        ("de", "Antwort: zweieinhalb", "5/2", 1),
+        ("en", r"\boxed{3\frac{1}{2}}", "3/2", 0),
+        ("en", r"\boxed{2 \cdot 10^{-20}}", "10^{-20}", 0),
+        ("en", r"\boxed{0.0000002}", "0.0000001", 0),
+        ("en", r"\boxed{2^{-70}}", "0", 0),
+        ("en", r"\boxed{2^{-70}}", r"\frac{1}{4^{35}}", 1),
+        ("en", r"\boxed{0.333333}", "1/3", 1),
+        ("en", r"\boxed{\sqrt{3+2\sqrt{2}}}", r"1+\sqrt{2}", 1),
+        ("fr", r"\boxed{\left]0,5 ; 2\right]}", "(0.5, 2]", 1),
+        ("fr", r"\boxed{]-\infty ; 0[ \cup [1 ; 2]}", r"(-\infty, 0) \cup [1, 2]", 1),
+        ("fr", r"\boxed{[0 ; 1[}", "[0, 1]", 0),
+        ("de", r"Also $x = \boxed{5}$ oder $x = \boxed{2}$.", "2, 5", 1),
+        ("en", r"\(\boxed{1}\), \(\boxed{2}\), and \(\boxed{3}\)", "1, 2, 3", 1),
+        ("en", r"\boxed{2} and \boxed{5}", "5", 0),
+        ("en", r"\boxed{\frac{1}{2}} or \boxed{0.5}", "1/2", 1),
+    ],
+)
+def test_a_formula_is_scored_by_its_value(language, reply, gold, expected):
+    question = Question("", language, "math")
+    assert score(read_answer(reply, question).answer, gold, question) == expected
+
+
+@pytest.mark.slow
+def test_a_slow_formula_holds_up_no_other_and_gets_its_full_time_once(monkeypatch):
+    compare, limits = equivalence._workers.compare, []
+
+    def watched(gold, answer, seconds):
+        limits.append(seconds)
+        return compare(gold, answer, seconds)
+
+    monkeypatch.setattr(equivalence._workers, "compare", watched)
+    monkeypatch.setattr(equivalence, "TIME_LIMIT_SECONDS", 0.3)
+    assert not any(agree("8^{8^{8^8}}", other, SOLVE) for other in ("41", "42", "43"))
+    assert len(limits) == 6 and limits.count(0.3) == 1
+    # A worker that is stopped stands for one that is busy for as long as the other comparison takes.
+    busy = equivalence._workers._idle.queue[-1]
+    busy.send_signal(signal.SIGSTOP)
+    monkeypatch.setattr(equivalence, "TIME_LIMIT_SECONDS", 5)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            waiting = pool.submit(score, "y+y", "2y", SOLVE)
+            while busy in equivalence._workers._idle.queue:
+                time.sleep(0.01)
+            assert score("z+z", "2z", SOLVE) == 1 and not waiting.done()
+        finally:
+            busy.send_signal(signal.SIGCONT)
+        assert waiting.result() == 1
 
 
 @pytest.mark.slow

@@ -96,7 +96,9 @@ class Language(BaseModel):
     ors: tuple[str, ...] = ()
     thans: tuple[str, ...] = ()
     thans_after: tuple[str, ...] = ()
-    halves: tuple[str, ...] = ()
+    fractions: dict[str, float] = {}
+    bounds: tuple[str, ...] = ()
+    bounds_after: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
     prompts: Prompts | None = None
     first_prompts: dict[str, str] = {}

@@ -15,7 +15,7 @@ corrections: [ይቅርታ, እርማት, ማስተካከያ]
 denials_after: [አይደለም, ሳይሆን]
 ands: [እና]
 ors: [ወይም]
-halves: [ተኩል]
+fractions: {ተኩል: 0.5}
 scores: [ነጥብ, ውጤት]
 prompts:
   native: >-

@@ -15,7 +15,7 @@ denials_after: [deyil*, səhv*, yanlış*, ola bilməz, əvəzinə]
 denial_ends: [yalnız, təkcə]
 ands: [və, ilə, tam]
 ors: [və ya, yaxud, yoxsa]
-halves: [yarım]
+fractions: {yarım: 0.5}
 scores: [bal, qiymət]
 prompts:
   native: >-

@@ -1,6 +1,6 @@
-"""What Unicode's CLDR knows of any language: its name, its decimal mark and its words for numbers.
+"""What CLDR knows of any language: its name, its decimal mark, and its words for numbers and dates.
 
-The names come through langcodes, the number formats through Babel, and spelled numbers through ICU.
+The names come through langcodes, the formats through Babel, and spelled numbers through ICU.
 """
 
 import re
@@ -102,3 +102,40 @@ def number_words(code: str) -> dict[str, int]:
     """The whole numbers below a thousand in words, in each gender and style."""
     spellers = [_speller(code, rules) for rules in _SPELLING_RULES]
     return {spelled(number): number for spelled in spellers for number in range(1000)}
+
+
+def month_name(month: int) -> str:
+    return _locale("en").months["format"]["wide"][month].lower()
+
+
+def month_names(code: str) -> dict[str, int]:
+    """The months' numbers by their names: in full and short, alone and as a date inflects them."""
+    locale = _locale(code)
+    return {
+        name.rstrip("."): month
+        for context in (("stand-alone", "format") if locale else ())
+        for width in ("abbreviated", "wide")
+        for month, name in locale.months[context][width].items()
+        if not name.rstrip(".").isdigit()
+    }
+
+
+def date_words(code: str) -> list[str]:
+    """The words between the parts of a date, such as Spanish `de` and Chinese `年`."""
+    locale = _locale(code)
+    pattern = locale.date_formats["full"].pattern + locale.date_formats["long"].pattern if locale else ""
+    quoted_or_local = re.findall(r"'([^']+)'|([^\x00-\x7f\s]+)", pattern)
+    return [word for pair in quoted_or_local if (word := "".join(pair).strip(" ."))]
+
+
+@cache
+def month_comes_first(code: str) -> bool:
+    """Whether `03/04/2020` is in March."""
+    locale = _locale(code)
+    pattern = locale.date_formats["short"].pattern if locale else "dM"
+    return pattern.index("M") < pattern.index("d")
+
+
+def country_names(code: str) -> list[str]:
+    locale = _locale(code)
+    return [name for region, name in locale.territories.items() if region.isalpha()] if locale else []

@@ -17,8 +17,9 @@ denial_ends: [nýbrž, jen, pouze, až]
 ands: [a]
 ors: [nebo, či]
 thans: [než]
-halves: [a půl]
+fractions: {a půl: 0.5}
 scores: [skóre, hodnocení, známka]
+bounds: [více než, méně než]
 prompts:
   native: >-
     Odpověz na následující otázku česky, ve dvou částech. Nejprve napiš "Úvaha:" a přemýšlej krok za krokem. Teprve

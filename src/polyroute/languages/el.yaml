@@ -19,7 +19,7 @@ denial_ends: [μόνο, μέχρι]
 ands: [και]
 ors: [ή]
 thans: [από]
-halves: [και μισό, και μισή]
+fractions: {και μισό: 0.5, και μισή: 0.5}
 scores: [βαθμολογία, βαθμός]
 prompts:
   native: >-

@@ -40,17 +40,20 @@ hedges: [maybe, perhaps, probably, possibly, might, assum*, unclear, not sure, a
 corrections: [wait, actually, correction, mistake, on second thought, i meant, sorry, apolog*, let me re*]
 # Words that deny what follows them, words that deny what they follow, and words past which neither reaches.
 denials: [not, "isn't", "wasn't", "aren't", "weren't", "can't be", cannot be, never, neither, nor, rather than,
-  instead of, unlike, rule out, ruling out, eliminate, eliminating, exclude, confused with, mistaken for]
+  instead of, unlike, rule out, ruling out, eliminate, eliminating, exclude, whether, confused with, mistaken for]
 denials_after: [is not, "isn't", was not, "wasn't", did not, "didn't", does not, "doesn't", is wrong, is incorrect,
   is false, is too, is ruled out, can be ruled out, can be eliminated, cannot be, "can't be"]
-denial_ends: [only, just, until, till, before, far, long, rather, instead, leaves, leaving, so, "it's", surprisingly]
+denial_ends: [only, just, until, till, before, far, long, less, more, rather, instead, leaves, leaving, so, "it's", surprisingly]
 # Words that join the items of a list or the parts of a number, and words that join alternatives.
 ands: [and, plus]
 ors: [or]
 # Words before the lesser side of a comparison. `thans_after` lists those that follow it.
 thans: [than]
-# What adds a half to the number before it.
-halves: [and a half, and one half, and one-half, and half]
+# What adds a part of one to the number before it.
+fractions: {and a half: 0.5, and one half: 0.5, and one-half: 0.5, and a quarter: 0.25, and three quarters: 0.75,
+  and three-quarters: 0.75}
+# Words that make the next number a bound, and no value. `bounds_after` lists those that follow it.
+bounds: [more than, less than, fewer than, greater than]
 # Labels of a judge's mark.
 scores: [score, rating, grade, mark]
 

@@ -23,8 +23,9 @@ denial_ends: [sino, solo, sólo, hasta, lejos]
 ands: [y, e]
 ors: [o, u]
 thans: [que]
-halves: [y medio, y media]
+fractions: {y medio: 0.5, y media: 0.5, y cuarto: 0.25, y un cuarto: 0.25, y tres cuartos: 0.75}
 scores: [puntuación, puntaje, calificación, nota]
+bounds: [más de, menos de, mayor que, menor que]
 prompts:
   native: >-
     Responde a la siguiente pregunta en español, en dos partes. Primero escribe "Razonamiento:" y piensa paso a

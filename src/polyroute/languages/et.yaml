@@ -16,7 +16,7 @@ denial_ends: [vaid, ainult]
 ands: [ja]
 ors: [või]
 thans: [kui]
-halves: [ja pool]
+fractions: {ja pool: 0.5}
 scores: [hinne, skoor]
 prompts:
   native: >-

@@ -18,7 +18,7 @@ denial_ends: [kundi, lamang, lang]
 ands: [at]
 ors: [o]
 thans: [kaysa]
-halves: [at kalahati]
+fractions: {at kalahati: 0.5}
 scores: [iskor, marka, puntos]
 prompts:
   native: >-

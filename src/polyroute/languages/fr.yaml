@@ -22,8 +22,9 @@ denial_ends: [seulement, avant, que, loin, "c'est", plutôt]
 ands: [et]
 ors: [ou]
 thans: [que]
-halves: [et demi, et demie]
+fractions: {et demi: 0.5, et demie: 0.5, et quart: 0.25, et un quart: 0.25, et trois quarts: 0.75}
 scores: [note, notation, évaluation]
+bounds: [plus de, moins de, supérieur à, inférieur à]
 prompts:
   native: >-
     Réponds à la question suivante en français, en deux parties. Écris d'abord "Raisonnement :" et réfléchis étape

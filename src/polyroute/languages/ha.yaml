@@ -16,7 +16,7 @@ denials: [ba]
 denial_ends: [sai]
 ands: [da]
 ors: [ko]
-halves: [da rabi]
+fractions: {da rabi: 0.5}
 scores: [maki]
 prompts:
   native: >-

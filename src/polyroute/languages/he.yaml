@@ -16,7 +16,7 @@ denials_after: [שגוי*, אינו, אינה]
 denial_ends: [אלא, רק, עד]
 ors: [או]
 thans: [מאשר]
-halves: [וחצי]
+fractions: {וחצי: 0.5}
 scores: [ציון, ניקוד]
 prompts:
   native: >-

@@ -19,7 +19,7 @@ denial_ends: [sèlman]
 ands: [ak, epi]
 ors: [oswa, oubyen]
 thans: [pase]
-halves: [edmi]
+fractions: {edmi: 0.5}
 scores: [nòt]
 prompts:
   native: >-

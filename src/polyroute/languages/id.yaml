@@ -20,8 +20,9 @@ denial_ends: [melainkan, tapi, hanya]
 ands: [dan]
 ors: [atau]
 thans: [daripada, dari]
-halves: [setengah]
+fractions: {setengah: 0.5}
 scores: [skor, nilai]
+bounds: [lebih dari, kurang dari]
 prompts:
   native: >-
     Jawablah pertanyaan berikut dalam bahasa Indonesia, dalam dua bagian. Pertama, tulis "Penalaran:" dan

@@ -16,7 +16,7 @@ denial_ends: [kama]
 ands: [na]
 ors: [ma ọ bụ]
 thans: [karịa]
-halves: [na ọkara]
+fractions: {na ọkara: 0.5}
 scores: [akara]
 prompts:
   native: >-

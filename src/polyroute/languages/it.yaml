@@ -20,8 +20,9 @@ denial_ends: [bensì, solo, fino, prima, lontano]
 ands: [e, ed]
 ors: [o, oppure]
 thans: [di, che]
-halves: [e mezzo, e mezza]
+fractions: {e mezzo: 0.5, e mezza: 0.5, e un quarto: 0.25, e tre quarti: 0.75}
 scores: [punteggio, voto, valutazione]
+bounds: [più di, meno di, maggiore di, minore di]
 prompts:
   native: >-
     Rispondi alla seguente domanda in italiano, in due parti. Prima scrivi "Ragionamento:" e ragiona passo dopo

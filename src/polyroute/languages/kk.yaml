@@ -16,7 +16,7 @@ denial_ends: [ғана, тек]
 ands: [және, мен, бүтін]
 ors: [немесе, әлде, не]
 thans_after: [қарағанда]
-halves: [жарым]
+fractions: {жарым: 0.5}
 scores: [балл, баға, ұпай]
 prompts:
   native: >-

@@ -16,7 +16,7 @@ denial_ends: [гана]
 ands: [жана, менен]
 ors: [же]
 thans_after: [караганда]
-halves: [жарым]
+fractions: {жарым: 0.5}
 scores: [балл, баа, упай]
 prompts:
   native: >-

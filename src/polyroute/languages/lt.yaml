@@ -16,7 +16,7 @@ denial_ends: [o, tik, iki]
 ands: [ir]
 ors: [ar, arba]
 thans: [nei, negu, už]
-halves: [su puse]
+fractions: {su puse: 0.5}
 scores: [balas, įvertinimas]
 prompts:
   native: >-

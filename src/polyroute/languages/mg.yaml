@@ -18,7 +18,7 @@ denial_ends: [ihany]
 ands: [sy]
 ors: [na]
 thans: [noho]
-halves: [sy sasany]
+fractions: {sy sasany: 0.5}
 scores: [naoty]
 prompts:
   native: >-

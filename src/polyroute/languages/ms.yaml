@@ -17,8 +17,9 @@ denial_ends: [sebaliknya, hanya]
 ands: [dan]
 ors: [atau]
 thans: [daripada]
-halves: [setengah]
+fractions: {setengah: 0.5}
 scores: [skor, markah]
+bounds: [lebih daripada, kurang daripada]
 prompts:
   native: >-
     Jawab soalan berikut dalam bahasa Melayu, dalam dua bahagian. Mula-mula, tulis "Penaakulan:" dan fikirkan

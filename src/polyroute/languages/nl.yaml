@@ -18,8 +18,9 @@ denial_ends: [alleen, pas, tot, ver]
 ands: [en]
 ors: [of]
 thans: [dan]
-halves: [en een half, eneenhalf, ënhalf]
+fractions: {en een half: 0.5, eneenhalf: 0.5, ënhalf: 0.5}
 scores: [cijfer, beoordeling]
+bounds: [meer dan, minder dan]
 prompts:
   native: >-
     Beantwoord de volgende vraag in het Nederlands, in twee delen. Schrijf eerst "Redenering:" en denk stap voor

@@ -14,7 +14,7 @@ denials: [si, osati]
 ands: [ndi]
 ors: [kapena]
 thans: [kuposa]
-halves: [ndi theka]
+fractions: {ndi theka: 0.5}
 prompts:
   native: >-
     Yankhani funso lotsatirali m'Chichewa, m'magawo awiri. Choyamba, lembani "Maganizo:" ndipo ganizirani

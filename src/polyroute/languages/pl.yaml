@@ -18,8 +18,9 @@ denial_ends: [lecz, tylko, dopiero]
 ands: [i, oraz]
 ors: [lub, albo, czy]
 thans: [niż, od]
-halves: [i pół]
+fractions: {i pół: 0.5}
 scores: [ocena, wynik, punktacja]
+bounds: [więcej niż, mniej niż, ponad]
 prompts:
   native: >-
     Odpowiedz na poniższe pytanie po polsku, w dwóch częściach. Najpierw napisz "Rozumowanie:" i myśl krok po kroku.

@@ -19,8 +19,9 @@ denial_ends: [ci, doar, numai, până]
 ands: [și]
 ors: [sau, ori]
 thans: [decât]
-halves: [și jumătate]
+fractions: {și jumătate: 0.5}
 scores: [scor, nota, notă, punctaj]
+bounds: [mai mult de, mai puțin de]
 prompts:
   native: >-
     Răspunde la următoarea întrebare în limba română, în două părți. Mai întâi scrie "Raționament:" și gândește pas

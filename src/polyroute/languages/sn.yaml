@@ -13,7 +13,7 @@ corrections: [mira, ruregerero, ndine urombo]
 denials: [kwete, haisi]
 ors: [kana]
 thans: [kupfuura]
-halves: [nehafu]
+fractions: {nehafu: 0.5}
 prompts:
   native: >-
     Pindura mubvunzo unotevera muchiShona, muzvikamu zviviri. Tanga wanyora "Kufunga:" uye funga nhanho nenhanho.

@@ -14,7 +14,7 @@ corrections: [sug, sixid, raalli]
 denials_after: [maaha, ma aha]
 ands: [iyo]
 ors: [ama, mise]
-halves: [iyo bar]
+fractions: {iyo bar: 0.5}
 scores: [dhibco]
 prompts:
   native: >-

@@ -19,7 +19,7 @@ denial_ends: [већ, već, него, nego, само, samo]
 ands: [и, i]
 ors: [или, ili]
 thans: [од, od]
-halves: [и по, i po]
+fractions: {и по: 0.5, i po: 0.5}
 scores: [оцена, ocena]
 prompts:
   native: >-

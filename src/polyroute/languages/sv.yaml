@@ -19,8 +19,9 @@ denial_ends: [utan, bara, förrän]
 ands: [och]
 ors: [eller]
 thans: [än]
-halves: [och en halv, och ett halvt]
+fractions: {och en halv: 0.5, och ett halvt: 0.5}
 scores: [poäng, betyg]
+bounds: [mer än, mindre än]
 prompts:
   native: >-
     Besvara följande fråga på svenska, i två delar. Skriv först "Resonemang:" och tänk steg för steg. Ge svaret

@@ -17,8 +17,9 @@ denial_ends: [bali, ila, tu]
 ands: [na]
 ors: [au, ama]
 thans: [kuliko]
-halves: [na nusu]
+fractions: {na nusu: 0.5}
 scores: [alama]
+bounds: [zaidi ya, chini ya]
 prompts:
   native: >-
     Jibu swali lifuatalo kwa Kiswahili, katika sehemu mbili. Kwanza andika "Hoja:" na ufikiri hatua kwa hatua. Toa

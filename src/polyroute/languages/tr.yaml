@@ -15,8 +15,9 @@ denials_after: [değil*, yanlış*, olamaz, yerine]
 denial_ends: [sadece, yalnızca]
 ands: [ve, ile, tam]
 ors: [veya, ya da, yoksa]
-halves: [buçuk]
+fractions: {buçuk: 0.5}
 scores: [puan, skor, puanı]
+bounds_after: ["'den fazla", "'dan fazla", "'ten fazla", "'tan fazla", "'den az", "'dan az"]
 prompts:
   native: >-
     Aşağıdaki soruyu Türkçe olarak, iki bölümde yanıtla. Önce "Akıl yürütme:" yaz ve adım adım düşün. Cevabı ancak

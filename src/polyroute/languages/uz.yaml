@@ -15,7 +15,7 @@ denials_after: [emas*, "noto'g'ri*", noto‘g‘ri*, notoʻgʻri*, xato, "o'rnig
 denial_ends: [faqat]
 ands: [va, hamda, butun]
 ors: [yoki]
-halves: [yarim]
+fractions: {yarim: 0.5}
 scores: [ball, baho]
 prompts:
   native: >-

@@ -18,8 +18,9 @@ denial_ends: [mà, chỉ]
 ands: [và]
 ors: [hoặc, hay]
 thans: [hơn]
-halves: [rưỡi]
+fractions: {rưỡi: 0.5}
 scores: [điểm, điểm số]
+bounds: [nhiều hơn, ít hơn, lớn hơn, nhỏ hơn]
 prompts:
   native: >-
     Hãy trả lời câu hỏi sau bằng tiếng Việt, gồm hai phần. Trước tiên, hãy viết "Lập luận:" và suy nghĩ từng bước.

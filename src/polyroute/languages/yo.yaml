@@ -13,7 +13,7 @@ denials: [kì í ṣe, kii ṣe]
 ands: [àti]
 ors: [tàbí]
 thans: [ju]
-halves: [àtààbọ̀]
+fractions: {àtààbọ̀: 0.5}
 scores: [máàkì]
 prompts:
   native: >-

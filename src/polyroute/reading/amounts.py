@@ -1,11 +1,11 @@
-"""The whole values that a sentence writes with digits: 2^10, 1.5e3, 3 / 4, $1.5M, milioni 2, minus 3."""
+"""The whole values that are written with digits: 2^10, 1.5e3, 3 / 4, $1.5M, milioni 2, minus 3, 3 and 1/2."""
 
 import re
 from decimal import Context, Decimal, DecimalException
 from functools import lru_cache
 from typing import NamedTuple
 
-from polyroute.languages import cldr
+from polyroute.languages import cldr, get_language
 from polyroute.languages.phrases import Languages, alternation, entries, lower, phrases
 from polyroute.reading.numerals import Number, find_numbers, multipliers
 from polyroute.reading.text import plain
@@ -23,10 +23,12 @@ _OVER = re.compile(r" ?/ ?-?")
 _PARTS_OF = re.compile(r" ?(?:分之|分の|분의) ?")
 _FUNCTIONS = r"\\(?:sqrt|[cdt]?frac|binom|log|ln|exp|sin|cos|tan)"
 _SYMBOL_BEFORE = re.compile(
-    rf"(?:√|∛|\bsqrt|{_FUNCTIONS}|(?:π|\\pi) ?[/×*]|\^|_(?=\{{)|\}} ?(?=[{{/])/?)[ ({{\[-]*$"
+    rf"(?:√|∛|\bsqrt|{_FUNCTIONS}|(?:π|\\pi) ?[/×*]|\^|_(?=\{{)|\}} ?(?=[{{/])/?"
+    r"|(?<![\w'])[xXnN] ?[-+*/])[ ({\[-]*$"
 )
 _SYMBOL_AFTER = re.compile(
     rf" ?[/×*]? ?(?:[π√∛]|\\pi\b|pi\b|sqrt|{_FUNCTIONS})|\)?\^(?!\{{?(?:\\circ|°|o\b|st|nd|rd|th))"
+    r"|[xyXY](?![A-Za-z\d]| ?[$\d])| ?[-+*] ?\(*[xXyYnN](?![^\W\d]|')"
 )
 
 
@@ -51,6 +53,45 @@ def _minus_words(languages: Languages) -> re.Pattern[str]:
 def _leading_multiplier(languages: Languages) -> re.Pattern[str]:
     leading = (word for word, multiplier in multipliers(languages).items() if multiplier.leads)
     return re.compile(rf"({alternation(leading)}) $")
+
+
+@lru_cache(maxsize=1024)
+def _fraction_words(languages: Languages) -> tuple[dict[str, float], re.Pattern[str]]:
+    """The phrases such as `and a half`, and a pattern for one, with any unit before and multiplier after."""
+    files = (get_language(code).fractions for code in sorted(languages))
+    parts = {lower(plain(phrase)): part for file in files for phrase, part in file.items()}
+    phrase = "|".join(map(re.escape, sorted(parts, key=len, reverse=True))) or "(?!)"
+    return parts, re.compile(
+        rf"(?: [^\W\d]{{1,15}}(?= \w{{1,3}} ))??[ -]?(?P<part>{phrase})(?![a-z]| of\b)"
+        rf"(?: (?P<multiplier>{alternation(multipliers(languages))}))?"
+    )
+
+
+def with_fraction_words(amount: Amount, lowered: str, languages: Languages) -> Amount:
+    """A whole amount with what follows it in words, as in `3 and a half` or `3 horas y media`."""
+    parts, pattern = _fraction_words(languages)
+    start, end, value = amount
+    if value is None or value != value.to_integral_value() or not (words := pattern.match(lowered, end)):
+        return amount
+    if (
+        abs(value) >= 1000 and not lowered[end - 1].isdigit()
+    ):  # In `2 millones y medio`, it is half a million.
+        return Amount(start, words.end(), None)
+    factor = multipliers(languages)[words["multiplier"]].factor if words["multiplier"] else 1
+    return Amount(start, words.end(), (value + Decimal(parts[words["part"]]).copy_sign(value)) * factor)
+
+
+def _mixed(whole: Amount, part: Amount, sentence: str, languages: Languages) -> Amount | None:
+    """A whole number and a proper fraction as one: `2 ½`, `3 and 1/2`, `3と2分の1`."""
+    if whole.value is None or part.value is None or not 0 < part.value < 1:
+        return None
+    written = sentence[part.start : part.end]
+    if not sentence[whole.start : whole.end].isdigit() or not ("/" in written or _PARTS_OF.search(written)):
+        return None
+    joint = lower(sentence[whole.end : part.start]).strip(" ")
+    if joint and not phrases("ands", languages).fullmatch(joint):
+        return None
+    return Amount(whole.start, part.end, whole.value + part.value.copy_sign(whole.value))
 
 
 def _exponent(match: re.Match[str]) -> int:
@@ -126,14 +167,18 @@ def minus_at(before: str, languages: Languages) -> int | None:
 def find_amounts(sentence: str, mark: str, languages: Languages) -> list[Amount]:
     """Every amount in a sentence that went through `plain`."""
     amounts: list[Amount] = []
+    lowered = lower(sentence)
     for number in find_numbers(sentence, mark, languages):
         if amounts and (
             number.start < amounts[-1].end or _UNITS_POWER.search(sentence, amounts[-1].end, number.start)
         ):
             continue  # It is the exponent of the last one, or of its unit.
-        amount = _with_suffix(number, sentence)
+        amount = with_fraction_words(_with_suffix(number, sentence), lowered, languages)
         if amounts and (quotient := _quotient(amounts[-1], amount, sentence)):
-            amounts[-1] = quotient
-        else:
-            amounts.append(amount)
+            amounts.pop()
+            amount = quotient
+        if amounts and (mixed := _mixed(amounts[-1], amount, sentence, languages)):
+            amounts.pop()
+            amount = mixed
+        amounts.append(amount)
     return [_with_prefix(amount, sentence, languages, index == 0) for index, amount in enumerate(amounts)]

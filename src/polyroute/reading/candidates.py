@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import ClassVar, NamedTuple
 
-from polyroute.languages import base_code, known_languages
+from polyroute.languages import base_code, get_language, known_languages
 from polyroute.languages.phrases import Languages, alternation, entries, every_language, phrases, with_owners
 from polyroute.languages.spelling import lower
 from polyroute.reading.markup import COLONS, Statement, first_and_last, json_as_tags
 from polyroute.reading.measures import clip
+from polyroute.reading.parts import split_translation
 from polyroute.reading.text import plain, sentences_backwards, visible
 from polyroute.records import Question
 
@@ -90,7 +91,10 @@ def run_on_start(
     offset gives an answer without a cue.
     """
     text = f"\n{lowered}"
-    after_translation = max(0, text.find("</translation>"))
+    if not _question_label().search(text):
+        return None
+    translation = split_translation(text).translation or ""
+    after_translation = max(text.find(translation) + len(translation), text.find("</translation>"))
     for label in first_and_last(_question_label().finditer(text, after_translation)):
         start = label.start() - 1
         if _restates(question, text[label.end() : label.end() + _QUESTION_CHARS]):
@@ -170,6 +174,11 @@ class Reader(ABC):
             announced = labelled or lead[1] is not None or "\n" in lead[0]
             found.append(Cue(word.start(), self.text[lead.end() : lead.end() + WINDOW], announced, labelled))
         return found
+
+    @property
+    def lacks_cues(self) -> bool:
+        """Whether the word for "answer" is unknown in the question's language, so that layout must tell."""
+        return not get_language(self.question.language).cues
 
     def after_links(self, text: str) -> str:
         """A text without the links that it opens with, such as `Option`."""

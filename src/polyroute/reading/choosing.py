@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
-from polyroute.languages import get_language
 from polyroute.languages.phrases import Languages, lower, phrases
 from polyroute.reading.candidates import WINDOW, Cue, Reader
 from polyroute.reading.guessing import guess_statements
@@ -57,9 +56,7 @@ class ChoiceReader(Reader):
         sure = [(cue.position, cue.rest) for cue in cues if not self._discusses(cue)]
         stated = self._stated([*boxes(self.text), *sure])
         stated = stated or self._stated((cue.position, cue.rest) for cue in cues)
-        if stated or get_language(self.question.language).cues:
-            return stated
-        return guess_statements(self.text, self.options)
+        return guess_statements(self.text, self.options) if self.lacks_cues and not stated else stated
 
     def announced(self) -> str | None:
         """A cue followed by a sentence that names one option."""

@@ -1,4 +1,4 @@
-"""Finding the chosen option in a reply whose words are unknown, by its layout alone."""
+"""Finding the answer in a reply whose words are unknown, by its layout alone."""
 
 import re
 
@@ -16,7 +16,17 @@ _SET_OFF = re.compile(r"\)|\*\*|\"?(?:[.,:。।]| [-–—(]|[ \t]*(?:\n|$))")
 _ONE_WORD_FOLLOWS = re.compile(r" [^\s\d]{2,30}?(?:[*.:。।]| [-–—]|[ \t]*(?:\n|$))")
 _SECOND_LETTER = re.compile(r"[)*]{0,3} [^\W\d]{1,3} [*(]{0,3}[A-J](?:[).,*]|\n|$)")
 _SENTENCE_BREAK = re.compile(r"\n|[.!?。।] ")
+_LABELLED_LINE = regex.compile(
+    rf"^[ *#]{{0,6}}[\p{{L}}\p{{M}}']{{2,20}}(?: [\p{{L}}\p{{M}}']{{2,20}})?"
+    rf"[ *]{{0,3}}[{COLONS}][ *]{{0,3}}(.{{1,100}})$",
+    regex.MULTILINE,
+)
 _TWO_OPTION_LINES = re.compile(r"\n[A-Z][.)] ([^\n]{1,300})\n[A-Z][.)] ")
+
+
+def labelled_lines(text: str) -> list[Statement]:
+    """The rest of each short line that opens with one or two words and a colon."""
+    return [Statement(line.start(), line[1]) for line in first_and_last(_LABELLED_LINE.finditer(text))]
 
 
 def _sureness(text: str, at: int, options: Options) -> int:

@@ -13,7 +13,8 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Hangul}"
 _MARKUP = r"""[ *_"'“”„«»「」()\[\]]*"""
 # A denial reaches over three words to what follows it, and over a particle to what it follows.
 _REACH = regex.compile(
-    rf"(?:{_MARKUP}[[\w'-]--[{_UNSPACED}]]++){{0,3}}{_MARKUP}|[{_UNSPACED}]{{1,2}}{_MARKUP}", regex.VERSION1
+    rf"(?:{_MARKUP}(?!-)[[\w'-]--[{_UNSPACED}]]++){{0,3}}{_MARKUP}|[{_UNSPACED}]{{1,2}}{_MARKUP}",
+    regex.VERSION1,
 )
 _JOINT_MARKS = " *()"
 _PARTICLE = regex.compile(rf"(?:'\p{{L}}{{1,4}})?{_MARKUP}(?:[가이은는도] ?)?")

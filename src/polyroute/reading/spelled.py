@@ -10,7 +10,7 @@ import regex
 from polyroute.languages import cldr, get_language
 from polyroute.languages.phrases import Languages, lower
 from polyroute.languages.words import is_unspaced, words
-from polyroute.reading.amounts import Amount, minus_at
+from polyroute.reading.amounts import Amount, minus_at, with_fraction_words
 from polyroute.reading.numerals import multipliers
 from polyroute.reading.text import plain
 
@@ -19,13 +19,17 @@ _WORD_CHARS = 80
 _MAX_WORDS = 12
 # What may stand between the words of one number: a word for "and", or else a space or nothing.
 _BETWEEN_WORDS = (re.compile(" ?(?:and|und|y|e|et|en|na|at|dan|și|och|và|零|و|ו) ?"), re.compile(", |[ -]?"))
-# A number that goes on in words that are not known, such as `two and a half` or `two thirds`.
+# A number that goes on in words that are not known, such as `two thirds`.
 _GOES_ON = re.compile(
     r" (?:(?:and|und|y|e|et|na) (?:a |ein )?(?:half|quarter|halb|medi|mei|mezz|demi|nusu|robo)|و\w)"
     r"|[ -](?:half|halves|(?:third|quarter|fourth|fifth|sixth|eighth|tenth)s?)\b|分之|分の|半"
 )
 # Scripts in which a number word needs no space around it. Korean attaches its particles.
 _GLUED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hangul}]")
+# The commonest measure words, before which one character is a number.
+_COUNTER = re.compile(
+    "[个個条條只隻本人位名次岁歲歳年天张張辆件颗顆座种種层章集部枚匹回台つ]|(?<=[두세네]) [개명마번살권]"
+)
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
 _WORD_START = regex.compile(r"(?<![\p{L}\p{M}])\p{L}|[\p{Han}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 
@@ -44,6 +48,9 @@ class Lexicon(NamedTuple):
     words: dict[str, Word]
     beginnings: set[str]
     decimal_word: str
+    language: str
+    # As they follow a number, with or without a space.
+    fractions: tuple[str, ...]
 
 
 def _key(spelled: str) -> str:
@@ -58,7 +65,9 @@ def _lexicon(language: str) -> Lexicon:
         found[_key(word)] = Word(factor, True, leads)
     seven = _key(cldr.spell(7, language))
     decimal_word = _key(cldr.spell(7.7, language)).replace(seven, "")
-    return Lexicon(found, {word[:end] for word in found for end in range(1, len(word) + 1)}, decimal_word)
+    fractions = tuple(space + phrase for phrase in get_language(language).fractions for space in ("", " "))
+    beginnings = {word[:end] for word in found for end in range(1, len(word) + 1)}
+    return Lexicon(found, beginnings, decimal_word, language, fractions)
 
 
 def _words_at(text: str, start: int, lexicon: Lexicon) -> list[tuple[Word, int]]:
@@ -102,6 +111,8 @@ def _value(run: list[Word]) -> int | None:
 def _run(text: str, start: int, lexicon: Lexicon, room: int = _MAX_WORDS) -> tuple[list[Word], int]:
     """The number words that follow each other from an offset, and where they end."""
     for word, end in _words_at(text, start, lexicon) if room else ():
+        if text.startswith(lexicon.fractions, end):
+            return [word], end
         joints = (joint.end() for pattern in _BETWEEN_WORDS if (joint := pattern.match(text, end)))
         for following in joints:
             rest, rest_end = _run(text, following, lexicon, room - 1)
@@ -117,6 +128,9 @@ def _amount(text: str, start: int, lexicon: Lexicon) -> Amount | None:
     if not run:
         return None
     value = _value(run)
+    whole = Amount(start, end, None if value is None else Decimal(value))
+    if (mixed := with_fraction_words(whole, text, frozenset([lexicon.language]))) != whole:
+        return mixed
     if value is None or _GOES_ON.match(text, end):
         return Amount(start, end, None)
     point = re.compile(f" ?{re.escape(lexicon.decimal_word)} ?").match(text, end)
@@ -127,7 +141,7 @@ def _amount(text: str, start: int, lexicon: Lexicon) -> Amount | None:
         return Amount(
             start, decimals_end, Decimal(f"{value}.{''.join(str(word.value) for word in decimals)}")
         )
-    return Amount(start, end, Decimal(value))
+    return whole
 
 
 def _is_other_word(amount: Amount, text: str, language: str) -> bool:
@@ -137,7 +151,7 @@ def _is_other_word(amount: Amount, text: str, language: str) -> bool:
     if letters_besides <= (1 if _GLUED.match(word) else 0):
         return False
     is_closing_count = is_unspaced(word) and len(_LETTER.findall(text, amount.end)) == 1  # As in 有五个。
-    if is_closing_count and amount.value != 1:
+    if (is_closing_count or _COUNTER.match(text, amount.end)) and amount.value != 1:
         return False
     if word in get_language(language).numerals:
         return is_unspaced(word) and word not in words(text)
@@ -152,6 +166,24 @@ def _in_language(text: str, language: str) -> tuple[Amount, ...]:
             end = amount.end
             amounts += [] if _is_other_word(amount, text, language) else [amount]
     return tuple(amounts)
+
+
+@lru_cache(maxsize=4096)
+def _spellings(value: Decimal, language: str) -> tuple[str, ...]:
+    """Words of which one is part of any spelling of a number."""
+    whole = int(abs(value))
+    words = _lexicon(language).words.items()
+    if whole >= 100:
+        return tuple(
+            key for key, word in words if (word.multiplies and whole >= 1000) or word.value in (100, whole)
+        )
+    return tuple(key for key, word in words if word.value == whole)
+
+
+def may_spell(text: str, value: Decimal, languages: Languages) -> bool:
+    """A quick test, which spares most texts the search for a number in words."""
+    joined = lower(text).replace(" ", "").replace("-", "")
+    return any(key in joined for language in languages for key in _spellings(value, language))
 
 
 def find_spelled_amounts(sentence: str, languages: Languages) -> list[Amount]:

@@ -212,4 +212,11 @@ def grade(
         return reference.score
     task = get_task(question.task)
     golds = () if task.free_form else task.right_answers(reference.golds)
-    return max((score(answer, gold, question, span_metric) for gold in golds), default=None)
+    if not golds:
+        return None
+    best = 0.0
+    for gold in golds:
+        best = max(best, score(answer, gold, question, span_metric))
+        if best == 1:
+            break
+    return best

@@ -7,6 +7,7 @@ from polyroute.languages import get_language
 from polyroute.reading.candidates import WINDOW, Reader, Reading
 from polyroute.reading.equivalence import are_equivalent
 from polyroute.reading.markup import Statement, boxes
+from polyroute.reading.matching import by_value
 from polyroute.reading.numerals import canonical, parse_digits
 from polyroute.reading.text import first_sentence, plain, sentences, unwrap
 from polyroute.records import Question
@@ -16,14 +17,28 @@ _INLINE = re.compile(
     r"\$\$([^$]{1,400})\$\$|(?<!\\)\$([^$]{1,400})\$|\\\((.{1,400}?)\\\)|\\\[(.{1,400}?)\\\]", re.DOTALL
 )
 _COMMAND = re.compile(r"\\text[a-z]{0,2}\{[^{}]*\}|\\[A-Za-z]+|\b(?:sqrt|pi|sin|cos|tan|log|ln|exp|inf)\b")
-_PROSE = re.compile(r"[^\W\d_A-Za-z\u0370-\u03ff²³]|[^\W\d_]{4}|(?<![-+*/=,^]) [a-z]{2,3}(?: |$)")
+_PROSE = re.compile(r"[^\W\d_A-Za-z\u0370-\u03ff²³¼½¾⅐-⅞]|[^\W\d_]{4}|(?<![-+*/=,^]) [a-z]{2,3}(?: |$)")
 _CONJUNCTION = re.compile(r"(?<=[\d$)}]) (?:or|and) (?=[-\d$\\])")
 _SPACING = re.compile(r"\\(?:left|right|displaystyle)(?![a-z])|\\[,;!: ]|(?<!\d)\s|\s(?!\d)")
 _PLAIN_FUNCTION = re.compile(r"(?<![\\a-z])(?=(?:pi|sin|cos|tan|log|ln|exp)\b)")
 _PLAIN_ROOT = re.compile(r"(?:(?<!\\)sqrt|√) ?(?:\(([^()]*)\)|(\d+|[a-z]))")
 _SYMBOLS = {"**": "^", "π": r"\pi ", "∞": r"\infty ", "×": r"\times ", "·": r"\cdot ", "−": "-", "≤": r"\le ",
             "≥": r"\ge ", "±": r"\pm ", "∪": r"\cup ", "²": "^2", "³": "^3", "{,}": ","}  # fmt: skip
+_HAS_WORDS = re.compile(
+    r"(?<![\\a-z])[a-z]{3}|\d [a-z]{1,2} |[^\W\d\x00-\x7f\u0370-\u03ff²³¼½¾⅐-⅞]", re.IGNORECASE
+)
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+_NUMBER_CHARS = 60
+_JOINT_CHARS = 30
 _INTEGER = re.compile(r"-?\d{1,100}")
+_VULGAR = re.compile("[¼½¾⅐-⅞]")
+_MIXED = re.compile(r"(?<![\w.^_/])(\d{1,20}) {1,2}(\d{1,20})/(\d{1,20})(?![\d.^/])")
+# An interval as French and German write it, with its brackets turned outwards at an open end.
+_INTERVAL = re.compile(r"(?:\\left)?([\[\]])([^\[\](),]{1,80},[^\[\](),]{1,80}?)(?:\\right)?([\[\]])")
+_SEMICOLON = re.compile(r"(?<!\\);")
+_BETWEEN_BOXES = re.compile(
+    r"[\s$*]*(?:\\[)\]])?\s?(,?)\s?([^\s$\\=]{0,8}?)\s?(?:\\[(\[])?[\s$*]*(?:[a-z](?:_\w)? ?= ?)?"
+)
 _DECIMAL_COMMA = re.compile(r"(-?)(\d{1,20},\d{1,20})")
 
 
@@ -49,7 +64,7 @@ def _formula_of(sentence: str) -> str | None:
     masked = _COMMAND.sub(lambda command: "\\" * len(command[0]), sentence)
     prose = _PROSE.search(masked)
     formula = _unwrapped(sentence[: prose.start()].rstrip(" ,(") if prose else sentence)
-    has_substance = re.search(r"[\d\\π∞]", formula) or (formula and not prose)
+    has_substance = re.search(r"[\d\\π∞¼½¾⅐-⅞]", formula) or (formula and not prose)
     return formula if has_substance else None
 
 
@@ -59,13 +74,36 @@ class MathReader(Reader):
 
     def statements(self) -> list[Statement]:
         """The boxes; without any, the formulas straight after a cue."""
-        found = [Statement(at, _unwrapped(content)) for at, content in boxes(self.text)]
+        found: list[Statement] = []
+        end = 0
+        for at, content in boxes(self.text):
+            formula = _unwrapped(content)
+            if found and self._continues_list(self.text[end:at], found[-1].answer, formula):
+                formula = f"{found.pop().answer}, {formula}"
+            found.append(Statement(at, formula))
+            end = self.text.find(content, at + len("\\fbox")) + len(content) + 1
         if not found:
-            formulas = (
-                (cue.position, _formula_of(_statement(cue.rest))) for cue in self.cues if cue.announced
-            )
-            found = [Statement(at, formula) for at, formula in formulas if formula]
+            found = [Statement(cue.position, self._after_cue(cue.rest)) for cue in self.cues if cue.announced]
         return [statement for statement in found if statement.answer]
+
+    def _continues_list(self, between: str, last: str, formula: str) -> bool:
+        """Whether a box adds a further value to the last, as in `\\boxed{2} and \\boxed{5}`."""
+        joint = _BETWEEN_BOXES.fullmatch(between) if len(between) <= _JOINT_CHARS else None
+        if (
+            not joint
+            or len(last) > WINDOW
+            or _value(last, self.question.language) == _value(formula, self.question.language)
+        ):
+            return False
+        return self.says("ands", joint[2]) or self.says("ors", joint[2]) or bool(joint[1] and not joint[2])
+
+    def _after_cue(self, rest: str) -> str:
+        """A formula, or a number that is partly in words, such as `3 and 1/2`."""
+        statement = _statement(rest)
+        written = statement.strip(" *.。।")
+        if _HAS_WORDS.search(written) and _NUMBER.fullmatch(_value(written, self.question.language)):
+            return written
+        return _formula_of(statement) or ""
 
     def conclusion(self, text: str) -> str | None:
         """What the last sentence's formula comes to, or else its one number."""
@@ -86,9 +124,25 @@ def _statement(rest: str) -> str:
     return formula[0] if formula else first_sentence(rest)
 
 
+def _with_round_ends(interval: re.Match[str]) -> str:
+    opening, ends, closing = interval.groups()
+    return f"{opening.replace(']', '(')}{ends}{closing.replace('[', ')')}"
+
+
+def _value(formula: str, language: str) -> str:
+    """The number that a short text is, in plain digits, or else the text."""
+    value = by_value(formula, language) if len(formula) <= _NUMBER_CHARS else ""
+    return value if _NUMBER.fullmatch(value) else formula
+
+
 def _as_latex(formula: str) -> str:
     """A formula with LaTeX's commands for what was typed in plain text, such as `sqrt(2)` or `π`."""
     formula = re.sub(r"[^\D0-9]", lambda digit: plain(digit[0]), formula)
+    formula = _VULGAR.sub(lambda part: r"\frac{" + plain(part[0]).strip().replace("/", "}{") + "}", formula)
+    formula = _MIXED.sub(r"\1\\frac{\2}{\3}", formula)
+    if _SEMICOLON.search(formula):
+        formula = _SEMICOLON.sub(",", re.sub(r"(?<=\d)(?:,|\{,\})(?=\d)", ".", formula))
+    formula = _INTERVAL.sub(_with_round_ends, formula)
     formula = _PLAIN_FUNCTION.sub(
         r"\\", _PLAIN_ROOT.sub(lambda root: f"\\sqrt{{{root[1] or root[2]}}}", formula)
     )
@@ -98,7 +152,9 @@ def _as_latex(formula: str) -> str:
 
 
 def _meanings(formula: str, language: str) -> list[str]:
-    """The formula in LaTeX. Where the language has a decimal comma, `0,5` may be a number or a pair."""
+    """The formula in LaTeX. `3 and 1/2`, and `0,5` with a decimal comma, may be a number or a pair."""
+    if _HAS_WORDS.search(formula) and (value := _value(formula, language)) != formula:
+        return [value, _as_latex(_CONJUNCTION.sub(", ", formula))]
     latex = _as_latex(formula)
     number = _DECIMAL_COMMA.fullmatch(latex)
     if number and get_language(language).decimal == ",":

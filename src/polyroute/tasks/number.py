@@ -4,9 +4,11 @@ import re
 from decimal import Decimal
 from functools import cached_property
 
+from polyroute.languages.phrases import lower, phrases
 from polyroute.reading import arithmetic
 from polyroute.reading.amounts import Amount, find_amounts
 from polyroute.reading.candidates import UNREADABLE, Cue, Reader, Reading
+from polyroute.reading.guessing import labelled_lines
 from polyroute.reading.markup import Statement, boxes, first_and_last
 from polyroute.reading.numerals import canonical, decimal_mark, find_numbers
 from polyroute.reading.spelled import find_spelled_amounts
@@ -18,7 +20,7 @@ _DECORATION = re.compile(r"(?:[\s*$€£¥₹~≈(\[{<\\–-]|rs\.?|rp|r\$|usd|u
 _CALCULATES = re.compile(r"[^\d\n=]{0,15}?(?:[+×÷*/x]|\s-)\s*[$(\d]|\s*=")
 # A sum that is not worked out, a range, a ratio or a time: neither number is the answer.
 _JOINS_TWO = re.compile(
-    r"[a-z]?(?: ?[+×÷*x±–-] ?| ?\\pm ?|:|\*\*| (?:or|to|oder|ou|o) )[$(]?"
+    r"[a-z]?(?: ?[+×÷*x±–-] ?| ?\\pm ?|:|\*\*| (?:or|to|oder|ou|o) )[$(]{0,3}"
     r"| *(?:hours?|minutes?|feet|foot|時間|小时|시간) *(?:and )?"
 )
 # In a box: a symbol, a fraction of more than numbers, a factorial, or a list such as `(3, 4)`.
@@ -39,6 +41,8 @@ _CIRCUMSTANCE = re.compile(
     r"\b(?:in|after|for|over|per|on|at|from|nach|für|en|après|pour)(?: the| all)? \$?$"
 )
 _CIRCUMSTANCE_AFTER = re.compile(r"[^\d\W]{1,3}(?:で(?![すしあ、])|あたり|後)")
+_INEQUALITY = re.compile(r"(?<!\w)\w ?(?:[<>]|\\[lg]t)$")
+_RESULT = re.compile(r"[=≈]([^=≈\n]{1,60})")
 _DIGIT = re.compile(r"\d")
 # The room for currency signs, markup and words such as `minus` before a number that opens a line.
 _LEAD_CHARS = 24
@@ -65,6 +69,13 @@ class NumberReader(Reader):
         mark = decimal_mark(self.asked, self.question.language)
         return {number.value for number in find_numbers(self.asked, mark, self.languages)}
 
+    @cached_property
+    def last_result(self) -> Decimal | None:
+        """What the reply's last calculation comes to."""
+        result = _RESULT.match(self.text, max(0, self.text.rfind("="), self.text.rfind("≈")))
+        amounts = find_amounts(result[1], self.mark, self.languages) if result else []
+        return amounts[0].value if amounts else None
+
     def statements(self) -> list[Statement]:
         """Numbers that stand in a box, after GSM8K's `####` or straight after a cue."""
         marked = boxes(self.text)
@@ -74,6 +85,10 @@ class NumberReader(Reader):
             ]
         found = [(position, self._in_box(content)) for position, content in marked]
         found += [(cue.position, self._after_cue(cue)) for cue in self.cues]
+        if not any(answer for _, answer in found) and self.lacks_cues:
+            found += [
+                (position, self._guessed(position, line)) for position, line in labelled_lines(self.text)
+            ]
         return sorted(Statement(position, answer) for position, answer in found if answer)
 
     def announced(self) -> str | None:
@@ -118,6 +133,15 @@ class NumberReader(Reader):
         goes_on_calculating = answer == UNREADABLE and self.text.find("=", cue.position) >= 0
         return None if goes_on_calculating else answer
 
+    def _guessed(self, position: int, line: str) -> str | None:
+        """A new number after an unknown label, on the reply's first line or past its last calculation."""
+        amounts = find_amounts(line, self.mark, self.languages)
+        is_placed = (position == 0 and self.text.find("\n\n") == self.text.find("\n")) or self.text.find(
+            "=", position
+        ) < 0
+        is_new = len(amounts) == 1 and amounts[0].value not in self.given
+        return self._opening(line) if is_placed and is_new else None
+
     def _opening(self, line: str) -> str | None:
         """The answer of a line that opens with a number: that number, unless the line goes on to another."""
         amounts = find_amounts(line, self.mark, self.languages) if _DIGIT.search(line, 0, _LEAD_CHARS) else []
@@ -126,6 +150,8 @@ class NumberReader(Reader):
         first = amounts[0]
         if "=" in line and _CALCULATES.match(line, first.end):
             return self._in_sentence(first_sentence(line))
+        if self._is_bound(line, first) and len(amounts) == 1:
+            return UNREADABLE
         if len(amounts) > 1 and _JOINS_TWO.fullmatch(line, first.end, amounts[1].start):
             return UNREADABLE
         if len(amounts) > 1 and "=" not in first_sentence(line) and self._sets_the_scene(line, first):
@@ -138,6 +164,21 @@ class NumberReader(Reader):
         """Whether a number only leads up to the result, as the question's own or as `4週間で` does."""
         is_the_questions = amount.value in self.given and line[amount.start : amount.end + 3] in self.asked
         return is_the_questions or bool(_CIRCUMSTANCE_AFTER.match(line, amount.end))
+
+    def _is_bound(self, sentence: str, amount: Amount) -> bool:
+        """Whether a number only bounds the value, as in `more than 12` or `N > 12`."""
+        before = lower(sentence[max(0, amount.start - 24) : amount.start]).rstrip(" $*")
+        ends_in_bound = any(
+            word.end() == len(before) for word in phrases("bounds", self.languages).finditer(before)
+        )
+        is_followed = phrases("bounds_after", self.languages).search(
+            lower(sentence[amount.end : amount.end + 20])
+        )
+        return (
+            ends_in_bound
+            or bool(is_followed and is_followed.start() <= 2)
+            or bool(_INEQUALITY.search(before))
+        )
 
     def _spelled(self, sentence: str) -> str | None:
         """The one number that a sentence writes in words."""
@@ -154,15 +195,20 @@ class NumberReader(Reader):
         results = [amount for amount in amounts if amount.start > equals]
         if equals >= 0 and results:
             amounts = [results[0], *(amount for amount in results[1:] if amount.value not in self.given)]
-        if len(amounts) <= 1:
-            return _answer(amounts[0]) if amounts else None
+        values = [amount for amount in amounts if not self._is_bound(sentence, amount)]
+        if not values:
+            return UNREADABLE if amounts else None
+        if len(values) == 1:
+            return _answer(values[0])
 
-        def rank(amount: Amount) -> tuple[bool, bool, bool, int]:
+        def rank(amount: Amount) -> tuple[bool, bool, bool, bool, int]:
             before = sentence[max(0, amount.start - 14) : amount.start]
             is_stressed = before.rstrip("$").endswith("**")
-            return is_stressed, amount.value not in self.given, not _CIRCUMSTANCE.search(before), amount.start
+            is_result = equals < 0 and amount.value is not None and amount.value == self.last_result
+            is_new = amount.value not in self.given
+            return is_stressed, is_new, is_result, not _CIRCUMSTANCE.search(before), amount.start
 
-        return _answer(max(amounts, key=rank))
+        return _answer(max(values, key=rank))
 
 
 def number_signals(parsed: ParsedResponse) -> dict[str, float]:

@@ -10,11 +10,12 @@ from polyroute.languages.words import words
 from polyroute.reading.candidates import Reading
 from polyroute.reading.markup import TAG_CLOSES, TAG_OPENS
 from polyroute.reading.measures import clip, share
+from polyroute.reading.parts import split_translation
+from polyroute.reading.tokens import token_f1
 from polyroute.records import Question
 from polyroute.tasks.base import ParsedResponse, SpanMetric, Task
-from polyroute.tasks.span import token_f1
 
-_TRANSLATION_OPENS, _TRANSLATION_CLOSES = "<translation>", "</translation>"
+_WORKING = re.compile(r"\b(?:reasoning|answer)[*_]{0,2}:", re.IGNORECASE)
 _ANSWER_LABEL = re.compile(
     r"^[ *#]{0,6}(?:final )?(?:answer|reply)[ *]{0,3}:[ *]{0,3}", re.IGNORECASE | re.MULTILINE
 )
@@ -46,12 +47,11 @@ class Open(Task):
         *before_tag, final = TAG_OPENS.split(text)
         if before_tag:
             return Reading(TAG_CLOSES.split(final)[0].strip() or None, cued=True)
-        if _TRANSLATION_OPENS in text:
+        # A user who asks for a translation may get that heading too, but no working under it.
+        parts = split_translation(text, headed=_WORKING.search(text) is not None)
+        if parts.translation is not None or parts.rest != text.strip():
             # Only here is a label sure to end the working. Elsewhere it may be part of a quiz.
-            within, _, after = text.partition(_TRANSLATION_CLOSES)
-            # Small models leave the tag open, or close it only after they have answered.
-            has_answered_within = not after.strip() and _ANSWER_LABEL.search(within)
-            text = _ANSWER_LABEL.split(within if has_answered_within else after)[-1]
+            text = _ANSWER_LABEL.split(parts.rest or parts.spill)[-1]
         return Reading(text.strip() or None)
 
     def comparable(self, answer: str, question: Question) -> str:

@@ -8,17 +8,24 @@ import regex
 
 from polyroute.languages.phrases import lower, phrases
 from polyroute.reading.candidates import Reading, expected_languages
+from polyroute.reading.matching import by_value
 from polyroute.reading.measures import clip, share
 from polyroute.reading.text import first_sentence, plain, sentences, sentences_backwards
+from polyroute.reading.tokens import contains, span_tokens
 from polyroute.records import Question
 from polyroute.tasks.base import ParsedResponse, SpanMetric, Task
-from polyroute.tasks.span import SpanReader, bare, contains, score_tokens, span_tokens
+from polyroute.tasks.span import SpanReader, bare, score_phrase
 
 # An answer with more tokens is prose, which two routes never word alike.
 _PHRASE_TOKENS = 8
 _PROSE_CHARS = 4000
 _CLOSING_CHARS = 100
 _LIST_MARK = re.compile(r"^ {0,4}\d{1,2}[.)] ", re.MULTILINE)
+_INLINE_MARK = re.compile(r"(?<!\S)\d{1,2}[.)](?= )")
+_YEAR = re.compile(r"(?<![\d.])[12]\d{3}(?!\.?\d)")
+_COUNT = re.compile(r"(?<![\d.])(?![12]\d{3}(?!\.?\d))(?:[2-9]|\d{2,})(?:\.\d+)?(?!\d)")
+_FULL_NAME = regex.compile(r"\p{Lu}\p{Ll}+(?: \p{Lu}\p{Ll}+)+")
+_TURNS = ("hedges", "corrections", "conjunctions", "verdicts")
 # A number, or a run of capitalised words that does not merely open its sentence.
 _NAME_OR_NUMBER = regex.compile(
     r"\d+(?:[.,]\d+)*"
@@ -69,9 +76,51 @@ def _opens_with(field: str, text: str, question: Question) -> bool:
     return phrases(field, expected_languages(question)).search(lower(first_sentence(text))) is not None
 
 
-def _score(answer: str, gold: str, language: str, span_metric: SpanMetric) -> float:
-    found, wanted = _tokens(answer, language), _tokens(gold, language)
-    return score_tokens(found, wanted, span_metric) if wanted else float(answer.strip() == gold.strip())
+def _score(answer: str, gold: str, question: Question, span_metric: SpanMetric) -> float:
+    """As for a span, by the rules of the question's language or of English, which golds may be in."""
+    own = score_phrase(answer, gold, question, question.language, span_metric)
+    if own == 1 or question.language == "en":
+        return own
+    return max(own, score_phrase(answer, gold, question, "en", span_metric))
+
+
+def _without_list_marks(text: str) -> str:
+    """A text without the `1.`, `2.` and so on of a list that runs within a line."""
+    marks: list[re.Match[str]] = []
+    for mark in _INLINE_MARK.finditer(text):
+        if int(mark[0][:-1]) == len(marks) + 1:
+            marks.append(mark)
+    for mark in reversed(marks) if len(marks) > 1 else ():
+        text = f"{text[: mark.start()]};{text[mark.end() :]}"
+    return text
+
+
+def _offers_another(sentence: str, gold: str, question: Question) -> bool:
+    """Whether a sentence gives something new of the gold's kind: a year, another number, or a full name."""
+    asked, wanted = (
+        by_value(clip(question.text, _PROSE_CHARS), question.language),
+        by_value(gold, question.language),
+    )
+    for kind in (_YEAR, _COUNT):
+        if kind.fullmatch(wanted):
+            return bool(set(kind.findall(by_value(sentence, question.language))) - set(kind.findall(asked)))
+    if not _FULL_NAME.fullmatch(gold.strip()) or len(_tokens(sentence, question.language)) > _PHRASE_TOKENS:
+        return False
+    names = (_tokens(name, question.language) for name in _FULL_NAME.findall(sentence))
+    return any(len(name) > 1 and not any(word in lower(asked) for word in name) for name in names)
+
+
+def _without_asides(answer: str, gold: str, question: Question) -> str:
+    """The part of prose that may give the gold.
+
+    Once the first sentence has given an answer, a later one counts only if it turns on it, as `However` does.
+    """
+    answer = _without_list_marks(answer)
+    first, *later = sentences(answer) or [""]
+    if not later or _opens_with("refusals", first, question) or not _offers_another(first, gold, question):
+        return answer
+    turns = (each for each in later if any(_opens_with(field, each[:40], question) for field in _TURNS))
+    return " ".join([first, *turns])
 
 
 class Short(Task):
@@ -89,15 +138,27 @@ class Short(Task):
         return " ".join(_gist(answer, question))
 
     def agree(self, first: str, second: str, question: Question) -> bool:
-        """Whether one answer holds the gist of the other, as `Karl Marx` holds `Marx`."""
+        """Whether they have one value, or one holds the gist of the other, as `Karl Marx` holds `Marx`."""
+        if max(len(first), len(second)) <= _CLOSING_CHARS:
+            one, other = (
+                _tokens(by_value(each, question.language), question.language) for each in (first, second)
+            )
+            if one and one == other:
+                return True
         return any(
             contains(_tokens(answer, question.language), _gist(other, question))
             for answer, other in ((first, second), (second, first))
         )
 
     def score(self, answer: str, gold: str, question: Question, span_metric: SpanMetric) -> float:
-        """As for a span, by the case and articles of the language or of English, which golds may be in."""
-        return max(_score(answer, gold, language, span_metric) for language in {question.language, "en"})
+        best = _score(answer, gold, question, span_metric)
+        if (
+            best
+            and span_metric == "contains"
+            and (meant := _without_asides(answer, gold, question)) != answer
+        ):
+            return _score(meant, gold, question, span_metric)
+        return best
 
     def is_plausible(self, answer: str, question: Question) -> bool:
         """Whether it says something that the question does not, and does not open by giving up."""

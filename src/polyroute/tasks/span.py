@@ -2,28 +2,17 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 
-import regex
-
-from polyroute.languages import get_language
-from polyroute.languages.spelling import fold
 from polyroute.reading.candidates import WINDOW, Reader, Reading
+from polyroute.reading.guessing import labelled_lines
 from polyroute.reading.markup import COLONS, Statement, boxes
+from polyroute.reading.matching import by_value, gives
 from polyroute.reading.measures import clip, share
-from polyroute.reading.text import first_sentence, plain, sentences, unwrap
+from polyroute.reading.text import first_sentence, sentences, unwrap
+from polyroute.reading.tokens import contains, span_tokens, token_f1
 from polyroute.records import Question
 from polyroute.tasks.base import ParsedResponse, SpanMetric, Task
-
-# Scripts without spaces are compared by character, since a segmenter may cut the gold and the span
-# differently. So is Hangul, whose particles attach to the word.
-_BY_CHARACTER = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hangul}"
-_TOKEN = regex.compile(
-    rf"[{_BY_CHARACTER}]\p{{M}}*|\d+(?:[.,]\d+)*|[[\p{{L}}\p{{M}}]--[{_BY_CHARACTER}]]+", regex.VERSION1
-)
-_NOISE = regex.compile(r"[\u200c\u200d]|(?<=\d)[., ](?=\d{3}(?!\d))")
 
 _LABEL = re.compile(rf"[^\n{COLONS}.]{{0,25}}?[{COLONS}][\s*_]{{0,20}}")
 _CLOSING_QUOTES = dict(zip("\"'«“„‘「『[`", "\"'»”“’」』]`", strict=True))
@@ -33,40 +22,32 @@ _STRAY_TAGS = re.compile(r"(?: ?</[a-z_]{3,20}>){1,3}\s{0,3}$")
 _STRESSED = re.compile(r'\*\*([^*\n]{1,200})\*\*|[“"«„「]([^“”"«»「」\n]{1,200})[”"»“」]')
 
 
-@cache
-def _articles(language: str) -> tuple[frozenset[str], re.Pattern[str] | None]:
-    """The articles that are words, and a pattern for those that attach to the front of a word."""
-    articles = [fold(article, language) for article in get_language(language).articles]
-    attached = "|".join(re.escape(article[:-1]) for article in articles if article.endswith("-"))
-    return frozenset(articles), re.compile(f"^(?:{attached}){{1,2}}(?=..)") if attached else None
-
-
-def span_tokens(text: str, language: str) -> list[str]:
-    """A span without case, optional marks, punctuation, digit grouping or the language's articles."""
-    tokens = [
-        token.replace(",", ".") for token in _TOKEN.findall(_NOISE.sub("", fold(plain(text), language)))
-    ]
-    articles, attached = _articles(language)
-    if attached:
-        tokens = [attached.sub("", token) for token in tokens]
-    return [token for token in tokens if token not in articles] or tokens
-
-
-def contains(tokens: Sequence[str], part: Sequence[str]) -> bool:
-    """Whether the tokens hold a run of others."""
-    return f" {' '.join(part)} " in f" {' '.join(tokens)} "
-
-
-def token_f1(first: Sequence[str], second: Sequence[str]) -> float:
-    """The share of their tokens that two texts have in common."""
-    return 2 * (Counter(first) & Counter(second)).total() / max(1, len(first) + len(second))
-
-
 def score_tokens(found: Sequence[str], wanted: Sequence[str], span_metric: SpanMetric) -> float:
     """1 or 0; only the metric `f1` gives values between."""
     if span_metric == "f1":
         return token_f1(found, wanted)
     return float(found == wanted if span_metric == "exact" else contains(found, wanted))
+
+
+def score_phrase(answer: str, gold: str, question: Question, language: str, span_metric: SpanMetric) -> float:
+    """An answer's score under the rules of `language`, as it is written or with its values in one form.
+
+    A phrase that is copied from the passage asserts all that it holds.
+    """
+    if answer.strip() == gold.strip():
+        return 1.0
+    is_copied = answer in (question.context or "")
+    if span_metric == "contains" and not is_copied:
+        return float(gives(answer, gold, question, language))
+    found, wanted = span_tokens(answer, language), span_tokens(gold, language)
+    if not wanted:
+        return 0.0
+    found_values, wanted_values = (
+        span_tokens(by_value(text, question.language), language) for text in (answer, gold)
+    )
+    return max(
+        score_tokens(found, wanted, span_metric), score_tokens(found_values, wanted_values, span_metric)
+    )
 
 
 def bare(line: str) -> str | None:
@@ -94,6 +75,9 @@ class SpanReader(Reader):
             if label := _LABEL.match(self.text, end):
                 line = self.text[label.end() : label.end() + WINDOW].partition("\n")[0]
                 found.append(Statement(cue.start(), line))
+        if not found and self.lacks_cues and (passage := self.question.context):
+            quoted = [each for each in labelled_lines(self.text) if (bare(each.answer) or "\0") in passage]
+            found = sorted(quoted, key=lambda each: len(each.answer))[:1]
         return sorted(Statement(at, answer) for at, line in found if (answer := bare(line)))
 
     def announced(self) -> str | None:
@@ -135,8 +119,7 @@ class Span(Task):
         return " ".join(span_tokens(answer, question.language))
 
     def score(self, answer: str, gold: str, question: Question, span_metric: SpanMetric) -> float:
-        found, wanted = span_tokens(answer, question.language), span_tokens(gold, question.language)
-        return score_tokens(found, wanted, span_metric) if wanted else float(answer.strip() == gold.strip())
+        return score_phrase(answer, gold, question, question.language, span_metric)
 
     def evidence(self, parsed: ParsedResponse) -> dict[str, float]:
         question, answer = parsed.question, parsed.reading.answer

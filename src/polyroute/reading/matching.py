@@ -1,0 +1,247 @@
+"""Whether an answer in words gives a gold: by value, as a whole word, and as something that it asserts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from itertools import accumulate, islice
+
+import regex
+from icu4py.breakers import WordBreaker
+
+from polyroute.languages import cldr
+from polyroute.languages.phrases import Languages, alternation, entries, phrases
+from polyroute.languages.words import is_unspaced
+from polyroute.reading.amounts import Amount, find_amounts
+from polyroute.reading.candidates import expected_languages
+from polyroute.reading.dates import with_standard_dates
+from polyroute.reading.measures import clip
+from polyroute.reading.mentions import is_negated
+from polyroute.reading.numerals import canonical, decimal_mark
+from polyroute.reading.spelled import find_spelled_amounts, may_spell
+from polyroute.reading.text import plain
+from polyroute.reading.tokens import located_tokens, normal_form
+from polyroute.records import Question
+
+_TEXT_CHARS = 4000
+_MAX_MENTIONS = 20
+# An answer with more tokens is prose.
+_PHRASE_TOKENS = 8
+# A word that is more frequent on the Zipf scale, such as `can`, occurs in any text.
+_FUNCTION_WORD_ZIPF = 6
+_DIGIT = re.compile(r"\d")
+_NUMBER = re.compile(r"-?\d{1,30}(?:\.\d+)?")
+_SENTENCE = re.compile(r"[^.!?。\n]+")
+_YEAR = re.compile(r"[12]\d{3}")
+_NO_COUNT = re.compile(r" (?:of|de|des|dei|degli|delle|dos|das|der|van|из)\b")
+_ENDS_CLAUSE = re.compile(r"[\"'”»*)]*(?:[.,;:!､。]|$)")
+_CLAUSE_BREAK = re.compile(r"[.,;!?､、。\n]")
+_SEGMENTED = regex.compile(r"[\p{Han}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]")
+_HANGUL = regex.compile(r"\p{Hangul}")
+_KOREAN_ENDING = regex.compile(
+    r"\p{Hangul}?(?:[은는이가을를의에와과도로만입였예라]|으로|부터|까지|(?!\p{Hangul}))"
+)
+
+
+@lru_cache(maxsize=256)
+def _in_digits(text: str, language: str) -> tuple[str, list[Amount]]:
+    """A text with standard dates, and the amounts that it writes in digits."""
+    text = plain(text)
+    if not _DIGIT.search(text):
+        return text, []
+    dated = with_standard_dates(text, language)
+    return dated, find_amounts(dated, decimal_mark(text, language), frozenset(["en", language]))
+
+
+@lru_cache(maxsize=4096)
+def by_value(text: str, language: str, wanted: Decimal | None = None) -> str:
+    """A text with its dates and numbers in one form.
+
+    With `wanted`, number words are read only in the sentences that may spell that number.
+    """
+    text, in_digits = _in_digits(text, language)
+    amounts, languages = list(in_digits), frozenset(["en", language])
+    for sentence in _SENTENCE.finditer(text):
+        if wanted is None or may_spell(sentence[0], wanted, languages):
+            found, offset = find_spelled_amounts(sentence[0], languages), sentence.start()
+            amounts += [Amount(offset + start, offset + end, value) for start, end, value in found]
+    pieces, position = [], 0
+    for start, end, value in sorted(amounts, key=lambda amount: (amount.start, -amount.end)):
+        is_pronoun = value == 1 and not text[start].isdigit() and _NO_COUNT.match(text, end)
+        if start >= position and value is not None and not is_pronoun:
+            pieces += [text[position:start].removesuffix("-" if value < 0 else ""), f" {canonical(value)} "]
+            position = end
+    return re.sub("  +", " ", "".join([*pieces, text[position:]])).strip()
+
+
+def _is_same_unit(first: str, second: str) -> bool:
+    """Whether two words differ only in a short ending, as `milla` and `millas` do."""
+    stem = max(3, len(first) - 2, len(second) - 2)
+    return first.isalpha() and first[:stem] == second[:stem]
+
+
+@lru_cache(maxsize=256)
+def _joiners(languages: Languages) -> re.Pattern[str]:
+    return re.compile(alternation([*entries("ors", languages), *entries("ands", languages)]))
+
+
+@lru_cache(maxsize=256)
+def _longer_countries(language: str) -> dict[str, list[str]]:
+    """For each country's name, the others that hold it, as `South Sudan` holds `Sudan`."""
+    names = {normal_form(name, language) for code in ("en", language) for name in cldr.country_names(code)}
+    return {
+        name: longer for name in names if (longer := [other for other in names - {name} if name in other])
+    }
+
+
+class _Wording:
+    """One form of an answer, in which the mentions of a gold are found and judged."""
+
+    def __init__(self, text: str, question: Question, language: str) -> None:
+        self.question, self.language, self.languages = question, language, expected_languages(question)
+        self.text, self.tokens = located_tokens(text, language)
+
+    @cached_property
+    def asked(self) -> "_Wording":
+        return _Wording(clip(self.question.text, _TEXT_CHARS), self.question, self.language)
+
+    def mentions(self, gold: Sequence[str]) -> Iterator[tuple[int, int]]:
+        """The span of each run of tokens that is the gold. The unit after a number may be inflected."""
+        has_unit = len(gold) == 2 and gold[0][-1].isdigit()
+        for index in range(len(self.tokens) - len(gold) + 1):
+            if self.tokens[index].word != gold[0]:
+                continue
+            run = self.tokens[index : index + len(gold)]
+            if [token.word for token in run] == gold or (has_unit and _is_same_unit(gold[1], run[1].word)):
+                yield run[0].start, run[-1].end
+
+    def asserted(self, gold: Sequence[str]) -> list[tuple[int, int]]:
+        """The mentions that are whole words, and are neither denied nor one of two alternatives."""
+        mentions = list(islice(self.mentions(gold), _MAX_MENTIONS))
+        is_offered = bool(mentions) and bool(self.asked.alternative_to(gold))
+        return [
+            span
+            for span in mentions
+            if self._is_whole(*span) and not self._is_doubted(*span) and not self._is_rival(*span, is_offered)
+        ]
+
+    def picks(self, gold: Sequence[str]) -> bool:
+        """Whether the gold is asserted: first or last, if the question offers it beside another."""
+        asserted = self.asserted(gold)
+        if not asserted:
+            return False
+        rival = self.asked.alternative_to(gold)
+        earlier = [start for start, _ in self.asserted(rival) if start < asserted[0][0]] if rival else []
+        closes = asserted[-1][1] == self.tokens[-1].end
+        return not earlier or closes
+
+    def alternative_to(self, gold: Sequence[str]) -> list[str]:
+        """The nearest word, or two characters, on the other side of an `or` or `and` beside the gold."""
+        for start, end in islice(self.mentions(gold), _MAX_MENTIONS):
+            for word in _joiners(self.languages).finditer(self.text, max(0, start - 12), end + 12):
+                before = [token.word for token in self.tokens if token.end <= word.start()]
+                after = [token.word for token in self.tokens if token.start >= word.end()]
+                if is_unspaced(gold[0]):
+                    return before[-2:] if word.end() <= start else after[:2]
+                others = reversed(before) if word.end() <= start else after
+                return [other for other in others if other not in gold][:1]
+        return []
+
+    def _is_whole(self, start: int, end: int) -> bool:
+        """Whether a mention is no part of a longer word or name. One further character may be a suffix."""
+        text = self.text
+        for longer in _longer_countries(self.question.language).get(text[start:end], ()):
+            if longer in text[max(0, end - len(longer)) : start + len(longer)]:
+                return False
+        if _HANGUL.match(text, start):
+            return not (start and _HANGUL.match(text, start - 1)) and bool(_KOREAN_ENDING.match(text, end))
+        if not (_SEGMENTED.match(text, start) or _SEGMENTED.match(text, end - 1)):
+            return True
+        origin = max(0, start - 20)  # ICU's dictionaries tell that 東京都 does not hold 京都.
+        breaks = {
+            origin,
+            *(origin + n for n in accumulate(map(len, WordBreaker(text[origin : end + 20], "und")))),
+        }
+        return start in breaks and not breaks.isdisjoint((end, end + 1))
+
+    def _is_doubted(self, start: int, end: int) -> bool:
+        """Whether a mention is denied, other than as the question itself does, or its clause gives up."""
+        clause = _CLAUSE_BREAK.split(self.text[max(0, start - 80) : start])[-1]
+        refusal = phrases("refusals", self.languages).search(clause)
+        is_own = refusal and refusal[0] not in self.asked.text
+        if refusal and is_own and not phrases("conjunctions", self.languages).search(clause, refusal.end()):
+            return True
+        if not is_negated(self.text, start, end, self.languages):
+            return False
+        is_echo = any(
+            phrases(field, self.languages).search(self.asked.text) for field in ("denials", "negations")
+        )
+        return not is_echo or is_negated(self.text[:end], start, end, self.languages)
+
+    def _is_rival(self, start: int, end: int, is_offered: bool) -> bool:
+        """Whether a mention is part of a short `A or B`, or of `than B` where the question offers both."""
+        if not is_offered and len(self.tokens) > _PHRASE_TOKENS:
+            return False
+        before = self.text[: max((token.end for token in self.tokens if token.end <= start), default=0)]
+        after = self.text[min((token.start for token in self.tokens if token.start >= end), default=end) :]
+        if is_offered:
+            return self._ends_in(before, "ors", "ands", "thans") or self._opens_with(
+                after, "ors", "ands", "thans_after"
+            )
+        # Dutch `of` is English too, and `5 or so` offers nothing else.
+        if before.endswith(" of") or after.startswith(("of ", "or so", "or more", "or less")):
+            return False
+        return self._ends_in(before, "ors") or self._opens_with(after, "ors")
+
+    def _ends_in(self, text: str, *fields: str) -> bool:
+        found = (word for field in fields for word in phrases(field, self.languages).finditer(text[-20:]))
+        return any(word.end() == len(word.string) for word in found)
+
+    def _opens_with(self, text: str, *fields: str) -> bool:
+        return any(phrases(field, self.languages).match(text) for field in fields)
+
+
+def _is_stray_word(gold: str, word: str, answer: str) -> bool:
+    """Whether a gold such as the code `ES` is only a small word of the answer's sentence."""
+    if len(word) > 3 or not word.isalpha() or word == word.upper():
+        return False
+    if len(word) == 3:
+        from wordfreq import zipf_frequency
+
+        if zipf_frequency(word, "en") < _FUNCTION_WORD_ZIPF:
+            return False
+    for found in re.finditer(rf"(?<![^\W\d_]|['-]){re.escape(word)}(?![^\W\d_]|['-])", answer, re.IGNORECASE):
+        is_spelled_so = found[0].isupper() or (found[0] == gold and not gold.islower())
+        if (is_spelled_so and (found.start() or len(word) > 1)) or _ENDS_CLAUSE.match(answer, found.end()):
+            return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def _words(text: str, language: str) -> list[str]:
+    return [token.word for token in located_tokens(text, language)[1]]
+
+
+def _may_hold(answer: str, normal: str, number: str, language: str) -> bool:
+    """A quick test. Without its own digits, a number is round, broken or in words."""
+    if number.lstrip("-") in normal or not number.isdigit() or number.endswith("00"):
+        return True
+    has_multiplier = len(number) > 4 and not normal.isascii()
+    return has_multiplier or may_spell(answer, Decimal(number), frozenset(["en", language]))
+
+
+def gives(answer: str, gold: str, question: Question, language: str) -> bool:
+    """Whether an answer asserts a gold, as it is written or by value, under the rules of `language`."""
+    wanted, valued = _words(gold, language), _words(by_value(gold, question.language), language)
+    numbers, normal = list(filter(_NUMBER.fullmatch, valued)), normal_form(answer, language)
+    # A number is compared by value alone, so that `two` is no part of `twenty-two`, nor 2 of `2 million`.
+    is_number = len(valued) == 1 and bool(numbers) and not _YEAR.fullmatch(valued[0])
+    if wanted and not is_number and all(word in normal for word in wanted if word.isalpha()):
+        is_stray = len(wanted) == 1 and _is_stray_word(gold.strip(), wanted[0], plain(answer))
+        if not is_stray and _Wording(answer, question, language).picks(wanted):
+            return True
+    if not numbers or not all(_may_hold(answer, normal, number, question.language) for number in numbers):
+        return False
+    return _Wording(by_value(answer, question.language, Decimal(numbers[0])), question, language).picks(
+        valued
+    )
