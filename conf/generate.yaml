@@ -19,6 +19,8 @@ dry_run: false            # print the calls, tokens and cost that a run would ta
 max_cost: null            # dollars that this job may spend
 max_total_cost: null      # dollars that all the jobs of a multirun may spend together
 retry_refused: false      # ask again what a content filter refused
+wait: true                # with provider.batch=true: wait for the batches; false returns at once
+cancel: false             # stop the pending batches, keep what they have finished, and buy nothing
 
 hydra:
   job: {name: generate}

@@ -14,8 +14,12 @@ reference: null           # MODEL/STRATEGY: score how far each response agrees w
 setups: []                # which stored versions of a route to grade, as for train
 dry_run: false            # print the calls, tokens and cost that the judge would take, and ask nothing
 max_cost: null            # dollars that the judge may spend
+wait: true                # with provider.batch=true: wait for the batches; false returns at once
+cancel: false             # stop the pending batches, keep what they have finished, and buy nothing
 
 hydra:
   job: {name: grade}
+  callbacks:
+    total: {_target_: polyroute.project.sweep.SweepTotal}
   help:
     header: Score stored free-text responses, by a judge model or by your own function.

@@ -1,6 +1,7 @@
 """A model that keeps its own bill, and replies in every way that real providers do."""
 
 import json
+import multiprocessing
 import random
 import threading
 import time
@@ -8,6 +9,11 @@ from typing import NamedTuple
 
 from tests.server import completion
 
+# Processes to kill, which start in milliseconds.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    ["tests.test_billing", "tests.test_batches", "polyroute.backends.connection", "openai.resources"]
+)
 INPUT_PRICE, OUTPUT_PRICE = 2, 10
 PRICES = {"input_price": INPUT_PRICE, "output_price": OUTPUT_PRICE}
 # Seconds. A reply of the kind "late" takes longer.

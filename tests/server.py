@@ -49,7 +49,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, raw = self.server, self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.path, json.loads(raw or "{}"), headers, time.monotonic())
+        is_form = headers.get("content-type", "").startswith("multipart/")
+        request = Request(self.path, raw if is_form else json.loads(raw or "{}"), headers, time.monotonic())
         server.requests.append(request)
         result = server.reply(request)
         if result is None:

@@ -1,20 +1,17 @@
 """Random mixes of replies, kills and caps, after which the bill, the report and the store must agree."""
 
 import json
-import multiprocessing
 import random
 from collections import Counter
 
 import pytest
 
-from tests.billing import KINDS, PRICES, TIMEOUT, WITH_USAGE, BillingModel
+from tests.billing import KINDS, PRICES, PROCESSES, TIMEOUT, WITH_USAGE, BillingModel
 from tests.jobs import make_job, responses, stored_bill
 from tests.toy import strategy
 
 QUESTIONS, CENT = 30, 0.01
 ROUNDING = 1e-9
-PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__name__, "polyroute.backends.connection"])
 
 
 def job_for(url, folder, asking, concurrency, timeout=TIMEOUT):

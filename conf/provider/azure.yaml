@@ -11,3 +11,4 @@ priced_cache: 'gpt-?(5\.([6-9]|\d\d)|[6-9])'
 hides_reasoning: true
 thinking_on: {reasoning_effort: medium}
 thinking_off: {reasoning_effort: none}
+batch_api: openai

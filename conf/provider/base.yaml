@@ -21,3 +21,9 @@ context_tokens: null      # warn of calls that reach this, for a server that dro
 api_version: null         # added to the URL as ?api-version=
 key_header: null          # a header that carries the key, besides Authorization
 header_envs: {}           # further headers, each from an environment variable
+batch: false              # buy through the provider's Batch API
+batch_api: null           # its shape: openai, openrouter or vllm
+batch_price: 0.5          # a batch's share of the live price
+batch_requests: 50000     # the most requests in one batch
+batch_megabytes: 200      # and its largest size
+batch_purpose: batch      # of the uploaded file; Together wants batch-api

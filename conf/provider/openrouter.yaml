@@ -12,3 +12,6 @@ thinking_off: {reasoning: {enabled: false}}
 require_parameters: true  # use only hosts that support every parameter of the request
 hosts: []                 # use only these hosts, in this order, such as [deepinfra]
 quantizations: []         # use only these precisions, such as [bf16,fp8]
+batch_api: openrouter
+batch_requests: 10000     # all its results come back in one reply
+batch_megabytes: 100

@@ -136,6 +136,13 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.4f}"
 
 
+def estimate_text(live: Usage, batch_cost: float | None) -> str:
+    """An estimate at the live prices and, where that is less, at those of batches."""
+    if live.cost and batch_cost and batch_cost < live.cost:
+        return f"{live} live, or {dollars(batch_cost)} with provider.batch=true"
+    return str(live)
+
+
 def number(value: Any) -> float:
     """A JSON number, or a string that holds one. NaN for anything else."""
     try:

@@ -117,15 +117,6 @@ class Connection(Session):
             except Rejection as rejection:
                 raise rejection.failure() from None
 
-    @asynccontextmanager
-    async def post(
-        self, body: bytes, on_start: Callable[[], None] = lambda: None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        async with self.turn():
-            on_start()
-            async with self._transport.open(body) as reply:
-                yield reply
-
     def lines(self, reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         return self._transport.lines(reply)
 

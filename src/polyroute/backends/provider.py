@@ -2,11 +2,19 @@
 
 import os
 import re
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from urllib.parse import urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from polyroute.backends.masking import KeyMask
 from polyroute.base.components import Component
@@ -53,6 +61,23 @@ class Provider(Component):
     thinks_by_default: str | None = None
     adaptive_thinking: str | None = None
     priced_cache: str | None = None
+    batch: bool = False
+    batch_api: Literal["openai", "openrouter", "vllm"] | None = "openai"
+    batch_price: float = Field(default=0.5, gt=0, le=1)
+    batch_requests: PositiveInt = 50_000
+    batch_megabytes: PositiveFloat = 200
+    batch_purpose: str = "batch"
+
+    @model_validator(mode="after")
+    def _has_batches(self) -> Self:
+        if self.batch and self.batch_api is None:
+            raise UserError(
+                f"provider={self.name} has no Batch API that polyroute can use. Leave out "
+                "provider.batch=true, or buy the model through provider=openrouter."
+            )
+        if self.batch and self.quantizations:
+            raise UserError("A batch cannot choose provider.quantizations. Pin provider.hosts, or buy live.")
+        return self
 
     @field_validator("hosts", "quantizations", mode="before")
     @classmethod

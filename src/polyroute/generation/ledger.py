@@ -59,6 +59,12 @@ class SharedCap:
             finally:
                 self._alive.release()
 
+    def hold(self, name: str, dollars: float) -> None:
+        """Set a claim that belongs to no running job, such as that of the batches at a provider."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with locked(self._path), replacing(self._path) as scratch:
+            scratch.write_bytes(orjson.dumps({**self._claims(), name: _Claim(dollars, False)}, default=list))
+
     def others_are_busy(self) -> bool:
         """Whether, at the last refused claim, a living job held money that may come back."""
         return any(claim.is_busy and self._may_give_back(job) for job, claim in self._others.items())

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from polyroute.backends.backend import RequestFailed
 from polyroute.base.errors import UserError
+from polyroute.generation.batch_files import BatchRecord
 from polyroute.generation.hosts import Served
-from polyroute.generation.strategies import NoLogprobs
 from polyroute.money import Usage
 from polyroute.records import Question, Response
 
@@ -31,6 +31,9 @@ class Outcome:
     capped: bool = False
     # The worst case of the request that the cap left no room for.
     unaffordable: float | None = None
+    # How many responses wait for a batch, and the batches that the job waits for.
+    pending: int = 0
+    batches: list[BatchRecord] = field(default_factory=list)
     served: Served = field(default_factory=Served)
     # By language, the last responses that were generated, which show how well the prompt is followed.
     latest: dict[str, deque[tuple[Question, Response]]] = field(
@@ -57,13 +60,13 @@ class Outcome:
             lead = f"{self.total('failed'):,} requests of {asker} failed. {advice}"
             raise UserError("\n".join([lead, *causes, *summary]))
 
-    def as_failure(self, cause: RequestFailed | NoLogprobs) -> RequestFailed:
-        """One request's failure. Missing log-probabilities stop the job if no response has had them."""
+    def as_failure(self, cause: RequestFailed | UserError) -> RequestFailed:
+        """One request's failure. A reply that the strategy cannot use stops the job if it has no response."""
         if isinstance(cause, RequestFailed):
             return cause
         if not self.has_responses:
             raise cause
-        return RequestFailed("a reply without log-probabilities")
+        return RequestFailed("a reply without log-probabilities, or with only thinking")
 
 
 class FailureStreak:

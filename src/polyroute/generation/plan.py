@@ -16,7 +16,7 @@ from polyroute.generation.as_is import AsIs
 from polyroute.generation.materials import Supply
 from polyroute.generation.outcome import Outcome
 from polyroute.generation.paid import PaidCalls
-from polyroute.generation.strategies import Strategy
+from polyroute.generation.strategies import NoLogprobs, Strategy
 from polyroute.records import Example
 from polyroute.routes import with_sample
 from polyroute.store import Header, ShardWriter, Store
@@ -49,10 +49,14 @@ class Order(NamedTuple):
 
 
 @dataclass
-class _Unpaid(Exception):
+class Unpaid(Exception):
     """Stops a strategy at a call whose reply is not stored."""
 
     order: Order
+
+
+class OnlyThinking(UserError):
+    """A model spent a short reply's tokens on thinking."""
 
 
 def shard_header(backend: Backend, strategy: Strategy, dataset: str, place: Place, tasks: Set[str]) -> Header:
@@ -89,6 +93,12 @@ class JobPlan:
         }
         self.writers: dict[Place, ShardWriter] = {}
         self._marked: set[Place] = set()
+        self.title = f"{self.backend.name} {self.dataset} {self.strategy.name}"
+        # By a call's key, the name of the pending batch that has it; and those that some gap waits for.
+        self.pending: dict[str, str] = {}
+        self.awaited: set[str] = set()
+        # The keys of the calls that the job's batches have delivered. Their replies stand, whatever they are.
+        self.just_bought: set[str] = set()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -114,21 +124,28 @@ class JobPlan:
         async def from_store(order: Order) -> Reply:
             if reply := self.paid_reply(order):
                 return reply
-            raise _Unpaid(order)
+            raise Unpaid(order)
 
         if not gaps:
             return
+        unusable: list[tuple[Gap, UserError]] = []
         self._paid = await PaidCalls.find(self.store, self.backend, list(self.writers.values()))
         for count, gap in enumerate(tqdm(gaps, "planning", unit=" questions", delay=3, leave=False)):
             if count % 1000 == 0:
                 await asyncio.sleep(0)  # Ctrl-C takes effect only here.
             try:
                 await self.fill(gap, from_store, "stored")
-            except _Unpaid as unpaid:
+            except Unpaid as unpaid:
                 yield unpaid.order
+            except (NoLogprobs, OnlyThinking) as error:
+                unusable.append((gap, error))
+        for gap, cause in unusable:  # Last, since whether the job stops depends on the other replies.
+            self.fail(gap, self.outcome.as_failure(cause))
 
     def paid_reply(self, order: Order) -> Reply | None:
         """The call's reply from anywhere in the store, once `orders` has begun."""
+        if order.key in self.just_bought:
+            return self._paid.reply(order.key, replace(order.call, top_logprobs=0))
         reply = self._paid.reply(order.key, order.call)
         if reply is None or reply.finish_reason in self._unwanted or self._is_all_thinking(order.call, reply):
             return None
@@ -144,7 +161,7 @@ class JobPlan:
             order = Order(gap, call.key(self._settings), call, len(answered))
             answered.append((order, reply := await get(order)))
             if self._is_all_thinking(call, reply) and not self.outcome.has_responses:
-                raise UserError(
+                raise OnlyThinking(
                     f"{self.backend.id} used all {self.backend.reply_limit(call)} tokens of its reply "
                     "before it answered, as a model does that thinks by default. Add model.thinking=false, "
                     f"or give it room to think: {self._more_room()}."
@@ -159,13 +176,21 @@ class JobPlan:
         if not answered:
             self._count(gap.place, "not_needed", None)
             return
+        if any(order.key in self.just_bought for order, _ in answered):
+            counted_as = "generated"
         self._count(gap.place, counted_as, response.finish_reason)
         if counted_as == "generated":
             self.outcome.add_generated(example.question, response)
 
+    def wait_for(self, order: Order) -> None:
+        """Count a gap whose call is in a pending batch."""
+        self.awaited.add(self.pending[order.key])
+        self.outcome.pending += 1
+
     def fail(self, gap: Gap, error: Exception) -> None:
         """Record that a gap stays, which is never a wrong answer."""
-        self.writers[gap.place].add_failure(gap.example, str(error))
+        if writer := self.writers.get(gap.place):
+            writer.add_failure(gap.example, str(error))
         self.outcome.counts[gap.place[0]]["failed"] += 1
         self.outcome.errors[str(error)] += 1
 

@@ -15,7 +15,7 @@ from polyroute.backends.meter import Attempt
 from polyroute.calls import Call, Reply
 from polyroute.generation.budget import CostCap, Reservation
 from polyroute.generation.outcome import FailureStreak
-from polyroute.generation.plan import Gap, JobPlan, Order
+from polyroute.generation.plan import Gap, JobPlan, Order, Unpaid
 from polyroute.generation.strategies import NoLogprobs
 from polyroute.money import dollars
 from polyroute.store import ShardWriter
@@ -62,6 +62,8 @@ class Purchases:
                 try:
                     await self._plan.fill(gap, partial(self._get, rank=rank), "generated")
                     self._failures.end()
+                except Unpaid as unpaid:
+                    self._plan.wait_for(unpaid.order)
                 except (RequestFailed, NoLogprobs) as cause:
                     error = self._plan.outcome.as_failure(cause)
                     self._plan.fail(gap, error)
@@ -77,6 +79,8 @@ class Purchases:
             await self._being_bought[order.key].wait()
         if reply := self._plan.paid_reply(order):
             return reply
+        if order.key in self._plan.pending:
+            raise Unpaid(order)
         self._being_bought[order.key] = asyncio.Event()
         try:
             for failures in count():

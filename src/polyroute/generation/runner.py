@@ -1,20 +1,25 @@
 """A job: plan the missing calls, buy them, and store each reply as it arrives."""
 
 import asyncio
+import math
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from polyroute.backends.backend import Backend, as_session
+from polyroute.backends.endpoint import Endpoint
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
+from polyroute.generation.batching import JobBatches, Watched, wait_for_any
 from polyroute.generation.budget import CapReached, CostCap
 from polyroute.generation.ledger import SharedCap
 from polyroute.generation.materials import Supply, benchmark_english
 from polyroute.generation.outcome import MAX_FAILURES_IN_A_ROW, Outcome
 from polyroute.generation.plan import Gap, JobPlan
 from polyroute.generation.purchases import Purchases
+from polyroute.generation.stored import with_edition
 from polyroute.generation.strategies import Materials, Strategy
 from polyroute.money import Usage
 from polyroute.records import Example
@@ -40,50 +45,109 @@ class Job:
         retry_refused: bool = False,
     ) -> None:
         self.store, self.backend, self.examples, self.samples = store, backend, examples, samples
-        self.strategy, self.dataset = strategy.pin(examples), dataset
-        self.title = f"{backend.name} {dataset} {strategy.name}"
+        self.strategy, self.dataset = (
+            with_edition(strategy, store, backend.name, dataset).pin(examples),
+            dataset,
+        )
         supply = supply or (benchmark_english if strategy.asks_english else lambda _: Materials())
         self._plan = JobPlan(store, backend, self.strategy, dataset, examples, samples, supply, retry_refused)
-        self.outcome = self._plan.outcome
+        self.title, self.outcome = self._plan.title, self._plan.outcome
+        self._batches = JobBatches(self._plan, backend) if isinstance(backend, Endpoint) else None
+        self.is_batched = isinstance(backend, Endpoint) and backend.provider.batch
 
     @property
     def shards(self) -> dict[str, Shard]:
         """The first sample's, by language."""
         return {language: shard for (language, sample), shard in self._plan.shards.items() if sample == 1}
 
+    def in_batches(self, live: Usage) -> Usage:
+        """The same calls at the price of the provider's batches, if it has any."""
+        provider = self.backend.provider if isinstance(self.backend, Endpoint) else None
+        share = provider.batch_price if provider and provider.batch_api else 1
+        return replace(live, cost=live.cost and live.cost * share)
+
     def dry_run(self) -> Usage:
-        """An estimate for the calls that are not stored yet."""
+        """An estimate for the calls that are neither stored nor pending, at the live prices."""
         return Usage.of(self.calls_to_buy().values())
 
     def calls_to_buy(self) -> dict[str, Usage]:
         """`dry_run`'s parts, each under a name that is the same in every job that would make those calls."""
+        if self._batches:
+            self._batches.read_state()
         return _run(self._estimate(self._plan.gaps()))
 
-    def run(self, max_cost: float | None = None, ledger: SharedCap | None = None) -> Outcome:
-        """Get the missing responses, within `max_cost` and within the cap that `ledger` shares out."""
+    def run(
+        self,
+        max_cost: float | None = None,
+        ledger: SharedCap | None = None,
+        wait: bool = True,
+        cancel: bool = False,
+    ) -> Outcome:
+        """Get the missing responses, within `max_cost` and within the cap that `ledger` shares out.
+
+        A job in batches can `wait` for them, or return at once. `cancel` stops them, and buys nothing.
+        """
         if (max_cost is not None or ledger) and self.backend.price(0, 0) is None:
             raise UserError(
                 f"{'max_total_cost' if max_cost is None else 'max_cost'} needs prices: set model.input_price "
                 "and model.output_price ($ per million tokens)."
             )
+        cap = math.inf if max_cost is None else max_cost
+        if self._batches is None:
+            if not cancel:
+                self._buy_live(cap, ledger)
+            return self.outcome
+        with self._batches.session():
+            if self.is_batched or cancel:
+                self._buy_in_batches(self._batches, cap, ledger, wait, cancel)
+            else:
+                self._buy_live(cap - self._batches.catch_up(ledger), ledger)
+        return self.outcome
+
+    def watched(self) -> Watched:
+        """The batches that the job waits for, for `wait_for_any`."""
+        return self._batches.watched() if self._batches else []
+
+    def _buy_live(self, max_cost: float, ledger: SharedCap | None) -> None:
         try:
             with self._plan.writing(), closing(CostCap(max_cost, ledger)) as cap:
-                _run(self._buy(self._plan.gaps(), cap))
+                if self._batches:  # Only now, since whoever held the shards may have sent a batch.
+                    self._batches.read_state()
+                _run(self._ask(self._plan.gaps(), cap))
         except CapReached as reached:
             self.outcome.capped, self.outcome.unaffordable = True, reached.worst_cost
-        return self.outcome
+
+    def _buy_in_batches(
+        self, batches: JobBatches, max_cost: float, ledger: SharedCap | None, wait: bool, cancel: bool
+    ) -> None:
+        """In rounds: store what has come back, plan the calls that are missing now, and submit them."""
+        gaps = None
+        while True:
+            with batches.folder.lock():
+                if cancel:
+                    batches.cancel()
+                batches.collect()
+                with self._plan.writing(), batches.allowance(max_cost, ledger, cancel) as allowance:
+                    new, gaps = _run(batches.write(self._plan.gaps() if gaps is None else gaps, allowance))
+                    batches.submit(new)
+            if not (wait and (watched := batches.watched())):
+                return
+            wait_for_any(watched)
 
     async def _estimate(self, gaps: list[Gap]) -> dict[str, Usage]:
         estimates, address = {}, self.backend.address
         async for order in self._plan.orders(gaps):
-            estimates[digest([address, order.key])] = self.backend.estimate(order.call)
+            if order.key in self._plan.pending:
+                self._plan.wait_for(order)
+            else:
+                estimates[digest([address, order.key])] = self.backend.estimate(order.call)
             # The prompts of later calls depend on this reply, so they are taken to be as long.
             if (later := self.strategy.calls - order.number - 1) > 0:
                 name = digest([address, order.key, self.strategy.name])
                 estimates[name] = self.backend.estimate(order.call, later)
         return estimates
 
-    async def _buy(self, gaps: list[Gap], cap: CostCap) -> None:
+    async def _ask(self, gaps: list[Gap], cap: CostCap) -> None:
         if unpaid := [order.gap async for order in self._plan.orders(gaps)]:
             async with self.backend.session() as generate:
                 await Purchases(self._plan, as_session(generate), cap).fill(unpaid)

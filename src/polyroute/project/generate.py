@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,11 +25,11 @@ from polyroute.generation.shots import Examples, with_shots
 from polyroute.generation.stored import with_edition
 from polyroute.generation.strategies import Strategy
 from polyroute.languages import warn_of_missing_cues
-from polyroute.money import Usage, dollars
+from polyroute.money import Usage, dollars, estimate_text
 from polyroute.project import sweep
 from polyroute.project.config import build, build_model, names, open_store, setting
 from polyroute.project.invocation import Invocation, Result
-from polyroute.project.next_commands import after_generate
+from polyroute.project.next_commands import after_generate, batch_lines, this_command
 from polyroute.records import Example
 from polyroute.store import Store
 from polyroute.store.header import setup_id
@@ -86,9 +85,7 @@ def _job(invocation: Invocation, dry_run: bool) -> tuple[Job, Dataset]:
     backend, dataset, strategy = build_model(cfg), build(cfg, "dataset"), build(cfg, "strategy")
     dataset = dataset.opened(invocation.paths.store, invocation.frame)
     store = Store(invocation.paths.store)
-    strategy = with_edition(
-        strategy, store, backend.name, dataset.name, partial(invocation.presets.read, "strategy")
-    )
+    strategy = with_edition(strategy, store, backend.name, dataset.name)
     samples = setting(cfg, "samples", Annotated[int, Field(ge=1, le=1000)])
     if not dry_run:
         backend.check()
@@ -168,8 +165,12 @@ def _summary(job: Job, max_cost: float | None, max_total_cost: float | None) -> 
         yield f"{total('not_needed'):,} questions needed no call of {job.strategy.name}."
     if outcome.capped:
         needed, spent = outcome.unaffordable or 0.0, outcome.usage.cost or 0.0
-        is_own = max_total_cost is None or (max_cost is not None and spent + needed > max_cost)
+        reserved = sum(batch.reserved for batch in outcome.batches)
+        is_own = max_total_cost is None or (max_cost is not None and spent + reserved + needed > max_cost)
         cap = f"max_cost={max_cost}" if is_own else f"max_total_cost={max_total_cost}"
+        if outcome.batches:
+            yield f"{cap} has no room for more until a batch ends and gives back what it did not use."
+            return
         advice = (
             "Run this again to go on from here." if spent else "Raise the cap, or lower model.max_tokens."
         )
@@ -178,22 +179,29 @@ def _summary(job: Job, max_cost: float | None, max_total_cost: float | None) -> 
 
 def _record(outcome: Outcome, dataset: Dataset, invocation: Invocation, tracking: "TrackedRun") -> None:
     totals = {name: outcome.total(name) for name in ("stored", "generated", "truncated", "refused", "failed")}
-    languages = dict(outcome.counts)
+    totals["pending"], languages = outcome.pending, dict(outcome.counts)
     metrics = {dataset.name: {**totals, **asdict(outcome.usage), **dataset.origin(), "languages": languages}}
     file = invocation.paths.output / "generation.json"
     file.write_bytes(orjson.dumps(metrics, option=orjson.OPT_INDENT_2))
     tracking.metrics(metrics)
-    sweep.add_to_total({tracking.id: outcome.usage}, invocation, is_estimate=False)
+    sweep.add_to_total("bill", {tracking.id: outcome.usage}, invocation)
 
 
 def _dry_run(job: Job, invocation: Invocation) -> Generation:
     parts = job.calls_to_buy()
-    sweep.add_to_total(parts, invocation, is_estimate=True)
+    sweep.add_to_total("estimate", parts, invocation)
+    if invocation.sweep_folder:
+        sweep.add_to_total(
+            "batch_estimate", {name: job.in_batches(part) for name, part in parts.items()}, invocation
+        )
     _check_unavailable(job, may_wait=True)
-    usage, stored = Usage.of(parts.values()), job.outcome.total("stored")
-    return Generation(
-        job.outcome, usage, [f"{job.title}: {stored:,} stored. Still to ask, estimated: {usage}"]
-    )
+    live, outcome = Usage.of(parts.values()), job.outcome
+    pending = f", {outcome.pending:,} in pending batches" if outcome.pending else ""
+    estimate = estimate_text(live, job.in_batches(live).cost)
+    text = [f"{job.title}: {outcome.total('stored'):,} stored{pending}. Still to ask, estimated: {estimate}"]
+    if live.calls and invocation.frame is None and not invocation.sweep_folder:
+        text.append(f"Next: {this_command(invocation, without=['dry_run'])}")
+    return Generation(outcome, job.in_batches(live) if job.is_batched else live, text)
 
 
 def run(invocation: Invocation) -> Generation:
@@ -211,7 +219,7 @@ def run(invocation: Invocation) -> Generation:
         tracking.tags(data_fingerprint=fingerprint, **origin)
         gc.freeze()  # Or every full collection walks through MLflow and the dataset, and stalls the requests.
         try:
-            job.run(max_cost, shared_cap)
+            goes_on = sweep.run_job(job, invocation, max_cost, shared_cap)
         except BaseException:
             if outcome.usage.calls:
                 done = outcome.total("generated")
@@ -223,9 +231,10 @@ def run(invocation: Invocation) -> Generation:
             gc.unfreeze()
         _record(outcome, dataset, invocation, tracking)
         _warn_of_replies(job)
-        _check_unavailable(job, may_wait=shared_cap is not None)
-        text = list(_summary(job, max_cost, max_total_cost))
-        outcome.check(job.title, text)
-    if outcome.has_responses:
+        _check_unavailable(job, may_wait=shared_cap is not None or job.is_batched)
+        text = [*_summary(job, max_cost, max_total_cost), *batch_lines(job, invocation, goes_on)]
+        if not goes_on:  # Else its last run reports the failures.
+            outcome.check(job.title, text)
+    if outcome.has_responses and not outcome.batches:
         text += after_generate(job, invocation)
     return Generation(outcome, outcome.usage, text)

@@ -11,9 +11,11 @@ from pydantic import PositiveFloat
 from polyroute.base.errors import UserError, suggest
 from polyroute.generation.grading import FunctionGrader, JudgeGrader, Scores, Submissions, graders_in
 from polyroute.languages import language_code, selects
+from polyroute.money import estimate_text
+from polyroute.project import sweep
 from polyroute.project.config import build, build_model, names, setting
 from polyroute.project.invocation import Invocation, Text
-from polyroute.project.next_commands import this_command, train_command
+from polyroute.project.next_commands import batch_lines, this_command, train_command
 from polyroute.store import Shard, Store
 from polyroute.store.grades import grades_path
 from polyroute.tasks import get_task
@@ -97,7 +99,10 @@ def _warn_of_mixed_graders(store: Store, dataset: str) -> None:
         )
 
 
-def _grade_by_judge(invocation: Invocation, grader: JudgeGrader, submissions: Submissions) -> list[str]:
+def _grade_by_judge(
+    invocation: Invocation, grader: JudgeGrader, submissions: Submissions
+) -> tuple[list[str], bool]:
+    """What to print, and whether the judge still waits for a batch."""
     cfg = invocation.cfg
     if "model" not in cfg:
         raise UserError(
@@ -107,10 +112,12 @@ def _grade_by_judge(invocation: Invocation, grader: JudgeGrader, submissions: Su
     judge, max_cost = build_model(cfg), setting(cfg, "max_cost", PositiveFloat | None)
     job = grader.job(submissions.open, judge, Store(invocation.paths.store))
     if setting(cfg, "dry_run", bool):
-        return [f"{judge.name} as judge. Still to ask, estimated: {job.dry_run()}"]
+        live = job.dry_run()
+        estimate = estimate_text(live, job.in_batches(live).cost)
+        return [f"{judge.name} as judge. Still to ask, estimated: {estimate}"], False
     judge.check()
     with invocation.tracked(judge.name) as tracking:
-        outcome = job.run(max_cost)
+        goes_on, outcome = sweep.run_job(job, invocation, max_cost), job.outcome
         tracking.metrics(asdict(outcome.usage))
         scores = grader.scores(submissions.open, job)
         if unreadable := list(scores.values()).count(None):
@@ -124,17 +131,19 @@ def _grade_by_judge(invocation: Invocation, grader: JudgeGrader, submissions: Su
         ]
         name, has_failed = grader.name(judge), submissions.open and set(scores.values()) <= {None}
         others = graders_in(submissions.keys) - {name}
-        if others and (outcome.capped or has_failed):
+        if others and (outcome.capped or outcome.batches or has_failed or cfg.cancel):
             text.append(
                 f"The scores of {', '.join(sorted(others))} stay in use until this judge has graded every "
                 f"response. It has {len(scores):,} of {len(submissions.open):,} verdicts."
             )
         else:
             text.append(_save(submissions, name, scores, tracking))
-        if outcome.capped:
+        if outcome.capped and not outcome.batches:
             text.append("Stopped at max_cost. Run this again, or with a higher cap, to go on from here.")
-        outcome.check("the judge", text)
-    return text
+        text += batch_lines(job, invocation, goes_on)
+        if not goes_on:
+            outcome.check("the judge", text)
+    return text, bool(outcome.batches)
 
 
 def _grade_by_function(invocation: Invocation, grader: FunctionGrader, submissions: Submissions) -> list[str]:
@@ -149,7 +158,11 @@ def run(invocation: Invocation) -> Text:
     grader, reference = build(cfg, "grader"), next(iter(names(cfg, "reference")), None)
     submissions = _submissions(cfg, store, reference)
     if isinstance(grader, JudgeGrader):
-        text = _grade_by_judge(invocation, grader.for_agreement() if reference else grader, submissions)
+        text, waits = _grade_by_judge(
+            invocation, grader.for_agreement() if reference else grader, submissions
+        )
+        if waits:
+            return Text(text)
     else:
         text = _grade_by_function(invocation, grader, submissions)
     if setting(cfg, "dry_run", bool):
