@@ -14,5 +14,3 @@ span_metric: contains     # contains, exact or f1
 
 hydra:
   job: {name: export}
-  help:
-    header: Write a row per stored response, with its answer and score, to a file that import reads back.

@@ -1,4 +1,15 @@
-"""Made-up rows in the columns of benchmarks that have no real rows to test on."""
+"""The benchmarks' presets, and made-up rows in the columns of those that have no real rows to test on."""
+
+from omegaconf import OmegaConf
+
+from polyroute.project.config import build
+from polyroute.project.invocation import Presets
+
+
+def dataset(name, *overrides):
+    """A preset with overrides, read without Hydra, which takes longer than most of these tests."""
+    preset = {"dataset": Presets().read("dataset", name)}
+    return build(OmegaConf.merge(preset, OmegaConf.from_dotlist(list(overrides))), "dataset")
 
 
 def prox_row(number, text, options, answer):

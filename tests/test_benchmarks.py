@@ -4,16 +4,12 @@ import pandas as pd
 import pytest
 
 from polyroute import UserError
-from polyroute.project.config import build
 from tests.conftest import write_rows
-from tests.hub_rows import mcsqa_row, prox_row
-from tests.toy import config
+from tests.hub_rows import dataset, mcsqa_row, prox_row
 
 
 def load(name, path, *overrides):
-    return build(
-        config(f"dataset={name}", f"dataset.path={path}", *overrides, command="generate"), "dataset"
-    ).load()
+    return dataset(name, f"dataset.path={path}", *overrides).load()
 
 
 def test_global_mmlu_keeps_labels_and_joins_only_true_translations(shared):

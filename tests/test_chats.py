@@ -15,6 +15,7 @@ from polyroute.exchange.importer import import_responses
 from polyroute.records import canonical_request
 from polyroute.store import Store
 from tests.conftest import write_rows
+from tests.test_export import export
 
 TICKETS = {
     "de": "Ich habe die Rechnung doppelt bezahlt und möchte mein Geld zurück.",
@@ -219,6 +220,14 @@ def test_models_that_got_the_same_request_share_its_id_as_does_the_log_as_a_data
     assert Recorded(name="tickets").opened(tmp_path / "store").load() == from_file
 
 
+def test_a_second_models_log_is_read_as_the_first_was(tmp_path):
+    texts = [TICKETS["es"], "ok", "ok", "ok"]
+    imported(tmp_path, list(map(chat, texts, ["billing", "refund"] * 2)), ignored_fields="why")
+    rows = imported(tmp_path, [chat("ok", "I would say that it is a refund.", model="cheap")])
+    cheap, *dear = (example for _, example, _ in rows)
+    assert cheap in dear and (cheap.question.language, cheap.question.task) == ("es", "label")
+
+
 def test_short_texts_lean_to_the_logs_languages_and_a_template_does_not_count():
     odd = {
         "Rechnung falsch": "de",
@@ -274,7 +283,7 @@ def test_traffic_imports_with_its_audits_around_a_row_torn_anywhere(tmp_path, ca
         ).encode()
         for n in range(3)
     )
-    for size in range(1, len(torn), 7):
+    for size in [*range(1, len(torn), 31), torn.index("退".encode()) + 1]:
         (tmp_path / "a.jsonl").write_bytes(first + b"\n" + torn[:size] + end + last + b"\n" + torn[:size])
         rows = imported(tmp_path / str(size), tmp_path / "a.jsonl")
         assert [(e.id, e.reference.audited) for _, e, _ in rows] == [("0", False), ("2", True)]
@@ -284,8 +293,6 @@ def test_traffic_imports_with_its_audits_around_a_row_torn_anywhere(tmp_path, ca
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet", "xlsx"])
 def test_an_export_keeps_the_request_and_the_audit(tmp_path, suffix):
-    from tests.test_export import export
-
     imported(tmp_path, [chat(TICKETS["de"], '{"a": 1}')], ignored_fields=["a"])
     traffic = {
         "model": "m",

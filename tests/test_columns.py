@@ -10,11 +10,8 @@ from polyroute import UserError
 from polyroute.datasets.columns import ColumnDataset
 from polyroute.project.config import build
 from tests.conftest import write_rows
+from tests.hub_rows import dataset
 from tests.toy import config
-
-
-def dataset(name, *overrides):
-    return build(config(f"dataset={name}", *overrides, command="generate"), "dataset")
 
 
 def summary(name, *overrides):
@@ -92,7 +89,7 @@ def test_any_dataset_by_its_columns(tmp_path):
     custom = [
         "dataset.name=mine",
         f"dataset.source={tmp_path}",
-        "dataset.columns={id:key,question:q,answer:gold.text}",
+        "dataset.columns={id: key, question: q, answer: gold.text}",
     ]
     assert summary("custom", *custom, "dataset.languages=zh") == [("zh", "a", "Dodoma", "en?")]
     in_one = summary(
@@ -174,7 +171,8 @@ def test_every_language_is_loaded_at_one_commit_which_is_recorded(monkeypatch):
         HfApi, "dataset_info", lambda _, source, revision, timeout: SimpleNamespace(sha=f"sha-{revision}")
     )
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
-    pinned = dataset("afrimmlu", "dataset.languages=yo", "dataset.revision=v2")
+    cfg = config("dataset=afrimmlu", "dataset.languages=yo", "dataset.revision=v2", command="generate")
+    pinned = build(cfg, "dataset")
     pinned.load()
     assert loads == [("masakhane/afrimmlu", name, "test", "sha-v2") for name in ("eng", "yor")]
     assert pinned.origin() == {"source": "masakhane/afrimmlu", "revision": "sha-v2"}

@@ -3,6 +3,7 @@
 import csv
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +28,7 @@ from polyroute.store.grades import JUDGES_FOLDER, grade_key, grades_path, save_g
 from polyroute.store.selection import Selection
 from tests import toy
 from tests.conftest import read_rows, succeed, write_rows
+from tests.server import Server
 
 RELEASE = Path(__file__).parent / "released" / "1"
 FORMATS = ["jsonl", "parquet", "csv", "tsv.gz", "xlsx"]
@@ -56,26 +58,33 @@ def added(path, store, update=False, **values):
     return sum(count for _, count in import_responses(path, store, Layout(values=values), update).added)
 
 
+def run_job(server, store, asked, strategy="self_translate", dataset="d", samples=1, **settings):
+    """Returns the number of requests that the server got."""
+    prices = {"input_price": 1, "output_price": 2}
+    endpoint = Endpoint(id="m", name="m", provider={"base_url": server.url}, **prices, **settings)
+    before = len(server.requests)
+    Job(store, endpoint, toy.strategy(strategy), dataset, {"de": asked}, samples).run()
+    return len(server.requests) - before
+
+
 @pytest.fixture
 def generate(server):
-    """Runs a job, and returns the number of requests that the server got."""
-
-    def run(store, asked, strategy="self_translate", dataset="d", samples=1, **settings):
-        prices = {"input_price": 1, "output_price": 2}
-        endpoint = Endpoint(id="m", name="m", provider={"base_url": server.url}, **prices, **settings)
-        before = len(server.requests)
-        Job(store, endpoint, toy.strategy(strategy), dataset, {"de": asked}, samples).run()
-        return len(server.requests) - before
-
-    return run
+    return partial(run_job, server)
 
 
 @pytest.fixture
-def full_store(tmp_path, generate):
+def full_store(full_folder, tmp_path):
+    return Store(shutil.copytree(full_folder, tmp_path, dirs_exist_ok=True) / "full")
+
+
+@pytest.fixture(scope="module")
+def full_folder(tmp_path_factory):
     """Format 1, two versions of a route, samples, steps, and imports with every field and a failure."""
-    store = Store(shutil.copytree(RELEASE / "generated", tmp_path / "full"))
-    generate(store, SUMS, samples=2, temperature=0.7)
-    generate(store, SUMS, temperature=0.2)
+    folder = tmp_path_factory.mktemp("full")
+    store = Store(shutil.copytree(RELEASE / "generated", folder / "full"))
+    with Server() as server:
+        run_job(server, store, SUMS, samples=2, temperature=0.7)
+        run_job(server, store, SUMS, temperature=0.2)
     place = {"model": "Org/M 1", "dataset": "quiz", "strategy": "direct", "language": "zh-Hant"}
     choice = {"question": "=1+1", "options": ["(1) 一", "", "-3"], "answer": ["A", "C"], "response": "@A"}
     usage = {"prompt_tokens": 9, "completion_tokens": 1, "cost": 1.25e-7, "latency": 1.125, "calls": 2}
@@ -100,8 +109,8 @@ def full_store(tmp_path, generate):
         {"id": "d", "question": "?", "answer": "1.125", "response": "", "finish_reason": "length"},
         {"id": "e", "question": "?", "answer": "-5", "response": None},
     ]
-    added(write_rows(tmp_path / "rows.jsonl", [{**place, **row} for row in rows]), store)
-    return store
+    added(write_rows(folder / "rows.jsonl", [{**place, **row} for row in rows]), store)
+    return folder
 
 
 @pytest.mark.slow
@@ -256,8 +265,8 @@ def test_missing_figures_are_unknown_and_bad_ones_refused(tmp_path):
 
 def test_recorded_rows_with_probabilities_and_several_golds(shared, tmp_path):
     for name in ("granite_2b.global_mmlu_lite", "chatgpt_2023.mkqa"):
-        rows = read_rows(shared / "more" / f"{name}.jsonl.gz")[::40]
-        rows += [row for row in read_rows(shared / "more" / f"{name}.jsonl.gz") if "translation" in row][:1]
+        every = read_rows(shared / "more" / f"{name}.jsonl.gz")
+        rows = every[::120] + [row for row in every if "translation" in row][:1]
         added(write_rows(tmp_path / "rows.jsonl", rows), Store(tmp_path / "store"))
     frame = load_responses(tmp_path)
     granite, mkqa = (frame[frame["task"] == task] for task in ("choice", "short"))

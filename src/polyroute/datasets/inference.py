@@ -152,7 +152,9 @@ def complete(rows: Sequence[Row]) -> None:
     if undetected := [row for row in rows if row.detects_language]:
         for row, code in zip(undetected, detected_languages(list(map(_users_text, undetected))), strict=True):
             row.set_language(code)
-    logged = [row for row in rows if row.is_logged and not row.fault]
+    logged = [
+        row for row in rows if row.is_logged and not row.fault and not (row.is_traffic and row.has("task"))
+    ]
     _fill_tasks([row for row in logged if not row.cell("options") or "options" in row.layout.values])
     # A request that failed has no completion to name the model.
     if len(models := {cell_text(row.cell("model")) for row in logged} - {""}) == 1:

@@ -79,6 +79,7 @@ class Row:
         self.is_traffic = not self.exact and self._line.cells.keys() >= {"audited", "dataset", "strategy"}
         # Other tables may have polyroute's further columns with another meaning.
         self.is_polyroutes = self.exact or self.is_traffic
+        self._filled: tuple[str, ...] = ()
         self.chat: dict[str, Any] = {}
         self.fault: str | None = None
         try:
@@ -124,7 +125,12 @@ class Row:
         is_blank = cell is not None and self._keys[field] and self._fields.get(field) in (None, "")
         if is_blank:
             self._fields[field] = cell
+            self._filled += (field,)
         return bool(is_blank)
+
+    def states(self, field: str) -> bool:
+        """Whether a column of its own or the layout gives a field, and it was not filled in."""
+        return self._fields.get(field) not in (None, "") and field not in self._filled
 
     def set_language(self, code: str) -> None:
         self._fields["language"] = code

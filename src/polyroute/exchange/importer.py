@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from tqdm import tqdm
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.groups import grouped
-from polyroute.datasets.examples import numbered, warn_of_unshared_ids, with_examples
+from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.rows import PREVIEW_ROWS, Row, read_rows, rows_of
 from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Line, Table, table_files
@@ -22,9 +23,9 @@ from polyroute.exchange.entries import Entry, read_entry
 from polyroute.exchange.harness_logs import harness_lines, is_samples_file, samples_of_results
 from polyroute.exchange.inspect_logs import inspect_lines, is_inspect_log
 from polyroute.exchange.promptfoo_logs import is_promptfoo_log, promptfoo_lines
+from polyroute.exchange.stored_logs import StoredLog
 from polyroute.exchange.stores import is_store_file, merge_store, store_folder
 from polyroute.languages import warn_of_missing_cues
-from polyroute.records import Example, Response
 from polyroute.store.catalog import Store
 
 _REQUIRED = ("model", "dataset", "strategy", "response")
@@ -84,42 +85,6 @@ def _entries(rows: Iterator[Row], name: str) -> Iterator[tuple[Row, Entry]]:
         yield row, read_entry(row, example)
 
 
-class _StoredLog:
-    """A route's stored requests, by which a log's rows keep their ids and languages from import to import."""
-
-    def __init__(self, store: Store, entry: Entry) -> None:
-        header = entry.header
-        shards = [
-            s for s in store.shards(header.model, header.dataset) if s.header.strategy == header.strategy
-        ]
-        self._rows: dict[str, tuple[Example, Response]] = {}
-        for shard in shards:
-            self._rows |= shard.read().rows
-        self._unclaimed = grouped(
-            reversed(self._rows), lambda key: (key.partition("-")[0], self._rows[key][1])
-        )
-        self._copies: Counter[str] = Counter()
-
-    def _id(self, entry: Entry) -> str:
-        """That of the same request with the same reply, or else the next that its copies have left."""
-        request = entry.example.id.partition("-")[0]
-        if entry.response and (same := self._unclaimed.get((request, entry.response))):
-            return same.pop()
-        self._copies[request] += 1
-        while numbered(request, self._copies[request]) in self._rows:
-            self._copies[request] += 1
-        return numbered(request, self._copies[request])
-
-    def placed(self, row: Row, entry: Entry) -> Entry:
-        example = entry.example if row.has_id else replace(entry.example, id=self._id(entry))
-        if row.detects_language and example.id in self._rows:
-            language = self._rows[example.id][0].question.language
-            example = replace(example, question=replace(example.question, language=language))
-        return entry._replace(
-            header=replace(entry.header, language=example.question.language), example=example
-        )
-
-
 def _read(source: Table, store: Store, layout: Layout) -> Iterator[tuple[Row, Entry]]:
     """Each table's entries. A folder's logs are read as one, so that they get one task and set of labels."""
     logged: list[Row] = []
@@ -130,15 +95,12 @@ def _read(source: Table, store: Store, layout: Layout) -> Iterator[tuple[Row, En
             logged += tqdm(chain(preview, rows), desc=name, unit=" rows", disable=None, delay=1)
         else:
             yield from _entries(chain(preview, rows), name)
-    dataset, stored = _log_name(source), dict[tuple[str | None, ...], _StoredLog]()
+    name, stored_log = _log_name(source), cache(partial(StoredLog, store))
     for row in logged:
-        row.fill("dataset", dataset)
-    for row, entry in _entries(iter(logged), dataset):
-        route = entry.header.identity[:3]
-        if row.is_logged and (row.detects_language or not row.has_id):
-            stored[route] = stored.get(route) or _StoredLog(store, entry)
-            entry = stored[route].placed(row, entry)
-        yield row, entry
+        row.fill("dataset", name)
+    for row, entry in _entries(iter(logged), name):
+        is_inferred = row.is_logged and not row.is_traffic
+        yield row, stored_log(entry.header.dataset).placed(row, entry) if is_inferred else entry
 
 
 def _repeated(row: Row, entry: Entry, first_place: str) -> UserError:
