@@ -272,6 +272,41 @@ def test_a_message_names_the_cause_and_the_fix(tmp_path, rows, message):
         imported(tmp_path, rows)
 
 
+def test_an_errors_text_is_no_reply_and_a_reply_is_not_its_own_gold(tmp_path):
+    rows = [
+        {**REQUEST, "answer": "Bad Gateway", "status_code": 502},
+        {**REQUEST, "answer": "7", "error": None},
+    ]
+    [(_, example, response)] = imported(tmp_path, rows, {"response": "answer"})
+    assert (response.text, example.reference.golds) == ("7", ())
+
+
+KEYS = st.sampled_from(
+    [
+        *("role", "content", "messages", "choices", "message", "delta", "text", "type", "usage", "body"),
+        *("input_tokens", "cache_read_input_tokens", "status_code", "error", "model", "input", "output"),
+        *("object", "system", "tool_calls", "response_format", "temperature"),
+    ]
+)
+VALUES = st.recursive(
+    st.sampled_from([None, "", "user", "assistant", "response", '{"role":', 7, 2**70, 0.5, ANSWER, USAGE]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(st.dictionaries(KEYS, VALUES, max_size=2), st.dictionaries(KEYS, VALUES, max_size=2), VALUES)
+def test_any_row_is_imported_or_refused_with_a_message(tmp_path_factory, beside, within, reply):
+    folder = tmp_path_factory.mktemp("any")
+    row = {**beside, "request": {**REQUEST, **within}, "response": reply}
+    try:
+        rows = imported(folder, [row], language="de")
+    except UserError as error:
+        assert "line 1" in str(error)
+    else:
+        assert all(json.loads(question.request)["messages"] for question in questions(rows))
+
+
 @pytest.mark.parametrize("end", [b"\n", b""])
 def test_traffic_imports_with_its_audits_around_a_row_torn_anywhere(tmp_path, caplog, end):
     place = {"model": "m", "dataset": "traffic", "strategy": "native", "language": "zh", "task": "json"}

@@ -1,14 +1,13 @@
 """Chat requests and completions as APIs and their loggers spell them, each brought into OpenAI's form."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
-import orjson
-
 from polyroute.calls import Reply
 from polyroute.datasets.cells import NO_NUMBER, cell_text, column_key, parse_structure
-from polyroute.money import billed_cost, mapping
+from polyroute.money import amount, billed_cost, mapping
 
 Cells = Mapping[str, Any]
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -58,6 +57,10 @@ def _object(cell: Any) -> dict[str, Any]:
     return mapping(parse_structure(cell.strip()) if isinstance(cell, str) and "{" in cell else cell)
 
 
+def _first_object(value: Any) -> dict[str, Any]:
+    return mapping(value[0]) if isinstance(value, list) and value else {}
+
+
 def text_of(message: Mapping[str, Any]) -> str:
     """A message's text, less any images and the like."""
     content = message.get("content")
@@ -71,18 +74,19 @@ def _are_messages(value: Any) -> bool:
 
 
 def _without_nulls(value: Any) -> Any:
-    """Parquet gives every object of a column the keys that any has."""
+    """Parquet gives every object of a column the keys that any has. Only a schema may mean a null."""
     if isinstance(value, list):
         return list(map(_without_nulls, value))
     if isinstance(value, dict):
-        return {key: _without_nulls(part) for key, part in value.items() if part is not None}
+        kept = (key for key, part in value.items() if part is not None or key in ("default", "const"))
+        return {key: _without_nulls(value[key]) for key in kept}
     return value
 
 
 def _message(given: Any) -> dict[str, Any]:
     if not isinstance(mapping(given).get("role"), str):
         raise Unreadable("one of its messages has no 'role'")
-    message = {"content": None, **_without_nulls(given)}
+    message = {"content": None, **given}
     if message.get("type") == "message":
         message = {"role": message["role"], "content": message["content"]}
     for part in message["content"] if isinstance(message["content"], list) else ():
@@ -158,7 +162,7 @@ def whole_request(request: dict[str, Any], cells: Cells, system_prompt: Any) -> 
     for column in _SETTINGS_COLUMNS:
         beside |= _object(cells.get(column))
     settings = {name: _setting(name, beside[name]) for name in _SETTINGS if name in beside}
-    whole = settings | {name: value for name, value in request.items() if value is not None}
+    whole = _without_nulls(settings) | _without_nulls(request)
     messages = list(map(_message, whole["messages"]))
     system = text_of({"content": whole.pop("system", None) or system_prompt})
     if system.strip() and not system_prompt_of(messages):
@@ -180,14 +184,13 @@ def usage_in(holder: Cells) -> dict[str, Any]:
         usage[field] = next((figure for figure in figures if figure not in (None, "")), None)
     if isinstance(usage["prompt_tokens"], int | float) and "input_tokens" in usage:
         # Anthropic counts the cached ones apart.
-        usage["prompt_tokens"] += sum(
-            usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation")
-        )
+        cached = (amount(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
+        usage["prompt_tokens"] += sum(filter(None, cached))
     return usage
 
 
 def _streamed(chunks: list[Any]) -> dict[str, Any]:
-    choices = [mapping(choice) for chunk in chunks for choice in (mapping(chunk).get("choices") or ())[:1]]
+    choices = [choice for chunk in chunks if (choice := _first_object(mapping(chunk).get("choices")))]
     text = "".join(text_of(mapping(choice.get("delta"))) for choice in choices)
     last = choices[-1] if choices else {}
     return {**mapping(chunks[-1]), "choices": [{**last, "message": {"content": text}}]}
@@ -197,7 +200,7 @@ def _completion_in(value: Any) -> dict[str, Any] | None:
     """The chat completion that an API's reply, its list of choices or one message amounts to."""
     if isinstance(value, list) and value:
         first = mapping(value[0])
-        if "choices" in first:
+        if "delta" in _first_object(first.get("choices")) or first.get("object") == "chat.completion.chunk":
             return _streamed(value)
         if first.get("type") in ("text", "output_text", "thinking") and "role" not in first:
             return {"choices": [{"message": {"content": value}}]}
@@ -205,7 +208,7 @@ def _completion_in(value: Any) -> dict[str, Any] | None:
     if not isinstance(value, dict):
         return None
     if isinstance(choices := _structure(value.get("choices")), list):
-        choice = mapping(next(iter(choices), None))
+        choice = _first_object(choices)
         if isinstance(choice.get("message"), dict):
             return {**value, "choices": choices}
         if ("usage" in value or "object" in value) and ("text" in choice or not choices):
@@ -230,9 +233,7 @@ def _is_wrapper(value: dict[str, Any]) -> bool:
     """Whether an object is some client's record of a reply, and not the reply as an application parsed it."""
     parts = {column_key(key): part for key, part in value.items()}
     has_usage = any(isinstance(parts.get(key), dict) for key in (*_USAGE_COLUMNS, "response_metadata"))
-    candidate = (
-        mapping(next(iter(parts["candidates"]), None)) if isinstance(parts.get("candidates"), list) else {}
-    )
+    candidate = _first_object(parts.get("candidates"))
     return has_usage or "finish_reason" in parts or "generations" in parts or "content" in candidate
 
 
@@ -252,7 +253,7 @@ def reply_fields(cell: Any, may_be_object: bool) -> dict[str, Any]:
         body = {**value, "choices": [{**value, "message": {"content": text}}]}
     if body is None:
         is_object = may_be_object and isinstance(cell, list | dict)
-        return {"response": orjson.dumps(cell, default=str).decode()} if is_object else {}
+        return {"response": json.dumps(cell, ensure_ascii=False, default=str)} if is_object else {}
     body = {**body, "usage": usage_in(body)}
     response = Reply(body).read()
     names = ("reasoning", "finish_reason", "prompt_tokens", "completion_tokens", "host")

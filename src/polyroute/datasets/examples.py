@@ -111,6 +111,13 @@ def _ignored_fields(row: Row) -> tuple[str, ...]:
     return row.texts("ignored_fields")
 
 
+def _request(row: Row) -> str | None:
+    try:
+        return canonical_request(row.chat) if row.chat else None
+    except TypeError as error:
+        raise row.error(f"its request cannot be written as JSON ({error})") from None
+
+
 def _example(row: Row, dataset: str, likely_task: str) -> Example:
     if row.fault or not row.has("question"):
         raise row.error(row.fault or "it holds no chat request")
@@ -129,7 +136,7 @@ def _example(row: Row, dataset: str, likely_task: str) -> Example:
         subject=row.text("subject") or None,
         category=row.text("category") or None,
         dataset=dataset,
-        request=canonical_request(row.chat) if row.chat else None,
+        request=_request(row),
         ignored_fields=_ignored_fields(row),
     )
     gold, *alternatives = read_golds(row, question, labels) or [""]
@@ -224,10 +231,11 @@ def with_examples(
             _refuse_misnamed_gold(preview[0])
         _warn_of_unused_texts(preview)
     likely_task = _likely_task([row for row in preview if not row.fault and row.has("question")])
-    total, without_gold, first_without_gold, several_golds = 0, 0, None, None
+    without_gold, first_without_gold, several_golds = 0, None, None
+    read = 0
     odd: list[tuple[Row, UserError]] = []
     copies: Counter[tuple[str, ...]] = Counter()
-    for total, row in enumerate(every_row, start=1):  # noqa: B007
+    for row in every_row:
         try:
             example = _example(row, dataset or row.name("dataset"), likely_task)
             if has_gold and not example.reference.answer:
@@ -247,9 +255,10 @@ def with_examples(
             without_gold, first_without_gold = without_gold + 1, first_without_gold or row
         if example.reference.alternatives and example.question.task == "choice" and not row.exact:
             several_golds = several_golds or row
+        read += 1
         yield row, example
     if odd:
-        _report_odd_rows(odd, total)
+        _report_odd_rows(odd, read + len(odd))
     if first_without_gold:
         _warn_of_no_gold(first_without_gold, without_gold)
     if several_golds:

@@ -1,13 +1,12 @@
 """A row's gold answers, in the forms that datasets give them, and the labels that options carry."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from string import ascii_uppercase
 from typing import Any
-
-import orjson
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.cells import cell_text, items, looks_like_texts, parse_structure
@@ -56,7 +55,7 @@ def gold_cells(row: Row) -> list[Any]:
     """Each gold of a row, as the file has it."""
     cell = row.cell("answer")
     if row.text("task").lower() == "json":
-        whole = orjson.dumps(cell, default=str).decode() if isinstance(cell, list | dict) else cell_text(cell)
+        whole = json.dumps(cell, default=str) if isinstance(cell, list | dict) else cell_text(cell)
         return [each for each in (whole, *row.texts("other_answers")) if each.strip() not in ("", "[]")]
     printed = isinstance(cell, str) and not row.exact and looks_like_texts(cell.strip())
     if printed and (cell := parse_structure(cell.strip())) is None:

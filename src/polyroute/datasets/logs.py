@@ -1,8 +1,10 @@
 """A row of an application's log: which of its columns hold the request, the reply and the usage."""
 
+import re
 from typing import Any, NamedTuple
 
 from polyroute.datasets import chats
+from polyroute.datasets.cells import NO_NUMBER, cell_text
 from polyroute.datasets.chats import Cells
 from polyroute.datasets.layout import Layout
 from polyroute.money import billed_cost, mapping
@@ -19,6 +21,7 @@ _OTHER_NAMES = {
     "answer": ("expected", "expected_output", "expectedoutput", "ideal"),
     "cost": ("cost_usd", "total_cost", "totalcost", "response_cost", "spend"),
 }
+_FAILED_STATUS = re.compile(r"[45]\d\d(?:\.0)?|error|fail(?:ed|ure)", re.IGNORECASE)
 # In a log, a column of one of these names is about the application's own business.
 _NOT_IN_LOGS = ("context", "subject", "category", "options")
 
@@ -72,6 +75,14 @@ def _last_user_text(messages: list[dict[str, Any]]) -> str:
     return text
 
 
+def _has_failed(cells: Cells) -> bool:
+    status, error = (
+        cell_text(_first(cells, names)).strip() for names in (("status_code", "status"), ("error",))
+    )
+    has_error = error not in NO_NUMBER and error.lower() not in ("false", "0", "{}", "[]")
+    return has_error or bool(_FAILED_STATUS.fullmatch(status))
+
+
 def _reply(cells: Cells, fields: Cells, layout: Layout, messages: list[dict[str, Any]]) -> dict[str, Any]:
     """The response's fields. If `messages` end in it, that message is taken off."""
     cell = fields.get("response")
@@ -80,6 +91,8 @@ def _reply(cells: Cells, fields: Cells, layout: Layout, messages: list[dict[str,
         if cell is None and cells.get("choices"):  # The row is the completion itself.
             cell = {"choices": cells["choices"], "usage": {}}
     found = chats.reply_fields(cell, may_be_object=True) or ({} if cell is None else {"response": cell})
+    if _has_failed(cells) and not found.get("finish_reason"):  # The cell then holds an error's text.
+        return {"response": ""}
     last = messages[-1]
     if last["role"] == "assistant" and str(found.get("response", "")).strip() in (
         "",

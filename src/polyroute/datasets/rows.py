@@ -89,7 +89,7 @@ class Row:
         is_replayed = cell_text(self.cell("strategy")).strip().lower() == AS_IS
         self.is_logged = not self.exact and bool(self.chat or self.fault or is_replayed or self.is_traffic)
         language = cell_text(self.cell("language")).strip().lower()
-        self.detects_language = language == "auto" or (self.is_logged and not language)
+        self.detects_language = language == "auto" or (self.is_logged and language in ("", "unknown", "und"))
 
     def _look_up_fields(self) -> dict[str, Any]:
         """The cell of each field that the row has. That of a field with several columns is their list."""
@@ -298,6 +298,8 @@ def _keys(layout: Layout, columns: Collection[str]) -> dict[str, list[str]]:
     for field, other_names in _OTHER_NAMES.items():
         if field not in layout.columns and field not in columns:
             keys[field] = [name for name in other_names if name in columns][:1] or keys[field]
+    if "answer" not in layout.columns and keys["answer"] == keys["response"]:
+        keys["answer"] = []  # A reply is not its own gold.
     if "options" not in layout.columns and "options" not in columns:
         spread = sorted(filter(_OPTION_COLUMN.fullmatch, columns), key=lambda key: (len(key), key))
         lettered = list(takewhile(columns.__contains__, ascii_lowercase))
