@@ -4,7 +4,6 @@ import io
 import json
 import logging
 import os
-import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -82,18 +81,7 @@ def models_dir():
 
 @pytest.fixture(scope="session")
 def new_root(tmp_path_factory):
-    """Makes a `paths.root` whose MLflow database is already migrated, which saves seconds each time."""
-    import mlflow
-
-    database = tmp_path_factory.mktemp("template") / "mlflow.db"
-    mlflow.MlflowClient(f"sqlite:///{database}").search_experiments()
-
-    def make():
-        root = tmp_path_factory.mktemp("root")
-        shutil.copy(database, root)
-        return root
-
-    return make
+    return lambda: tmp_path_factory.mktemp("root")
 
 
 @pytest.fixture

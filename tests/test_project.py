@@ -111,8 +111,10 @@ def test_traffic_trains_only_where_it_was_audited(project):
     project.import_responses(pd.DataFrame(traffic("biased", lambda n: False)))
     run = project.train(*QUICK, dataset="audits")
     assert set(pd.read_parquet(run.folder / "responses.parquet")["id"]) == {f"q{n}" for n in range(0, 60, 3)}
-    with pytest.raises(UserError, match=r"biased.*audit\.share"):
-        project.train(*QUICK, dataset="biased")
+    project.import_responses(pd.DataFrame(traffic("traffic", lambda n: False)).drop(columns="audited"))
+    for dataset in ("biased", "traffic"):
+        with pytest.raises(UserError, match=r"biased.*audit\.share"):
+            project.train(*QUICK, dataset=dataset)
 
 
 def test_a_sweep_is_compared_and_named_and_a_saved_config_runs_again(project, root):
@@ -132,15 +134,19 @@ def test_a_sweep_is_compared_and_named_and_a_saved_config_runs_again(project, ro
     assert again != first and pd.read_parquet(again).equals(pd.read_parquet(first))
 
 
-def test_an_import_into_an_existing_database_is_a_run_like_any_other(project, root):
+def test_an_import_that_does_not_start_mlflow_is_a_run_like_any_other(tmp_path, monkeypatch):
     import mlflow
 
-    for count in (1, 2):
-        project.import_responses(pd.DataFrame(toy.rows(count)))
-    second, first = tracked_runs(root, "import")
-    assert (second.info.status, second.data.metrics) == ("FINISHED", {"rows": 18, "added": 9})
-    assert (second.data.params, second.data.tags.keys()) == (first.data.params, first.data.tags.keys())
-    client = mlflow.MlflowClient(f"sqlite:///{root}/mlflow.db")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    Project(tmp_path / "first").import_responses(pd.DataFrame(toy.rows(2)))
+    with monkeypatch.context() as patch:
+        patch.setattr(mlflow, "MlflowClient", lambda *_: pytest.fail("MLflow was started"))
+        Project(tmp_path / "second").import_responses(pd.DataFrame(toy.rows(2)))
+    [first], [second] = (tracked_runs(tmp_path / name, "import") for name in ("first", "second"))
+    assert (second.info.status, second.data.metrics) == ("FINISHED", {"rows": 18, "added": 18})
+    assert second.data.tags == first.data.tags
+    assert second.data.params == first.data.params | {"paths.root": str(tmp_path / "second")}
+    client = mlflow.MlflowClient(f"sqlite:///{tmp_path}/second/mlflow.db")
     assert [each.path for each in client.list_artifacts(second.info.run_id)] == [".hydra"]
 
 

@@ -9,7 +9,7 @@ import pytest
 from polyroute import Router
 from polyroute.base.errors import UserError
 from polyroute.runs.folders import Paths
-from polyroute.runs.tracking import tracked, tracking_uri
+from polyroute.runs.tracking import connect, tracked, tracking_uri
 from tests import toy
 from tests.conftest import run_cli, succeed, tracked_runs, write_rows
 
@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 )
 def test_a_damaged_database_gets_one_message_and_loses_nothing(root, damage):
     database = root / "mlflow.db"
+    connect(Paths(root, root), "import")
     database.write_bytes(damaged := damage(database.read_bytes()))
     path = write_rows(root / "rows.jsonl", toy.rows(2))
     code, text = run_cli(root, "import", f"path={path}")

@@ -1,15 +1,19 @@
-"""MLflow's SQLite file, where MLflow has no call or a slow one: damage, a move, and a quick record."""
+"""MLflow's SQLite file, where MLflow has no call or a slow one: a start, damage, a move, a record."""
 
 import shutil
 import sqlite3
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from platformdirs import user_cache_path
+
 from polyroute.base.errors import UserError
+from polyroute.base.files import replacing
 from polyroute.runs.folders import ARTIFACTS
 
 # Where MLflow keeps absolute locations, as (table, column).
@@ -59,6 +63,27 @@ def _follow_move(database: sqlite3.Connection, file: Path, root: Path) -> None:
         if file.parent == root or (here.exists() and not _path(old).exists()):
             _repoint(database, old, here.as_uri())
             _repoint(database, str(_path(old)), str(here))
+
+
+def _empty_database() -> Path:
+    """Where this user keeps a new database of the installed MLflow, which takes seconds to make one."""
+    return user_cache_path("polyroute") / f"mlflow-{version('mlflow')}.db"
+
+
+def keep_as_empty(file: Path) -> None:
+    """Keep a database that MLflow has just made, for the next project."""
+    with suppress(OSError), replacing(_empty_database()) as scratch:
+        shutil.copyfile(file, scratch)
+
+
+def start_from_empty(file: Path, root: Path) -> None:
+    """Give a new project the kept database, if there is one."""
+    if file.exists() or not _empty_database().exists():
+        return
+    with suppress(OSError, sqlite3.Error), replacing(file) as scratch:
+        shutil.copyfile(_empty_database(), scratch)
+        with closing(sqlite3.connect(scratch)) as database, database:
+            database.execute("UPDATE experiments SET artifact_location = ?", [str(root / ARTIFACTS / "0")])
 
 
 def prepare_database(file: Path, root: Path) -> None:

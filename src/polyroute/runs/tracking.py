@@ -23,7 +23,14 @@ from polyroute.base.errors import UserError
 from polyroute.base.files import locked
 from polyroute.base.nesting import flatten
 from polyroute.base.secrets import without_secrets
-from polyroute.runs.database import Experiment, add_finished_run, deleted_runs, prepare_database
+from polyroute.runs.database import (
+    Experiment,
+    add_finished_run,
+    deleted_runs,
+    keep_as_empty,
+    prepare_database,
+    start_from_empty,
+)
 from polyroute.runs.folders import ARTIFACTS, Paths, RunFolder, find_runs
 
 if TYPE_CHECKING:
@@ -123,9 +130,13 @@ class TrackedRun:
 def tracking_uri(paths: Paths) -> str:
     """The URI of the runs. A SQLite file is first checked, and told where the project folder now is."""
     uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{paths.root / 'mlflow.db'}"
-    if uri.startswith(_SQLITE):
-        prepare_database(Path(uri.removeprefix(_SQLITE)).resolve(), paths.root)
+    if file := _sqlite_file(uri):
+        prepare_database(file, paths.root)
     return uri
+
+
+def _sqlite_file(uri: str) -> Path | None:
+    return Path(uri.removeprefix(_SQLITE)).resolve() if uri.startswith(_SQLITE) else None
 
 
 def experiment_name(command: str) -> str:
@@ -160,7 +171,12 @@ def connect(paths: Paths, command: str) -> tuple["MlflowClient", str]:
     try:
         with locked(paths.root / "mlflow.db"):
             uri = tracking_uri(paths)
+            if file := _sqlite_file(uri):
+                start_from_empty(file, paths.root)
+            is_new = file is not None and not file.exists()
             client = mlflow.MlflowClient(uri)
+            if file and is_new:
+                keep_as_empty(file)
             if (experiment := client.get_experiment_by_name(name)) is None:
                 return client, client.create_experiment(
                     name, artifacts if uri.startswith("sqlite") else None, tags
@@ -203,9 +219,10 @@ def record_finished(
 ) -> None:
     """Record work that took less time than MLflow takes to import, straight into its SQLite file if any."""
     with locked(paths.root / "mlflow.db"):
-        uri = tracking_uri(paths)
-        is_recorded = uri.startswith(_SQLITE) and add_finished_run(
-            Path(uri.removeprefix(_SQLITE)),
+        if file := _sqlite_file(tracking_uri(paths)):
+            start_from_empty(file, paths.root)
+        is_recorded = file and add_finished_run(
+            file,
             _experiment(paths, command),
             {"mlflow.runName": name, **_source_tags(command), **tags},
             _as_params(_settings(cfg)),
@@ -237,9 +254,8 @@ def listed_runs(paths: Paths, command: str, query: str = "") -> list[RunFolder]:
 
     The files of runs that only a tracking server has are fetched first.
     """
-    uri = tracking_uri(paths)
-    if uri.startswith(_SQLITE) and not query:
-        deleted = deleted_runs(Path(uri.removeprefix(_SQLITE)))
+    if (file := _sqlite_file(tracking_uri(paths))) and not query:
+        deleted = deleted_runs(file)
         return [run for run in find_runs(paths.root, command) if run.id not in deleted]
     client, experiment = connect(paths, command)
     finished = "attributes.status = 'FINISHED' and tags.configuration LIKE '%'"

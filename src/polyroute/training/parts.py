@@ -51,7 +51,13 @@ def _fair_sample(table: Table) -> np.ndarray:
 
     All of it is fair once `generate` has asked every route every question.
     """
-    marks = table.spread([cell.example.reference.audited for _, _, cell in table.cells()])
+
+    def mark(example: Example) -> bool | None:
+        """A proxy that could not audit yet marked no row, and called its dataset `traffic`."""
+        audited = example.reference.audited
+        return False if audited is None and example.question.dataset == "traffic" else audited
+
+    marks = table.spread([mark(cell.example) for _, _, cell in table.cells()])
     is_routed = (marks == 0).any(axis=1) & ~(marks == 1).any(axis=1)
     return ~is_routed | table.exists[is_routed].all()
 
