@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from polyroute.generation.batch_files import pending_batches
 from polyroute.money import dollars
 from polyroute.project.invocation import Invocation, Text
 from polyroute.project.stored import configured_selection
@@ -88,6 +89,7 @@ def _store_lines(paths: Paths, selection: Selection) -> Iterator[str]:
     )
     yield from _judge_lines(paths)
     yield from (f"Damaged, and left out: {path}" for path in store.damaged_files())
+    yield from map(str, pending_batches(store))
     jobs = sorted({" ".join(path.relative_to(store.folder).parts[:3]) for path in running})
     yield f"Running now: {'; '.join(jobs)}." if jobs else "No job is writing."
 
