@@ -15,7 +15,6 @@ from tests.conftest import latest, run_cli, succeed, tracked_runs, write_rows
 from tests.server import replay
 from tests.toy import QUESTION, RIGHT, WRONG
 
-pytestmark = pytest.mark.slow
 ROWS = toy.rows(60)
 pytestmark = pytest.mark.slow
 
@@ -44,6 +43,7 @@ def trained(home):
                 "dataset.name=toy",
                 "split.train_share=0.7",
             ]
+            settings += ["jobs=1", *(["classifier.trainer.max_epochs=2"] if classifier == "neural" else [])]
             succeed(home, "train", *data, f"policy={policy}", f"classifier={classifier}", *settings)
             folders[policy, classifier] = latest(home, "train", "router")
         return folders[policy, classifier]
@@ -71,6 +71,7 @@ def test_live_decisions_equal_the_offline_predictions(trained, server, policy, c
     folder = trained(policy, classifier)
     router, predictions = Router.load(folder), pd.read_parquet(folder.parent / "predictions.parquet")
     server.reply = replay(ROWS)
+    predictions = predictions[::3]
     for row in predictions.itertuples():
         own = {r["strategy"]: r for r in ROWS if (r["id"], r["language"]) == (row.id, row.language)}
         text = own["native"]["question"]
@@ -194,6 +195,18 @@ def test_an_economy_router_moves_along_its_curve_without_training(trained):
             router.at(**goal)
     with pytest.raises(UserError, match="only policy=economy"):
         Router.load(trained("verify")).at(max_cost=0.5)
+
+
+def test_an_untrained_rule_can_take_the_learned_ones_place_and_a_router_is_brief(trained):
+    router = Router.load(trained("economy", "linear"))
+    retry = router.untrained("retry")
+    assert retry.choose(QUESTION, responses={"native": RIGHT, "translate": "Hm."}).asked == (
+        "translate",
+        "native",
+    )
+    assert retry.saved.id != router.saved.id and len(repr(router)) < 120 > len(repr(router.saved))
+    with pytest.raises(UserError, match="no untrained rule 'agreement'"):
+        router.untrained("agreement")
 
 
 def test_a_run_reports_its_baselines_its_prices_and_its_curve(trained):

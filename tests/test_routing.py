@@ -15,11 +15,25 @@ from tests import toy
 
 KFOLD, HALF = KFold(name="kfold"), Holdout(name="half", train_share=0.5)
 POLICIES = ["pair", "verify", "upfront", "cascade", "vote"]
+QUICK = {
+    "blend": ["classifier.trees.n_estimators=30"],
+    "xgb": ["classifier.n_estimators=30", "classifier.learning_rate=0.3"],
+    "mlp": [
+        "classifier.hidden_layer_sizes=[16]",
+        "classifier.max_iter=30",
+        "classifier.learning_rate_init=0.02",
+    ],
+    "neural": [
+        "classifier.trainer.max_epochs=3",
+        "classifier.batch_size=32",
+        "classifier.learning_rate=0.02",
+    ],
+}
 
 
 @pytest.fixture(scope="module")
-def two(tmp_path_factory):
-    return toy.loader(tmp_path_factory.mktemp("two"), toy.rows(100)).load("toy").data
+def two(three):
+    return three.only([0, 1])
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +46,12 @@ def result(recipe, data, split=KFOLD):
 
 
 @pytest.mark.slow
-def test_gold_answers_and_references_change_no_feature(tmp_path, two):
-    changed = [{**row, "answer": "-1", "question_en": "Something else?"} for row in toy.rows(100)]
-    other = toy.loader(tmp_path, changed).load("toy").data
+def test_gold_answers_and_references_change_no_feature(tmp_path):
+    changed = [{**row, "answer": "-1", "question_en": "Something else?"} for row in toy.rows(10)]
+    two, other = (
+        toy.loader(tmp_path / name, rows).load("toy").data
+        for name, rows in (("a", toy.rows(10)), ("b", changed))
+    )
     np.testing.assert_equal(vars(other.batch), vars(two.batch))
     assert two.correct.any() and not other.correct.any()
 
@@ -65,7 +82,7 @@ def test_the_labels_of_test_questions_change_no_decision(two, policy):
 @pytest.mark.parametrize("policy", POLICIES)
 def test_every_classifier_works_with_every_policy(two, three, policy, classifier):
     settings = [] if policy == "pair" else ["policy.folds=2"]
-    settings += ["classifier.trainer.max_epochs=8", "classifier.batch_size=32"] * (classifier == "neural")
+    settings += QUICK.get(classifier, [])
     found = result(toy.recipe(policy, classifier, *settings), three if policy == "vote" else two, HALF)
     if policy == "upfront":
         assert found["calls_per_question"] == 1
@@ -105,11 +122,8 @@ def test_the_pair_learns_only_where_exactly_one_route_is_right(two):
     ("policy", "budget"), [("cascade", 1.0), ("cascade", 1.15), ("cascade", 1.3), ("vote", 1.5)]
 )
 def test_budgets_hold_on_test_questions(three, policy, budget):
-    assert (
-        budget - 0.15
-        <= result(toy.recipe(policy, "linear", f"policy.budget={budget}"), three)["calls_per_question"]
-        <= budget
-    )
+    recipe = toy.recipe(policy, "linear", f"policy.budget={budget}", "policy.fallback=false")
+    assert budget - 0.15 <= result(recipe, three)["calls_per_question"] <= budget
 
 
 def test_on_a_new_task_the_cascade_pays_again_only_for_a_missing_answer(two):

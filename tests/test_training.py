@@ -1,5 +1,6 @@
 """What keeps a router honest: its baselines, its guard, its calibration and its splits."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,11 @@ from polyroute import UserError
 from polyroute.features import FeatureGroup
 from polyroute.project.config import build
 from polyroute.routing.batch import LabelledBatch, picked
+from polyroute.routing.classifiers.trees import Xgb
 from polyroute.routing.policies import play
 from polyroute.routing.policies.untrained import Retry, fit_baselines
 from polyroute.training.experiment import predict, run_experiment
-from polyroute.training.metrics import summarise
+from polyroute.training.metrics import mixed_accuracy, summarise
 from polyroute.training.pooling import Pool
 from polyroute.training.splits import Holdout, KFold
 from tests import toy
@@ -222,6 +224,73 @@ def test_copies_share_a_fold_and_are_resampled_together(hard):
     fit = recipe.fit(hard)
     once, thrice = (summarise(predict(recipe.policy, fit, each), SAMPLES)["gain"] for each in (hard, copies))
     assert thrice == pytest.approx(once)
+
+
+def test_fewer_questions_or_languages_are_trained_on_and_the_same_ones_tested(hard):
+    recipe = toy.recipe("verify", "linear", "policy.fallback=false")
+    few, more = (run_experiment(recipe, HALF.replace(train_limit=limit), hard) for limit in (10, 30))
+    german = run_experiment(recipe, HALF, hard, train_languages=["de"])
+    assert len(few.final.ids) == 10 and few.final.ids < more.final.ids < german.final.ids
+    assert set(german.trained.batch.languages) == {"de"}
+    assert few.predictions[["id", "language"]].equals(german.predictions[["id", "language"]])
+    with pytest.raises(UserError, match="names fr"):
+        run_experiment(recipe, HALF, hard, train_languages=["fr"])
+
+
+def test_a_router_that_fell_back_still_reports_what_it_learned(hard):
+    kept, replaced = (
+        result(toy.recipe("verify", "linear", f"policy.margin={each}"), hard) for each in (0, 99)
+    )
+    assert replaced["fallback_share"] == 1 and kept["fallback_share"] == 0
+    assert replaced["learned"] == kept["accuracy"]["router"] > replaced["accuracy"]["router"]
+
+
+@pytest.mark.parametrize("classifier", ["linear", "xgb", "mlp"])
+def test_marks_train_as_they_are_even_if_all_are_above_a_half(hard, classifier):
+    marked = replace(hard, correct=0.6 + 0.3 * hard.correct)
+    recipe = toy.recipe("verify", classifier, "policy.folds=2", "policy.fallback=false")
+    rows = run_experiment(recipe, HALF, marked).predictions
+    assert rows["correct"].mean() > rows["translate.correct"].mean()
+    assert rows["confidence"].mean() == pytest.approx(rows["correct"].mean(), abs=0.03)
+
+
+def test_agreement_asks_the_best_route_only_where_two_cheap_ones_differ(tmp_path):
+    data = written(tmp_path, toy.ROUTES, [(8, 8, 7), (7, 8, 7), ("?", "?", 7)])
+    assert "agreement" not in fit_baselines(data)
+    rule = fit_baselines(replace(data, cost=data.calls * [1, 1, 5]))["agreement"]
+    assert decided(rule, data) == (["8", "7", "7"], [2, 3, 3])
+
+
+@pytest.mark.parametrize(("budget", "accuracy"), [(0.5, 0.5), (1, 0.5), (3, 0.7), (5, 0.9), (9, 0.9)])
+def test_a_random_mix_takes_the_two_routes_that_give_most(budget, accuracy):
+    assert mixed_accuracy([1, 2, 5, 8], [0.5, 0.55, 0.9, 0.8], budget) == pytest.approx(accuracy)
+
+
+@pytest.mark.parametrize("policy", [["upfront", "linear"], ["economy", "linear", "policy.max_calls=1"]])
+def test_one_call_goes_to_the_route_that_suits_the_question(tmp_path, policy):
+    place = {"model": "toy", "dataset": "toy", "language": "de", "task": "number", "answer": "7", "cost": 1}
+    topics = {"native": "Wie viele Äpfel, Birnen, Nüsse, Feigen?", "translate": "Was kostet das rote Fahrrad"}
+    rows = [
+        {**place, "id": f"{suited}{number}", "question": f"{text} {number}", "strategy": route}
+        | {"response": f"Answer: {7 if route == suited else 8}"}
+        for suited, text in topics.items()
+        for number in range(60)
+        for route in topics
+    ]
+    data = toy.loader(tmp_path, rows).load("toy").data
+    extra = ["policy.max_cost=1.1"] if policy[0] == "economy" else []
+    experiment = run_experiment(toy.recipe(*policy, *extra), HALF, data)
+    assert experiment.final.rule.asks_one and (experiment.predictions["calls"] == 1).all()
+    assert experiment.predictions["correct"].mean() > 0.95
+
+
+def test_without_xgboosts_library_the_fix_is_named(hard, monkeypatch, tmp_path):
+    (tmp_path / "xgboost.py").write_text("raise ValueError('libomp.dylib could not be loaded')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "xgboost", raising=False)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(UserError, match="brew install libomp"):
+        Xgb().fit(*toy.recipe("verify").policy.examples(hard), seed=0)
 
 
 @pytest.mark.slow

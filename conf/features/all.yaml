@@ -5,3 +5,4 @@ groups:
     _target_: polyroute.features.evidence.Evidence
     tasks: known
     option_probabilities: true
+    logprob_doubt: true

@@ -6,3 +6,4 @@ groups:
     _target_: polyroute.features.evidence.Evidence
     tasks: known
     option_probabilities: true
+    logprob_doubt: true

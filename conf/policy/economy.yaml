@@ -8,5 +8,5 @@ max_disagreement: null    # the cheapest rule whose answer differs from the refe
 language_tolerance: null  # the most points that any one language may lose, or disagree on
 confidence: null          # the share of trainings in which those limits hold; 0.95 for max_disagreement
 max_calls: null           # the most routes to ask per question; 1 picks from the question alone
-folds: 4                  # of the training questions, for calibration and the curve
+folds: 3                  # of the training questions, for calibration and the curve
 margin: 0.25              # without a confidence: how far inside the tolerance it aims, in standard errors

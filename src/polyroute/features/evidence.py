@@ -94,6 +94,8 @@ def _signals(reply: ParsedResponse) -> dict[str, float]:
             "logprob_mean": sum(logprobs) / len(logprobs),
             "logprob_min": max(-20, min(logprobs)),
             "logprob_end": max(-20, min(logprobs[-8:])),
+            # Tuned models are nearly always sure, and what tells is whether to three places or to six.
+            "logprob_doubt": math.log(1e-7 + max(0, -sum(logprobs) / len(logprobs))),
         }
     return values
 
@@ -102,8 +104,9 @@ class Evidence(FeatureGroup):
     """The signs that apply to every task, then those of each of `tasks`. `known` lists every known task."""
 
     tasks: tuple[str, ...] = ("number", "choice", "span")
-    # Off unless asked for, so that a router of format 1 keeps its columns.
+    # Off unless asked for, so that an older router keeps its columns.
     option_probabilities: bool = False
+    logprob_doubt: bool = False
 
     title = "Evidence"
 
@@ -120,7 +123,9 @@ class Evidence(FeatureGroup):
     @cached_property
     def _columns(self) -> tuple[str, ...]:
         own = (column for name in self.tasks for column in get_task(name).response_columns)
-        added = PROBABILITY_COLUMNS if self.option_probabilities else ()
+        added = list(PROBABILITY_COLUMNS) if self.option_probabilities else []
+        if self.logprob_doubt:
+            added.append("logprob_doubt")
         return tuple(dict.fromkeys([*self.question_columns, *_RESPONSE_COLUMNS, *own, *added]))
 
     @property

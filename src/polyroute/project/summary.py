@@ -128,7 +128,7 @@ def _team(rule: AskIfWorthIt, experiment: Experiment) -> Iterator[str]:
     batch, cost = data.batch, data.spent_alone("cost").mean(axis=0)
     standing = rule.standings(batch, fit.logits(fit.policy, batch))
     [(choice, asked)] = rule.replay([rule.plan], batch, standing)
-    members, best = rule.members, batch.routes[rule.best]
+    members, best = rule.planned, batch.routes[rule.best]
     yield f"\nThe team, {len(members)} of {len(batch.routes)} routes, on the training questions:"
     for route in sorted(members, key=cost.__getitem__):
         score = percent(data.correct[:, route].mean())

@@ -52,6 +52,11 @@ class AnswerDetails(NamedTuple):
         by_route = (values[:, routes] for values in self)
         return AnswerDetails(*(values[:, :, routes] if values.ndim == 3 else values for values in by_route))
 
+    def spread(self, places: list[int], kinds: Sequence[str]) -> "AnswerDetails":
+        """The details of routes of these kinds, given the place of each among responses of one kind."""
+        details = self.of_routes(places)
+        return details._replace(tiebreak=details.tiebreak + [kinds.index(kind) for kind in kinds])
+
     def only(self, shown: NDArray[np.bool_]) -> "AnswerDetails":
         """The details with nothing of the routes that are not `shown`."""
         both = shown[:, :, None] & shown[:, None, :]
@@ -77,13 +82,9 @@ def _lot(response: ParsedResponse) -> float:
 def _agreement(responses: Sequence[ParsedResponse]) -> list[list[bool]]:
     question = responses[0].question
     task, answers = get_task(question.task), [response.reading.answer for response in responses]
-    return [
-        [
-            one is not None and other is not None and (one == other or task.agree(one, other, question))
-            for other in answers
-        ]
-        for one in answers
-    ]
+    distinct = dict.fromkeys(answer for answer in answers if answer is not None)
+    agreeing = {(a, b) for a in distinct for b in distinct if a == b or task.agree(a, b, question)}
+    return [[(one, other) in agreeing for other in answers] for one in answers]
 
 
 def _support(responses: Sequence[ParsedResponse]) -> list[list[float]]:

@@ -169,12 +169,22 @@ def make_batch(
     needs: Needs = (),
 ) -> Batch:
     """The batch of `replies`, which holds each question's responses in turn, in the order of `routes`."""
-    width = len(routes)
-    questions = [reply.question for reply in replies[::width]]
-    extracted = features.extract(replies, cache)
-    categories = [features.categories(question) for question in questions]
-    table = [replies[at : at + width] for at in range(0, len(replies), width)]
+    table = [replies[at : at + len(routes)] for at in range(0, len(replies), len(routes))]
     details = AnswerDetails.of(table, kinds_of(routes))
+    return replace(featured_batch(features, routes, table, cache, details), needs=needs)
+
+
+def featured_batch(
+    features: FeatureSet,
+    routes: Sequence[str],
+    table: Sequence[Sequence[ParsedResponse]],
+    cache: Cache,
+    details: AnswerDetails,
+) -> Batch:
+    """The batch of a row of responses per question, whose answers have been compared."""
+    questions, width = [row[0].question for row in table], len(table[0])
+    extracted = features.extract([reply for row in table for reply in row], cache)
+    categories = [features.categories(question) for question in questions]
     return Batch(
         routes=tuple(routes),
         question_columns=tuple(features.question_columns),
@@ -185,7 +195,6 @@ def make_batch(
         question=extracted.question[::width].copy(),
         responses=extracted.response.reshape(len(questions), width, len(features.response_columns)),
         answers=codes_of(details.agrees),
-        needs=needs,
         details=details,
         grams=question_grams(questions),
     )

@@ -1,7 +1,7 @@
 """One question on its way through a policy."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Lock
 
 import numpy as np
@@ -12,7 +12,7 @@ from polyroute.features.responses import parse_responses
 from polyroute.money import Usage
 from polyroute.records import Question, Response
 from polyroute.routing.answers import UNPARSED, AnswerDetails, codes_of
-from polyroute.routing.batch import Flags, Floats, kinds_of, make_batch
+from polyroute.routing.batch import Flags, Floats, featured_batch, kinds_of
 from polyroute.routing.needs import askable
 from polyroute.routing.policies import View
 from polyroute.routing.policies.base import with_details
@@ -117,35 +117,41 @@ class Turn:
         )
 
     def _look(self) -> tuple[View, list[ParsedResponse]]:
-        """What the rule may see now, and the responses behind it."""
+        """What the rule may see now, and each route's response behind it."""
         if self._state is None:
-            saved, question = self._saved, self.question
-            asked = np.array([[route in self._responses for route in saved.routes]])
-            replies = self._parsed() if self._responses or saved.rule.reads == "question" else []
-            details = AnswerDetails.of([replies], kinds_of(saved.routes)) if replies else None
-            answers = codes_of(details.agrees) if details else np.full(asked.shape, UNPARSED)
-            is_scored = replies and saved.rule.reads != "nothing"
-            logits = self._logits(replies) if is_scored else np.zeros(asked.shape)
+            rule, routes, question = self._saved.rule, self._saved.routes, self.question
+            asked = np.array([[route in self._responses for route in routes]])
+            answers, logits, details = np.full(asked.shape, UNPARSED), np.zeros(asked.shape), None
+            replies: list[ParsedResponse] = []
+            if self._responses or rule.reads == "question":
+                distinct, places = self._parsed()
+                replies = [distinct[place] for place in places]
+                details = AnswerDetails.of([distinct], [""] * len(distinct)).spread(places, kinds_of(routes))
+                answers = codes_of(details.agrees)
+                if rule.reads != "nothing":
+                    logits = self._logits(distinct, places, details)
             language, task = (np.array([name], object) for name in (question.language, question.task))
-            view = saved.rule.view(language, task, asked, answers, logits)
-            self._state = with_details(view, details), replies
+            self._state = with_details(rule.view(language, task, asked, answers, logits), details), replies
         return self._state
 
-    def _parsed(self) -> list[ParsedResponse]:
-        """A response per route; blank for one that failed or was not asked."""
-        saved, question = self._saved, self.question
-        items = [
-            (
-                question,
-                self._responses.get(route) or Response(""),
-                saved.reply_language(route, question.language),
-            )
-            for route in saved.routes
-        ]
-        return parse_responses(items, self._cache)
+    def _parsed(self) -> tuple[list[ParsedResponse], list[int]]:
+        """The responses, and each route's place among them.
 
-    def _logits(self, replies: list[ParsedResponse]) -> Floats:
+        A route that failed has a blank one. All that were not asked share another, so that they cost no time.
+        """
+        saved, question, asked = self._saved, self.question, list(self._responses)
+        items = [
+            (question, response or Response(""), saved.reply_language(route, question.language))
+            for route, response in self._responses.items()
+        ]
+        if len(asked) < len(saved.routes):
+            items.append((question, Response(""), None))
+        places = [asked.index(route) if route in asked else len(asked) for route in saved.routes]
+        return parse_responses(items, self._cache), places
+
+    def _logits(self, distinct: list[ParsedResponse], places: list[int], details: AnswerDetails) -> Floats:
         saved = self._saved
         with _ONE_AT_A_TIME:
-            batch = make_batch(saved.features, saved.routes, replies, self._cache)
+            batch = featured_batch(saved.features, saved.routes, [distinct], self._cache, details)
+            batch = replace(batch, responses=batch.responses[:, places])
             return saved.policy.logits(saved.model, batch)

@@ -84,7 +84,9 @@ class Recipe:
         with threadpool_limits(1):
             held = self.policy.held_back(data, self.seed)
             learning = data.take(~held) if held.any() else data
-            recipe = replace(self, policy=self.policy.for_data(learning))
+            recipe = replace(
+                self, policy=self.policy.for_data(learning), classifier=self.policy.suited(self.classifier)
+            )
             tuned, trials = recipe._tune(learning) if self.tuning.trials else (recipe, ())
             fit = tuned.settle(learning, *tuned.learn(learning))
             if held.any():

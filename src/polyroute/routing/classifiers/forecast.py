@@ -14,23 +14,31 @@ from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
 _PENALTY = 10.0
 # What a standardised feature and a category count for, beside n-grams of length 1 in all.
 _FEATURE_SCALE, _CATEGORY_SCALE = 0.15, 0.3
-# With so strong a penalty, conjugate gradients are all but there after these.
-_ITERATIONS = 8
+# With so strong a penalty, conjugate gradients are near enough after these.
+_ITERATIONS = 5
 _MAX_LOG_COST = 2.0
+# A row takes 16 kB, so fitting samples a larger training set, and forecasting goes in blocks.
+_MAX_ROWS, _BLOCK_ROWS = 10_000, 1000
+_BITS_SET = np.array([byte.bit_count() for byte in range(256)], np.float32)
 
 
-def _inputs(batch: Batch) -> tuple[Floats, Inputs]:
-    """The n-grams, scaled to length 1, and the question's features with its number of n-grams."""
-    assert batch.grams is not None
-    bits = np.unpackbits(batch.grams, axis=1)
-    counts = bits.sum(axis=1, keepdims=True, dtype=np.uint16).clip(min=1).astype(np.float32)
-    question = np.hstack([batch.question, np.log(counts)])
-    return bits * counts**-0.5, Inputs((), (), batch.categories, question, batch.responses[:, :0])
+def _inputs(batch: Batch) -> Inputs:
+    """The question's features, with its number of n-grams, which tells its length."""
+    question = batch.question
+    if batch.grams is not None:
+        counts = _BITS_SET[batch.grams].sum(axis=1, keepdims=True, dtype=np.float32)
+        question = np.hstack([question, np.log1p(counts)])
+    return Inputs((), (), batch.categories, question, batch.responses[:, :0])
 
 
-def _encode(inputs: Inputs, scaler: Scaler, vocabulary: Vocabulary) -> Floats:
-    blocks = [_FEATURE_SCALE * scaler(inputs.question), _CATEGORY_SCALE * vocabulary.one_hot(inputs)]
-    return np.hstack(blocks, dtype=np.float32)
+def _encode(batch: Batch, scaler: Scaler, vocabulary: Vocabulary) -> Floats:
+    """The n-grams, scaled to length 1, beside the question's features and categories."""
+    inputs = _inputs(batch)
+    grams = np.empty((len(batch), 0), np.uint8) if batch.grams is None else batch.grams
+    others = [_FEATURE_SCALE * scaler(inputs.question), _CATEGORY_SCALE * vocabulary.one_hot(inputs)]
+    matrix = np.hstack([np.unpackbits(grams, axis=1), *others], dtype=np.float32)
+    matrix[:, : 8 * grams.shape[1]] *= _BITS_SET[grams].sum(axis=1, keepdims=True).clip(min=1) ** -0.5
+    return matrix
 
 
 def _ridge(matrix: Floats, targets: Floats) -> Floats:
@@ -38,6 +46,8 @@ def _ridge(matrix: Floats, targets: Floats) -> Floats:
     from scipy.sparse.linalg import LinearOperator, cg
 
     shape = targets.shape[1], matrix.shape[1]
+    if not matrix.size:
+        return np.zeros(shape)
 
     def product(flat: Floats) -> Floats:
         weights = flat.reshape(shape)
@@ -58,9 +68,11 @@ class Forecast(Component):
 
     @classmethod
     def fit(cls, data: LabelledBatch) -> Self:
-        grams, inputs = _inputs(data.batch)
+        if len(data) > _MAX_ROWS:
+            data = data.take(np.arange(0, len(data), 1 + len(data) // _MAX_ROWS))
+        inputs = _inputs(data.batch)
         scaler, vocabulary = Scaler.fit(inputs.question), Vocabulary.fit(inputs)
-        matrix = np.hstack([grams, _encode(inputs, scaler, vocabulary)])
+        matrix = _encode(data.batch, scaler, vocabulary)
         centre = matrix.mean(axis=0)
         matrix -= centre
         cost = data.cost.sum(axis=1)
@@ -76,9 +88,11 @@ class Forecast(Component):
 
     def __call__(self, batch: Batch) -> Floats:
         """[question, column]: a column per route, and a last one for the cost."""
-        grams, inputs = _inputs(batch)
-        matrix = np.hstack([grams, _encode(inputs, self.scaler, self.vocabulary)], dtype=float)
-        values = matrix @ self._weights + self.biases
+        blocks = [batch]
+        if len(batch) > _BLOCK_ROWS:
+            blocks = list(map(batch.take, np.array_split(np.arange(len(batch)), len(batch) // _BLOCK_ROWS)))
+        values = np.vstack([_encode(each, self.scaler, self.vocabulary) @ self._weights for each in blocks])
+        values += self.biases
         values[:, -1] = np.expm1(values[:, -1].clip(max=_MAX_LOG_COST))
         return values
 

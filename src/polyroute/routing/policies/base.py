@@ -219,6 +219,10 @@ class Policy(Component):
         """The policy with whatever it settles before the classifier is fitted."""
         return self
 
+    def suited(self, classifier: Classifier) -> Classifier:
+        """The classifier with the policy's own defaults."""
+        return classifier
+
     def fit_model(self, classifier: Classifier, data: LabelledBatch, seed: int) -> Model:
         inputs, scores, groups = self.examples(data)
         labels: Any = scores if classifier.takes_fractions else scores >= 0.5

@@ -109,25 +109,6 @@ def held_out_payoff(planner: Planner, data: LabelledBatch, folds: int) -> Payoff
     return payoff
 
 
-def language_levels(behind: Floats, data: LabelledBatch, tolerance: float, margin: float) -> dict[str, int]:
-    """For each language, the highest level at which its loss is within the tolerance, with a margin.
-
-    `behind` is by [question, level]. A small language borrows the loss of all, and has a wider margin.
-    """
-    from scipy.optimize import isotonic_regression
-
-    overall, levels = behind.mean(axis=0), {}
-    for language in sorted(set(data.batch.languages)):
-        own = data.batch.languages == language
-        count = len(set(data.groups[own]))
-        total = count + _PRIOR_QUESTIONS
-        mean = (count * behind[own].mean(axis=0) + _PRIOR_QUESTIONS * overall) / total
-        variance = (count * behind[own].var(axis=0) + _PRIOR_QUESTIONS * behind.var(axis=0)) / total
-        loss = isotonic_regression(_upper(mean, np.sqrt(variance / total), total, margin)).x
-        levels[language] = int((100 * loss <= tolerance).sum()) - 1
-    return levels
-
-
 def capped(payoff: Payoff, best: Payoff, highest: Sequence[int]) -> Payoff:
     """The payoffs when each question goes no higher than its own level. `best` has the best route's."""
     levels = np.minimum(np.arange(payoff.cost.shape[1]), np.array(highest)[:, None])
@@ -156,6 +137,26 @@ class Estimator:
         )
         for level, (share, loss, accuracy) in enumerate(np.round(columns, 6).T):
             yield Plan(level=level, cost=share, loss=loss, accuracy=accuracy)
+
+    def language_levels(
+        self, fitted: Payoff, held_out: Payoff, tolerance: float, margin: float
+    ) -> dict[str, int]:
+        """For each language, the highest level up to which its loss, with a margin, is within the tolerance.
+
+        A small language borrows the loss of all, and has a wider margin.
+        """
+        data, behind, levels = self._data, self._best.correct - held_out.correct, {}
+        overall_mean, overall_variance = behind.mean(axis=0), behind.var(axis=0)
+        for language in sorted(set(data.batch.languages)):
+            own = data.batch.languages == language
+            count = len(set(data.groups[own]))
+            total = count + _PRIOR_QUESTIONS
+            mean = (count * behind[own].mean(axis=0) + _PRIOR_QUESTIONS * overall_mean) / total
+            variance = (count * behind[own].var(axis=0) + _PRIOR_QUESTIONS * overall_variance) / total
+            tested = 100 * _upper(mean, np.sqrt(variance / total), total, margin)
+            loss = -_rising(fitted.cost[own].mean(axis=0), held_out.cost[own].mean(axis=0), -tested)
+            levels[language] = int(np.cumprod(loss <= tolerance).sum()) - 1
+        return levels
 
     def _cost_share(self, payoff: Payoff) -> Floats:
         """Each column's mean cost as a share of the best route's, plus one standard error."""

@@ -11,6 +11,7 @@ from polyroute.routes import Route
 from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch, picked
 from polyroute.routing.classifiers.base import Classifier, Constant, Model
 from polyroute.routing.classifiers.forecast import Forecast, Forecasting
+from polyroute.routing.classifiers.trees import Blend
 from polyroute.routing.folds import held_out_folds, random_ranks
 from polyroute.routing.needs import with_needs
 from polyroute.routing.policies.base import Rule, TrainingRows, short_list
@@ -22,7 +23,6 @@ from polyroute.routing.policies.curve import (
     capped,
     deviations,
     held_out_payoff,
-    language_levels,
     useful,
 )
 from polyroute.routing.policies.fixed import Rates, route_order
@@ -53,6 +53,7 @@ class Economy(Verify):
     language_tolerance: float | None = Field(default=None, ge=0, lt=100)
     confidence: float | None = Field(default=None, ge=0.5, lt=1)
     max_calls: PositiveInt | None = None
+    folds: int = Field(default=3, ge=2)
     margin: float = Field(default=0.25, ge=0)
     fallback: bool = False
     team: list[int] | None = None
@@ -116,6 +117,13 @@ class Economy(Verify):
             team = choose_team(data, candidates, [*given, min(candidates, key=price.__getitem__)], worth)
         return self.replace(team=team)
 
+    def suited(self, classifier: Classifier) -> Classifier:
+        """The default blend takes a fifth of the trees at five times the rate, which decides as well here."""
+        default = Blend()
+        if classifier != default:
+            return classifier
+        return default.replace(trees=default.trees.replace(n_estimators=40, learning_rate=0.25))
+
     def examples(self, data: LabelledBatch) -> TrainingRows:
         return super().examples(data.only(self._voters(data)))
 
@@ -123,7 +131,7 @@ class Economy(Verify):
         reads_responses = self.max_calls != 1
         return Forecasting(
             responses=super().fit_model(classifier, data, seed) if reads_responses else Constant(),
-            forecast=Forecast.fit(_sampled(data)[0].only(self._members(data.batch))),
+            forecast=Forecast.fit(data.only(self._members(data.batch))),
         )
 
     def logits(self, model: Model, batch: Batch) -> Floats:
@@ -188,7 +196,7 @@ class Economy(Verify):
     def _planner(
         self, rule: AskIfWorthIt, standing: Callable[[State], Standing], data: LabelledBatch
     ) -> Planner:
-        moves = possible_moves(data, rule.members, lambda state: self._may_ask(data, state))
+        moves = possible_moves(data, rule.planned, lambda state: self._may_ask(data, state))
         cost, stops = _relative(data.cost, data), {}
         for state in dict.fromkeys([START, *(after(*move) for move in moves)]):
             known, choice = standing(state)
@@ -202,14 +210,14 @@ class Economy(Verify):
         weights = planner.fit()
         fitted, held_out = planner.follow(weights), held_out_payoff(planner, data, self.folds)
         alone = Payoff(*map(data.batch.by_kind, (data.correct, _relative(data.spent_alone("cost"), data))))
-        best, fixed, highest = Payoff(*(values[:, [rule.best]] for values in alone)), rule.members, None
+        best, fixed, highest = Payoff(*(values[:, [rule.best]] for values in alone)), rule.planned, None
+        estimator = Estimator(data, best, self._margin(1, self.margin))
         if self.language_tolerance is not None and not self.promises(data):
             margin = self._margin(len(rule.languages), _LANGUAGE_MARGIN)
-            highest = language_levels(best.correct - held_out.correct, data, self.language_tolerance, margin)
+            highest = estimator.language_levels(fitted, held_out, self.language_tolerance, margin)
             by_question = [highest[language] for language in data.batch.languages]
             fitted, held_out = (capped(each, best, by_question) for each in (fitted, held_out))
             fixed = [rule.best]  # No language can be held back from another fixed route.
-        estimator = Estimator(data, best, self._margin(1, self.margin))
         own = Payoff(*(values[:, fixed] for values in alone))
         curve = [
             *estimator.fixed(fixed, own, rule.best, self._margin(4 * len(data.batch.routes), self.margin)),

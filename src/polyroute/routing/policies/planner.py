@@ -37,30 +37,30 @@ def after(state: State, route: int) -> State:
 
 
 def possible_moves(
-    data: LabelledBatch, team: Sequence[int], may_be_asked: Callable[[State], bool]
+    data: LabelledBatch, team: Sequence[int], is_allowed: Callable[[State], bool]
 ) -> list[Move]:
     """The steps, earlier ones first. A route follows those that it needs, and samples go in order.
 
-    Nothing follows the reference, whose answer is the one to agree with.
+    From the third route on, each is dearer than those before it. Nothing follows the reference.
     """
     kinds, needs = data.batch.kinds, needs_among(team, data.batch.needs) or [()] * len(team)
-    waits_for = {
-        route: {other for other in team if other < route and kinds[other] == kinds[route]}.union(
-            team[position] for position in needed
-        )
-        for route, needed in zip(team, needs, strict=True)
-    }
+    price = data.batch.by_kind(data.spent_alone("cost")).mean(axis=0)
+    waits_for = {}
+    for route, needed in zip(team, needs, strict=True):
+        earlier_samples = {other for other in team if other < route and kinds[other] == kinds[route]}
+        waits_for[route] = earlier_samples.union(team[position] for position in needed)
     if data.reference is not None:
-        waits_for = {route: others - {data.reference} for route, others in waits_for.items()}
+        waits_for[data.reference] = {team[position] for position in needs[team.index(data.reference)]}
+
+    def can_follow(state: State, route: int) -> bool:
+        is_in_order = len(state) < 2 or route == data.reference or price[route] >= price[list(state)].max()
+        is_ready = route not in state and waits_for[route] <= set(state)
+        return is_ready and is_in_order and is_allowed(after(state, route))
+
     moves: list[Move] = []
     states = [START]
     while states:
-        layer = [
-            (state, route)
-            for state in states
-            for route in team
-            if route not in state and waits_for[route] <= {*state} and may_be_asked(after(state, route))
-        ]
+        layer = [(state, route) for state in states for route in team if can_follow(state, route)]
         moves += layer
         states = list(dict.fromkeys(after(*move) for move in layer if move[1] != data.reference))
     return moves

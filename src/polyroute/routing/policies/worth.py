@@ -73,18 +73,20 @@ class AskIfWorthIt(AskAll):
 
     @cached_property
     def members(self) -> list[int]:
-        if len(self.curve) == 1 and self.best is not None:  # No other plan was kept.
-            return [self.best]
-        return self._team
+        """The routes that the plan can ask, with the best route, which stands in for one that fails."""
+        if self.plan.level is not None or self.best is None:
+            return self.planned
+        routes = {self.best, self.plan.first, self._route_for_new_tasks}
+        return sorted(route for route in routes if route is not None)
 
     @cached_property
-    def _team(self) -> list[int]:
+    def planned(self) -> list[int]:
         return self.team or list(range(len(self.accuracy.overall)))
 
     @cached_property
     def voters(self) -> list[int]:
         """The routes whose answers `agreement` weighs."""
-        return [route for route in self._team if not (self.follows_best and route == self.best)]
+        return [route for route in self.planned if not (self.follows_best and route == self.best)]
 
     def view(self, languages: Names, tasks: Names, asked: Flags, answers: Integers, logits: Floats) -> View:
         scores, forecast = np.hsplit(logits, [asked.shape[1]])
@@ -113,7 +115,7 @@ class AskIfWorthIt(AskAll):
             self.confidence(view)
             + one_hot(fixed, width)
             + is_reference
-            - ~np.isin(range(width), self.members)
+            - ~np.isin(range(width), self.planned)
         )
 
     def wanted(self, view: View) -> Flags:
@@ -122,9 +124,9 @@ class AskIfWorthIt(AskAll):
         if (is_planned := routes == _NO_ROUTE).any():
             confidence = self.confidence(view).max(axis=1)
             known = situation(confidence, view.languages, self.languages, view.forecast)
-            asked = view.asked[:, self.members]
+            asked = view.asked[:, self.planned]
             for marks in {tuple(row) for row in asked[is_planned].tolist()}:
-                state = tuple(route for route, mark in zip(self.members, marks, strict=True) if mark)
+                state = tuple(route for route, mark in zip(self.planned, marks, strict=True) if mark)
                 rows = is_planned & (asked == marks).all(axis=1)
                 routes[rows] = self._next(state, known[rows], levels[rows], self.plan.first)
         return one_hot(routes, view.asked.shape[1])
@@ -133,15 +135,18 @@ class AskIfWorthIt(AskAll):
         """A function from a state to how these stored questions stand in it."""
         voters, narrowed = np.array(self.voters), batch.only(self.voters)
         scores, forecast = logits[:, voters], logits[:, len(batch.routes) :]
-        chooser = AskAll(agreement=self.agreement)
 
         @cache
         def standing(state: State) -> Standing:
             if self.follows_best and self.best in state:
                 return Standing(np.empty((len(batch), 0)), np.full(len(batch), self.best))
             view = view_of(narrowed, scores, np.isin(voters, state))
-            choice, confidence = chooser.choose(view, view.asked)
-            known = situation(confidence, batch.languages, self.languages, forecast)
+            confidence = self.agreement.confidence(view)
+            # As `Rule.choose` does, but without weighing the answers twice.
+            details = view.details
+            keys = (details.tiebreak, view.logits, ~details.inherited, confidence.round(9), view.asked)
+            choice = np.lexsort(keys, axis=1)[:, -1]
+            known = situation(confidence.max(axis=1), batch.languages, self.languages, forecast)
             return Standing(known, voters[choice])
 
         return standing
@@ -154,14 +159,16 @@ class AskIfWorthIt(AskAll):
         for plan in plans:
             choice, levels = self._course(plan, batch.languages, batch.tasks)
             asked = one_hot(choice, len(batch.routes))
-            waiting = [(START, np.flatnonzero(choice == _NO_ROUTE))]
-            for state, rows in waiting:
-                known, stopping_choice = standing(state)
+            waiting = {START: choice == _NO_ROUTE}
+            while waiting:
+                state = min(waiting, key=len)
+                rows, (known, stopping_choice) = np.flatnonzero(waiting.pop(state)), standing(state)
                 routes = self._next(state, known[rows], levels[rows], plan.first)
                 choice[rows] = stopping_choice[rows]
                 for route in set(routes.tolist()) - {_NO_ROUTE}:
-                    asked[rows[routes == route], route] = True
-                    waiting.append((after(state, route), rows[routes == route]))
+                    moved = rows[routes == route]
+                    asked[moved, route] = True
+                    waiting.setdefault(after(state, route), np.zeros(len(batch), bool))[moved] = True
             replays.append(Replay(choice, with_needs(asked, batch.needs)))
         return replays
 

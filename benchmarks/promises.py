@@ -1,0 +1,126 @@
+"""How often a promise is kept, over many trainings on simulated questions whose truth is known."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from polyroute.routing.answers import AnswerDetails, codes_of
+from polyroute.routing.batch import Batch, LabelledBatch, picked
+from polyroute.routing.classifiers.dense import Linear
+from polyroute.routing.policies.economy import Economy
+from polyroute.training.fitting import Recipe
+
+OPTIONS = 4
+LANGUAGES = {"de": 0.6, "es": 0.25, "sw": 0.15}
+
+
+@dataclass(frozen=True)
+class World:
+    """Choice questions of a hidden difficulty, which a noisy feature of each response hints at.
+
+    `routes` maps a name to its accuracy on a middling question and its price, the dearest last. All but that
+    one are `handicap` log-odds worse in Swahili. With `copies` above 1, a question comes up to that many
+    times, and the hard ones most often.
+    """
+
+    routes: tuple[tuple[str, float, float], ...] = (("a", 0.8, 0.05), ("b", 0.85, 0.1), ("dear", 0.93, 1.0))
+    handicap: float = 1.0
+    copies: int = 1
+
+    def draw(self, count, seed, with_gold=True):
+        """`count` distinct questions, and their copies."""
+        random = np.random.default_rng(seed)
+        names, accuracies, prices = zip(*self.routes, strict=True)
+        width, difficulty = len(names), random.normal(size=count)
+        languages = random.choice(list(LANGUAGES), count, p=list(LANGUAGES.values())).astype(object)
+        handicaps = self.handicap * (languages == "sw")[:, None] * (np.arange(width) < width - 1)
+        right = random.random((count, width)) < expit(
+            logit(accuracies) - 1.5 * difficulty[:, None] - handicaps
+        )
+        details = AnswerDetails.from_codes(
+            options := np.where(right, 0, random.integers(1, OPTIONS, right.shape))
+        )
+        hints = (right + random.normal(size=right.shape))[:, :, None].astype(np.float32)
+        batch = Batch(
+            *(names, (), ("hint",), languages, np.full(count, "choice", object), {"language": languages}),
+            *(np.empty((count, 0), np.float32), hints, codes_of(details.agrees)),
+            details=details,
+        )
+        ones, groups = np.ones(right.shape), np.char.mod("q%05d", np.arange(count)).astype(object)
+        data = LabelledBatch(
+            *(
+                "simulated",
+                batch,
+                groups,
+                np.full((count, 2), "", object),
+                options.astype(str).astype(object),
+            ),
+            correct=(right if with_gold else options == options[:, -1:]).astype(float),
+            **{"calls": ones, "tokens": ones, "cost": ones * prices, "truncated": 0 * ones},
+            reference=None if with_gold else width - 1,
+        )
+        repeats = 1 + random.binomial(self.copies - 1, expit(2 * difficulty - 2))
+        data = data.take(np.arange(count).repeat(repeats))
+        return replace(data, ids=np.char.mod("r%06d", np.arange(len(data))).astype(object))
+
+
+def truth(fit, population):
+    """The rule's loss in points against the dearest route, that in its worst language, and its cost."""
+    rule, batch = fit.rule, population.batch
+    [(choice, asked)] = rule.replay([rule.plan], batch, rule.standings(batch, fit.logits(None, batch)))
+    behind = 100 * (population.correct[:, -1] - picked(population.correct, choice))
+    worst = max(behind[batch.languages == code].mean() for code in LANGUAGES)
+    return behind.mean(), worst, population.spent("cost", asked).mean()
+
+
+def simulate(world, policy, count, trainings, population=20_000):
+    """The share of trainings that break the promise, and the mean true loss and cost."""
+    with_gold = policy.max_disagreement is None
+    everyone, found = world.draw(population, 2**31, with_gold), []
+    for seed in range(trainings):
+        fit = Recipe(policy, Linear(), seed=seed).fit(world.draw(count, seed, with_gold))
+        loss, worst, cost = truth(fit, everyone)
+        limit = policy.tolerance if with_gold else 100 * fit.rule.plan.bound
+        found.append((loss > limit or worst > (policy.language_tolerance or 100), loss, cost))
+    return np.mean(found, axis=0)
+
+
+TENTH = Economy(max_disagreement=0.1)
+PAIR = World((("cheap", 0.85, 0.1), ("dear", 0.93, 1.0)))
+CASES = {
+    "max_disagreement=0.1": (World(), TENTH, 1000),
+    "the same, 300 questions": (World(), TENTH, 300),
+    "the same, two routes": (PAIR, TENTH, 1000),
+    "the same, up to 10 copies": (World(copies=10), TENTH, 1000),
+    "the same, language_tolerance=15": (World(), TENTH.replace(language_tolerance=15), 2000),
+    "tolerance=1": (World(), Economy(tolerance=1), 1000),
+    "the same, confidence=0.9": (World(), Economy(tolerance=1, confidence=0.9), 1000),
+    "the same, up to 10 copies too": (World(copies=10), Economy(tolerance=1, confidence=0.9), 1000),
+    "the same, language_tolerance=3": (
+        World(),
+        Economy(tolerance=1, confidence=0.9, language_tolerance=3),
+        1000,
+    ),
+}
+
+
+def main():
+    from benchmarks.common import parser, print_table
+
+    arguments = parser(__doc__, recordings=False)
+    arguments.add_argument("--trainings", type=int, default=100)
+    arguments.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)), help="rows, from 0")
+    options, rows = arguments.parse_args(), []
+    for name, (world, policy, count) in (list(CASES.items())[at] for at in options.cases):
+        broken, loss, cost = simulate(world, policy, count, options.trainings)
+        found = {"broken": f"{broken:.1%}", "true loss": f"{loss:.2f}", "cost": f"{cost:.1%}"}
+        rows.append({"": name, "distinct questions": count, **found})
+        print(*rows[-1].values(), sep=" | ", flush=True)
+    print_table(
+        f"{options.trainings} trainings each: points lost, and the share of the dear route's cost", rows
+    )
+
+
+if __name__ == "__main__":
+    main()

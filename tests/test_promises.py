@@ -1,0 +1,176 @@
+"""What an economy router promises, on simulated questions whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.promises import PAIR, TENTH, World, truth
+from polyroute import UserError
+from polyroute.project.summary import summary_lines
+from polyroute.routing.batch import LabelledBatch, picked
+from polyroute.routing.bounds import Repeats, Sample
+from polyroute.routing.classifiers.dense import Linear
+from polyroute.routing.policies import play
+from polyroute.routing.policies.economy import Economy
+from polyroute.routing.policies.verify import Verify
+from polyroute.training.experiment import run_experiment
+from polyroute.training.fitting import Recipe, Tuning
+from polyroute.training.splits import Holdout
+
+HALF = Holdout(name="half", train_share=0.5)
+WEAK = tuple((f"weak{number}", 0.3, 0.02) for number in range(5))
+
+
+def fitted(data, **settings):
+    return Recipe(Economy(**settings), Linear()).fit(data)
+
+
+def decisions(fit, data):
+    return play(fit.rule, data.batch, fit.logits(None, data.batch))
+
+
+def passes(rate, sizes, trials=1500):
+    """The share of samples that pass a limit of a tenth, where a question's copies fail together."""
+    groups = np.arange(len(sizes)).repeat(sizes)
+    failures = (np.random.default_rng(0).random((len(sizes), trials)) < np.reshape(rate, (-1, 1)))[groups]
+    return Sample.of(failures, groups, Repeats.of(groups), seed=0).is_below(0.1, 0.05).mean()
+
+
+@pytest.mark.parametrize(
+    ("rate", "sizes"),
+    [
+        (0.101, [1] * 400),
+        (0.101, [8] * 200),
+        (0.101, [1] * 300 + [40]),
+        # One in 25 distinct questions fails, but those are the ones that are asked most.
+        ([0.02] * 280 + [0.23] * 20, [1] * 280 + [9] * 20),
+    ],
+)
+def test_a_rate_above_the_limit_passes_in_at_most_one_sample_of_twenty(rate, sizes):
+    assert passes(rate, sizes) <= 0.055
+
+
+def test_the_bound_is_about_as_sharp_as_the_binomial_one_and_copies_add_nothing():
+    assert passes(0.06, [1] * 600) > 0.95  # The binomial test passes 97%.
+    assert passes(0.06, [3] * 200) == passes(0.06, [1] * 200) < 0.65
+
+
+def test_testing_stops_at_the_first_rule_that_fails():
+    sample = Sample(np.ones(100), np.tile([0.0, 0, 1, 0], (100, 1)), 0)
+    assert sample.leading_below(0.1, 0.05) == 2
+
+
+@pytest.mark.parametrize("world", [World(), PAIR, World(copies=5)])
+def test_the_saved_rule_keeps_its_bound_and_saves(world):
+    fit = fitted(world.draw(1200, 0, with_gold=False), max_disagreement=0.1)
+    disagreement, _, cost = truth(fit, world.draw(5000, 1, with_gold=False))
+    assert 3 < disagreement <= 100 * fit.rule.plan.bound <= 10 and cost < 0.85
+    assert all(plan.bound is not None for plan in fit.rule.curve)
+
+
+def test_the_questions_that_test_the_rule_never_shape_it():
+    data = PAIR.draw(300, 0, with_gold=False)
+    held = TENTH.held_back(data, seed=0)
+    agreeing, differing = (
+        fitted(replace(data, correct=np.where(held[:, None], [score, 1], data.correct)))
+        for score in (1.0, 0.0)
+    )
+    assert (
+        agreeing.model.spec() == differing.model.spec()
+        and agreeing.rule.agreement == differing.rule.agreement
+    )
+    assert agreeing.rule.plan.cost == 0.1 and agreeing.rule.plan.bound < 0.03
+    assert differing.rule.plan.cost == 1 and differing.rule.members == [1]
+
+
+def test_graded_agreement_counts_by_its_shortfall():
+    data = PAIR.draw(400, 0, with_gold=False)
+    close, far = (fitted(replace(data, correct=data.calls * [mark, 1])).rule.plan for mark in (0.95, 0.7))
+    assert close.cost == 0.1 and 0.05 <= close.bound <= 0.1 and far.cost > 0.6
+
+
+def test_too_few_questions_fall_back_and_the_number_that_is_named_is_enough():
+    def agreeing(count):
+        data = PAIR.draw(count, 0, with_gold=False)
+        return replace(data, correct=np.ones(data.correct.shape))
+
+    experiment = run_experiment(Recipe(TENTH, Linear()), HALF, agreeing(60))
+    metrics, needed = experiment.metrics(TENTH), TENTH.limits.questions_needed(experiment.trained)
+    found = metrics["simulated"]
+    assert (found["cost_share"], found["disagreement"]["rate"], found["disagreement"]["bound"]) == (1, 0, 0)
+    text = "\n".join(summary_lines(metrics, experiment))
+    assert f"at least {needed} are needed" in text and "Agreement is not accuracy" in text
+    assert [fitted(agreeing(count)).rule.plan.cost for count in (2, needed - 5, needed)] == [1, 1, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("with_gold", "overall", "limit"), [(True, {"tolerance": 6, "confidence": 0.9}, 5), (False, {}, 12)]
+)
+def test_a_language_tolerance_protects_the_smallest_language_and_an_unseen_one(with_gold, overall, limit):
+    world = World(handicap=1.5)
+    data, new = world.draw(2500, 0, with_gold), world.draw(5000, 1, with_gold)
+    free, held = (fitted(data, **overall, language_tolerance=each) for each in (None, limit))
+    assert truth(held, new)[1] <= limit and truth(held, new)[2] < 0.85
+    assert free.rule.highest_levels is None and set(held.rule.highest_levels) == {"de", "es", "sw"}
+    unseen = replace(new, batch=replace(new.batch, languages=np.full(len(new), "yo", object)))
+    assert (decisions(held, unseen).asked == [False, False, True]).all()
+
+
+def test_a_confidence_costs_more_and_loses_less():
+    data, new = World().draw(800, 0), World().draw(5000, 1)
+    mean, sure = (truth(fitted(data, tolerance=2, confidence=each), new) for each in (None, 0.99))
+    assert sure[0] < min(mean[0], 2) and mean[2] < sure[2]
+
+
+def test_three_stray_questions_do_not_decide_for_all():
+    world = World((("cheap", 0.4, 0.1), ("dear", 0.9, 1.0)), handicap=0)
+    main, stray = world.draw(250, 0), world.draw(3, 1)
+    french = replace(stray.batch, languages=np.full(3, "fr", object))
+    stray = replace(stray, batch=french, groups="fr" + stray.groups, correct=stray.calls * [1, 0])
+    main = replace(main, batch=replace(main.batch, languages=np.full(250, "bn", object)))
+    choice = decisions(fitted(LabelledBatch.join([main, stray])), main).choice
+    assert picked(main.correct, choice).mean() > main.correct[:, 1].mean() - 0.02
+
+
+@pytest.fixture(scope="module")
+def many():
+    """`second` is dearer and less accurate than `first`, and the best second opinion."""
+    routes = (*WEAK, ("first", 0.87, 0.05), ("second", 0.85, 0.06), ("dear", 0.95, 1.0))
+    return World(routes).draw(500, 0)
+
+
+def test_a_route_that_a_cheaper_one_beats_can_join_the_team_and_only_the_team_is_asked(many):
+    fit = fitted(many, language_tolerance=8)
+    assert len(fit.rule.team) == 5 and {5, 6, 7} <= set(fit.rule.team)
+    played, batch = decisions(fit, many), many.batch
+    assert set(np.flatnonzero(played.asked.any(axis=0))) <= set(fit.rule.team)
+    [replayed] = fit.rule.replay([fit.rule.plan], batch, fit.rule.standings(batch, fit.logits(None, batch)))
+    np.testing.assert_equal(tuple(replayed), (played.choice, played.asked))
+
+
+def test_a_judge_of_many_routes_adds_no_states(many):
+    judged = replace(many, batch=replace(many.batch, needs=((),) * 7 + (tuple(range(7)),)))
+    fit = fitted(judged)
+    played = decisions(fit, judged)
+    assert len(fit.rule.steps) < 60 and played.asked[played.asked[:, 7]].all()
+    assert set(played.choice) <= set(fit.rule.team) and 0 < played.asked[:, 7].mean() < 1
+    with pytest.raises(UserError, match=r"takes more than policy\.max_calls=1"):
+        Recipe(Economy(max_calls=1), Linear()).check(judged)
+
+
+def test_max_calls_limits_every_question(many):
+    assert decisions(fitted(many, max_calls=2), many).asked.sum(axis=1).max() == 2
+
+
+def test_tuning_looks_for_the_largest_saving():
+    fit = Recipe(Economy(tolerance=40), Linear(), Tuning(trials=1, folds=2)).fit(PAIR.draw(100, 0))
+    assert fit.trials[0].accuracy == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    ("policy", "with_gold", "fix"), [(TENTH, True, "reference=dear"), (Verify(), False, "policy=economy")]
+)
+def test_a_reference_and_its_policy_need_each_other(policy, with_gold, fix):
+    with pytest.raises(UserError, match=fix):
+        Recipe(policy, Linear()).check(PAIR.draw(50, 0, with_gold))
