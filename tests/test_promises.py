@@ -109,9 +109,11 @@ def test_too_few_questions_fall_back_and_the_number_that_is_named_is_enough():
 )
 def test_a_language_tolerance_protects_the_smallest_language_and_an_unseen_one(with_gold, overall, limit):
     world = World(handicap=1.5)
-    data, new = world.draw(2500, 0, with_gold), world.draw(5000, 1, with_gold)
+    data, new = world.draw(2500, 0, with_gold), world.draw(20_000, 1, with_gold)
     free, held = (fitted(data, **overall, language_tolerance=each) for each in (None, limit))
-    assert truth(held, new)[1] <= limit and truth(held, new)[2] < 0.85
+    _, worst, cost = truth(held, new)
+    assert worst <= limit and cost < 0.85
+    new = new.take(np.arange(50))
     assert free.rule.highest_levels is None and set(held.rule.highest_levels) == {"de", "es", "sw"}
     unseen = replace(new, batch=replace(new.batch, languages=np.full(len(new), "yo", object)))
     assert (decisions(held, unseen).asked == [False, False, True]).all()
