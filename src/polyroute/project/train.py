@@ -152,7 +152,9 @@ def run(invocation: Invocation) -> Result:
 
     data, split = datasets.main.data, given_split.resolved(datasets.main.data)
     if split is not given_split:
-        lines.append(f"split=auto takes split={split.name} here ({len(set(data.groups)):,} question ids).")
+        lines.append(
+            f"split=auto takes split={split.name} here ({len(set(data.groups)):,} distinct questions)."
+        )
     about = _about(cfg, loader, recipe, split, datasets)
     name = run_name(about, invocation)
     with invocation.tracked(name) as tracking:

@@ -57,7 +57,7 @@ def blind_row(disagreement: Disagreement, table: Table, reference: str) -> Sheet
     return SheetRow(
         disagreement.id,
         disagreement.language,
-        layout(question, labels("en"), labelled=bool(question.context)),
+        question.text if question.request else layout(question, labels("en"), bool(question.context)),
         *(NO_ANSWER if table.answers[at, side] is None else table.answers[at, side] for side in sides),
         *(split_thinking(cell.response.text)[1] for cell in cells),
         right="",
