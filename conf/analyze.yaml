@@ -37,5 +37,3 @@ jobs: null                # processes; default: every core up to 8
 
 hydra:
   job: {name: analyze}
-  help:
-    header: Build report.html with its tables and figures, from stored responses and training runs.

@@ -71,6 +71,8 @@ def test_every_table_and_figure_is_written_in_both_forms(report, home):
     figures = [{file.stem for file in (path.parent / "figures").glob(f"*.{kind}")} for kind in ("png", "pdf")]
     assert figures[0] == figures[1] and {name.partition("_")[0] for name in figures[0]} == {
         "strategies",
+        "languages",
+        "transfer",
         "cost",
         "selection",
         "quality",
@@ -96,7 +98,12 @@ def test_the_tables_agree_with_the_responses_and_with_each_other(report):
         .min()
         > 30
     )
-    assert table(path, "ablations")["dropped"].tolist() == ["nothing", "evidence"]
+    whole, ablated = table(path, "ablations").itertuples()
+    assert (whole.dropped, ablated.dropped) == ("nothing", "evidence") and "fell back" not in whole.router
+    assert (
+        ablated.change == pytest.approx(ablated.accuracy - whole.accuracy, abs=1e-3)
+        and ablated.low < ablated.change < 0
+    )
     assert set(table(path, "health_flags")["dataset"]) == {"odd"}
     assert table(path, "health")["truncated"].isna().all()
 
@@ -245,10 +252,14 @@ def test_in_a_browser_samples_follow_the_chosen_router_and_the_address_keeps_the
     cards = page.locator(".question")
     assert cards.count() == cards.filter(has_text=f"{recommended} chose").count() > 0
     assert page.locator(".reply.right").count() == 0 and page.locator(".verdict:visible").count() == 1
-    page.select_option("select[name=router]", "cascade@1.1/linear")
+    page.select_option("select[name=router]", "cascade@1.3/linear")
     page.select_option("select[name=outcome]", "routes differ")
     page.reload()
-    assert cards.filter(has_text="cascade@1.1/linear chose").filter(has_text="routes differ").count() == 10
+    assert cards.filter(has_text="cascade@1.3/linear chose").filter(has_text="routes differ").count() == 10
+    assert "of 150 questions in all" in page.locator("#count").inner_text()
+    page.go_back()
+    assert page.input_value("select[name=outcome]") == "all wrong"
+    page.go_forward()
     page.press("#more", "Enter")
     assert cards.nth(10).evaluate("card => card === document.activeElement") and problems == []
 
@@ -257,9 +268,10 @@ def test_on_a_phone_row_names_stay_and_one_result_set_shows(report, browse):
     page, _ = browse(report[1], width=390)
     assert page.locator(".verdict:visible").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    scrolled = page.locator(".scroll:visible").first
+    scrolled = page.locator(".has-more > .scroll:has(table):visible").first.element_handle()
     assert scrolled.evaluate("box => (box.scrollLeft = 999, box.scrollLeft)") > 50
-    assert scrolled.locator("td").first.bounding_box()["x"] == scrolled.bounding_box()["x"]
+    assert scrolled.query_selector("td").bounding_box()["x"] == scrolled.bounding_box()["x"]
+    page.wait_for_function("box => !box.parentElement.matches('.has-more')", arg=scrolled)
     assert page.locator(".cells:visible").count() > 0 == page.locator(".has-cells img:visible").count()
 
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from polyroute.exchange.importing import import_responses
 
 from polyroute import Router
 from polyroute.analysis.frontier import on_frontier
@@ -23,6 +22,7 @@ from polyroute.analysis.sections.verdicts import verdicts
 from polyroute.analysis.staleness import Auditor
 from polyroute.analysis.study import Study
 from polyroute.datasets.rows import Layout
+from polyroute.exchange.importer import import_responses
 from polyroute.features import Cache
 from polyroute.money import Price
 from polyroute.store import Store
@@ -75,6 +75,58 @@ def test_one_question_gives_no_interval_and_a_small_trial_decides_nothing(tmp_pa
     [verdict] = verdicts(study_of(tmp_path / "trial", rows))
     assert verdict.advice == "Use translate." and "80.0%" in verdict.choices[0].result
     assert "pivot is left out" in " ".join(verdict.reasons)
+
+
+def test_four_questions_that_differ_are_too_few_to_tell(tmp_path):
+    rows = answered("translate", range(84)) + answered("native", range(80))
+    [verdict] = verdicts(study_of(tmp_path, rows, translate=0.002, native=0.001))
+    assert "they differ on 4 questions: too few to tell" in verdict.choices[0].result
+    assert verdict.advice == "Use translate. To spend 50% less, use native."
+
+
+def test_stray_questions_in_another_language_decide_nothing(tmp_path):
+    rows = answered("translate", range(80)) + answered("native", range(50))
+    rows += answered("translate", [], 3, "fr") + answered("native", range(3), 3, "fr")
+    [verdict] = verdicts(study_of(tmp_path, rows))
+    assert verdict.advice == "Use translate." and "compare the routes in: French." in " ".join(
+        verdict.reasons
+    )
+
+
+def test_the_difference_between_sensitive_and_agnostic_questions_has_an_interval(tmp_path):
+    right = [*range(20), *range(50, 95)]
+    rows = [{**row, "subset": "CS" if n < 50 else "CA"} for n, row in enumerate(answered("native", right))]
+    [gap] = fixed_strategies(study_of(tmp_path, rows)).tables[-1].frame.itertuples()
+    reach = 196 * (0.4 * 0.6 / 49 + 0.9 * 0.1 / 49) ** 0.5
+    assert (gap.difference, gap.low, gap.high) == pytest.approx((-50, -50 - reach, -50 + reach), abs=0.01)
+
+
+def test_replies_that_skip_a_part_are_counted_by_language_and_a_verdict_on_them_warns(tmp_path):
+    whole = "Translation: What is one more?\nReasoning: We add one to the number, which gives the sum.\n"
+    rows = [{**row, "response": whole + row["response"]} for row in answered("translate", range(30), 40)]
+    rows += answered("translate", range(30), 40, "sw")
+    study = study_of(tmp_path, rows)
+    shares = health(study).tables[-1].frame.set_index("language")[["skipped_translation", "answered_first"]]
+    assert shares.T.to_dict("list") == {"de": [0, 0], "sw": [100, 100]}
+    [warning] = verdicts(study)[0].warnings
+    assert "hold no translation (Swahili 100%) or answer before any reasoning (Swahili 100%)" in warning.text
+
+
+def test_coinciding_markers_all_show_and_many_routes_are_not_all_named(tmp_path):
+    rows = [row for n in range(12) for row in answered(f"way{n}", range(30 - n if n > 1 else 30), 40)]
+    store = Store(tmp_path / "store")
+    import_responses(write_rows(tmp_path / "rows.jsonl", rows), store, Layout())
+    terms = {("m", "d", f"way{n}"): RouteTerms(None, Price(call=max(n, 1))) for n in range(12)}
+    study = Study(
+        store.shards(), score_shards(store.shards(), Cache(), "contains", None, 1, terms), [], terms
+    )
+    lines = {line.get_label(): line for line in cost(study).pictures[0].figure.axes[0].lines}
+    assert set(lines) == {"frontier", "way0", "way1", "other routes"}
+    below, above = lines["way0"], lines["way1"]
+    assert below.get_xydata().tolist() == above.get_xydata().tolist() == [[1000, 75]]
+    assert (
+        below.get_markersize() > above.get_markersize() + 4 and len(lines["other routes"].get_xdata()) == 10
+    )
 
 
 def test_an_unservable_route_is_marked_and_a_route_pays_for_all_its_calls(tmp_path):

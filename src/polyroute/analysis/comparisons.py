@@ -1,27 +1,25 @@
 """Methods side by side on the same questions, and the one best fixed route that all are measured against."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, reduce
 
 import pandas as pd
 
-from polyroute.analysis.methods import KINDS, Method, TestedRouter, stored_method
+from polyroute.analysis.methods import KINDS, Method, TestedRouter, best_of, stored_method
+from polyroute.analysis.statistics import MIN_QUESTIONS
 from polyroute.analysis.study import ResultSet, Study
-from polyroute.analysis.wording import counted, tidy
+from polyroute.analysis.wording import counted, route_list
 
 # A route joins a comparison if it answered this share of its questions, since a few requests may fail.
 _COVERED_SHARE = 0.9
+# Languages with too few questions for an interval are left out, if together they hold under this share.
+_STRAY_SHARE = 0.1
 
 
 def _covers(method: Method, questions: pd.Index) -> bool:
     return bool(questions.isin(method.rows.index).mean() >= _COVERED_SHARE)
-
-
-def _best(fixed: Iterable[Method]) -> Method:
-    """The most accurate route that can be served, if any can."""
-    return max(fixed, key=lambda method: (method.servable, tidy(method.accuracy)))
 
 
 @dataclass(frozen=True)
@@ -39,17 +37,24 @@ class Comparison:
     def place(self) -> dict[str, str]:
         return {"model": self.result_set.model, "dataset": self.result_set.dataset, "test_set": self.test_set}
 
-    @property
+    @cached_property
     def methods(self) -> list[Method]:
         """In the order of the tables. Routers over the same routes share their baselines."""
-        among = {tested: tested.group.newest.traits()["routes"] for tested in self.routers}
-        baselines = {}
-        for tested, routes in among.items():
-            for method in tested.baselines.values():
-                # Scripts know the oracle and the best per language by names that always list the routes.
-                lists_routes = len({*among.values()}) > 1 or method.kind in ("oracle", "per_language")
-                name = f"{method.name} ({routes})" if routes and lists_routes else method.name
-                baselines[name] = replace(method, name=name)
+        shared: dict[tuple[str, frozenset[tuple[str, str]]], Method] = {}
+        for tested in self.routers:
+            for name, method in tested.baselines.items():
+                shared.setdefault((name, frozenset(route.place for route in method.routes)), method)
+        versions, baselines = Counter(name for name, _ in shared), {}
+        for method in shared.values():
+            routes = [route.name for route in method.routes]
+            # Scripts know the oracle and the best per language by names that always list the routes.
+            lists_routes = versions[method.name] > 1 or method.kind in ("oracle", "per_language")
+            name = method.name
+            if lists_routes and routes != ["native", "translate"]:
+                name += f" ({route_list(routes)})"
+            while name in baselines:
+                name += "*"
+            baselines[name] = replace(method, name=name)
         found = [*self.fixed, *baselines.values(), *(tested.router for tested in self.routers)]
         return sorted(found, key=lambda method: KINDS.index(method.kind))
 
@@ -74,13 +79,21 @@ class Comparisons:
         }
 
     def languages(self, result_set: ResultSet) -> frozenset[str]:
-        """Those in which every model has scores, and two routes at least if any language has two."""
+        """Those in which every model has scores, and two routes at least if any language has two.
+
+        A few stray questions would weigh as much as any other language, so theirs is left out.
+        """
         models: dict[str, list[str]] = defaultdict(list)
+        sizes: dict[str, int] = {}
         for method in self._routes[result_set]:
-            for language in method.by_language.index:
+            for language, size in method.sizes.items():
                 models[language].append(method.routes[0].model)
+                sizes[language] = max(size, sizes.get(language, 0))
         shared = [code for code, own in models.items() if len(own) > 1 and {*own} == {*result_set.models}]
-        return frozenset(shared or models)
+        languages = frozenset(shared or models)
+        stray = {code for code in languages if sizes[code] < MIN_QUESTIONS}
+        is_minor = sum(map(sizes.__getitem__, stray)) < _STRAY_SHARE * sum(map(sizes.__getitem__, languages))
+        return languages - stray if is_minor else languages
 
     def stored(self, result_set: ResultSet, languages: Collection[str] | None = None) -> Comparison | None:
         """The fixed routes on their stored responses, in some languages or all. None if none has a score."""
@@ -102,7 +115,7 @@ class Comparisons:
         fixed = [method.within(common) for method in joining]
         left_out = [method for method in methods if method not in joining]
         test_set = f"all stored, {counted(len(common), 'question')}"
-        return Comparison(result_set, test_set, fixed, _best(fixed), left_out=left_out)
+        return Comparison(result_set, test_set, fixed, best_of(fixed), left_out=left_out)
 
     @cached_property
     def tested(self) -> list[Comparison]:
@@ -113,12 +126,13 @@ class Comparisons:
             run = group.newest
             for dataset in run.metrics:
                 tested = TestedRouter(study, group, dataset)
-                domain = "in domain" if dataset == run.dataset else f"out of domain, trained on {run.dataset}"
+                trained_on = run.source[1]
+                domain = "in domain" if dataset == trained_on else f"out of domain, trained on {trained_on}"
                 domain += ", outdated" if run.outdated else ""
                 # With several seeds, a question weighs as often as it was tested.
                 weights = tested.tested.index.value_counts(normalize=True).round(12)
                 questions = int(pd.util.hash_pandas_object(weights).sum())
-                basis = run.about["fingerprint"] + run.about["scoring"] if tested.stands_alone else ""
+                basis = run.about["fingerprint"] + run.about.get("scoring", "") if tested.stands_alone else ""
                 alike.setdefault((study.result_set(run, dataset), domain, questions, basis), []).append(
                     tested
                 )
@@ -135,7 +149,8 @@ class Comparisons:
         fixed = {method.place: method for tested in routers for method in tested.fixed}
         stored = None if routers[0].stands_alone else self.stored(result_set, questions.unique("language"))
         if stored is None:
-            return Comparison(result_set, test_set, list(fixed.values()), _best(fixed.values()), routers)
+            own_routes = list(fixed.values())
+            return Comparison(result_set, test_set, own_routes, best_of(own_routes), routers)
         in_order = {}
         for method in self._routes[result_set]:
             if own := fixed.pop(method.place, None):
@@ -144,7 +159,7 @@ class Comparisons:
                 rows = method.rows.reindex(questions).dropna(subset="correct")
                 in_order[method.place] = replace(method, rows=rows)
         methods = [*in_order.values(), *fixed.values()]
-        best = in_order.get(stored.best.place) or _best(methods)
+        best = in_order.get(stored.best.place) or best_of(methods)
         return Comparison(result_set, test_set, methods, best, routers)
 
 

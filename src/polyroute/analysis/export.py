@@ -1,6 +1,8 @@
 """Tables as CSV and LaTeX, and figures as PNG and PDF. Text stays text in each."""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from matplotlib import rc_context
@@ -22,6 +24,7 @@ _LATEX_WIDTH = 100
 _FORMULA = re.compile(r"\s*[=+@-](?!\d+(?:\.\d+)?$)|[\t\r]")
 
 
+@lru_cache(maxsize=4096)
 def _escape(text: str) -> str:
     return " ".join(text.split()).translate(_LATEX)
 
@@ -58,14 +61,14 @@ def _csv_cell(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def write_table(table: ResultTable, folder: Path) -> tuple[Path, Path]:
-    """Returns the CSV and the LaTeX file."""
+def write_table(table: ResultTable, folder: Path, shown: Iterable[Grid] = ()) -> tuple[Path, Path]:
+    """Returns the CSV and the LaTeX file. `shown` are the table's grids, if they are at hand."""
     folder.mkdir(exist_ok=True)
     csv, latex = folder / f"{table.name}.csv", folder / f"{table.name}.tex"
     cells = table.frame.astype(object)
     cells.iloc[:, :] = [list(map(_csv_cell, row)) for row in cells.to_numpy()]
     cells.rename(columns=_csv_cell).to_csv(csv, index=False)
-    tabulars = [_tabular(panel) for grid in grids(table) for panel in grid.panels(_LATEX_WIDTH)]
+    tabulars = [_tabular(panel) for grid in shown or grids(table) for panel in grid.panels(_LATEX_WIDTH)]
     latex.write_text("\n".join([f"% {_escape(table.caption)} Needs booktabs.", *tabulars]), "utf-8")
     return csv, latex
 
@@ -74,10 +77,13 @@ def write_picture(picture: Picture, folder: Path) -> Path:
     """Returns the PNG's path. The PDF is beside it."""
     folder.mkdir(exist_ok=True)
     name = re.sub(r"[^a-z0-9.-]+", "_", picture.name.lower())[:100]
-    if (folder / f"{name}.png").exists():
+    while (folder / f"{name}.png").exists():
         name += f"_{digest(picture.name)[:6]}"
     with rc_context(STYLE):
+        # With a layout engine, each save would first draw the whole figure once more.
+        if engine := picture.figure.get_layout_engine():
+            engine.execute(picture.figure)
+        picture.figure.set_layout_engine(None)
         picture.figure.savefig(folder / f"{name}.png", dpi=150)
-        picture.figure.set_layout_engine("none")  # The layout is now known, and takes longer than drawing.
         picture.figure.savefig(folder / f"{name}.pdf")
     return folder / f"{name}.png"

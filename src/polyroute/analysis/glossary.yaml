@@ -13,6 +13,7 @@ Strategies:
   direct_translate: One call translates the question, and a second gives the answer alone.
   english: The benchmark's own English version of the question. It has no translation errors, so it flatters translating.
   pretranslated: Your own English translation of the question.
+  as_is: The application's own messages and request settings, unchanged.
   judge: One more call, only where other routes' answers differ, that picks among them. Its cost includes theirs.
 Policies:
   verify: Asks every route, and takes the answer that it trusts most.
@@ -23,6 +24,7 @@ Policies:
   economy: >-
     Asks cheap routes first, and a dear one only where it is worth its price. economy@1pt is the cheapest rule
     within 1 point of the best fixed route, and economy@50% the most accurate at half that route's cost.
+    Without gold, economy@10%differ is the cheapest whose answer differs from its reference's on at most 10%.
 Classifiers:
   linear: Logistic regression.
   xgb: Gradient-boosted trees (XGBoost).
@@ -49,15 +51,28 @@ Baselines and measures:
   best per language: For each language, the route that was best on the training questions.
   retry: An untrained rule. It takes the best route, and the next when that gives no plausible answer.
   majority: An untrained rule. It takes a plain vote of all routes, with ties to the best.
+  agreement: An untrained rule. It asks two cheap routes, and the best one if their answers differ.
+  mix: Fixed routes, mixed at random so that they cost what the router does.
+  max_cost: >-
+    A share of the best fixed route's cost. Served with max_cost=0.6, an economy router takes the rule that was
+    most accurate on its training questions at up to 60% of that cost.
+  tolerance: Served with tolerance=0, it takes the cheapest rule that lost nothing on its training questions.
+  reference: The route that a router without gold learns to agree with.
+  disagreement: The share of questions on which an answer differs from the reference's. It is not an error rate.
   oracle: Right whenever one of the routes is. No router can beat it.
   chance oracle: The oracle of the best route and random guessers in place of the others. Only questions with options have one.
   headroom: The oracle's lead over the best fixed route.
   within noise: >-
     The 95% interval of the difference includes zero. Intervals come from resampling the test questions, so
     they leave out how a router would vary with other training questions.
+  too few to tell: Two choices differ on under 25 questions, and an exact sign test on those finds no winner.
+  p holm: A p-value after Holm's correction for the other tests in its table.
   spread: The standard deviation of accuracy over seeds.
   calibration error: How far a router's confidence is from its accuracy, on average. 0 is perfect.
-  fell back: The share of test questions on which training found no gain, so that a simple rule decided.
+  fell back: >-
+    Training found no gain, so an untrained rule decides in the router's place. As a column, the share of test
+    questions on which it did.
+  learned: The accuracy of the rule that was learned, before any fallback.
   outdated: The run's responses were replaced after it was trained, so its results no longer hold.
   unparsed: No answer could be read from the reply.
   truncated: The reply was cut off at the token limit.

@@ -1,14 +1,14 @@
 """A table's cells as text, for the page, the terminal and LaTeX."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
 import pandas as pd
 
-from polyroute.analysis.content import ResultTable, Topic
-from polyroute.analysis.wording import tidy
+from polyroute.analysis.content import ALL_LANGUAGES, ResultTable, Topic
+from polyroute.analysis.wording import brief, tidy
 from polyroute.languages import get_language, language_name
 
 # On paper, longer texts wrap.
@@ -23,6 +23,8 @@ _FORMATS = {
     "confidence": "{:.2f}",
     "calibration_error": "{:.3f}",
     "quality": "{:.3g}",
+    **dict.fromkeys(("p_value", "p_holm"), "{:.2g}"),
+    **dict.fromkeys(("saving", "net_saving", "cost_share", "dear_calls", "fell_back"), "{:z.0f}%"),
 }
 
 
@@ -36,6 +38,7 @@ class Grid:
     languages: list[str]
     rows: list[list[tuple[str, bool]]]
     topics: list[Topic]
+    commands: list[str] = field(default_factory=list)
 
     @property
     def levels(self) -> list[tuple[str, int]]:
@@ -53,16 +56,24 @@ class Grid:
         return max(map(len, texts), default=0)
 
     def panels(self, page_width: int) -> list["Grid"]:
-        """The grid cut into parts of at most so many characters, which each repeat the names of the rows."""
+        """The grid in even parts of at most so many characters, which each repeat the names of the rows."""
         widths = [min(self.width(column), WRAP_WIDTH) + 2 for column in range(len(self.header))]
         names = list(range(min([*self.numeric, True].index(True), 2)))
-        parts = [names.copy()]
-        for column in range(len(names), len(widths)):
-            if parts[-1] != names and sum(widths[each] for each in (*parts[-1], column)) > page_width:
-                parts.append(names.copy())
-            parts[-1].append(column)
-        continued = f"{self.title} (continued)".strip()
-        return [self._take(part, continued if index else self.title) for index, part in enumerate(parts)]
+
+        def cut(width: int) -> list[list[int]]:
+            parts = [names.copy()]
+            for column in range(len(names), len(widths)):
+                if parts[-1] != names and sum(widths[each] for each in (*parts[-1], column)) > width:
+                    parts.append(names.copy())
+                parts[-1].append(column)
+            return parts
+
+        if (count := len(cut(page_width))) == 1:
+            return [self]
+        # The narrowest cut into that many leaves no last part with a stray column or two.
+        parts = next(parts for width in range(page_width + 1) if len(parts := cut(width)) == count)
+        lead = f"{self.title}, part" if self.title else "Part"
+        return [self._take(part, f"{lead} {number} of {count}") for number, part in enumerate(parts, 1)]
 
     def _take(self, columns: Sequence[int], title: str) -> "Grid":
         def pick(cells: Sequence[Any]) -> list[Any]:
@@ -75,8 +86,10 @@ class Grid:
 def _text(table: ResultTable, name: str, value: Any, is_difference: bool) -> str:
     if pd.isna(value):
         return "" if is_difference or name in table.optional else table.blank
-    if name == "language":
+    if name in ("language", "worst_language") and value != ALL_LANGUAGES:
         return f"{language_name(value)} ({value})"
+    if name == "model":
+        return brief(value)
     if not isinstance(value, float):
         return str(value)
     default = "{:+z.1f}" if is_difference else _FORMATS.get(name, "{:z.1f}")
@@ -86,7 +99,8 @@ def _text(table: ResultTable, name: str, value: Any, is_difference: bool) -> str
 def _grid(table: ResultTable, frame: pd.DataFrame, title: str, hidden: Sequence[str]) -> Grid:
     places = frame.reindex(columns=list(Topic._fields), fill_value="")
     empty = [name for name in (*table.languages, *table.optional) if frame[name].isna().all()]
-    frame = frame.drop(columns=[*hidden, *empty])
+    commands = frame["command"].tolist() if "command" in frame else []
+    frame = frame.drop(columns=[*hidden, *empty, *table.csv_only, "command"], errors="ignore")
     ranked = ~frame.index.isin([*table.unranked, *table.differences])
     marked = (*table.languages, "mean") if table.marks_best and ranked.sum() > 1 else ()
     columns = []
@@ -103,6 +117,7 @@ def _grid(table: ResultTable, frame: pd.DataFrame, title: str, hidden: Sequence[
         languages=[str(name) if name in table.languages else "" for name in frame],
         rows=[list(row) for row in zip(*columns, strict=True)],
         topics=[Topic(*place) for place in places.itertuples(index=False)],
+        commands=commands,
     )
 
 
@@ -112,4 +127,8 @@ def grids(table: ResultTable) -> Iterator[Grid]:
         yield _grid(table, table.frame, "", ())
         return
     for key, rows in table.frame.groupby(list(table.by), sort=False):
-        yield _grid(table, rows, " · ".join(filter(None, map(str, key))), table.by)
+        names = [
+            brief(str(value)) if name == "model" else str(value)
+            for name, value in zip(table.by, key, strict=True)
+        ]
+        yield _grid(table, rows, " · ".join(filter(None, names)), table.by)

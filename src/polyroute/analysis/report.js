@@ -1,6 +1,7 @@
 const all = (selector, parent = document) => [...parent.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
 const samples = JSON.parse(byId("data").textContent);
+const totals = JSON.parse(byId("totals").textContent);
 const resultSets = all(".verdict").map((card) => ({ ...card.dataset }));
 const menus = Object.fromEntries(all("select").map((menu) => [menu.name, menu]));
 const isNarrow = matchMedia("(max-width: 860px)").matches;
@@ -30,6 +31,7 @@ function offer(name, first, options, wanted) {
   menus[name].value = labels.has(wanted[name]) ? wanted[name] : "";
 }
 
+const labelOf = (model) => resultSets.find((set) => set.model === model).label;
 const twice = (value) => [value, value];
 const fits = (value, wanted) => !value || !wanted || value === wanted;
 const isPicked = (item) => fits(item.model, menus.model.value) && fits(item.dataset, menus.dataset.value);
@@ -42,6 +44,8 @@ function showResults() {
     const isAbout = (set) => fits(set.model, model) || (!element.matches(".verdict") && set.model.split("+").includes(model));
     element.hidden = !picked.some((set) => isAbout(set) && fits(set.dataset, dataset));
   }
+  // A verdict that is picked alone needs no click to be read.
+  for (const card of all(".minor > details")) card.open = picked.length === 1;
   const noneShown = (elements) => elements.length > 0 && elements.every((element) => element.hidden);
   for (const grid of all(".grid:not([data-model])")) grid.hidden = noneShown(all("tbody tr", grid));
   for (const table of all(".table")) table.hidden = noneShown(all(".grid", table));
@@ -72,7 +76,7 @@ function showQuestion(sample) {
   const { decision } = sample;
   const card = add(byId("questions"), "article", "question");
   card.tabIndex = -1;
-  const title = [sample.model, sample.dataset, sample.language, sample.language_name, sample.id, sample.outcome];
+  const title = [labelOf(sample.model), sample.dataset, sample.language, sample.language_name, sample.id, sample.outcome];
   add(card, "h3", "", title.join(" · "));
   addText(card, "p", "text", sample.question).lang = sample.language;
   const facts = add(card, "p", "quiet", sample.gold ? "Gold: " : "No gold answer");
@@ -83,12 +87,20 @@ function showQuestion(sample) {
   return card;
 }
 
+// A question counts once for each model, or set of models, that it is shown for.
+function sampleSize() {
+  const isCounted = (item) => isPicked(item) && fits(item.language, menus.language.value);
+  const total = totals.filter(isCounted).reduce((sum, { count }) => sum + count, 0);
+  return `The sample has ${samples.filter(isCounted).length.toLocaleString("en")} of ${total.toLocaleString("en")} questions in all.`;
+}
+
 // Returns the cards that it added.
 function showNextPage() {
   const start = byId("questions").children.length;
   const cards = matches.slice(start, start + PAGE).map(showQuestion);
   const shown = start + cards.length;
-  byId("count").textContent = matches.length ? `Showing ${shown} of ${matches.length}` : "No question in the sample matches.";
+  const found = matches.length ? `Showing ${shown} of ${matches.length.toLocaleString("en")} that match.` : "No question in the sample matches.";
+  byId("count").textContent = `${found} ${sampleSize()}`;
   byId("more").hidden = shown >= matches.length;
   return cards;
 }
@@ -108,18 +120,23 @@ function showSamples(wanted) {
 }
 
 function show(wanted) {
-  offer("model", [["", "all"]], resultSets.map((set) => twice(set.model)), wanted);
+  offer("model", [["", "all"]], resultSets.map((set) => [set.model, set.label]), wanted);
   const ofModel = resultSets.filter((set) => fits(set.model, menus.model.value));
   offer("dataset", [["", "all"]], ofModel.map((set) => twice(set.dataset)), wanted);
   showResults();
   showSamples(wanted);
 }
 
+// Marks a box that has more to the right, since a phone shows no scroll bar.
+function markScrolling(box) {
+  box.parentElement.classList.toggle("has-more", box.scrollWidth - box.clientWidth - box.scrollLeft > 1);
+}
+
 function changeAddress(change) {
   const address = new URL(location.href);
   change(address);
   // A sandboxed frame, such as MLflow's artifact view, has no address to change.
-  if (address.protocol !== "blob:" && address.protocol !== "about:") history.replaceState(null, "", address);
+  if (address.protocol !== "blob:" && address.protocol !== "about:" && address.href !== location.href) history.pushState(null, "", address);
 }
 
 for (const menu of Object.values(menus)) {
@@ -149,6 +166,16 @@ for (const link of all("a[href^='#']")) {
 for (const image of all("figure img")) image.closest("figure").querySelector("a[download$='.png']").href = image.src;
 byId("more").onclick = () => showNextPage()[0].focus();
 
-const asked = Object.fromEntries(new URLSearchParams(location.search));
-const startsWithOne = isNarrow && resultSets.length > 2 && !("model" in asked || "dataset" in asked);
-show(startsWithOne ? { ...asked, ...resultSets[0] } : asked);
+const sizes = new ResizeObserver((boxes) => boxes.forEach(({ target }) => markScrolling(target)));
+for (const box of all(".scroll")) {
+  sizes.observe(box);
+  box.onscroll = () => markScrolling(box);
+}
+
+function showAddress() {
+  const asked = Object.fromEntries(new URLSearchParams(location.search));
+  const startsWithOne = isNarrow && resultSets.length > 2 && !("model" in asked || "dataset" in asked);
+  show(startsWithOne ? { ...asked, ...resultSets[0] } : asked);
+}
+onpopstate = showAddress;
+showAddress();

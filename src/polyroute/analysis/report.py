@@ -11,13 +11,13 @@ import jinja2
 import yaml
 from tqdm import tqdm
 
-from polyroute.analysis.content import ResultTable, Section
+from polyroute.analysis.content import ResultTable, Section, Verdict
 from polyroute.analysis.export import write_picture, write_table
 from polyroute.analysis.figures import shade
 from polyroute.analysis.grids import grids
 from polyroute.analysis.samples import Sample, sample_rows
-from polyroute.analysis.sections.verdicts import Verdict
 from polyroute.analysis.study import Study
+from polyroute.analysis.wording import brief, tidy
 from polyroute.languages import display_order, language_name
 from polyroute.routes import split_sample
 
@@ -57,7 +57,8 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
-    return environment.get_template("report.html", globals={"shade": shade, "language_name": language_name})
+    functions = {each.__name__: each for each in (brief, language_name, shade, tidy)}
+    return environment.get_template("report.html", globals=functions)
 
 
 def _embedded(files: Iterable[Path], room: float) -> dict[Path, str]:
@@ -84,23 +85,24 @@ def write_report(
     samples: Sequence[Sample],
     folder: Path,
     glossary: Mapping[str, Mapping[str, str]] | None = None,
+    totals: Sequence[Sample] = (),
 ) -> Path:
     """Files past their share of `MAX_BYTES` are only linked to, and samples fill the room that is left."""
     tables = [table for section in sections for table in section.tables]
     pictures = [picture for section in sections for picture in section.pictures]
-    table_files = {table.name: write_table(table, folder / "tables") for table in tables}
-    images = {
-        picture.name: write_picture(picture, folder / "figures")
-        for picture in tqdm(pictures, "figures", delay=2, leave=False)
-    }
+    shown = {table.name: list(grids(table)) for table in tables}
+    table_files = {table.name: write_table(table, folder / "tables", shown[table.name]) for table in tables}
+    progress = tqdm(pictures, "figures", delay=2, leave=False)
+    images = [write_picture(picture, folder / "figures") for picture in progress]
     template = _template()
     content = {
         "verdicts": verdicts,
         "sections": sections,
         "glossary": glossary or {},
-        "grids": {table.name: list(grids(table)) for table in tables},
+        "grids": shown,
+        "totals": totals,
         "table_files": table_files,
-        "images": images,
+        "images": dict(zip(pictures, images, strict=True)),
         "today": date.today(),
     }
 
@@ -109,8 +111,8 @@ def write_report(
 
     by_need = [
         *(path for paths in table_files.values() for path in paths),
-        *images.values(),
-        *(path.with_suffix(".pdf") for path in images.values()),
+        *images,
+        *(path.with_suffix(".pdf") for path in images),
     ]
     embedded = _embedded(by_need, _FILES_SHARE * room({}))
     if kept := _fitting(samples, min(_MAX_SAMPLE_BYTES, room(embedded))):

@@ -11,7 +11,7 @@ import orjson
 import pandas as pd
 import yaml
 
-from polyroute.analysis.wording import method_name
+from polyroute.analysis.wording import method_name, route_list
 from polyroute.base.components import digest
 from polyroute.base.nesting import flatten
 from polyroute.money import Price, price_names
@@ -21,14 +21,23 @@ QUESTION = ["language", "id"]
 _DEFAULT_ROUTES = ["native", "translate"]
 # Settings that cannot change what a run learns, or that `about` and its fingerprint already cover.
 _INCIDENTAL = ("seed", "jobs", "paths", "plugins", "model", "provider", "dataset", "features_only")
+# A router counts as fallen back if an untrained rule decided this share of its test questions.
+_FALLEN_SHARE = 0.5
+FELL_BACK = "fell back"
+
+
+def _optional_frame(path: Path) -> pd.DataFrame | None:
+    return pd.read_parquet(path) if path.exists() else None
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedRun:
-    """The files of one `train` run. One of release 78e9be6 has no `responses`.
+    """The files of one `train` or `evaluate` run. One of release 78e9be6 has no `responses`.
 
     `router` is where its router is now, and `retrain` the command that trains it again. A run that is
     `outdated`, or `apart` from the responses that the report shows, says why there and enters no verdict.
+    `curve` holds each test question's result at each point of an economy router's curve, and `review` is
+    the newest review.json of its disagreements.
     """
 
     id: str
@@ -43,18 +52,26 @@ class TrainedRun:
     retrain: str = ""
     outdated: str = ""
     apart: str = ""
+    curve: pd.DataFrame | None = None
+    review: dict[str, Any] | None = None
+    review_command: str = ""
 
     @classmethod
     def read(cls, run_id: str, folder: Path) -> Self:
         about, metrics = (orjson.loads((folder / f"{name}.json").read_bytes()) for name in ("run", "metrics"))
-        predictions, importance, coverage = (
-            pd.read_parquet(folder / f"{name}.parquet") for name in ("predictions", "importance", "coverage")
+        importance, coverage = (
+            _optional_frame(folder / f"{name}.parquet") for name in ("importance", "coverage")
         )
-        used, config = folder / "responses.parquet", folder / ".hydra" / "config.yaml"
+        config = folder / ".hydra" / "config.yaml"
         return cls(
-            *(run_id, about, metrics, predictions, importance, coverage),
-            responses=pd.read_parquet(used) if used.exists() else None,
+            *(run_id, about, metrics, pd.read_parquet(folder / "predictions.parquet")),
+            importance=pd.DataFrame(columns=["title", "gain", "permutation"])
+            if importance is None
+            else importance,
+            coverage=pd.DataFrame() if coverage is None else coverage,
+            responses=_optional_frame(folder / "responses.parquet"),
             config=yaml.load(config.read_bytes(), yaml.CSafeLoader) if config.exists() else {},
+            curve=_optional_frame(folder / "curve.parquet"),
         )
 
     @property
@@ -81,6 +98,47 @@ class TrainedRun:
         ]
 
     @property
+    def team(self) -> list[Route]:
+        """The routes that its router can ask."""
+        return [route for route in self.routes if route.name in self.about.get("team", [route.name])]
+
+    @property
+    def reference(self) -> str | None:
+        """The route that it learned to agree with, if it was trained without gold."""
+        return self.about.get("reference")
+
+    @property
+    def source(self) -> tuple[str, str]:
+        """The model and the dataset that its router was trained on."""
+        trained = self.about.get("evaluated") or {"model": self.model, "dataset": self.dataset}
+        return trained["model"], trained["dataset"]
+
+    @property
+    def is_reduced(self) -> bool:
+        """Whether features, questions or languages were kept from it, as an experiment does."""
+        return any(self.about.get(name) for name in ("dropped", "train_limit", "train_languages"))
+
+    @property
+    def saw_its_test(self) -> bool:
+        """Whether `evaluate` tested its router on questions that it was trained on."""
+        overlap = (self.metrics[self.dataset] or {}).get("overlap")
+        return bool(overlap and overlap["shared_questions"] > overlap["left_out"])
+
+    @property
+    def _fell_back_in_tests(self) -> bool:
+        return ((self.metrics[self.dataset] or {}).get("fallback_share") or 0) >= _FALLEN_SHARE
+
+    @property
+    def fell_back(self) -> bool:
+        """Whether an untrained rule decides in its saved router, or did on most of its test questions."""
+        return bool(self.about.get("fallback")) or self._fell_back_in_tests
+
+    @property
+    def is_overstated(self) -> bool:
+        """Whether its saved router fell back, while its test scores are mostly those of learned rules."""
+        return self.fell_back and not self._fell_back_in_tests
+
+    @property
     def method(self) -> str:
         return method_name(self.about)
 
@@ -93,14 +151,21 @@ class TrainedRun:
         """By dotted key, all that decides what it learns, apart from its seed and its data."""
         return dict(flatten({key: value for key, value in self.config.items() if key not in _INCIDENTAL}))
 
+    def recipe(self, *apart_from: str) -> str:
+        """A fingerprint that runs on any data share if they were trained alike, but for these settings."""
+        left_out = ("eval_datasets", *apart_from)
+        settings = {key: value for key, value in self.settings.items() if key not in left_out}
+        return digest([self.routed_method, self.about.get("evaluated"), settings])
+
     def traits(self) -> dict[str, str]:
         """What, besides the method, may tell it from another run."""
         about, pooled = self.about, self.about.get("train_datasets")
         return {
-            "routes": "" if about["routes"] == _DEFAULT_ROUTES else "+".join(about["routes"]),
+            "routes": "" if about["routes"] == _DEFAULT_ROUTES else route_list(about["routes"]),
             "features": about["features"],
             "dropped": f"without {'+'.join(about['dropped'])}" if about["dropped"] else "",
             "pooled": f"also trained on {'+'.join(pooled)}" if pooled else "",
+            "evaluated": "trained for {} on {}".format(*self.source) if about.get("evaluated") else "",
             "split": f"{about['split']} split",
             "trials": f"{about['trials']} trials" if about["trials"] else "",
         }
@@ -166,31 +231,44 @@ def seed_groups(runs: Sequence[TrainedRun]) -> list[SeedGroup]:
     return [SeedGroup(members) for members in groups.values()]
 
 
-def _telling_apart(run: TrainedRun, twins: list[TrainedRun]) -> list[str]:
-    """Notes for a run whose `twins` have the same method and traits."""
-    alike = [twin for twin in twins if twin.metrics.keys() == run.metrics.keys()]
-    others = sorted(run.metrics.keys() - {run.dataset})
-    notes = [f"also tested on {'+'.join(others)}"] if others and len(alike) < len(twins) else []
+def _as_override(key: str, value: object) -> str:
+    if isinstance(value, list):
+        return f"{key}=[{route_list(value) if key == 'routes' else ','.join(map(str, value))}]"
+    return f"{key}={'null' if value is None else value}"
+
+
+def _telling_apart(run: TrainedRun, twins: Sequence[TrainedRun]) -> list[str]:
+    """The first settings in which it differs from `twins`, or else its id."""
     differing = [
         key
         for key, value in run.settings.items()
-        if any(twin.settings.get(key, value) != value for twin in alike)
+        if key != "eval_datasets" and any(twin.settings.get(key, value) != value for twin in twins)
     ][:2]
-    if any(all(twin.settings.get(key) == run.settings[key] for key in differing) for twin in alike):
-        return [*notes, f"run {run.id[:6]}"]
-    return [*notes, *(f"{key}={run.settings[key]}" for key in differing)]
+    if any(all(twin.settings.get(key) == run.settings[key] for key in differing) for twin in twins):
+        return [f"run {run.id[:6]}"]
+    return [_as_override(key, run.settings[key]) for key in differing]
+
+
+def name_among(run: TrainedRun, peers: Sequence[TrainedRun], marks: Sequence[str] = ()) -> str:
+    """The method, with whatever tells it from the `peers`, and then the `marks`."""
+    own = run.traits()
+    notes = [text for name, text in own.items() if text and any(p.traits()[name] != text for p in peers)]
+    twins = [peer for peer in peers if (peer.method, peer.traits()) == (run.method, own)]
+    tested_too = run.metrics.keys() - {run.dataset}
+    alike = [twin for twin in twins if twin.metrics.keys() - {twin.dataset} == tested_too]
+    if tested_too and len(alike) < len(twins):
+        notes.append(f"also tested on {'+'.join(sorted(tested_too))}")
+    notes += [*_telling_apart(run, alike), *marks]
+    return f"{run.method} ({', '.join(notes)})" if notes else run.method
 
 
 def label_of(group: SeedGroup, groups: Sequence[SeedGroup]) -> str:
-    """The method, and whatever else differs among the routers of that model and dataset."""
+    """A router's name among those of its model and dataset, which says if it fell back or is outdated."""
     run = group.newest
     peers = [
         peer
         for peer in (other.newest for other in groups if other is not group)
         if (peer.model, peer.dataset, bool(peer.outdated)) == (run.model, run.dataset, bool(run.outdated))
     ]
-    own = run.traits()
-    notes = [text for name, text in own.items() if text and any(p.traits()[name] != text for p in peers)]
-    notes += _telling_apart(run, [p for p in peers if (p.method, p.traits()) == (run.method, own)])
-    notes += ["outdated"] if run.outdated else []
-    return f"{run.method} ({', '.join(notes)})" if notes else run.method
+    marks = {FELL_BACK: run.fell_back, "outdated": run.outdated}
+    return name_among(run, peers, [mark for mark, applies in marks.items() if applies])

@@ -36,7 +36,10 @@ def _outcomes(scores: pd.DataFrame, chosen: pd.Series | None = None) -> pd.Serie
 def _decisions(run: TrainedRun, dataset: str) -> pd.DataFrame:
     """By question: a router's choice, its confidence, and the outcome among its own routes."""
     tested = run.tested_on(dataset).set_index(QUESTION)
-    scores = tested[[f"{route.name}.correct" for route in run.routes]]
+    if run.reference:
+        words = {True: f"{_NO_GOLD}, router agrees", False: f"{_NO_GOLD}, router differs"}
+        return tested[["choice", "confidence"]].assign(outcome=(tested["correct"] >= _RIGHT).map(words))
+    scores = tested[[f"{route.name}.correct" for route in run.team]]
     return tested[["choice", "confidence"]].assign(outcome=_outcomes(scores, tested["correct"].astype(float)))
 
 
@@ -69,10 +72,10 @@ def _sample(drawn: Sample, routes: Sequence[Route], stored: Mapping[tuple[str, .
     rows = {name: stored[key] for name, key in keys.items() if key in stored}
     first, *others = rows.values()
     example = first.cell.example
-    if drawn["outcome"] == _NO_GOLD and others:
+    if drawn["outcome_of_all"] == _NO_GOLD and others:
         agree = all(answers_agree(first.answer, other.answer, example.question) for other in others)
         outcome = f"{_NO_GOLD}, routes {'agree' if agree else 'disagree'}"
-        drawn = drawn | {"outcome": outcome, "outcome_of_all": outcome}
+        drawn = drawn | {name: outcome for name in ("outcome", "outcome_of_all") if drawn[name] == _NO_GOLD}
     responses = [
         {
             "strategy": name,
@@ -96,9 +99,9 @@ def _routed(
     """By language and id, what each current router decided. `routes` gives its own names for the set's."""
     names = {route.place: route.name for route in study.routes(result_set)}
     questions, decided = pd.MultiIndex.from_frame(drawn[QUESTION]), defaultdict(list)
-    for run in (group.newest for group in study.groups):
+    for run in (group.newest for group in (*study.groups, *study.reference_groups)):
         if run is featured or (result_set.includes(run) and not (run.outdated or run.apart)):
-            routes = {names[route.place]: route.name for route in run.routes if route.place in names}
+            routes = {names[route.place]: route.name for route in run.team if route.place in names}
             router = {"router": study.label(run), "featured": run is featured, "routes": routes}
             decisions = _decisions(run, result_set.dataset)
             for question, decision in decisions[decisions.index.isin(questions)].to_dict("index").items():
@@ -130,6 +133,20 @@ def pick_samples(
                 "decisions": decided[row["language"], row["id"]]
             }
     return [samples[position] for position in drawn.index]
+
+
+def question_counts(study: Study) -> list[Sample]:
+    """How many questions the samples are drawn from, by model, dataset and language."""
+    counts = []
+    for each in study.result_sets:
+        rows = study.answered[
+            (study.answered["dataset"] == each.dataset) & study.answered["model"].isin(each.models)
+        ]
+        for language, count in rows.groupby("language")["id"].nunique().items():
+            counts.append(
+                {"model": each.model, "dataset": each.dataset, "language": language, "count": count}
+            )
+    return counts
 
 
 def sample_rows(samples: Sequence[Sample]) -> pd.DataFrame:

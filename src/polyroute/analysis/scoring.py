@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import orjson
 import pandas as pd
 
 from polyroute.base.parallel import run_all
 from polyroute.calls import REFUSED
 from polyroute.features import Cache
-from polyroute.generation.adherence import is_translating, parse_translation
+from polyroute.features.responses import package_version, reading_version
+from polyroute.generation.adherence import Lapses, is_translating, lapses, parse_translation
 from polyroute.generation.strategies import Strategy
 from polyroute.money import Price
 from polyroute.records import Example
@@ -24,7 +26,10 @@ KEYS = ["model", "dataset", "strategy", "language", "id"]
 USAGE = ["calls", "tokens", "cost"]
 # The most questions of one table whose texts are kept for the sample browser.
 BROWSABLE = 1200
-_MEASURES = ["correct", "unparsed", "truncated", "refused", "has_reasoning", "characters", *USAGE]
+LAPSES = list(Lapses._fields)
+# The most questions of one table whose replies are checked for lapses, which takes longer than scoring them.
+CHECKED = 250
+_MEASURES = ["correct", "unparsed", "truncated", "refused", "has_reasoning", "characters", *USAGE, *LAPSES]
 _DETAILS = [
     "key",
     "task",
@@ -86,6 +91,33 @@ def _described(cell: Cell, strategy: str) -> dict[str, Any]:
     return record
 
 
+def _lapses(table: Table) -> dict[tuple[int, int], dict[str, bool | None]]:
+    """By question and route, the parts of its prompt that a reply skipped."""
+    shards = [column.shards.get(table.language) for column in table.columns]
+    asked_by = [
+        column.strategy if shard and shard.header.prompt and column.strategy else column.route.stored_strategy
+        for column, shard in zip(table.columns, shards, strict=True)
+    ]
+    versions = [shard and shard.path.name for shard in shards]
+    checked = set(sample_ids(table.ids, CHECKED))
+    cells = {
+        (question, route): cell for question, route, cell in table.cells() if table.ids[question] in checked
+    }
+    sources = [
+        (cell.example.question, cell.response, versions[route], str(table.columns[route].route.place), route)
+        for (_, route), cell in cells.items()
+    ]
+    found = table.cache.fetch(
+        f"lapses-{reading_version()}-{package_version('polyroute.generation')}",
+        sources,
+        lambda part: [
+            orjson.dumps(lapses(question, response, asked_by[route])._asdict())
+            for question, response, *_, route in part
+        ],
+    )
+    return dict(zip(cells, map(orjson.loads, found), strict=True))
+
+
 def as_frame(records: list[dict[str, Any]]) -> pd.DataFrame:
     frame = pd.DataFrame(records, columns=[*KEYS, *_DETAILS, *_MEASURES])
     return frame.astype(dict.fromkeys(_MEASURES, float)).assign(failed=frame["key"].isna())
@@ -117,6 +149,7 @@ def score_table(
         for key in sorted(failed & ids)
     ]
     fingerprints = [example and identities(example) for example in table.examples]
+    skipped = _lapses(table)
     for question, route, cell in table.cells():
         key, answer, score = table.ids[question], table.answers[question, route], scores[question, route]
         records.append(
@@ -124,6 +157,7 @@ def score_table(
                 **places[route],
                 **_described(cell, places[route]["strategy"]),
                 **{"id": key, "answer": answer, "unparsed": answer is None, "correct": score},
+                **skipped.get((question, route), {}),
                 "cost": table.cost[question, route],
                 "identities": fingerprints[question],
                 "question": cell.example.question if pd.isna(score) else None,

@@ -55,7 +55,8 @@ def _change_in(requests: pd.DataFrame, run: TrainedRun, dataset: str) -> str:
         gone = _unmatched(run.responses[run.responses["dataset"] == dataset], stored)
         if listing := " and ".join(f"{count:,} of {route}" for route, count in gone.items()):
             return f"Its responses on {dataset} were replaced or removed: {listing}."
-    return _moved_scores(run, dataset, stored) if dataset in run.metrics else ""
+    is_scored_alike = not (run.reference or run.config.get("ignored_fields"))
+    return _moved_scores(run, dataset, stored) if dataset in run.metrics and is_scored_alike else ""
 
 
 @dataclass(frozen=True)

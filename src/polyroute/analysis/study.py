@@ -10,8 +10,9 @@ from polyroute.analysis.figures import Palette
 from polyroute.analysis.runs import QUESTION, SeedGroup, TrainedRun, label_of, seed_groups
 from polyroute.analysis.scoring import KEYS, USAGE, Place, RouteTerms, columns_by_place
 from polyroute.routes import Route, split_sample
+from polyroute.serving.audits import AuditSummary
 from polyroute.store import Shard
-from polyroute.table import Column
+from polyroute.table import Column, groups_of
 
 _STRATEGY_ORDER = ("native", "translate", "sel_trans", "scot_native", "scot_trans", "prompt_routing")
 
@@ -47,6 +48,7 @@ class Study:
     runs: Sequence[TrainedRun]
     terms: Mapping[Place, RouteTerms] = field(default_factory=dict)
     palette: Palette = field(default_factory=Palette)
+    audits: Sequence[AuditSummary] = ()
 
     @cached_property
     def answered(self) -> pd.DataFrame:
@@ -74,6 +76,19 @@ class Study:
         }
 
     @cached_property
+    def _question_groups(self) -> dict[str, pd.Series]:
+        groups = {}
+        questions = self.answered[["dataset", "id", "identities"]].drop_duplicates()
+        for dataset, own in questions.groupby("dataset"):
+            by_id = pd.Series(groups_of(own["id"].tolist(), own["identities"].tolist()), own["id"])
+            groups[str(dataset)] = by_id[~by_id.index.duplicated()]
+        return groups
+
+    def question_groups(self, dataset: str) -> pd.Series:
+        """By id, the group that a question shares with its copies and translations."""
+        return self._question_groups.get(dataset, pd.Series(dtype=str))
+
+    @cached_property
     def result_sets(self) -> list[ResultSet]:
         """Routers over the same models share one, whatever their order."""
         found = {(frozenset([m]), dataset): ResultSet((m,), dataset) for m, dataset, _ in self._by_place}
@@ -84,6 +99,15 @@ class Study:
 
     def result_set(self, run: TrainedRun, dataset: str) -> ResultSet:
         return next(each for each in self.result_sets if each.dataset == dataset and each.includes(run))
+
+    def is_minor(self, result_set: ResultSet) -> bool:
+        """Whether it has no router of its own, while one joins its model with others."""
+        runs = [
+            run
+            for run in self.runs
+            if result_set.dataset in run.metrics and result_set.models[0] in run.models
+        ]
+        return bool(runs) and not any(map(result_set.includes, runs))
 
     @cached_property
     def columns(self) -> dict[Place, Column]:
@@ -131,28 +155,47 @@ class Study:
         return rows
 
     @cached_property
-    def groups(self) -> list[SeedGroup]:
-        """Newest first."""
-        return seed_groups(self.runs)
-
-    def group_of(self, run: TrainedRun) -> SeedGroup:
-        return next(group for group in self.groups if run in group.runs)
+    def _labels(self) -> dict[SeedGroup, str]:
+        groups = seed_groups(self.runs)
+        return {group: label_of(group, groups) for group in groups}
 
     @cached_property
-    def _labels(self) -> dict[SeedGroup, str]:
-        return {group: label_of(group, self.groups) for group in self.groups}
+    def groups(self) -> list[SeedGroup]:
+        """The routers that learned from gold or scores, newest first."""
+        return [group for group in self._labels if not group.newest.reference]
+
+    @cached_property
+    def reference_groups(self) -> list[SeedGroup]:
+        """The routers that learned to agree with a reference route, newest first."""
+        return [group for group in self._labels if group.newest.reference]
+
+    def group_of(self, run: TrainedRun) -> SeedGroup:
+        return next(group for group in self._labels if run in group.runs)
 
     def label(self, run: TrainedRun) -> str:
         """The name of a run's router, which its other seeds share."""
         return self._labels[self.group_of(run)]
 
-    def main_groups(self) -> list[SeedGroup]:
-        """Per model, dataset, method and routes, the newest current one with the fewest dropped features."""
+    def is_experiment(self, run: TrainedRun) -> bool:
+        """Whether it enters no verdict: it saw its test, or is reduced while a run of its method is not."""
+        if run.saw_its_test:
+            return True
+        return run.is_reduced and any(
+            (other.model, other.dataset, other.routed_method) == (run.model, run.dataset, run.routed_method)
+            for other in self.runs
+            if not (other.is_reduced or other.outdated or other.about.get("evaluated"))
+        )
+
+    def current_groups(self) -> list[SeedGroup]:
+        """Per model, dataset and recipe, the newest that was trained on them and is not outdated."""
         chosen: dict[tuple[str, ...], SeedGroup] = {}
-        for group in sorted(self.groups, key=lambda group: len(group.newest.about["dropped"])):
-            if not (run := group.newest).outdated:
-                chosen.setdefault((run.model, run.dataset, run.routed_method), group)
+        for group in self.groups:
+            if not ((run := group.newest).outdated or run.about.get("evaluated")):
+                chosen.setdefault((run.model, run.dataset, run.routed_method, run.recipe()), group)
         return [chosen[key] for key in sorted(chosen)]
+
+    def main_groups(self) -> list[SeedGroup]:
+        return [group for group in self.current_groups() if not self.is_experiment(group.newest)]
 
     def main_runs(self) -> list[TrainedRun]:
         return [group.newest for group in self.main_groups()]
@@ -172,5 +215,5 @@ class Study:
             and dataset in run.metrics
             and all(run.route_name(model, strategy) for strategy in routes)
         ]
-        fitting.sort(key=lambda run: (len(run.models), run.dataset != dataset, bool(run.about["fallback"])))
+        fitting.sort(key=lambda run: (len(run.models), run.dataset != dataset, run.fell_back))
         return next(iter(fitting), None)

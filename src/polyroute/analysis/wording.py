@@ -1,7 +1,9 @@
 """Numbers and runs in words, the same in the terminal, the verdicts and the tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+_MOST_LISTED = 4
 
 
 def tidy(value: float) -> float:
@@ -22,6 +24,16 @@ def points(share: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def brief(models: str) -> str:
+    """Models that are joined by `+`, in a few words if they are many."""
+    first, *others = models.split("+")
+    return models if len(others) < _MOST_LISTED - 1 else f"{first} and {len(others)} more"
+
+
+def route_list(names: Sequence[str]) -> str:
+    return "+".join(names) if len(names) <= _MOST_LISTED else f"{len(names)} routes"
 
 
 def interval(gain: Mapping[str, float]) -> str:
@@ -55,8 +67,10 @@ def cost_of(result: dict[str, Any]) -> str:
 
 
 def method_name(about: Mapping[str, Any]) -> str:
-    """A run's POLICY/CLASSIFIER, with the policy's limit after an @: calls, a share of cost, or points."""
-    if about["budget"]:
+    """A run's POLICY/CLASSIFIER, with its limit after an @: calls, cost, points or disagreement."""
+    if about.get("max_disagreement") is not None:
+        limit = f"@{100 * about['max_disagreement']:g}%differ"
+    elif about["budget"]:
         limit = f"@{about['budget']:g}"
     elif about.get("max_cost") is not None:
         limit = f"@{100 * about['max_cost']:g}%"

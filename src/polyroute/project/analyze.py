@@ -12,22 +12,26 @@ import pandas as pd
 from omegaconf import DictConfig
 from pydantic import NonNegativeInt, PositiveInt
 
-from polyroute.analysis.content import Section, Topic
+from polyroute.analysis.content import HowToServe, Note, Section, Topic, Verdict
 from polyroute.analysis.grids import Grid, grids
 from polyroute.analysis.quality import Metric
 from polyroute.analysis.report import glossary, write_report
 from polyroute.analysis.runs import TrainedRun, recorded_price
-from polyroute.analysis.samples import pick_samples
+from polyroute.analysis.samples import pick_samples, question_counts
 from polyroute.analysis.scoring import BROWSABLE, KEYS, Place, RouteTerms, columns_by_place, score_shards
-from polyroute.analysis.sections import across, cost, features, routers, strategies, ungraded
+from polyroute.analysis.sections import across, cost, features, promises, routers, strategies, ungraded
+from polyroute.analysis.sections.generalisation import generalisation
+from polyroute.analysis.sections.languages import by_language
 from polyroute.analysis.sections.translation import translation_quality
-from polyroute.analysis.sections.verdicts import Verdict, verdicts
+from polyroute.analysis.sections.verdicts import verdicts
 from polyroute.analysis.staleness import Auditor, Select
 from polyroute.analysis.study import Study
+from polyroute.analysis.wording import brief, counted
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Languages
 from polyroute.features import Cache
+from polyroute.generation.stored import strategy_of
 from polyroute.generation.strategies import Native, Strategy
 from polyroute.languages import selects, warn_of_missing_cues
 from polyroute.money import price_names
@@ -36,12 +40,14 @@ from polyroute.project.history import History
 from polyroute.project.invocation import Invocation, Result
 from polyroute.project.stored import configured_prices, store_listing
 from polyroute.runs.tracking import record_finished
+from polyroute.serving.audits import summarise_audits
 from polyroute.store import Shard, Store
+from polyroute.table import Column
 from polyroute.tasks import SpanMetric
 
 log = logging.getLogger(__name__)
 # The first of these that the report has is printed.
-_PRINTED_TABLES = ("table2_routers", "table1_strategies", "agreement", "length_and_cost")
+_PRINTED_TABLES = ("table2_routers", "disagreement", "table1_strategies", "agreement", "length_and_cost")
 
 
 def _shards(cfg: DictConfig, store: Store, pairs: Iterable[tuple[str, str]]) -> list[Shard]:
@@ -54,10 +60,19 @@ def _shards(cfg: DictConfig, store: Store, pairs: Iterable[tuple[str, str]]) -> 
     ]
 
 
-def _stored_strategy(shard: Shard) -> Strategy | None:
-    """The settings that every strategy has, as a shard records them. Its own class may be a plugin's."""
-    spec = shard.header.prompt
-    return Native(**{name: spec[name] for name in Strategy.model_fields if name in spec}) if spec else None
+class _Unloaded(Native):
+    """A plugin's strategy whose module is not loaded. Only what all strategies have is known."""
+
+    def reasons(self, language: str) -> bool:
+        return False
+
+
+def _stored_strategy(column: Column) -> Strategy | None:
+    try:
+        return strategy_of(column.shards.values())
+    except UserError:
+        spec = next(filter(None, (shard.header.prompt for shard in column.shards.values())))
+        return _Unloaded(**{name: spec[name] for name in Strategy.model_fields if name in spec})
 
 
 def _terms(
@@ -68,10 +83,10 @@ def _terms(
     prices = configured_prices(invocation, [column.route for column in columns.values()])
     given, preset, terms = set(invocation.cfg.prices or ()), cache(invocation.presets.strategy), {}
     for place, column in columns.items():
-        route, shard = column.route, max(column.shards.values(), key=lambda shard: shard.last_used)
+        route = column.route
         recorded = recorded_price(runs, route, place[1]) if given.isdisjoint(price_names(route)) else None
         terms[place] = RouteTerms(
-            _stored_strategy(shard) or preset(route.strategy), recorded or prices.for_route(route)
+            _stored_strategy(column) or preset(route.strategy), recorded or prices.for_route(route)
         )
     return terms
 
@@ -112,16 +127,36 @@ def _study(invocation: Invocation, history: History, browsable: int) -> Study:
     terms = _terms(invocation, shards, runs)
     requests = score_shards(shards, cache, span_metric, limit, invocation.jobs, terms, browsable)
     auditor = Auditor(_quiet_select(store), shards, requests, cache, span_metric, limit)
-    return Study(shards, requests, list(map(auditor.checked, runs)), terms)
+    return Study(
+        shards,
+        requests,
+        list(map(auditor.checked, runs)),
+        terms,
+        audits=summarise_audits(invocation.paths.root),
+    )
 
 
-def _sections(study: Study, metrics: list[Metric], cache: Cache, jobs: int) -> list[Section]:
+def _sections(
+    study: Study, how_to_serve: HowToServe, metrics: list[Metric], cache: Cache, jobs: int
+) -> list[Section]:
+    """What bears on the verdict comes first. Where nothing has a score, those on accuracy are left out."""
+    promised = [*promises.promises(study), *promises.live_audits(study)]
+    if study.responses.empty and not (study.answered.empty or study.groups):
+        return [
+            *promised,
+            *ungraded.without_gold(study),
+            strategies.health(study),
+            strategies.datasets(study),
+        ]
     return [
+        *promised,
+        *by_language(study),
+        cost.cost(study, how_to_serve),
         strategies.fixed_strategies(study),
         *ungraded.without_gold(study),
         strategies.health(study),
         routers.routers(study),
-        cost.cost(study),
+        *generalisation(study),
         across.significance(study),
         across.selection(study),
         features.importance(study),
@@ -132,16 +167,24 @@ def _sections(study: Study, metrics: list[Metric], cache: Cache, jobs: int) -> l
     ]
 
 
+def _run_name(study: Study) -> str:
+    """What the report covers, with the routers first, since those are what tells two reports apart."""
+    methods = list(dict.fromkeys(map(study.label, study.runs)))
+    models, datasets = (sorted({place[at] for place in study.columns}) for at in (0, 1))
+    if not models:
+        return "empty report"
+    routers = ", ".join(methods) if 0 < len(methods) < 3 else counted(len(methods), "router")
+    covered = f"{brief('+'.join(models))} on {brief('+'.join(datasets))}"
+    return f"{routers}: {covered}, {counted(len(study.answered), 'response')}"
+
+
 def _record(invocation: Invocation, study: Study) -> None:
-    name = " ".join(names(invocation.cfg, "model.name") + names(invocation.cfg, "dataset.name"))
     rows = pd.util.hash_pandas_object(study.requests[[*KEYS, "correct"]], index=False)
     tags = {"data_fingerprint": digest(rows.tolist()), "training_runs": str(len(study.runs))}
     accuracy = study.responses.groupby(["dataset", "model", "strategy", "language"])["correct"].mean()
     means = accuracy.groupby(level=[0, 1, 2]).mean()
     metrics = {".".join([*key, "accuracy"]): value for key, value in (*means.items(), *accuracy.items())}
-    record_finished(
-        invocation.cfg, invocation.paths, "analyze", f"report on {name or 'everything'}", tags, metrics
-    )
+    record_finished(invocation.cfg, invocation.paths, "analyze", _run_name(study), tags, metrics)
 
 
 def _grid_lines(grid: Grid) -> Iterator[str]:
@@ -153,16 +196,20 @@ def _grid_lines(grid: Grid) -> Iterator[str]:
         yield "  ".join(text.rjust(width) if numeric else text.ljust(width) for text, width, numeric in cells)
 
 
+def _note_lines(note: Note) -> list[str]:
+    return [f"  {note.text}", *([f"    {note.command}"] if note.command else [])]
+
+
 def _verdict_lines(verdict: Verdict) -> Iterator[str]:
     languages = f", in {verdict.languages} only" if verdict.languages else ""
-    yield f"\n{verdict.model} on {verdict.dataset}{languages}: {verdict.advice}"
+    yield f"\n{brief(verdict.model)} on {verdict.dataset}{languages}: {verdict.advice}"
+    if verdict.is_minor:
+        return
     for choice in verdict.choices:
-        yield f"  {choice.role}: {choice.name}. {choice.result} {choice.serving.text}"
-        yield f"    {choice.serving.command}"
-    if verdict.reasons:
-        yield f"  {' '.join(verdict.reasons)}"
-    for warning in verdict.warnings:
-        yield f"  {warning.text}\n    {warning.command}".rstrip()
+        sentences = f"{choice.role}: {choice.name}.", choice.result, choice.worst, choice.serving.text
+        yield from _note_lines(choice.serving._replace(text=" ".join(filter(None, sentences))))
+    for note in (*verdict.notes, *map(Note, verdict.reasons), *verdict.warnings):
+        yield from _note_lines(note)
 
 
 @dataclass(frozen=True, repr=False)
@@ -180,7 +227,8 @@ class Analysis(Result):
             for grid in grids(table):
                 yield from _grid_lines(grid)
         for verdict in self.verdicts:
-            yield from _verdict_lines(verdict)
+            if verdict.choices or not verdict.is_minor:
+                yield from _verdict_lines(verdict)
         yield f"\nReport: {self.report}"
 
 
@@ -189,11 +237,11 @@ def run(invocation: Invocation) -> Analysis:
     metrics = [metric for metric in build(cfg, "quality").values() if metric]
     sample_count, opens = setting(cfg, "samples", NonNegativeInt), setting(cfg, "open", bool)
     study = _study(invocation, history, sample_count and max(sample_count, BROWSABLE))
-    sections = _sections(study, metrics, Cache(paths.cache), invocation.jobs)
+    sections = _sections(study, history.how_to_serve, metrics, Cache(paths.cache), invocation.jobs)
     advice = verdicts(study, history.how_to_serve)
     featured = {Topic(each.model, each.dataset): each.featured for each in advice[::-1] if each.featured}
     samples = pick_samples(study, sample_count, featured)
-    report = write_report(advice, sections, samples, paths.output, glossary(study))
+    report = write_report(advice, sections, samples, paths.output, glossary(study), question_counts(study))
     _record(invocation, study)
     if opens and not webbrowser.open(report.resolve().as_uri()):
         log.warning("No browser was found. Open the report in one.")

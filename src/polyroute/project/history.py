@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -19,6 +20,7 @@ from polyroute.runs.tracking import listed_runs
 
 log = logging.getLogger(__name__)
 _UNREADABLE = (OSError, ValueError, KeyError, yaml.YAMLError)
+_OPEN_PROVIDER = ("provider=custom", "provider.base_url=URL")
 _MODEL_OVERRIDE = re.compile(r"\+*(model|provider)(?:\.([\w.]+))?=(.*)", re.DOTALL)
 
 
@@ -68,22 +70,34 @@ class History:
     def _read(self, run: RunFolder, command: str) -> TrainedRun:
         retrain = self._command(command, self._overrides(run), run) if run.started else ""
         router = run.about.get("router") or str(run.folder / "router")
-        return replace(TrainedRun.read(run.id, run.folder), router=router, retrain=retrain)
+        sheet = [f"run={override_value(run.folder)}", "path=review.csv"]
+        commands = {"retrain": retrain, "review_command": self._command("review", sheet, None)}
+        read = TrainedRun.read(run.id, run.folder)
+        return replace(read, router=router, review=self._reviews.get(run.id), **commands)
+
+    @cached_property
+    def _reviews(self) -> dict[str, dict[str, Any]]:
+        """By training run, its newest review."""
+        reviews = (run.json("review.json") for run in find_runs(self.invocation.paths.root, "review"))
+        return {review["run"]: review for review in reviews}
 
     def trained(
         self, query: str, latest: bool, models: Collection[str], datasets: Collection[str]
     ) -> list[TrainedRun]:
-        """Training runs, newest first. With `latest`, a rerun takes the place of an earlier run."""
-        chosen: dict[str, RunFolder] = {}
-        for run in reversed(listed_runs(self.invocation.paths, "train", query)):
+        """Runs of `train` and `evaluate`, newest first. With `latest`, a rerun replaces an earlier run."""
+        paths, chosen = self.invocation.paths, {}
+        found = [
+            (run, command) for command in ("train", "evaluate") for run in listed_runs(paths, command, query)
+        ]
+        for run, command in sorted(found, key=lambda pair: pair[0].time)[::-1]:
             has_model = not models or any(model in models for model in run.models)
             has_dataset = not datasets or any(dataset in datasets for dataset in run.metrics)
             if has_model and has_dataset:
-                chosen.setdefault(run.about["configuration"] if latest else run.id, run)
+                chosen.setdefault(run.about["configuration"] if latest else run.id, (run, command))
         runs: list[TrainedRun] = []
-        for run in chosen.values():
+        for run, command in chosen.values():
             try:
-                read = self._read(run, "train")
+                read = self._read(run, command)
             except _UNREADABLE:
                 log.warning("The files of a run are not whole at %s: skipped.", run.folder)
                 continue
@@ -101,46 +115,70 @@ class History:
         runs = [run for run in find_runs(self.invocation.paths.root, "generate") if run.started]
         return {str(run.config["model"]["name"]): run for run in sorted(runs, key=got_responses)}
 
-    def _model_overrides(self, model: str) -> list[str]:
+    def _is_logged(self, model: str, routes: Sequence[Route]) -> bool:
+        """Whether it is known only from an application's log, which names a model by its id."""
+        return model not in self._generated and any(route.place == (model, "as_is") for route in routes)
+
+    def _model_overrides(self, model: str, routes: Sequence[Route]) -> list[str]:
         """Those that it was generated with. For an imported or a local one, capitals mark what to fill in."""
         run, preset = self._generated.get(model), self.invocation.presets.read("model", model)
         if run and not _is_local_model(run.config["model"]):
             return [each for each in self._overrides(run) if _MODEL_OVERRIDE.fullmatch(each)]
         if not run and preset and not _is_local_model({"_target_": preset.get("_target_", "")}):
             return [f"model={model}"]
-        endpoint = ["provider=custom", "provider.base_url=URL"]
-        return ["model=custom", f"model.name={override_value(model)}", "model.id=ID", *endpoint]
+        name = override_value(model)
+        model_id = name if self._is_logged(model, routes) else "ID"
+        return ["model=custom", f"model.name={name}", f"model.id={model_id}", *_OPEN_PROVIDER]
 
-    def _listed_overrides(self, model: str) -> list[str]:
+    def _shared_provider(self, routes: Sequence[Route]) -> list[str] | None:
+        """The one provider of all these models, if the router itself knows all else about them.
+
+        A logged model is taken to be at the provider of the others.
+        """
+        presets, providers = self.invocation.presets.names("model"), set()
+        for model in {route.model for route in routes if not self._is_logged(route.model, routes)}:
+            given = self._model_overrides(model, routes)
+            provider = [each for each in given if override_key(each).partition(".")[0] == "provider"]
+            is_changed_preset = model in presets and set(given) - {*provider, f"model={model}"}
+            if is_changed_preset or "model.id=ID" in given:
+                return None
+            providers.add(tuple(provider or ["provider=openrouter"]))
+        return None if len(providers) > 1 else list(next(iter(providers), _OPEN_PROVIDER))
+
+    def _listed_overrides(self, model: str, routes: Sequence[Route]) -> list[str]:
         """The same, as `serve` takes them for a router's further models."""
         prefix = f"+models.{model_key(model)}"
-        parts = [
-            match.groups() for match in map(_MODEL_OVERRIDE.fullmatch, self._model_overrides(model)) if match
-        ]
+        matches = map(_MODEL_OVERRIDE.fullmatch, self._model_overrides(model, routes))
+        parts = [match.groups() for match in matches if match]
+        is_preset = model in self.invocation.presets.names("model")
+        implied = [("provider", "custom"), *([] if is_preset else [("model", "custom")])]
         settings = {"provider": "openrouter"} | {name or group: value for group, name, value in parts}
-        return [f"{prefix}.{name}={value}" for name, value in settings.items() if name != "name"]
+        return [
+            f"{prefix}.{name}={value}"
+            for name, value in settings.items()
+            if name != "name" and (name, value) not in implied
+        ]
 
     def serve_command(
         self, routes: Sequence[Route], choice: Sequence[str], plugins: Sequence[str] = ()
     ) -> str:
         """The command that serves `choice`, such as `router=FOLDER`, with the endpoints of these routes."""
         first, *others = dict.fromkeys(route.model for route in routes)
-        overrides = [
-            *choice,
-            *self._model_overrides(first),
-            *(each for model in others for each in self._listed_overrides(model)),
-            *([f"plugins=[{','.join(plugins)}]"] if plugins else []),
+        endpoints = (others and self._shared_provider(routes)) or [
+            *self._model_overrides(first, routes),
+            *(each for model in others for each in self._listed_overrides(model, routes)),
         ]
+        overrides = [*choice, *endpoints, *([f"plugins=[{','.join(plugins)}]"] if plugins else [])]
         return self._command("serve", overrides, self._generated.get(first))
 
-    def how_to_serve(self, routes: Sequence[Route], run: TrainedRun | None) -> Note:
-        """The command that serves a run's router, or else the one fixed route."""
+    def how_to_serve(self, routes: Sequence[Route], run: TrainedRun | None, setting: str = "") -> Note:
+        """The command that serves a run's router, with any further `setting`, or else the one fixed route."""
         choice = (
             f"router={override_value(run.router)}" if run else f"route={override_value(routes[0].strategy)}"
         )
-        command = self.serve_command(routes, [choice], run.config.get("plugins", ()) if run else ())
-        is_open = "base_url=URL" in command
-        return Note(
-            "To serve it, fill in your endpoint's ID and URL:" if is_open else "Serve it with:",
-            command=command,
+        command = self.serve_command(
+            routes, [choice, *filter(None, [setting])], run.config.get("plugins", ()) if run else ()
         )
+        blanks = [blank for blank in ("ID", "URL") if re.search(rf"\.(id|base_url)={blank}\b", command)]
+        text = f"To serve it, fill in your endpoint's {' and '.join(blanks)}:" if blanks else "Serve it with:"
+        return Note(text, command=command)

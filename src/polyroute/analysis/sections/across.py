@@ -1,29 +1,38 @@
 """Each router across datasets: its significance, its selection rates, and the paper's figures beside it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from polyroute.analysis.content import Note, Picture, ResultTable, Section, Topic, by_language
 from polyroute.analysis.figures import heatmap
-from polyroute.analysis.runs import SeedGroup
+from polyroute.analysis.runs import FELL_BACK, SeedGroup, name_among
 from polyroute.analysis.sections.routers import NO_RUNS
-from polyroute.analysis.statistics import published, wilcoxon
+from polyroute.analysis.statistics import published, wilcoxon, with_holm
 from polyroute.analysis.study import Study, strategy_order
+from polyroute.analysis.wording import brief
 from polyroute.languages import display_order, language_name
 
 
-def _by_method(study: Study) -> dict[tuple[str, str], dict[str, SeedGroup]]:
-    """For each model and method: the runs to use for each dataset, ones trained on it if there are any."""
+def _by_recipe(study: Study, groups: Sequence[SeedGroup]) -> dict[tuple[str, str], dict[str, SeedGroup]]:
+    """By model and named recipe: the runs to use for each dataset, ones trained on it if there are any."""
     chosen: dict[tuple[str, str], dict[str, SeedGroup]] = defaultdict(dict)
-    for group in study.main_groups():
+    for group in groups:
         run = group.newest
         for dataset in run.metrics:
-            own = chosen[study.result_set(run, dataset).model, run.routed_method]
+            own = chosen[study.result_set(run, dataset).model, run.recipe()]
             if dataset == run.dataset or dataset not in own:
                 own[dataset] = group
-    return chosen
+    examples = {key: next(iter(own.values())).newest for key, own in chosen.items()}
+    named = {}
+    for (model, recipe), own in chosen.items():
+        peers = [run for (other, its), run in examples.items() if other == model and its != recipe]
+        fallen = [dataset for dataset, group in own.items() if group.newest.fell_back]
+        mark = FELL_BACK if len(fallen) == len(own) else f"{FELL_BACK} on {'+'.join(fallen)}"
+        named[model, name_among(examples[model, recipe], peers, [mark] if fallen else [])] = own
+    return dict(sorted(named.items()))
 
 
 def _accuracies(groups: dict[str, SeedGroup]) -> pd.DataFrame:
@@ -50,11 +59,12 @@ def significance(study: Study) -> Section:
     section = Section(
         "Significance",
         "Wilcoxon's signed-rank test over language-dataset pairs. It is two-sided, so read the direction "
-        "too. With fewer than six pairs it cannot reach p < 0.05. Each method's newest runs are used.",
+        "too. With fewer than six pairs it cannot reach p < 0.05. "
+        "A row joins only runs with the same settings, and p holm corrects for all the tests of its model.",
     )
     rows = [
         {"model": model, "router": method, **test}
-        for (model, method), runs in _by_method(study).items()
+        for (model, method), runs in _by_recipe(study, study.current_groups()).items()
         for accuracy in [_accuracies(runs).eval("accuracy = 100 * accuracy")]
         for test in wilcoxon(
             accuracy,
@@ -63,8 +73,8 @@ def significance(study: Study) -> Section:
         )
     ]
     caption = "Table 11. Routers against fixed strategies."
-    formats = {"mean_difference": "{:+.2f}", "p_value": "{:.6f}"}
-    section.add_table("table11_wilcoxon", caption, rows, ["model"], formats=formats)
+    formats = {"mean_difference": "{:+.2f}", "p_value": "{:.6f}", "p_holm": "{:.6f}"}
+    section.add_table("table11_wilcoxon", caption, with_holm(rows, ["model"]), ["model"], formats=formats)
     if not rows:
         section.missing.append(NO_RUNS)
     return section
@@ -77,12 +87,12 @@ def selection(study: Study) -> Section:
     )
     rows = [
         {"model": model, "router": method, "dataset": dataset, "language": language, "accuracy": rate}
-        for (model, method), runs in _by_method(study).items()
+        for (model, method), runs in _by_recipe(study, study.main_groups()).items()
         for dataset, group in runs.items()
         for language, rate in _translate_rates(group, dataset).items()
     ]
     if not rows:
-        section.missing.append(NO_RUNS if not study.runs else "No router has translate among its `routes`.")
+        section.missing.append(NO_RUNS if not study.groups else "No router has translate among its `routes`.")
         return section
     caption, index = "Translate selection rate (%).", ["model", "router", "dataset"]
     table = by_language("selection_rate", caption, pd.DataFrame(rows), index, ["model"])
@@ -90,8 +100,10 @@ def selection(study: Study) -> Section:
     for model, part in table.frame.groupby("model"):
         names = part["router"] + " · " + part["dataset"]
         percent = part.set_index(names)[list(table.languages)].dropna(axis=1, how="all")
-        figure = heatmap(percent, str(model), "", "Translate (%)", languages=True)
-        caption = f"Translate selection rate (%) of the routers of {model}, from high to low resource."
+        figure = heatmap(percent, brief(str(model)), "", "Translate (%)", languages=True)
+        caption = (
+            f"Translate selection rate (%) of the routers of {brief(str(model))}, from high to low resource."
+        )
         cells = percent.rename(columns=language_name)
         section.pictures.append(Picture(f"selection {model}", caption, figure, Topic(str(model)), cells))
     return section
@@ -113,8 +125,8 @@ def beside_the_paper(study: Study) -> Section:
         accuracy=("correct", "mean")
     )
     ours = [stored.rename(columns={"strategy": "method"})]
-    for (model, method), runs in _by_method(study).items():
-        if method in ("pair/xgb", "pair/mlp"):
+    for (model, _), runs in _by_recipe(study, study.main_groups()).items():
+        if (method := next(iter(runs.values())).newest.routed_method) in ("pair/xgb", "pair/mlp"):
             names = {"router": method.removeprefix("pair/"), "oracle": "oracle"}
             accuracy = _accuracies(runs)
             ours.append(

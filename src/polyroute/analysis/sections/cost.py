@@ -1,157 +1,241 @@
 """What each route, rule and router costs, against what it scores."""
 
 import re
+from collections.abc import Collection, Hashable
 from itertools import groupby
 from typing import Any
 
 import pandas as pd
 
 from polyroute.analysis.comparisons import Comparison, comparisons_of
-from polyroute.analysis.content import NOT_SERVABLE, Note, Picture, ResultTable, Section, Topic
+from polyroute.analysis.content import (
+    GAIN_FORMATS,
+    NOT_SERVABLE,
+    HowToServe,
+    Note,
+    Picture,
+    Section,
+    Topic,
+    unserved,
+)
+from polyroute.analysis.contest import contests_of
 from polyroute.analysis.figures import Palette
 from polyroute.analysis.frontier import Curves, best_measure, frontier, on_frontier, with_curves
-from polyroute.analysis.methods import Method, TestedRouter, mean_with_interval
+from polyroute.analysis.methods import Method, TestedRouter
 from polyroute.analysis.scoring import USAGE
-from polyroute.analysis.sections.routers import NO_RUNS, PLACE, remark
+from polyroute.analysis.sections.routers import NO_RUNS, PLACE, covered_routes, remark
+from polyroute.analysis.statistics import in_points
 from polyroute.analysis.study import Study
+from polyroute.analysis.wording import brief
 
 _USABLE_KINDS = ("fixed", "untrained", "router")
-_COLUMNS = ["kind", "method", "accuracy", "low", "high", "calls", "tokens", "cost", "frontier", "note"]
-_FORMATS = {"cost": "${:.5f}", "max_cost": "{:.2f}", "cost_share": "{:.2f}"}
+_COLUMNS = ["kind", "method", "accuracy", "low", "high", *USAGE, "cost_per_1000", "frontier", "note"]
+_CURVE_COLUMNS = [
+    "max_cost",
+    "cost_per_1000",
+    "cost_share",
+    "accuracy",
+    "gain",
+    "low",
+    "high",
+    "worst_language",
+]
+_CURVE_COLUMNS += ["its_gain", "calls", "cost", "command"]
 _LIMIT = re.compile(r"@[^/]+(?=/)")
 
 
-def _point(method: Method, shares_a_line: bool) -> dict[str, Any]:
+def _identity(method: Method) -> Hashable:
+    """The same for a choice in a verdict and in a comparison, which may name it and test it differently."""
+    router = method.group if method.kind in ("router", "point") else None
+    return method.kind, method.setting, router, frozenset(route.place for route in method.routes)
+
+
+def _point(study: Study, method: Method, shares_a_line: bool) -> dict[str, Any]:
     """`series` names it in a legend. `colour` is the same for a method under any model, limit or routes."""
-    is_usable = method.kind in _USABLE_KINDS
-    _, low, high = mean_with_interval(method.rows["correct"]) if is_usable else [float("nan")] * 3
-    unlimited = _LIMIT.sub("", method.name) if method.kind == "router" else method.name
-    series = unlimited if shares_a_line else method.name
-    is_ablation = bool(method.kind == "router" and method.group and method.group.newest.about["dropped"])
+    is_usable, is_router, estimate = method.kind in _USABLE_KINDS, method.kind == "router", method.estimate
+    unlimited = _LIMIT.sub("", method.name) if is_router else method.name
+    series, plain = unlimited if shares_a_line else method.name, unlimited.partition(" (")[0]
+    if routes := covered_routes(method):
+        series = f"{plain} of {routes.replace('+', ', ')}"
     return {
         "kind": method.kind,
         "method": method.name,
-        **{"accuracy": 100 * method.accuracy, "low": 100 * low, "high": 100 * high, **method.usage},
+        "accuracy": 100 * method.accuracy,
+        **({"low": 100 * estimate.low, "high": 100 * estimate.high} if is_usable else {}),
+        **{**method.usage, "cost_per_1000": 1000 * method.usage["cost"]},
         "note": remark(method),
         "series": f"{series} ({NOT_SERVABLE})" if remark(method) == NOT_SERVABLE else series,
-        "colour": method.routes[0].stored_strategy
-        if method.kind == "fixed"
-        else unlimited.partition(" (")[0],
+        "colour": method.routes[0].stored_strategy if method.kind == "fixed" else plain,
         "usable": is_usable and method.servable,
-        "is_ablation": is_ablation,
+        "is_experiment": bool(is_router and method.group and study.is_experiment(method.group.newest)),
     }
 
 
-def _points(comparison: Comparison) -> pd.DataFrame:
-    methods = [method for method in comparison.methods if method.kind != "per_language"]
-    unlimited = [_LIMIT.sub("", method.name) for method in methods if method.kind == "router"]
-    points = pd.DataFrame(_point(m, unlimited.count(_LIMIT.sub("", m.name)) > 1) for m in methods)
-    if (is_oracle := points["kind"] == "oracle").sum() == 1:
-        points.loc[is_oracle, "series"] = "oracle"
-    measure = best_measure(points[points["usable"] & (points["kind"] != "untrained")])
-    edge = on_frontier(with_curves(points, _curves(comparison, points)), measure)
-    return points.assign(**comparison.place, frontier=edge.map({True: "yes", False: None}))
+def _curve(comparison: Comparison, tested: TestedRouter, named: Collection[Hashable]) -> pd.DataFrame:
+    """A row for each point at which a router can be served, as a mean over seeds. Empty if it has none."""
+    best, rows = tested.as_scored(comparison.best), []
+    for (limit, value), point in tested.points.items():
+        if limit == "max_cost" or _identity(point) in named:
+            differences = point.differences(best)
+            code, worst = min(
+                differences.groupby("language")["value"].mean().items(), key=lambda item: item[1]
+            )
+            rows.append(
+                {
+                    **{limit: value, "accuracy": point.accuracy, **point.usage},
+                    **in_points(point.lead_over(best)),
+                    **({"worst_language": code, "its_gain": 100 * worst} if len(best.sizes) > 1 else {}),
+                    "is_named": _identity(point) in named,
+                }
+            )
+    curve = pd.DataFrame(rows) if rows else _recorded_curve(tested, best)
+    if curve.empty:
+        return curve
+    costs = {"cost_per_1000": 1000 * curve["cost"], "cost_share": curve["cost"] / best.usage["cost"]}
+    return curve.assign(accuracy=100 * curve["accuracy"], **costs).sort_values("cost", kind="stable")
 
 
-def _curve(tested: TestedRouter) -> pd.DataFrame:
-    """The results along which a router can be moved, as a mean over seeds. Empty if it has none."""
+def _recorded_curve(tested: TestedRouter, best: Method) -> pd.DataFrame:
+    """The curve in metrics.json, which is all that an older run has. It holds only at the run's prices."""
     steps = [step for run in tested.group.runs for step in run.metrics[tested.dataset].get("curve", ())]
-    if not steps or tested.is_repriced or tested.group.newest.outdated:
+    if not steps or tested.is_repriced:
         return pd.DataFrame()
-    by_limit = pd.DataFrame(steps).astype(float).groupby("max_cost", as_index=False)
-    means = by_limit.mean()[by_limit.size()["size"] == len(tested.group.runs)]
-    return means.assign(accuracy=100 * means["accuracy"])
+    by_limit = (
+        pd.DataFrame(steps)[["max_cost", "accuracy", "cost", "calls"]].astype(float).groupby("max_cost")
+    )
+    means = by_limit.mean()[by_limit.size() == len(tested.group.runs)].reset_index()
+    return means.assign(gain=100 * (means["accuracy"] - best.accuracy), is_named=False)
 
 
-def _curves(comparison: Comparison, points: pd.DataFrame) -> Curves:
-    series = dict(zip(points["method"], points["series"], strict=True))
-    return {series[tested.router.name]: _curve(tested) for tested in comparison.routers}
+class _Plot:
+    """A comparison's methods as points, and the curves of its routers."""
+
+    def __init__(self, study: Study, comparison: Comparison) -> None:
+        self.comparison = comparison
+        contests = contests_of(study)[comparison.result_set]
+        named = {_identity(method) for each in contests[:1] for method in each.named if comparison.routers}
+        asked = {route.place for tested in comparison.routers for route in tested.run.team}
+        methods = [method for method in comparison.methods if method.kind != "per_language"]
+        unlimited = [_LIMIT.sub("", method.name) for method in methods if method.kind == "router"]
+        self.points = pd.DataFrame(
+            _point(study, method, unlimited.count(_LIMIT.sub("", method.name)) > 1)
+            | {"is_named": _identity(method) in named, "is_asked": method.place in asked}
+            for method in methods
+        )
+        main = [tested for tested in comparison.routers if not study.is_experiment(tested.run)]
+        self.router_curves = {tested: _curve(comparison, tested, named) for tested in main}
+
+    @property
+    def curves(self) -> Curves:
+        series = dict(zip(self.points["method"], self.points["series"], strict=True))
+        return {
+            series[tested.router.name]: curve for tested, curve in self.router_curves.items() if len(curve)
+        }
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        points = self.points
+        measure = best_measure(points[points["usable"] & (points["kind"] != "untrained")])
+        edge = on_frontier(with_curves(points, self.curves), measure)
+        return points.assign(**self.comparison.place, frontier=edge.map({True: "yes", False: None}))
+
+    def picture(self, palette: Palette) -> Picture:
+        model, dataset, test_set = self.comparison.place.values()
+        shown = self.points[~self.points["is_experiment"]]
+        best_cost = self.comparison.best.usage["cost"] if self.curves else None
+        figure = frontier(shown, f"{brief(model)} · {dataset}", palette, self.curves, best_cost)
+        caption = f"{brief(model)} on {dataset}: {test_set}."
+        return Picture(f"cost {brief(model)} {dataset} {test_set}", caption, figure, Topic(model, dataset))
+
+    def curve_rows(self, how_to_serve: HowToServe) -> list[dict[Hashable, Any]]:
+        rows = []
+        for tested, curve in self.router_curves.items():
+            for row in curve.dropna(subset="max_cost").to_dict("records") if len(curve) else ():
+                command = how_to_serve(tested.run.team, tested.run, f"max_cost={row['max_cost']:g}").command
+                cells = {name: row.get(name, float("nan")) for name in _CURVE_COLUMNS}
+                rows.append(
+                    {**self.comparison.place, "router": tested.router.name, **cells, "command": command}
+                )
+        return rows
 
 
-def _costs_vary(points: pd.DataFrame) -> bool:
-    return bool((points[USAGE].nunique() > 1).any())
-
-
-def _figure(comparison: Comparison, points: pd.DataFrame, palette: Palette) -> Picture:
-    """Ablations are left to their own table, unless no other router is there."""
-    model, dataset, test_set = comparison.place.values()
-    is_router = points["kind"] == "router"
-    shown = points[~points["is_ablation"]] if (is_router & ~points["is_ablation"]).any() else points
-    figure = frontier(shown, f"{model} · {dataset}", palette, _curves(comparison, points))
-    caption = f"{model} on {dataset}: {test_set}."
-    return Picture(f"cost {model} {dataset} {test_set}", caption, figure, Topic(model, dataset))
-
-
-def _across_models(dataset: str, stored: list[Comparison], palette: Palette) -> Picture:
+def _across_models(dataset: str, plots: list[_Plot], palette: Palette) -> Picture:
     """Every stored route of every model on one dataset."""
-    points = pd.concat(map(_points, stored), ignore_index=True)
+    points, stored = (
+        pd.concat((each.rows for each in plots), ignore_index=True),
+        [p.comparison for p in plots],
+    )
     points["series"] = points["model"] + "/" + points["series"].str.replace(r"^\S*/", "", regex=True)
     caption = f"Every model's routes on {dataset}."
     if any(not each.best.rows.index.equals(stored[0].best.rows.index) for each in stored):
         sizes = ", ".join(f"{each.result_set.model} {len(each.best.rows):,}" for each in stored)
         caption += f" They answered different questions ({sizes}), so compare them with care."
-    figure = frontier(points, f"every model · {dataset}", palette)
+    figure = frontier(points.assign(is_asked=False), f"every model · {dataset}", palette)
     return Picture(f"cost every model {dataset}", caption, figure, Topic(dataset=dataset))
 
 
-def _curves_table(comparisons: list[Comparison]) -> list[ResultTable]:
-    parts = [
-        curve.assign(**each.place, router=tested.router.name)[[*PLACE, "router", *curve]]
-        for each in comparisons
-        for tested in each.routers
-        if len(curve := _curve(tested))
-    ]
-    if not parts:
-        return []
-    caption = "What an economy router scores and spends per question, when it is served at each max_cost."
-    frame = pd.concat(parts, ignore_index=True)
-    return [ResultTable("cost_curves", caption, frame, (*PLACE, "router"), formats=_FORMATS, folded=True)]
+def _pictures(study: Study, plots: list[_Plot], stored: list[Comparison]) -> list[Picture]:
+    """One for each plot that shows something, and one for each dataset with models that no router joins."""
+    pictures = []
+    for plot in plots:
+        comparison, costs_vary = plot.comparison, (plot.points[USAGE].nunique() > 1).any()
+        if plot.router_curves or (
+            costs_vary and not (comparison.routers or study.is_minor(comparison.result_set))
+        ):
+            pictures.append(plot.picture(study.palette))
+    joined = {
+        (frozenset(each.comparison.result_set.models), each.comparison.result_set.dataset) for each in plots
+    }
+    single = sorted((e for e in stored if len(e.result_set.models) == 1), key=lambda e: e.result_set.dataset)
+    for dataset, same in groupby(single, key=lambda each: each.result_set.dataset):
+        models = {each.result_set.model: each for each in same}
+        if len(models) > 1 and (frozenset(models), dataset) not in joined:
+            pictures.append(
+                _across_models(dataset, [_Plot(study, each) for each in models.values()], study.palette)
+            )
+    return pictures
 
 
-def cost(study: Study) -> Section:
+def cost(study: Study, how_to_serve: HowToServe = unserved) -> Section:
     section = Section(
         "Accuracy against cost",
         "Up and to the left is better. The frontier joins the servable methods that no other beats on both. "
-        "Bars are 95% intervals of accuracy; the paired intervals of the gains above are narrower. A thin "
-        "line joins the limits of one policy.",
+        "Bars are 95% intervals of accuracy; those of the paired gains are narrower. A dotted curve is one "
+        "router at other limits, and markers that coincide are nested.",
+        pictures_first=True,
     )
-    comparisons, palette = comparisons_of(study), study.palette
+    comparisons = comparisons_of(study)
     stored = [found for each in study.result_sets if (found := comparisons.stored(each))]
-    current = [each for each in comparisons.tested if not each.routers[0].group.newest.outdated]
+    current = [each for each in comparisons.tested if not each.routers[0].run.outdated]
     routed = {each.result_set for each in current}
     shown = current + [each for each in stored if each.result_set not in routed]
-    if not study.runs:
+    if not study.groups:
         section.missing.append(NO_RUNS)
     if not shown:
         return section
-    points = [(each, _points(each)) for each in sorted(shown, key=lambda each: tuple(each.place.values()))]
-    frame = pd.concat((rows for _, rows in points), ignore_index=True)[[*PLACE, *_COLUMNS]]
-    table = ResultTable(
-        "accuracy_against_cost",
-        "Accuracy (%) with its 95% interval, and usage per question.",
-        frame,
-        tuple(PLACE),
-        formats=_FORMATS,
-        blank="unknown",
-        folded=True,
-        optional=("low", "high", "frontier", "note"),
+    plots = [_Plot(study, each) for each in sorted(shown, key=lambda each: tuple(each.place.values()))]
+    frame = pd.concat((plot.rows for plot in plots), ignore_index=True)[[*PLACE, *_COLUMNS]]
+    caption = (
+        "Accuracy (%) with its 95% interval, calls and tokens per question, and cost per 1,000 questions."
     )
-    section.tables += [table, *_curves_table(current)]
-    section.pictures += [
-        _figure(each, rows, palette) for each, rows in points if each.routers or _costs_vary(rows)
-    ]
-    single = sorted((e for e in stored if len(e.result_set.models) == 1), key=lambda e: e.result_set.dataset)
-    for dataset, same in groupby(single, key=lambda each: each.result_set.dataset):
-        if len(models := list(same)) > 1:
-            section.pictures.append(_across_models(dataset, models, palette))
+    options: dict[str, Any] = {"csv_only": ("cost",), "optional": ("low", "high", "frontier", "note")}
+    section.add_table("accuracy_against_cost", caption, frame, PLACE, blank="unknown", folded=True, **options)
+    caption = (
+        "What each share of the cost buys. Served with max_cost=0.6, an economy router takes the rule that "
+        "was most accurate on its training questions at up to 0.6 of the best fixed route's cost. Cost is "
+        "per 1,000 questions, and gains are points over that route, with a 95% interval."
+    )
+    formats = GAIN_FORMATS | {"max_cost": "{:g}", "its_gain": "{:+z.1f}", "cost_share": "{:.0%}"}
+    options["optional"] = ("low", "high", "worst_language", "its_gain")
+    curves = [row for plot in plots for row in plot.curve_rows(how_to_serve)]
+    section.add_table("cost_curves", caption, curves, [*PLACE, "router"], formats=formats, **options)
+    section.pictures += _pictures(study, plots, stored)
     if frame.loc[frame["kind"] == "fixed", "cost"].isna().any():
         text = (
             "Where a route has no price, tokens or calls stand in for money. Give dollars per call with "
             "`polyroute analyze +prices.MODEL=0.002`."
         )
         section.notes.append(Note(text))
-    if study.runs and not any("@" in run.method for run in study.runs):
-        section.missing.append(
-            "For a curve of budgets, add `-m policy=cascade policy.budget=1.1,1.3,1.5` to `polyroute train`."
-        )
+    if study.groups and not any("@" in run.method for run in study.runs):
+        section.missing.append("For a curve of costs, add `policy=economy` to `polyroute train`.")
     return section

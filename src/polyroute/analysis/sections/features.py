@@ -4,15 +4,17 @@ from collections import defaultdict
 
 import pandas as pd
 
-from polyroute.analysis.content import Section
+from polyroute.analysis.content import Note, Section, Topic
 from polyroute.analysis.methods import TestedRouter
-from polyroute.analysis.runs import SeedGroup, TrainedRun
+from polyroute.analysis.runs import FELL_BACK, SeedGroup, TrainedRun
 from polyroute.analysis.sections.routers import NO_RUNS
+from polyroute.analysis.statistics import in_points, with_holm
 from polyroute.analysis.study import Study
-from polyroute.base.components import digest
+from polyroute.analysis.wording import brief
 from polyroute.base.nesting import flatten
 
 _BY = ("model", "dataset", "router")
+_LEARNED = ("learned", "learned_change", "learned_low", "learned_high")
 
 
 def _place(study: Study, run: TrainedRun) -> dict[str, str]:
@@ -42,6 +44,12 @@ def importance(study: Study) -> Section:
         if values.notna().any()
     ]
     section.add_table("table3_importance", "Table 3. Importance (%) by feature group.", shares, _BY[:2])
+    for run in (run for run in runs if run.fell_back):
+        text = (
+            f"{run.method} of {brief(run.model)} on {run.dataset} fell back to an untrained rule. Its row "
+            "shows what its classifier learned, which that rule does not use."
+        )
+        section.notes.append(Note(text, Topic(_place(study, run)["model"], run.dataset)))
     settings = [
         {
             **_place(study, run),
@@ -72,19 +80,25 @@ def _ablation_rows(study: Study, family: list[SeedGroup]) -> list[dict[str, obje
         if not seeds:
             continue
         own, whole = (
-            TestedRouter(study, SeedGroup(runs), full.newest.dataset).router
+            TestedRouter(study, SeedGroup(runs), full.newest.dataset)
             for runs in ([run for run in each.runs if run.about["seed"] in seeds] for each in (group, full))
         )
-        change = dict(zip(("change", "low", "high"), own.lead_over(whole), strict=True))
-        rows.append(
-            {
-                **_place(study, full.newest),
-                "dropped": ", ".join(group.newest.about["dropped"]) or "nothing",
-                "accuracy": 100 * own.accuracy,
-                **{name: 100 * value for name, value in change.items()},
-                "seeds": len(seeds),
-            }
-        )
+        row: dict[str, object] = {
+            **_place(study, full.newest),
+            "dropped": ", ".join(group.newest.about["dropped"]) or "nothing",
+            "accuracy": 100 * own.router.accuracy,
+            **in_points(own.router.lead_over(whole.router), "change"),
+            "seeds": len(seeds),
+            "note": FELL_BACK if group.newest.fell_back else None,
+            **dict.fromkeys(_LEARNED, float("nan")),
+        }
+        if group is full:
+            row["p_value"] = float("nan")
+        if any(each.newest.fell_back for each in family) and own.learned and whole.learned:
+            lead = own.learned.lead_over(whole.learned)
+            shares = own.learned.accuracy, lead.mean, lead.low, lead.high
+            row |= {name: 100 * share for name, share in zip(_LEARNED, shares, strict=True)}
+        rows.append(row)
     return rows
 
 
@@ -92,17 +106,19 @@ def ablations(study: Study) -> Section:
     section = Section(
         "Feature ablations",
         "Runs that differ only in the groups they drop, on the same responses, against the one that drops "
-        "the fewest.",
+        "the fewest. Where a router fell back, its features decide nothing, so the columns named learned "
+        "compare the rules that were learned.",
     )
     families = defaultdict(list)
     for group in study.groups:
-        if not (run := group.newest).outdated:
-            settings = {key: value for key, value in run.settings.items() if key != "features.drop"}
-            families[run.model, run.dataset, run.about["fingerprint"], digest(settings)].append(group)
+        if not ((run := group.newest).outdated or run.about.get("evaluated")):
+            data = run.model, run.dataset, run.about["fingerprint"]
+            families[data, run.recipe("features.drop")].append(group)
     rows = [row for family in families.values() if len(family) > 1 for row in _ablation_rows(study, family)]
     caption = "Accuracy (%), and its change in points with a 95% interval."
-    formats = dict.fromkeys(("change", "low", "high"), "{:+z.2f}")
-    section.add_table("ablations", caption, rows, _BY, formats=formats)
+    formats = dict.fromkeys(("change", "low", "high", *_LEARNED[1:]), "{:+z.2f}")
+    optional = ("p_value", "p_holm", "note", *_LEARNED)
+    section.add_table("ablations", caption, with_holm(rows, _BY), _BY, formats=formats, optional=optional)
     if not rows:
         section.missing.append(
             "Add `-m 'features.drop=[],[overlap],[metadata],[evidence]'` to `polyroute train`."

@@ -1,13 +1,31 @@
 """What the stored responses show without a router: RQ1, their health and their numbers."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 import pandas as pd
 
-from polyroute.analysis.content import NOT_SERVABLE, Note, Picture, ResultTable, Section, Topic, by_language
+from polyroute.analysis.content import (
+    GAIN_FORMATS,
+    NOT_SERVABLE,
+    Note,
+    Picture,
+    ResultTable,
+    Section,
+    Topic,
+    by_language,
+)
 from polyroute.analysis.figures import dots
+from polyroute.analysis.methods import grouped
+from polyroute.analysis.runs import QUESTION
+from polyroute.analysis.scoring import CHECKED, LAPSES
+from polyroute.analysis.statistics import Estimate, Lead, in_points, with_holm
 from polyroute.analysis.study import Study, strategy_order
+from polyroute.analysis.wording import tidy
+from polyroute.generation.adherence import TOLERATED_SHARE
 from polyroute.generation.hosts import Served, uneven_serving
 from polyroute.languages import display_order, language_name
 
@@ -18,6 +36,8 @@ NO_RESPONSES = (
 # A fault is flagged when it exceeds the best strategy's by this many points, and by half the gap.
 _FLAG_POINTS = 2
 _DIFFERENCE = "translate minus native"
+_PLACE = ["model", "dataset"]
+_LAPSES = {"skipped_translation": "hold no translation", "answered_first": "answer before any reasoning"}
 
 
 def _ordered(rows: pd.DataFrame) -> pd.DataFrame:
@@ -58,6 +78,48 @@ def _accuracy(study: Study, rows: pd.DataFrame, name: str, caption: str, *by: st
     )
 
 
+def _scores(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """By language and id, each strategy's scores, and Translate's lead where there is Native too."""
+    scores = {str(name): own.set_index(QUESTION)["correct"] for name, own in rows.groupby("strategy")}
+    scores = {name: scores[name] for name in sorted(scores, key=strategy_order)}
+    if {"native", "translate"} <= scores.keys():
+        scores[_DIFFERENCE] = (scores["translate"] - scores["native"]).dropna()
+    return scores
+
+
+def _translate_gains(study: Study, scored: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    paired = scored.loc[
+        scored["strategy"].isin(["native", "translate"]), [*_PLACE, "strategy", *QUESTION, "correct"]
+    ]
+    for (model, dataset), rows in paired.groupby(_PLACE):
+        if (lead := _scores(rows).get(_DIFFERENCE)) is None:
+            continue
+        by_language = dict(list(grouped(lead, study.question_groups(str(dataset))).groupby("language")))
+        for code in sorted(by_language, key=display_order):
+            yield {
+                "model": model,
+                "dataset": dataset,
+                "language": code,
+                **in_points(Lead.of(by_language[code])),
+            }
+
+
+def _subset_gaps(study: Study, labelled: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """The two subsets hold different questions, so their errors add up."""
+    for (model, dataset), rows in labelled.groupby(_PLACE):
+        groups = study.question_groups(str(dataset))
+        sensitive, agnostic = (_scores(rows[rows["subset"] == subset]) for subset in ("CS", "CA"))
+        for name in (name for name in sensitive if name in agnostic):
+            first, second = (Estimate.of(grouped(scores[name], groups)) for scores in (sensitive, agnostic))
+            place = {"model": model, "dataset": dataset, "strategy": name}
+            yield {
+                **place,
+                "CS": 100 * first.mean,
+                "CA": 100 * second.mean,
+                **in_points(first - second, "difference"),
+            }
+
+
 def fixed_strategies(study: Study) -> Section:
     section = Section(
         "RQ1: fixed strategies",
@@ -72,8 +134,15 @@ def fixed_strategies(study: Study) -> Section:
     caption = "Table 1. Accuracy (%) by strategy and language."
     table = _accuracy(study, rows, "table1_strategies", caption, "model", "dataset")
     section.tables.append(table)
+    caption = (
+        "Translate's gain over Native in points, with a 95% interval. p holm corrects for the languages."
+    )
+    gains = with_holm(list(_translate_gains(study, rows)), _PLACE)
+    section.add_table("translate_gains", caption, gains, _PLACE, formats=GAIN_FORMATS, folded=True)
     strategies = table.frame.drop(index=list(table.differences))
     for (model, dataset), part in strategies.groupby(["model", "dataset"]):
+        if len(part) == 1:
+            continue
         topic = Topic(str(model), str(dataset))
         percent = part.set_index("strategy")[list(table.languages)].dropna(axis=1, how="all")
         caption = f"Accuracy by strategy and language: {model} on {dataset}."
@@ -95,6 +164,10 @@ def fixed_strategies(study: Study) -> Section:
         caption = "Table 5. Accuracy (%) on culturally sensitive (CS) and culturally agnostic (CA) questions."
         by = "model", "dataset", "subset"
         section.tables.append(_accuracy(study, labelled, "table5_subsets", caption, *by))
+        caption = "Accuracy, and translate's gain, on CS less that on CA, with a 95% interval."
+        gaps = with_holm(list(_subset_gaps(study, labelled)), _PLACE)
+        formats = GAIN_FORMATS | {"difference": "{:+z.1f}"}
+        section.add_table("subset_differences", caption, gaps, _PLACE, formats=formats)
     return section
 
 
@@ -102,12 +175,12 @@ def _flag(row: pd.Series, best: pd.Series) -> str:
     gap = best["accuracy"] - row["accuracy"]
     excess = {name: row[name] - best[name] for name in ("unparsed", "truncated", "refused")}
     flags = [
-        f"{points:.1f} points more {name} than {best['strategy']}, against a gap of {gap:.1f}"
+        f"{tidy(points):.1f} points more {name} than {best['strategy']}, against a gap of {tidy(gap):.1f}"
         for name, points in excess.items()
         if gap > 0 and points >= max(_FLAG_POINTS, gap / 2)
     ]
     if row["failed"] >= _FLAG_POINTS:
-        flags.append(f"{row['failed']:.1f}% failed, so it is scored on other questions")
+        flags.append(f"{tidy(row['failed']):.1f}% failed, so it is scored on other questions")
     return "; ".join(flags)
 
 
@@ -125,19 +198,44 @@ def _serving_notes(study: Study) -> list[Note]:
     return notes
 
 
+@lru_cache(maxsize=1)
+def lapse_warnings(study: Study) -> dict[tuple[str, str, str], str]:
+    """By stored route whose replies often skip a part of their prompt: what they skip, and where."""
+    shares = study.requests.groupby([*_PLACE, "strategy", "language"])[LAPSES].mean()
+    warnings = {}
+    for place, own in shares[(shares > TOLERATED_SHARE).any(axis=1)].groupby([*_PLACE, "strategy"]):
+        found = []
+        for lapse, what in _LAPSES.items():
+            poor = own[lapse].droplevel([0, 1, 2]).loc[lambda share: share > TOLERATED_SHARE].nlargest(99)
+            worst = [f"{language_name(code)} {tidy(100 * share):.0f}%" for code, share in poor[:3].items()]
+            worst += [f"{len(poor) - 3} more"] if len(poor) > 3 else []
+            found += [f"{what} ({', '.join(worst)})"] if worst else []
+        warnings[place] = " or ".join(found)
+    return warnings
+
+
+def _lapse_notes(study: Study) -> Iterator[Note]:
+    for (model, dataset, strategy), lapses in lapse_warnings(study).items():
+        text = f"{model} on {dataset}: many {strategy} replies {lapses}."
+        if study.columns[model, dataset, strategy].settings is None:
+            text += " They were imported, so their prompt may not have asked for that."
+        yield Note(text, Topic(model, dataset))
+
+
 def health(study: Study) -> Section:
     section = Section(
-        "Unparsed, truncated, refused and failed",
-        "A gap between strategies may come from replies that were cut off, refused by a filter or could not "
-        "be read, and not from the language. A row is flagged when such replies could explain half its gap "
-        "to that language's best strategy.",
+        "Health of the replies",
+        "A gap between strategies may come from replies that were unparsed, truncated, refused or failed, "
+        "and not from the language. A row is flagged when such replies could explain half its gap to that "
+        "language's best strategy. Replies that skip the translation, or answer before any reasoning, "
+        "measure the prompt more than the strategy.",
     )
     if study.requests.empty:
         section.missing.append(NO_RESPONSES)
         return section
-    grouped = study.requests.groupby(["model", "dataset", "strategy", "language"])
-    shares = 100 * grouped[["correct", "unparsed", "truncated", "refused", "failed"]].mean()
-    shares = shares.rename(columns={"correct": "accuracy"}).assign(requests=grouped.size())
+    cells = study.requests.groupby([*_PLACE, "strategy", "language"])
+    shares = 100 * cells[["correct", "unparsed", "truncated", "refused", "failed", *LAPSES]].mean()
+    shares = shares.rename(columns={"correct": "accuracy"}).assign(requests=cells.size())
     frame = _ordered(shares.reset_index())
     ranked = frame.sort_values("accuracy", ascending=False, kind="stable")
     flags = {
@@ -146,16 +244,19 @@ def health(study: Study) -> Section:
         for index, row in rivals.iterrows()
     }
     frame["flag"] = pd.Series(flags)
-    section.add_table("health_flags", "Flagged rows (%).", frame[frame["flag"] != ""], blank="unknown")
-    if not section.tables:
+    options: dict[str, Any] = {"blank": "unknown", "optional": tuple(LAPSES)}
+    section.add_table("health_flags", "Flagged rows (%).", frame[frame["flag"] != ""], **options)
+    section.notes += [*_lapse_notes(study), *_serving_notes(study)]
+    if not (section.tables or section.notes):
         section.notes.append(Note("Nothing is flagged."))
-    section.notes += _serving_notes(study)
     if frame["failed"].any():
         section.missing.append(
             "Some requests failed. Run the same `polyroute generate` command again to retry them."
         )
-    caption = "Shares (%) for every language and strategy."
-    section.add_table("health", caption, frame, ["model", "dataset"], blank="unknown", folded=True)
+    caption = (
+        f"Shares (%) for every language and strategy. Skipped parts are counted on up to {CHECKED} replies."
+    )
+    section.add_table("health", caption, frame, _PLACE, folded=True, **options)
     return section
 
 

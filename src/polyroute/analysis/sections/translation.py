@@ -10,6 +10,7 @@ from polyroute.analysis.figures import heatmap
 from polyroute.analysis.quality import Metric, Unavailable
 from polyroute.analysis.statistics import gain_regression
 from polyroute.analysis.study import Study
+from polyroute.analysis.wording import tidy
 from polyroute.base.parallel import run_all
 from polyroute.features import Cache
 from polyroute.generation.adherence import is_translating
@@ -25,7 +26,7 @@ _CAPTIONS = {
     "gain_regression": "Translation's gain over native, in points, regressed on resource level and quality. "
     "The 95% intervals are clustered by question, so they speak of these languages only.",
 }
-_FORMATS = dict.fromkeys(("points", "low", "high", "gap"), "{:+z.1f}") | {"p_value": "{:.2g}"}
+_FORMATS = dict.fromkeys(("points", "low", "high", "gap"), "{:+z.1f}")
 _BINS = 10
 _MIN_TRANSLATIONS = 20
 _PAIRS_WORTH_WORKERS = 3000
@@ -92,8 +93,8 @@ def _add_parsed_shares(section: Section, rows: pd.DataFrame) -> None:
     section.add_table("translations_parsed", caption, shares)
     section.notes += [
         Note(
-            f"Only {row.scorable:.0f}% of the {row.strategy} responses of {row.model} on {row.dataset} can "
-            "be scored, so its bins below say little about the rest.",
+            f"Only {tidy(row.scorable):.0f}% of the {row.strategy} responses of {row.model} on {row.dataset} "
+            "can be scored, so its bins below say little about the rest.",
             Topic(str(row.model), str(row.dataset)),
         )
         for row in shares.itertuples()
