@@ -59,6 +59,11 @@ def test_a_short_gold_may_be_english_or_a_float():
     ("language", "reply", "gold", "expected"),
     [
         ("en", "On the 4th of July, 1776.", "1776-07-04", 1),
+        ("en", "the fourth of Sept. 1776", "1776-09-04", 1),
+        ("en", "50%", "50 percent", 1),
+        ("en", "Io, Titan or Europa", "Io", 0),
+        ("en", "non-metal", "metal", 0),
+        ("th", "ประเทศไทย", "ไทย", 1),
         ("en", "Jul. 4, 1776", "July 1776", 1),
         ("en", "07/04/1776", "4 July 1776", 1),
         ("fr", "07/04/1776", "4 July 1776", 0),

@@ -99,6 +99,7 @@ class Language(BaseModel):
     fractions: dict[str, float] = {}
     bounds: tuple[str, ...] = ()
     bounds_after: tuple[str, ...] = ()
+    unknowns: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
     prompts: Prompts | None = None
     first_prompts: dict[str, str] = {}

@@ -104,6 +104,12 @@ def number_words(code: str) -> dict[str, int]:
     return {spelled(number): number for spelled in spellers for number in range(1000)}
 
 
+def day_words(code: str) -> dict[str, int]:
+    """The days of a month in words, as they are counted and as ordinals."""
+    spellers = [_speller(code, rules) for rules in ("numbering", "ordinal", "ordinal-masculine")]
+    return {spelled(day).replace("\xad", ""): day for spelled in spellers for day in range(1, 32)}
+
+
 def month_name(month: int) -> str:
     return _locale("en").months["format"]["wide"][month].lower()
 

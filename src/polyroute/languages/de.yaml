@@ -19,7 +19,8 @@ refusals: [nicht lösen, nicht beantworten, nicht bestimmen, nicht berechnen, ni
 hedges: [vielleicht, vermutlich, möglicherweise, angenommen, unklar, ungefähr, jedoch]
 corrections: [moment, warte, korrektur, fehler, entschuldig*, eigentlich]
 denials: [nicht, kein*, weder, ob, statt, anstatt, anders als, im gegensatz zu]
-denials_after: [ist falsch, ist nicht, war nicht, ist es nicht, war es nicht, scheidet aus, stimmt nicht, passt nicht]
+denials_after: [ist falsch, ist nicht, war nicht, ist es nicht, war es nicht, scheidet aus, stimmt nicht, passt nicht,
+  ist zu]
 denial_ends: [sondern, nur, erst, bis, weit, zuletzt]
 ands: [und, sowie]
 ors: [oder, noch]
@@ -27,7 +28,8 @@ thans: [als]
 fractions: {einhalb: 0.5, und ein halb: 0.5, und ein halbes: 0.5, und ein halber: 0.5, und eine halbe: 0.5,
   und einen halben: 0.5, einviertel: 0.25, dreiviertel: 0.75}
 scores: [punktzahl, bewertung, punkte, note, wertung, gesamtpunktzahl, gesamtbewertung, gesamtnote]
-bounds: [mehr als, weniger als, größer als, kleiner als]
+bounds: [mehr als, weniger als, größer als, kleiner als, zwischen]
+unknowns: [ist unbekannt, nicht bekannt]
 prompts:
   native: >-
     Beantworte die folgende Frage auf Deutsch, in zwei Teilen. Schreibe zuerst "Überlegung:" und denke Schritt für

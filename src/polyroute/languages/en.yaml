@@ -40,7 +40,8 @@ hedges: [maybe, perhaps, probably, possibly, might, assum*, unclear, not sure, a
 corrections: [wait, actually, correction, mistake, on second thought, i meant, sorry, apolog*, let me re*]
 # Words that deny what follows them, words that deny what they follow, and words past which neither reaches.
 denials: [not, "isn't", "wasn't", "aren't", "weren't", "can't be", cannot be, never, neither, nor, rather than,
-  instead of, unlike, rule out, ruling out, eliminate, eliminating, exclude, whether, confused with, mistaken for]
+  instead of, unlike, rule out, ruling out, eliminate, eliminating, exclude, whether, confused with, mistaken for,
+  anyone but, anything but, other than, except, many think, some think, many believe, mistakenly]
 denials_after: [is not, "isn't", was not, "wasn't", did not, "didn't", does not, "doesn't", is wrong, is incorrect,
   is false, is too, is ruled out, can be ruled out, can be eliminated, cannot be, "can't be"]
 denial_ends: [only, just, until, till, before, far, long, less, more, rather, instead, leaves, leaving, so, "it's", surprisingly]
@@ -51,9 +52,12 @@ ors: [or]
 thans: [than]
 # What adds a part of one to the number before it.
 fractions: {and a half: 0.5, and one half: 0.5, and one-half: 0.5, and a quarter: 0.25, and three quarters: 0.75,
-  and three-quarters: 0.75}
+  and three-quarters: 0.75, and one quarter: 0.25, and a third: 0.333333333333, and one third: 0.333333333333,
+  and two thirds: 0.666666666667}
 # Words that make the next number a bound, and no value. `bounds_after` lists those that follow it.
-bounds: [more than, less than, fewer than, greater than]
+bounds: [more than, less than, fewer than, greater than, over, between]
+# Phrases that leave the number beside them open.
+unknowns: [is unknown, is not known, is uncertain]
 # Labels of a judge's mark.
 scores: [score, rating, grade, mark]
 

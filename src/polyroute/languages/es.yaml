@@ -17,15 +17,16 @@ refusals: [no puedo, no se puede determinar, no se puede calcular, no se puede r
 hedges: [quizá*, tal vez, probablemente, suponiendo, supongamos, aproximadamente, sin embargo]
 corrections: [espera, corrección, perdón, lo siento, en realidad, me equivoqué]
 denials: [no es, no era, no fue, no son, no está, no se trata, ni, en lugar de, en vez de, a diferencia de, descart*,
-  y no, ", no"]
-denials_after: [no es, no fue, no era, es incorrect*, es fals*]
+  y no, ", no", no lo, no la, no le]
+denials_after: [no es, no fue, no era, es incorrect*, es fals*, es demasiado]
 denial_ends: [sino, solo, sólo, hasta, lejos]
 ands: [y, e]
 ors: [o, u]
 thans: [que]
 fractions: {y medio: 0.5, y media: 0.5, y cuarto: 0.25, y un cuarto: 0.25, y tres cuartos: 0.75}
 scores: [puntuación, puntaje, calificación, nota]
-bounds: [más de, menos de, mayor que, menor que]
+bounds: [más de, menos de, mayor que, menor que, entre]
+unknowns: [se desconoce, es desconocid*]
 prompts:
   native: >-
     Responde a la siguiente pregunta en español, en dos partes. Primero escribe "Razonamiento:" y piensa paso a

@@ -17,14 +17,15 @@ refusals: [ne peux pas, ne pouvons pas, impossible de, "assez d'informations", "
 hedges: [peut-être, probablement, supposons, en supposant, environ, cependant]
 corrections: [attendez, attends, erreur, désolé*, en fait]
 denials: [pas, ni, au lieu de, plutôt que, contrairement à]
-denials_after: [est faux, est fausse, est incorrect*, "n'est pas", "n'était pas", "n'a pas"]
+denials_after: [est faux, est fausse, est incorrect*, "n'est pas", "n'était pas", "n'a pas", est trop]
 denial_ends: [seulement, avant, que, loin, "c'est", plutôt]
 ands: [et]
 ors: [ou]
 thans: [que]
 fractions: {et demi: 0.5, et demie: 0.5, et quart: 0.25, et un quart: 0.25, et trois quarts: 0.75}
 scores: [note, notation, évaluation]
-bounds: [plus de, moins de, supérieur à, inférieur à]
+bounds: [plus de, moins de, supérieur à, inférieur à, entre]
+unknowns: [est inconnu*]
 prompts:
   native: >-
     Réponds à la question suivante en français, en deux parties. Écris d'abord "Raisonnement :" et réfléchis étape

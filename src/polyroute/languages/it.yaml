@@ -23,6 +23,7 @@ thans: [di, che]
 fractions: {e mezzo: 0.5, e mezza: 0.5, e un quarto: 0.25, e tre quarti: 0.75}
 scores: [punteggio, voto, valutazione]
 bounds: [più di, meno di, maggiore di, minore di]
+unknowns: [è sconosciut*, non è not*]
 prompts:
   native: >-
     Rispondi alla seguente domanda in italiano, in due parti. Prima scrivi "Ragionamento:" e ragiona passo dopo

@@ -23,6 +23,7 @@ thans: [que]
 fractions: {e meio: 0.5, e meia: 0.5, e um quarto: 0.25, e três quartos: 0.75}
 scores: [pontuação, nota, avaliação]
 bounds: [mais de, menos de, maior que, menor que]
+unknowns: [é desconhecid*]
 prompts:
   native: >-
     Responda à pergunta a seguir em português, em duas partes. Primeiro, escreva "Raciocínio:" e pense passo a

@@ -20,6 +20,7 @@ thans: [kuliko]
 fractions: {na nusu: 0.5}
 scores: [alama]
 bounds: [zaidi ya, chini ya]
+unknowns: [haijulikani]
 prompts:
   native: >-
     Jibu swali lifuatalo kwa Kiswahili, katika sehemu mbili. Kwanza andika "Hoja:" na ufikiri hatua kwa hatua. Toa

@@ -21,14 +21,16 @@ _UNITS_POWER = re.compile(r"[A-Za-z]\^\{?-?$")
 _OVER = re.compile(r" ?/ ?-?")
 # Chinese, Japanese and Korean name the denominator first.
 _PARTS_OF = re.compile(r" ?(?:分之|分の|분의) ?")
+# Hindi and Bengali put "and a half" first.
+_HALF_BEFORE = re.compile("(?:साढ\\u093c?े|সাড\\u09bcে) $")
 _FUNCTIONS = r"\\(?:sqrt|[cdt]?frac|binom|log|ln|exp|sin|cos|tan)"
 _SYMBOL_BEFORE = re.compile(
     rf"(?:√|∛|\bsqrt|{_FUNCTIONS}|(?:π|\\pi) ?[/×*]|\^|_(?=\{{)|\}} ?(?=[{{/])/?"
-    r"|(?<![\w'])[xXnN] ?[-+*/])[ ({\[-]*$"
+    r"|(?<![\w'])[xXnN] ?[-+*/]|(?:[\dxyn]\) ?|^ *)/)[ ({\[-]*$"
 )
 _SYMBOL_AFTER = re.compile(
     rf" ?[/×*]? ?(?:[π√∛]|\\pi\b|pi\b|sqrt|{_FUNCTIONS})|\)?\^(?!\{{?(?:\\circ|°|o\b|st|nd|rd|th))"
-    r"|[xyXY](?![A-Za-z\d]| ?[$\d])| ?[-+*] ?\(*[xXyYnN](?![^\W\d]|')"
+    r"|[xyXY](?![A-Za-z\d]| ?[$\d])| ?[-+*] ?\(*[xXyYnN](?![^\W\d]|')|\(\d*[a-z] ?[-+]"
 )
 
 
@@ -148,6 +150,8 @@ def _with_prefix(amount: Amount, sentence: str, languages: Languages, is_first: 
         return amount
     if word := _leading_multiplier(languages).search(lowered, max(0, start - 20)):
         start, value = word.start(), value * multipliers(languages)[word[1]].factor
+    if half := _HALF_BEFORE.search(lowered, max(0, start - 8)):
+        start, value = half.start(), value + Decimal("0.5")
     if is_first and (sign := minus_at(lowered[:start], languages)) is not None:
         start, value = sign, -value
     return Amount(start, end, value)

@@ -20,6 +20,7 @@ _CONTRAST_CHARS = 160
 _LEAD_CHARS = 32
 _ENDING_CHARS = 12
 _QUESTION_NUMBER = re.compile(r"^(?:Q ?)?\d{1,3}[.):] +(?=\(?[A-Za-z]\b)")
+_QUESTIONED = re.compile(r"\? \w{2,5}[,.:] (?:\S{1,6} )?")
 _REASON_FOLLOWS = re.compile(r"(?<=\w\w)[*]{0,2} [-–—] ")
 _LETTER_IS = re.compile(r"[*(]{0,3}[A-Z][*)]{0,3} (?:is|ist|es|est|é|è) ")
 
@@ -38,6 +39,12 @@ def _copula(languages: Languages) -> re.Pattern[str]:
 def _verdict_leads(languages: Languages) -> re.Pattern[str]:
     """Matches a text that ends as `, so` does."""
     return re.compile(rf"[,;､] ?{phrases('verdicts', languages).pattern}[ *(]*$")
+
+
+@lru_cache(maxsize=1024)
+def _contrast(languages: Languages) -> re.Pattern[str]:
+    """Matches what stands between the letters of `B, sino C`."""
+    return re.compile(rf"(?: \w{{2,3}})?, {phrases('denial_ends', languages).pattern} ")
 
 
 class ChoiceReader(Reader):
@@ -115,7 +122,7 @@ class ChoiceReader(Reader):
 
     def _replacement(self, text: str) -> str | None:
         """The option that a line settles on after it has named another: `not A but C`, `B is small, so C`."""
-        line = text.partition("\n")[0][:_CONTRAST_CHARS]
+        line = self.options.in_latin(text.partition("\n")[0][:_CONTRAST_CHARS])
         mentions = self.options.mentions(line)
         if len(mentions) < 2 or line[mentions[0]] == line[mentions[-1]] or self.asks_for_exception:
             return None
@@ -126,6 +133,8 @@ class ChoiceReader(Reader):
         if self._rejects(ending) or (len(ending) > _ENDING_CHARS and not self.says("verdicts", ending)):
             return None
         lead = lower(line[mentions[-2] + 1 : last])
+        if _QUESTIONED.fullmatch(lead) or _contrast(self.languages).fullmatch(lead):
+            return line[last]
         if _LETTER_AND_WORDS.match(line) and self._turns_to(lead, ending):
             return line[last]
         return line[last] if len(lead) <= _LEAD_CHARS and self._spared(line) == line[last] else None
@@ -146,6 +155,16 @@ class ChoiceReader(Reader):
         left = undenied(lower(clause), [(at, at + 1) for at in mentions], self.languages)
         letters = {clause[start] for start, _ in left}
         return letters.pop() if len(letters) == 1 and len(left) < len(mentions) else None
+
+    def _spared_text(self, clause: str, letters: set[str]) -> str | None:
+        """As `_spared`, for a short clause that gives options in full: `not Venus but Mars`."""
+        lowered, texts = lower(clause), self.options.texts
+        starts = {letter: lowered.find(texts.get(letter, "\0")) for letter in letters}
+        if len(clause) > _CONTRAST_CHARS / 2 or min(starts.values()) < 0 or self.asks_for_exception:
+            return None
+        spans = {(start, start + len(texts[letter])): letter for letter, start in starts.items()}
+        left = undenied(lowered, sorted(spans), self.languages)
+        return spans[left[0]] if len(left) == 1 else None
 
     def _discusses(self, cue: Cue) -> bool:
         """Whether a cue only names an option, as the subject of a sentence that gives no verdict."""
@@ -235,7 +254,7 @@ class ChoiceReader(Reader):
         letters = set(self.options.letters_in(clause)) or self.options.quoted_in(clause)
         if not letters or not self._rejects(clause):
             return letters
-        spared = len(letters) > 1 and self._replacement(clause)
+        spared = len(letters) > 1 and (self._replacement(clause) or self._spared_text(clause, letters))
         return {spared} if spared else set()
 
     def _rejects(self, clause: str) -> bool:

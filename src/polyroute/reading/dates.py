@@ -23,13 +23,27 @@ _LEAP_YEAR = 2000
 
 
 @lru_cache(maxsize=256)
-def _with_month_names(languages: Languages) -> tuple[dict[str, int], regex.Pattern[str]]:
-    """The months by name, and a pattern for a date that has one, with its parts in any usual order."""
-    codes = sorted(languages, key=lambda code: code != "en")
+def _months(languages: Languages) -> tuple[dict[str, int], re.Pattern[str]]:
+    """The months by name, and a pattern for any, which spares most texts the search for a whole date."""
+    codes = ["en-gb", *sorted(languages, key=lambda code: code != "en")]
     months = {lower(plain(name)): n for code in codes for name, n in cldr.month_names(code).items()}
-    fillers = [*_FILLERS, *(word for code in codes for word in cldr.date_words(code))]
+    return months, re.compile(alternation(months))
+
+
+@lru_cache(maxsize=256)
+def _days(languages: Languages) -> dict[str, int]:
+    return {
+        lower(plain(word)): day for code in sorted(languages) for word, day in cldr.day_words(code).items()
+    }
+
+
+@lru_cache(maxsize=256)
+def _with_month_name(languages: Languages) -> regex.Pattern[str]:
+    """A date that names its month, with its parts in any usual order."""
+    fillers = [*_FILLERS, *(word for code in languages for word in cldr.date_words(code))]
     gap = rf"[., ]{{0,2}}(?:{alternation(fillers)}[. ]{{0,2}})?"
-    month, day = rf"(?P<month>(?<!\d(?=\d)){alternation(months)}(?!(?<=\d)\d))", f"{_DAY}{_ORDINAL}"
+    month = rf"(?P<month>(?<!\d(?=\d)){_months(languages)[1].pattern}(?!(?<=\d)\d))"
+    day = f"(?:{_DAY}|(?P<day>{alternation(_days(languages))})){_ORDINAL}"
     orders = [
         f"{day}{gap}{month}{gap}{_YEAR}",
         f"{month}{gap}{day}{gap}{_YEAR}",
@@ -40,16 +54,10 @@ def _with_month_names(languages: Languages) -> tuple[dict[str, int], regex.Patte
         f"{day}{gap}{month}",
         f"{month}{gap}{day}",
     ]
-    return months, regex.compile("|".join(orders))
+    return regex.compile("|".join(orders))
 
 
-@lru_cache(maxsize=256)
-def _any_month(languages: Languages) -> re.Pattern[str]:
-    """Spares most texts the search for a whole date."""
-    return re.compile(alternation(_with_month_names(languages)[0]))
-
-
-def _standard(written: str, year: str | None, month: int, day: str | None) -> str:
+def _standard(written: str, year: str | None, month: int, day: str | int | None) -> str:
     """A date as `1969 july 20`, of which `July 1969` is then a part. What is no date stays as written."""
     try:
         date(int(year or _LEAP_YEAR), month, int(day or 1))
@@ -69,9 +77,11 @@ def with_standard_dates(text: str, language: str) -> str:
         month, day = (first, second) if is_month_first else (second, first)
         return _standard(match[0], match["year"], int(month), day)
 
-    months, with_name = _with_month_names(frozenset(["en", language]))
-    if _any_month(frozenset(["en", language])).search(lower(text)):
-        for match in reversed(list(with_name.finditer(lower(text)))):
-            standard = _standard(match[0], match["year"], months[match["month"]], match["day"])
-            text = text[: match.start()] + standard + text[match.end() :]
+    languages = frozenset(["en", language])
+    months, any_month = _months(languages)
+    named = _with_month_name(languages).finditer(lower(text)) if any_month.search(lower(text)) else ()
+    for match in reversed(list(named)):
+        day = _days(languages).get(match["day"], match["day"])
+        standard = _standard(match[0], match["year"], months[match["month"]], day)
+        text = text[: match.start()] + standard + text[match.end() :]
     return _IN_DIGITS.sub(from_digits, text)

@@ -10,7 +10,9 @@ from polyroute.reading.options import CAPITAL, Options
 
 _NEAR_CHARS = 300
 _BRIEF_WORDS = 6
-_AFTER_LABEL = regex.compile(rf"(?r)[\p{{L}}\p{{M}}]{{2}}[ *]{{0,3}}[{COLONS}](?:[\s*(]|\\\[){{0,8}}$")
+# Khmer and Armenian have colons of their own, and Burmese writes a dash.
+_COLON = rf"(?:[{COLONS}៖՝]|(?<=(?:^|\n)\S{{2,12}} )[-–])"
+_AFTER_LABEL = regex.compile(rf"(?r)[\p{{L}}\p{{M}}]{{2}}[ *]{{0,3}}{_COLON}(?:[\s*(]|\\\[){{0,8}}$")
 _AFTER_WORD = regex.compile(r"(?r)\p{L}\p{M}*,?(?: [-–—])? [ *(\"]{0,4}$")
 _SET_OFF = re.compile(r"\)|\*\*|\"?(?:[.,:。।]| [-–—(]|[ \t]*(?:\n|$))")
 _ONE_WORD_FOLLOWS = re.compile(r" [^\s\d]{2,30}?(?:[*.:。।]| [-–—]|[ \t]*(?:\n|$))")
@@ -30,7 +32,7 @@ def labelled_lines(text: str) -> list[Statement]:
 
 
 def _sureness(text: str, at: int, options: Options) -> int:
-    """2 for a letter after `Word:`, 1 for one that its sentence sets off, and 0 for any other."""
+    """3 for a letter after `Word:`, 2 for one that is set off, 1 in a brief sentence, and otherwise 0."""
     before, mention = text[max(0, at - _NEAR_CHARS) : at], text[at : at + _NEAR_CHARS]
     is_set_off, has_one_word = _SET_OFF.match(mention, 1), _ONE_WORD_FOLLOWS.match(mention, 1)
     is_one_of_two = _SECOND_LETTER.match(mention, 1)
@@ -38,9 +40,11 @@ def _sureness(text: str, at: int, options: Options) -> int:
         opens_line = not before.rpartition("\n")[2].strip(" *(")
         starts_list = opens_line and any(map(options.label_of_line, text[at : at + 4000].split("\n")[1:]))
         is_option = has_one_word or is_one_of_two or options.opening(mention) == text[at]
-        return 2 if is_option and not starts_list else 0
+        return 3 if is_option and not starts_list else 0
+    if is_one_of_two or not _AFTER_WORD.search(before):
+        return 0
     is_brief = has_one_word and len(_SENTENCE_BREAK.split(before)[-1].split()) <= _BRIEF_WORDS
-    return int(bool(_AFTER_WORD.search(before) and (is_set_off or is_brief) and not is_one_of_two))
+    return 2 if is_set_off else int(bool(is_brief))
 
 
 def _further_question(text: str, start: int, options: Options) -> int:

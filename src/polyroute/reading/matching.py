@@ -37,6 +37,7 @@ _NO_COUNT = re.compile(r" (?:of|de|des|dei|degli|delle|dos|das|der|van|из)\b")
 _ENDS_CLAUSE = re.compile(r"[\"'”»*)]*(?:[.,;:!､。]|$)")
 _CLAUSE_BREAK = re.compile(r"[.,;!?､、。\n]")
 _SEGMENTED = regex.compile(r"[\p{Han}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]")
+_THAI = regex.compile(r"\p{Thai}")
 _HANGUL = regex.compile(r"\p{Hangul}")
 _KOREAN_ENDING = regex.compile(
     r"\p{Hangul}?(?:[은는이가을를의에와과도로만입였예라]|으로|부터|까지|(?!\p{Hangul}))"
@@ -46,7 +47,7 @@ _KOREAN_ENDING = regex.compile(
 @lru_cache(maxsize=256)
 def _in_digits(text: str, language: str) -> tuple[str, list[Amount]]:
     """A text with standard dates, and the amounts that it writes in digits."""
-    text = plain(text)
+    text = plain(text).replace("%", " percent")
     if not _DIGIT.search(text):
         return text, []
     dated = with_standard_dates(text, language)
@@ -153,6 +154,8 @@ class _Wording:
         for longer in _longer_countries(self.question.language).get(text[start:end], ()):
             if longer in text[max(0, end - len(longer)) : start + len(longer)]:
                 return False
+        if text.endswith("non-", 0, start):
+            return False
         if _HANGUL.match(text, start):
             return not (start and _HANGUL.match(text, start - 1)) and bool(_KOREAN_ENDING.match(text, end))
         if not (_SEGMENTED.match(text, start) or _SEGMENTED.match(text, end - 1)):
@@ -162,7 +165,11 @@ class _Wording:
             origin,
             *(origin + n for n in accumulate(map(len, WordBreaker(text[origin : end + 20], "und")))),
         }
-        return start in breaks and not breaks.isdisjoint((end, end + 1))
+        # They list Thai compounds as one word, such as "country" with a name.
+        ends_compound = (
+            _THAI.match(text, start) and end in breaks and breaks.isdisjoint((start - 1, start - 2))
+        )
+        return bool(ends_compound) or (start in breaks and not breaks.isdisjoint((end, end + 1)))
 
     def _is_doubted(self, start: int, end: int) -> bool:
         """Whether a mention is denied, other than as the question itself does, or its clause gives up."""
@@ -191,7 +198,12 @@ class _Wording:
         # Dutch `of` is English too, and `5 or so` offers nothing else.
         if before.endswith(" of") or after.startswith(("of ", "or so", "or more", "or less")):
             return False
-        return self._ends_in(before, "ors") or self._opens_with(after, "ors")
+        is_listed = self.text.startswith(",", end) and phrases("ors", self.languages).search(after)
+        return (
+            self._ends_in(before, "ors")
+            or self._opens_with(after, "ors")
+            or bool(is_listed and is_listed[0] != "of")
+        )
 
     def _ends_in(self, text: str, *fields: str) -> bool:
         found = (word for field in fields for word in phrases(field, self.languages).finditer(text[-20:]))
@@ -240,7 +252,7 @@ def gives(answer: str, gold: str, question: Question, language: str) -> bool:
         is_stray = len(wanted) == 1 and _is_stray_word(gold.strip(), wanted[0], plain(answer))
         if not is_stray and _Wording(answer, question, language).picks(wanted):
             return True
-    if not numbers or not all(_may_hold(answer, normal, number, question.language) for number in numbers):
+    if not numbers or not _may_hold(answer, normal, numbers[0], question.language):
         return False
     return _Wording(by_value(answer, question.language, Decimal(numbers[0])), question, language).picks(
         valued

@@ -19,7 +19,7 @@ _OPENING_MARKUP = re.compile(r"""(?:[\s*_$`"'“„«「(\[{<【#]|\\[(\[]|\\box
 _LABEL_ENDS = re.compile(r"""[)\]}】」*]|['"׳]?[.:。।።]?[ \t]*(?:\n|$)|\. |番|です|입니다""")
 _LOCAL_LABEL_ENDS = re.compile(r"['׳]|[,،:]| [-–(]")
 # A small or Cyrillic letter before a gloss, as in `b: gout` and `b (gout)`. A formula's `a (b + c)` has none.
-_GLOSS = re.compile(r"(?:: | \(| [-–—] )[^\W\d]{2}|(?<=[АВСЕ]), ")
+_GLOSS = re.compile(r"(?:: | \(| [-–—] )[^\W\d]{2}|(?<=[b-dАВСЕ]), (?![a-z]\b)")
 _LETTER_AS_LABEL = re.compile(r"[A-Z](?:[.):] |[.)]?$)")
 _SECOND_LETTER = re.compile(
     r"[)*\]]{0,3} ?(?:,|/|、|or|and|oder|und|o|y|e|ou|et|of|ve|veya|или|或|和)"
@@ -29,6 +29,7 @@ _WORD_FOLLOWS = re.compile(rf" [{_LATIN}\d]")
 _GOES_ON = re.compile(rf"[{_LATIN}\d]|[.,]\d")
 _LETTERED_LINE = re.compile(r"[\W_]{0,6}([A-Z])[.):](?![A-Za-z]\.)")
 _OWN_LABEL = re.compile(r"\(?(\w{1,2})(?:\) ?|\. )(?=\S)")
+_LONE_CAPITAL = re.compile(r"\b[Α-ΩА-Я]\b(?! \w{4})")
 _AFTER_LETTERS = ("after_letters", "ands", "ors", "denials_after")
 _CYRILLIC_TWINS = str.maketrans("АВСЕ", "ABCE")
 
@@ -105,6 +106,10 @@ class Options:
         own_text = self.texts.get(mention[0], "")
         is_label = mention[1:2] in tuple(".):") and len(own_text) > 1
         return is_label and _fold(mention[2 : len(own_text) + 20]).startswith(own_text)
+
+    def in_latin(self, text: str) -> str:
+        """A text with each capital of another alphabet that stands alone as the letter that it labels."""
+        return _LONE_CAPITAL.sub(lambda label: self.local_labels.get(label[0], label[0]), text)
 
     def mentions(self, text: str) -> list[int]:
         """The offset of each letter that names an option."""

@@ -30,6 +30,8 @@ _GLUED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer
 _COUNTER = re.compile(
     "[个個条條只隻本人位名次岁歲歳年天张張辆件颗顆座种種层章集部枚匹回台つ]|(?<=[두세네]) [개명마번살권]"
 )
+_HAN = "([一二三四五六七八九十]{1,3})"
+_HAN_FRACTION = re.compile(f"(?:{_HAN}[又と])?{_HAN}分[之の]{_HAN}")
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
 _WORD_START = regex.compile(r"(?<![\p{L}\p{M}])\p{L}|[\p{Han}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 
@@ -123,10 +125,21 @@ def _run(text: str, start: int, lexicon: Lexicon, room: int = _MAX_WORDS) -> tup
     return [], start
 
 
+def _han_fraction(text: str, start: int, lexicon: Lexicon) -> Amount | None:
+    """`四分之三`, or `二又四分之三` with a whole number first."""
+    written = _HAN_FRACTION.match(text, start)
+    if written is None or not all(part in lexicon.words for part in written.groups() if part):
+        return None
+    whole, bottom, top = (lexicon.words[part].value if part else 0 for part in written.groups())
+    return Amount(start, written.end(), whole + Decimal(top) / bottom)
+
+
 def _amount(text: str, start: int, lexicon: Lexicon) -> Amount | None:
     run, end = _run(text, start, lexicon)
     if not run:
         return None
+    if fraction := _han_fraction(text, start, lexicon):
+        return fraction
     value = _value(run)
     whole = Amount(start, end, None if value is None else Decimal(value))
     if (mixed := with_fraction_words(whole, text, frozenset([lexicon.language]))) != whole:

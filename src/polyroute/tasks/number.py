@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 
 from polyroute.languages.phrases import lower, phrases
 from polyroute.reading import arithmetic
@@ -40,8 +41,11 @@ _CLAUSE_ENDS = re.compile(r"[,;:] |[(=]| [-–—] ")
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|after|for|over|per|on|at|from|nach|für|en|après|pour)(?: the| all)? \$?$"
 )
-_CIRCUMSTANCE_AFTER = re.compile(r"[^\d\W]{1,3}(?:で(?![すしあ、])|あたり|後)")
-_INEQUALITY = re.compile(r"(?<!\w)\w ?(?:[<>]|\\[lg]t)$")
+_CIRCUMSTANCE_AFTER = re.compile(r"[^\d\W]{1,3}(?:で(?![すしあ、])|あたり|後)|[^\d､、。]{1,12}(?:には|ため)")
+_PURPOSE = re.compile(
+    r"\d\D*\b(?:to (?!an? |the |about |be )[a-z]+|pour|para|um|чтобы)\b[^,;.]*$|\d[^\d､]*来[^､]*$"
+)
+_INEQUALITY = re.compile(r"(?<!\w)\w ?(?:[<>≤≥]|\\[lg]t)$")
 _RESULT = re.compile(r"[=≈]([^=≈\n]{1,60})")
 _DIGIT = re.compile(r"\d")
 # The room for currency signs, markup and words such as `minus` before a number that opens a line.
@@ -97,6 +101,8 @@ class NumberReader(Reader):
             sentence = first_sentence(cue.rest)
             if self.text.count("=", cue.position) > sentence.count("=") or self.says("refusals", sentence):
                 return None
+            if self.says("unknowns", sentence):
+                return UNREADABLE
             if not _OPENS_LIST.match(cue.rest) and (
                 answer := self._in_sentence(sentence) or self._spelled(sentence)
             ):
@@ -195,7 +201,14 @@ class NumberReader(Reader):
         results = [amount for amount in amounts if amount.start > equals]
         if equals >= 0 and results:
             amounts = [results[0], *(amount for amount in results[1:] if amount.value not in self.given)]
-        values = [amount for amount in amounts if not self._is_bound(sentence, amount)]
+        bounds = [amount for amount in amounts if self._is_bound(sentence, amount)]
+        bounds += [
+            other
+            for one, other in pairwise(amounts)
+            if one in bounds
+            and phrases("ands", self.languages).fullmatch(sentence[one.end : other.start].strip(" $"))
+        ]
+        values = [amount for amount in amounts if amount not in bounds]
         if not values:
             return UNREADABLE if amounts else None
         if len(values) == 1:
@@ -203,10 +216,11 @@ class NumberReader(Reader):
 
         def rank(amount: Amount) -> tuple[bool, bool, bool, bool, int]:
             before = sentence[max(0, amount.start - 14) : amount.start]
-            is_stressed = before.rstrip("$").endswith("**")
+            is_stressed = before.rstrip("$").endswith(("**", "total of "))
             is_result = equals < 0 and amount.value is not None and amount.value == self.last_result
             is_new = amount.value not in self.given
-            return is_stressed, is_new, is_result, not _CIRCUMSTANCE.search(before), amount.start
+            is_aside = _CIRCUMSTANCE.search(before) or _PURPOSE.search(sentence[: amount.start])
+            return is_stressed, is_new, is_result, not is_aside, amount.start
 
         return _answer(max(values, key=rank))
 
