@@ -1,6 +1,9 @@
+import gzip
+import json
 import math
 import re
 from decimal import Decimal
+from itertools import islice
 
 import pytest
 from hypothesis import given
@@ -349,8 +352,11 @@ PIECES = [
 def test_any_text_gives_a_well_formed_answer_or_none(text):
     assert extract_answer(text, "choice", "ko", CITIES) in (None, *"ABCD")
     assert Decimal(extract_answer(text, "number", "de") or 0).is_finite()
-    for task in ("span", "short", "math", "open"):
+    for task in ("span", "short", "math", "open", "json", "label", "multi"):
         assert extract_answer(text, task, "zh") != ""
+    assert extract_answer(text, "choice", "fi", CITIES) in (None, *"ABCD")
+    assert 0 <= (read_verdict(f"Score{text}", 10) or 0) <= 1
+    assert score(text, text[:5], Question(text[-9:], "de", "short")) in (0, 1)
 
 
 def test_a_pile_of_combining_marks_is_cut_before_it_is_sorted():
@@ -379,6 +385,28 @@ def test_recordings_score_as_their_readme_says(shared, name, native, translate):
         right = [a is not None and float(a) == float(r["answer"]) for a, r in zip(answers, own, strict=True)]
         assert 100 * sum(right) / len(own) == pytest.approx(expected, abs=1)
         assert answers.count(None) / len(own) < 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_files", [True, False])
+def test_real_choices_are_read_with_and_without_a_language_file(shared, has_files):
+    """Turkmen has no file, and stands in for the replies' own languages."""
+    with gzip.open(shared / "many" / "tumlu.jsonl.gz") as lines:
+        rows = [
+            row
+            for row in map(json.loads, islice(lines, 0, None, 37))
+            if row.get("source_pick") == row["answer"]
+        ]
+    lost = 0
+    for row in rows:
+        reply = (
+            row["response"]
+            if has_files
+            else re.sub("(?i)cavab|javob|жауа[пб]|cevap", "Jogap", row["response"])
+        )
+        language = row["language"] if has_files else "tk"
+        lost += extract_answer(reply, "choice", language, row["options"], row["question"]) != row["answer"]
+    assert lost <= 0.02 * len(rows) and len(rows) > 500
 
 
 @pytest.mark.slow

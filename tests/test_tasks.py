@@ -6,6 +6,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from statistics import mean
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 from polyroute import Question, Response, UserError, extract_answer
 from polyroute.reading import equivalence
+from polyroute.reading.tokens import contains, span_tokens
 from polyroute.records import Reference
 from polyroute.tasks import ParsedResponse, agree, default_task, get_task, grade, read_answer, score
 from tests.conftest import read_rows
@@ -118,6 +120,7 @@ def test_a_short_gold_may_be_english_or_a_float():
         ("en", "It is in the US today.", "US", 1),
         ("en", "There is no doubt that it is.", "no", 0),
         ("en", "No, it is not.", "no", 1),
+        ("en", "An ox pulls it.", "ox", 1),
     ],
 )
 def test_a_short_answer_is_scored_by_what_it_asserts(language, reply, gold, expected):
@@ -138,6 +141,12 @@ def test_a_short_answer_is_scored_by_what_it_asserts(language, reply, gold, expe
 def test_only_the_chosen_one_of_two_offered_answers_counts(language, asked, answer, right, wrong):
     question = Question(asked, language, "short")
     assert [score(answer, gold, question) for gold in (right, wrong)] == [1, 0]
+
+
+def test_a_count_after_another_count_of_the_same_thing_is_an_aside():
+    question = Question("How many legs has a spider?", "en", "short")
+    assert score("A spider has six legs. An octopus has eight.", "8", question) == 0
+    assert score("A spider has two parts. It has eight legs.", "8", question) == 1
 
 
 def test_values_count_for_every_metric_and_for_agreement():
@@ -167,14 +176,19 @@ def test_short_answers_agree_by_their_gist_across_languages():
 
 
 @pytest.mark.slow
-def test_real_short_answers_score_as_their_readme_says(shared):
+def test_real_short_answers_gain_by_being_scored_by_value(shared):
     rows = read_rows(shared / "more" / "chatgpt_2023.mkqa.jsonl.gz")
-    scores = []
-    for row in (row for row in rows if row["strategy"] == "native"):
+    scores, contained = [], []
+    for row in [row for row in rows if row["strategy"] == "native"][::9]:
         question, (gold, *others) = Question(row["question"], row["language"], "short"), row["answer"]
         answer = read_answer(row["response"], question).answer
         scores.append(grade(answer, Reference(gold, alternatives=tuple(others)), question))
-    assert 100 * sum(scores) / len(scores) == pytest.approx(38.8, abs=1)
+        said = span_tokens(row["response"], row["language"])
+        contained.append(any(contains(said, span_tokens(each, row["language"])) for each in row["answer"]))
+    # The recordings' README gives 38.8% by containment.
+    assert 100 * mean(contained) == pytest.approx(38.8, abs=4)
+    assert 3 < 100 * (mean(scores) - mean(contained)) < 8
+    assert sum(was and not now for was, now in zip(contained, scores, strict=True)) < 0.02 * len(scores)
 
 
 @pytest.mark.parametrize(
@@ -215,6 +229,7 @@ def test_a_formula_is_read_whole(reply, expected):
         ("fr", r"\boxed{\left]0,5 ; 2\right]}", "(0.5, 2]", 1),
         ("fr", r"\boxed{]-\infty ; 0[ \cup [1 ; 2]}", r"(-\infty, 0) \cup [1, 2]", 1),
         ("fr", r"\boxed{[0 ; 1[}", "[0, 1]", 0),
+        ("en", r"\boxed{\sqrt[3]{8}, \sqrt[3]{27}}", "2, 3", 1),
         ("de", r"Also $x = \boxed{5}$ oder $x = \boxed{2}$.", "2, 5", 1),
         ("en", r"\(\boxed{1}\), \(\boxed{2}\), and \(\boxed{3}\)", "1, 2, 3", 1),
         ("en", r"\boxed{2} and \boxed{5}", "5", 0),

@@ -193,8 +193,8 @@ def warn_of_missing_cues(codes: Iterable[str]) -> None:
     if missing := sorted({code for code in codes if not get_language(code).cues}):
         names = ", ".join(f"{language_name(code)} ({code})" for code in missing)
         log.warning(
-            f"There are no answer cues for {names}, so such replies may be misread and score too low. "
-            f"{_how_to_add(missing[0])}"
+            f"There are no answer cues for {names}, so such replies are read by their layout, and some may "
+            f"be misread. {_how_to_add(missing[0])}"
         )
 
 

@@ -8,12 +8,23 @@ from functools import cache, lru_cache
 from polyroute.languages import core_languages, get_language, known_languages
 from polyroute.languages.spelling import lower
 
-__all__ = ["Languages", "alternation", "entries", "every_language", "lower", "phrases", "with_owners"]
+__all__ = [
+    "Languages",
+    "alternation",
+    "ends_with",
+    "entries",
+    "every_language",
+    "lower",
+    "opens_with",
+    "phrases",
+    "with_owners",
+]
 
 Languages = frozenset[str]
 # Scripts whose phrases must stand as whole words: Latin, Greek, Cyrillic, Hebrew and Arabic.
 _LETTER = "a-z\u00df-\u02af\u0370-\u04ff\u05d0-\u05ea\u0621-\u064a\u0671-\u06d3\u1e00-\u1eff"
 _NOT_INSIDE_A_WORD = f"(?!(?<=[{_LETTER}])[{_LETTER}])"
+_PHRASE_CHARS = 30
 _ANY_ENDING = r"[^\W\d_]{0,12}"
 
 
@@ -54,6 +65,17 @@ def entries(field: str, languages: Languages) -> list[str]:
 def phrases(field: str, languages: Languages | None = None) -> re.Pattern[str]:
     """A pattern for one list of the languages' files, by default the core ones', in text from `lower`."""
     return re.compile(alternation(entries(field, languages or core_languages())))
+
+
+def ends_with(lowered: str, languages: Languages, *fields: str) -> bool:
+    """Whether a text ends in a phrase from one of those lists."""
+    start = max(0, len(lowered) - _PHRASE_CHARS)
+    found = (phrase for field in fields for phrase in phrases(field, languages).finditer(lowered, start))
+    return any(phrase.end() == len(lowered) for phrase in found)
+
+
+def opens_with(lowered: str, languages: Languages, *fields: str) -> bool:
+    return any(phrases(field, languages).match(lowered) for field in fields)
 
 
 @cache

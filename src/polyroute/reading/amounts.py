@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from polyroute.languages import cldr, get_language
-from polyroute.languages.phrases import Languages, alternation, entries, lower, phrases
+from polyroute.languages.phrases import Languages, alternation, ends_with, entries, lower, phrases
 from polyroute.reading.numerals import Number, find_numbers, multipliers
 from polyroute.reading.text import plain
 
@@ -163,9 +163,7 @@ def minus_at(before: str, languages: Languages) -> int | None:
     if word is None:
         return None
     lead = before[: word.start()].rstrip(" *(=:")
-    links = list(phrases("links", languages).finditer(lead, max(0, len(lead) - 30)))
-    follows_link = bool(links) and links[-1].end() == len(lead)
-    return word.start() if follows_link or not lead[-1:].isalpha() else None
+    return word.start() if ends_with(lead, languages, "links") or not lead[-1:].isalpha() else None
 
 
 def find_amounts(sentence: str, mark: str, languages: Languages) -> list[Amount]:

@@ -15,8 +15,10 @@ _COLON = rf"(?:[{COLONS}៖՝]|(?<=(?:^|\n)\S{{2,12}} )[-–])"
 _AFTER_LABEL = regex.compile(rf"(?r)[\p{{L}}\p{{M}}]{{2}}[ *]{{0,3}}{_COLON}(?:[\s*(]|\\\[){{0,8}}$")
 _AFTER_WORD = regex.compile(r"(?r)\p{L}\p{M}*,?(?: [-–—])? [ *(\"]{0,4}$")
 _SET_OFF = re.compile(r"\)|\*\*|\"?(?:[.,:。।]| [-–—(]|[ \t]*(?:\n|$))")
-_ONE_WORD_FOLLOWS = re.compile(r" [^\s\d]{2,30}?(?:[*.:。।]| [-–—]|[ \t]*(?:\n|$))")
+_ONE_WORD_FOLLOWS = re.compile(r" [^\s\d]{2,30}?(?:[*.:。।]| [-–—(]|[ \t]*(?:\n|$))")
 _SECOND_LETTER = re.compile(r"[)*]{0,3} [^\W\d]{1,3} [*(]{0,3}[A-J](?:[).,*]|\n|$)")
+_IN_FORMULA = re.compile(r"\(|-[A-Z]| - [a-z]\b|\.[A-Z][a-z]+\b(?!:)")
+_IN_LIST = re.compile(r"\b[A-Z], $")
 _SENTENCE_BREAK = re.compile(r"\n|[.!?。।] ")
 _LABELLED_LINE = regex.compile(
     rf"^[ *#]{{0,6}}[\p{{L}}\p{{M}}']{{2,20}}(?: [\p{{L}}\p{{M}}']{{2,20}})?"
@@ -34,6 +36,8 @@ def labelled_lines(text: str) -> list[Statement]:
 def _sureness(text: str, at: int, options: Options) -> int:
     """3 for a letter after `Word:`, 2 for one that is set off, 1 in a brief sentence, and otherwise 0."""
     before, mention = text[max(0, at - _NEAR_CHARS) : at], text[at : at + _NEAR_CHARS]
+    if _IN_FORMULA.match(text, at + 1) or _IN_LIST.search(before[-6:]):
+        return 0
     is_set_off, has_one_word = _SET_OFF.match(mention, 1), _ONE_WORD_FOLLOWS.match(mention, 1)
     is_one_of_two = _SECOND_LETTER.match(mention, 1)
     if _AFTER_LABEL.search(before):
@@ -44,7 +48,8 @@ def _sureness(text: str, at: int, options: Options) -> int:
     if is_one_of_two or not _AFTER_WORD.search(before):
         return 0
     is_brief = has_one_word and len(_SENTENCE_BREAK.split(before)[-1].split()) <= _BRIEF_WORDS
-    return 2 if is_set_off else int(bool(is_brief))
+    has_own_text = has_one_word and text[at] in options.quoted_in(mention.partition("\n")[0])
+    return 2 if is_set_off or has_own_text else int(bool(is_brief))
 
 
 def _further_question(text: str, start: int, options: Options) -> int:

@@ -9,32 +9,27 @@ from itertools import accumulate, islice
 import regex
 from icu4py.breakers import WordBreaker
 
-from polyroute.languages import cldr
-from polyroute.languages.phrases import Languages, alternation, entries, phrases
+from polyroute.languages import base_code, cldr
+from polyroute.languages.phrases import Languages, alternation, ends_with, entries, opens_with, phrases
 from polyroute.languages.words import is_unspaced
-from polyroute.reading.amounts import Amount, find_amounts
 from polyroute.reading.candidates import expected_languages
-from polyroute.reading.dates import with_standard_dates
 from polyroute.reading.measures import clip
 from polyroute.reading.mentions import is_negated
-from polyroute.reading.numerals import canonical, decimal_mark
-from polyroute.reading.spelled import find_spelled_amounts, may_spell
 from polyroute.reading.text import plain
 from polyroute.reading.tokens import located_tokens, normal_form
+from polyroute.reading.values import NUMBER, by_value, may_hold
 from polyroute.records import Question
 
 _TEXT_CHARS = 4000
 _MAX_MENTIONS = 20
 # An answer with more tokens is prose.
 _PHRASE_TOKENS = 8
-# A word that is more frequent on the Zipf scale, such as `can`, occurs in any text.
-_FUNCTION_WORD_ZIPF = 6
-_DIGIT = re.compile(r"\d")
-_NUMBER = re.compile(r"-?\d{1,30}(?:\.\d+)?")
-_SENTENCE = re.compile(r"[^.!?。\n]+")
+_NEAR_CHARS = 20
+# A more frequent word, such as `can`, occurs in any text.
+_FUNCTION_WORD_SHARE = 0.001
 _YEAR = re.compile(r"[12]\d{3}")
-_NO_COUNT = re.compile(r" (?:of|de|des|dei|degli|delle|dos|das|der|van|из)\b")
 _ENDS_CLAUSE = re.compile(r"[\"'”»*)]*(?:[.,;:!､。]|$)")
+_NO_ALTERNATIVE = re.compile(r"\bof |^or (?:so|more|less)\b")
 _CLAUSE_BREAK = re.compile(r"[.,;!?､、。\n]")
 _SEGMENTED = regex.compile(r"[\p{Han}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]")
 _THAI = regex.compile(r"\p{Thai}")
@@ -42,37 +37,6 @@ _HANGUL = regex.compile(r"\p{Hangul}")
 _KOREAN_ENDING = regex.compile(
     r"\p{Hangul}?(?:[은는이가을를의에와과도로만입였예라]|으로|부터|까지|(?!\p{Hangul}))"
 )
-
-
-@lru_cache(maxsize=256)
-def _in_digits(text: str, language: str) -> tuple[str, list[Amount]]:
-    """A text with standard dates, and the amounts that it writes in digits."""
-    text = plain(text).replace("%", " percent")
-    if not _DIGIT.search(text):
-        return text, []
-    dated = with_standard_dates(text, language)
-    return dated, find_amounts(dated, decimal_mark(text, language), frozenset(["en", language]))
-
-
-@lru_cache(maxsize=4096)
-def by_value(text: str, language: str, wanted: Decimal | None = None) -> str:
-    """A text with its dates and numbers in one form.
-
-    With `wanted`, number words are read only in the sentences that may spell that number.
-    """
-    text, in_digits = _in_digits(text, language)
-    amounts, languages = list(in_digits), frozenset(["en", language])
-    for sentence in _SENTENCE.finditer(text):
-        if wanted is None or may_spell(sentence[0], wanted, languages):
-            found, offset = find_spelled_amounts(sentence[0], languages), sentence.start()
-            amounts += [Amount(offset + start, offset + end, value) for start, end, value in found]
-    pieces, position = [], 0
-    for start, end, value in sorted(amounts, key=lambda amount: (amount.start, -amount.end)):
-        is_pronoun = value == 1 and not text[start].isdigit() and _NO_COUNT.match(text, end)
-        if start >= position and value is not None and not is_pronoun:
-            pieces += [text[position:start].removesuffix("-" if value < 0 else ""), f" {canonical(value)} "]
-            position = end
-    return re.sub("  +", " ", "".join([*pieces, text[position:]])).strip()
 
 
 def _is_same_unit(first: str, second: str) -> bool:
@@ -95,7 +59,18 @@ def _longer_countries(language: str) -> dict[str, list[str]]:
     }
 
 
-class _Wording:
+def _lies_on_breaks(text: str, start: int, end: int) -> bool:
+    """Whether a span is whole words by ICU's dictionaries, as 京都 in 東京都 is not. A suffix may follow."""
+    origin = max(0, start - _NEAR_CHARS)
+    lengths = map(len, WordBreaker(text[origin : end + _NEAR_CHARS], "und"))
+    breaks = set(accumulate(lengths, initial=origin))
+    if start in breaks:
+        return end in breaks or end + 1 in breaks
+    # They list Thai compounds as one word, such as "country" with a name.
+    return bool(_THAI.match(text, start)) and end in breaks and breaks.isdisjoint((start - 1, start - 2))
+
+
+class _Mentions:
     """One form of an answer, in which the mentions of a gold are found and judged."""
 
     def __init__(self, text: str, question: Question, language: str) -> None:
@@ -103,10 +78,10 @@ class _Wording:
         self.text, self.tokens = located_tokens(text, language)
 
     @cached_property
-    def asked(self) -> "_Wording":
-        return _Wording(clip(self.question.text, _TEXT_CHARS), self.question, self.language)
+    def asked(self) -> "_Mentions":
+        return _Mentions(clip(self.question.text, _TEXT_CHARS), self.question, self.language)
 
-    def mentions(self, gold: Sequence[str]) -> Iterator[tuple[int, int]]:
+    def find(self, gold: Sequence[str]) -> Iterator[tuple[int, int]]:
         """The span of each run of tokens that is the gold. The unit after a number may be inflected."""
         has_unit = len(gold) == 2 and gold[0][-1].isdigit()
         for index in range(len(self.tokens) - len(gold) + 1):
@@ -118,7 +93,7 @@ class _Wording:
 
     def asserted(self, gold: Sequence[str]) -> list[tuple[int, int]]:
         """The mentions that are whole words, and are neither denied nor one of two alternatives."""
-        mentions = list(islice(self.mentions(gold), _MAX_MENTIONS))
+        mentions = list(islice(self.find(gold), _MAX_MENTIONS))
         is_offered = bool(mentions) and bool(self.asked.alternative_to(gold))
         return [
             span
@@ -138,7 +113,7 @@ class _Wording:
 
     def alternative_to(self, gold: Sequence[str]) -> list[str]:
         """The nearest word, or two characters, on the other side of an `or` or `and` beside the gold."""
-        for start, end in islice(self.mentions(gold), _MAX_MENTIONS):
+        for start, end in islice(self.find(gold), _MAX_MENTIONS):
             for word in _joiners(self.languages).finditer(self.text, max(0, start - 12), end + 12):
                 before = [token.word for token in self.tokens if token.end <= word.start()]
                 after = [token.word for token in self.tokens if token.start >= word.end()]
@@ -149,7 +124,7 @@ class _Wording:
         return []
 
     def _is_whole(self, start: int, end: int) -> bool:
-        """Whether a mention is no part of a longer word or name. One further character may be a suffix."""
+        """Whether a mention is no part of a longer word or name."""
         text = self.text
         for longer in _longer_countries(self.question.language).get(text[start:end], ()):
             if longer in text[max(0, end - len(longer)) : start + len(longer)]:
@@ -158,18 +133,8 @@ class _Wording:
             return False
         if _HANGUL.match(text, start):
             return not (start and _HANGUL.match(text, start - 1)) and bool(_KOREAN_ENDING.match(text, end))
-        if not (_SEGMENTED.match(text, start) or _SEGMENTED.match(text, end - 1)):
-            return True
-        origin = max(0, start - 20)  # ICU's dictionaries tell that 東京都 does not hold 京都.
-        breaks = {
-            origin,
-            *(origin + n for n in accumulate(map(len, WordBreaker(text[origin : end + 20], "und")))),
-        }
-        # They list Thai compounds as one word, such as "country" with a name.
-        ends_compound = (
-            _THAI.match(text, start) and end in breaks and breaks.isdisjoint((start - 1, start - 2))
-        )
-        return bool(ends_compound) or (start in breaks and not breaks.isdisjoint((end, end + 1)))
+        is_segmented = _SEGMENTED.match(text, start) or _SEGMENTED.match(text, end - 1)
+        return not is_segmented or _lies_on_breaks(text, start, end)
 
     def _is_doubted(self, start: int, end: int) -> bool:
         """Whether a mention is denied, other than as the question itself does, or its clause gives up."""
@@ -192,41 +157,34 @@ class _Wording:
         before = self.text[: max((token.end for token in self.tokens if token.end <= start), default=0)]
         after = self.text[min((token.start for token in self.tokens if token.start >= end), default=end) :]
         if is_offered:
-            return self._ends_in(before, "ors", "ands", "thans") or self._opens_with(
-                after, "ors", "ands", "thans_after"
-            )
+            follows = ends_with(before, self.languages, "ors", "ands", "thans")
+            return follows or opens_with(after, self.languages, "ors", "ands", "thans_after")
         # Dutch `of` is English too, and `5 or so` offers nothing else.
-        if before.endswith(" of") or after.startswith(("of ", "or so", "or more", "or less")):
+        if before.endswith(" of") or _NO_ALTERNATIVE.search(after):
             return False
-        is_listed = self.text.startswith(",", end) and phrases("ors", self.languages).search(after)
-        return (
-            self._ends_in(before, "ors")
-            or self._opens_with(after, "ors")
-            or bool(is_listed and is_listed[0] != "of")
-        )
-
-    def _ends_in(self, text: str, *fields: str) -> bool:
-        found = (word for field in fields for word in phrases(field, self.languages).finditer(text[-20:]))
-        return any(word.end() == len(word.string) for word in found)
-
-    def _opens_with(self, text: str, *fields: str) -> bool:
-        return any(phrases(field, self.languages).match(text) for field in fields)
+        if self.text.startswith(",", end):
+            return phrases("ors", self.languages).search(after) is not None
+        return ends_with(before, self.languages, "ors") or opens_with(after, self.languages, "ors")
 
 
-def _is_stray_word(gold: str, word: str, answer: str) -> bool:
+def _is_function_word(word: str, language: str) -> bool:
+    from wordfreq import available_languages, get_frequency_dict
+
+    codes = {"en", base_code(language)}
+    if not codes <= available_languages("small").keys():
+        return len(word) <= 2
+    return any(get_frequency_dict(code, "small").get(word, 0) >= _FUNCTION_WORD_SHARE for code in codes)
+
+
+def _is_stray_word(gold: str, word: str, answer: str, language: str) -> bool:
     """Whether a gold such as the code `ES` is only a small word of the answer's sentence."""
     if len(word) > 3 or not word.isalpha() or word == word.upper():
         return False
-    if len(word) == 3:
-        from wordfreq import zipf_frequency
-
-        if zipf_frequency(word, "en") < _FUNCTION_WORD_ZIPF:
-            return False
     for found in re.finditer(rf"(?<![^\W\d_]|['-]){re.escape(word)}(?![^\W\d_]|['-])", answer, re.IGNORECASE):
         is_spelled_so = found[0].isupper() or (found[0] == gold and not gold.islower())
         if (is_spelled_so and (found.start() or len(word) > 1)) or _ENDS_CLAUSE.match(answer, found.end()):
             return False
-    return True
+    return _is_function_word(word, language)
 
 
 @lru_cache(maxsize=4096)
@@ -234,26 +192,18 @@ def _words(text: str, language: str) -> list[str]:
     return [token.word for token in located_tokens(text, language)[1]]
 
 
-def _may_hold(answer: str, normal: str, number: str, language: str) -> bool:
-    """A quick test. Without its own digits, a number is round, broken or in words."""
-    if number.lstrip("-") in normal or not number.isdigit() or number.endswith("00"):
-        return True
-    has_multiplier = len(number) > 4 and not normal.isascii()
-    return has_multiplier or may_spell(answer, Decimal(number), frozenset(["en", language]))
-
-
 def gives(answer: str, gold: str, question: Question, language: str) -> bool:
     """Whether an answer asserts a gold, as it is written or by value, under the rules of `language`."""
     wanted, valued = _words(gold, language), _words(by_value(gold, question.language), language)
-    numbers, normal = list(filter(_NUMBER.fullmatch, valued)), normal_form(answer, language)
+    numbers, normal = list(filter(NUMBER.fullmatch, valued)), normal_form(answer, language)
     # A number is compared by value alone, so that `two` is no part of `twenty-two`, nor 2 of `2 million`.
     is_number = len(valued) == 1 and bool(numbers) and not _YEAR.fullmatch(valued[0])
-    if wanted and not is_number and all(word in normal for word in wanted if word.isalpha()):
-        is_stray = len(wanted) == 1 and _is_stray_word(gold.strip(), wanted[0], plain(answer))
-        if not is_stray and _Wording(answer, question, language).picks(wanted):
-            return True
-    if not numbers or not _may_hold(answer, normal, numbers[0], question.language):
+    may_be_literal = wanted and not is_number and all(word in normal for word in wanted if word.isalpha())
+    if may_be_literal and _Mentions(answer, question, language).picks(wanted):
+        return len(wanted) > 1 or not _is_stray_word(
+            gold.strip(), wanted[0], plain(answer), question.language
+        )
+    if not numbers or not may_hold(answer, numbers[0], question.language):
         return False
-    return _Wording(by_value(answer, question.language, Decimal(numbers[0])), question, language).picks(
-        valued
-    )
+    answer = by_value(answer, question.language, Decimal(numbers[0]))
+    return _Mentions(answer, question, language).picks(valued)

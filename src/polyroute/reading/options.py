@@ -5,7 +5,7 @@ from functools import lru_cache
 from string import ascii_uppercase
 
 from polyroute.languages import get_language
-from polyroute.languages.phrases import Languages, lower, phrases
+from polyroute.languages.phrases import Languages, lower, opens_with
 from polyroute.reading.text import plain
 from polyroute.records import Question
 
@@ -30,7 +30,6 @@ _GOES_ON = re.compile(rf"[{_LATIN}\d]|[.,]\d")
 _LETTERED_LINE = re.compile(r"[\W_]{0,6}([A-Z])[.):](?![A-Za-z]\.)")
 _OWN_LABEL = re.compile(r"\(?(\w{1,2})(?:\) ?|\. )(?=\S)")
 _LONE_CAPITAL = re.compile(r"\b[Α-ΩА-Я]\b(?! \w{4})")
-_AFTER_LETTERS = ("after_letters", "ands", "ors", "denials_after")
 _CYRILLIC_TWINS = str.maketrans("АВСЕ", "ABCE")
 
 
@@ -182,4 +181,4 @@ class Options:
         return not (own_text and rest.startswith(own_text)) and not self._follows_letters(rest)
 
     def _follows_letters(self, folded: str) -> bool:
-        return any(phrases(field, self.languages).match(folded) for field in _AFTER_LETTERS)
+        return opens_with(folded, self.languages, "after_letters", "ands", "ors", "denials_after")

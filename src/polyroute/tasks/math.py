@@ -7,9 +7,9 @@ from polyroute.languages import get_language
 from polyroute.reading.candidates import WINDOW, Reader, Reading
 from polyroute.reading.equivalence import are_equivalent
 from polyroute.reading.markup import Statement, boxes
-from polyroute.reading.matching import by_value
 from polyroute.reading.numerals import canonical, parse_digits
 from polyroute.reading.text import first_sentence, plain, sentences, unwrap
+from polyroute.reading.values import NUMBER, by_value
 from polyroute.records import Question
 from polyroute.tasks.base import GoldCell, ParsedResponse, SpanMetric, Task
 
@@ -27,14 +27,15 @@ _SYMBOLS = {"**": "^", "π": r"\pi ", "∞": r"\infty ", "×": r"\times ", "·":
 _HAS_WORDS = re.compile(
     r"(?<![\\a-z])[a-z]{3}|\d [a-z]{1,2} |[^\W\d\x00-\x7f\u0370-\u03ff²³¼½¾⅐-⅞]", re.IGNORECASE
 )
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 _NUMBER_CHARS = 60
 _JOINT_CHARS = 30
 _INTEGER = re.compile(r"-?\d{1,100}")
 _VULGAR = re.compile("[¼½¾⅐-⅞]")
 _MIXED = re.compile(r"(?<![\w.^_/])(\d{1,20}) {1,2}(\d{1,20})/(\d{1,20})(?![\d.^/])")
 # An interval as French and German write it, with its brackets turned outwards at an open end.
-_INTERVAL = re.compile(r"(?:\\left)?([\[\]])([^\[\](),]{1,80},[^\[\](),]{1,80}?)(?:\\right)?([\[\]])")
+_INTERVAL = re.compile(
+    r"(?:\\left)?(\[|(?<![\d}])\](?!\{))([^\[\](),]{1,80},[^\[\](),]{1,80}?)(?:\\right)?(\]|\[(?!\w))"
+)
 _SEMICOLON = re.compile(r"(?<!\\);")
 _BETWEEN_BOXES = re.compile(
     r"[\s$*]*(?:\\[)\]])?\s?(,?)\s?([^\s$\\=]{0,8}?)\s?(?:\\[(\[])?[\s$*]*(?:[a-z](?:_\w)? ?= ?)?"
@@ -101,7 +102,7 @@ class MathReader(Reader):
         """A formula, or a number that is partly in words, such as `3 and 1/2`."""
         statement = _statement(rest)
         written = statement.strip(" *.。।")
-        if _HAS_WORDS.search(written) and _NUMBER.fullmatch(_value(written, self.question.language)):
+        if _HAS_WORDS.search(written) and NUMBER.fullmatch(_value(written, self.question.language)):
             return written
         return _formula_of(statement) or ""
 
@@ -132,7 +133,7 @@ def _with_round_ends(interval: re.Match[str]) -> str:
 def _value(formula: str, language: str) -> str:
     """The number that a short text is, in plain digits, or else the text."""
     value = by_value(formula, language) if len(formula) <= _NUMBER_CHARS else ""
-    return value if _NUMBER.fullmatch(value) else formula
+    return value if NUMBER.fullmatch(value) else formula
 
 
 def _as_latex(formula: str) -> str:

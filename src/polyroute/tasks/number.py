@@ -3,9 +3,8 @@
 import re
 from decimal import Decimal
 from functools import cached_property
-from itertools import pairwise
 
-from polyroute.languages.phrases import lower, phrases
+from polyroute.languages.phrases import ends_with, lower, phrases
 from polyroute.reading import arithmetic
 from polyroute.reading.amounts import Amount, find_amounts
 from polyroute.reading.candidates import UNREADABLE, Cue, Reader, Reading
@@ -42,6 +41,7 @@ _CIRCUMSTANCE = re.compile(
     r"\b(?:in|after|for|over|per|on|at|from|nach|für|en|après|pour)(?: the| all)? \$?$"
 )
 _CIRCUMSTANCE_AFTER = re.compile(r"[^\d\W]{1,3}(?:で(?![すしあ、])|あたり|後)|[^\d､、。]{1,12}(?:には|ため)")
+# A text that ends within a clause of purpose, after an earlier number: `18 books to earn another`.
 _PURPOSE = re.compile(
     r"\d\D*\b(?:to (?!an? |the |about |be )[a-z]+|pour|para|um|чтобы)\b[^,;.]*$|\d[^\d､]*来[^､]*$"
 )
@@ -142,9 +142,8 @@ class NumberReader(Reader):
     def _guessed(self, position: int, line: str) -> str | None:
         """A new number after an unknown label, on the reply's first line or past its last calculation."""
         amounts = find_amounts(line, self.mark, self.languages)
-        is_placed = (position == 0 and self.text.find("\n\n") == self.text.find("\n")) or self.text.find(
-            "=", position
-        ) < 0
+        is_heading = position == 0 and self.text.find("\n\n") == self.text.find("\n")
+        is_placed = is_heading or "=" not in self.text[position:]
         is_new = len(amounts) == 1 and amounts[0].value not in self.given
         return self._opening(line) if is_placed and is_new else None
 
@@ -173,18 +172,23 @@ class NumberReader(Reader):
 
     def _is_bound(self, sentence: str, amount: Amount) -> bool:
         """Whether a number only bounds the value, as in `more than 12` or `N > 12`."""
-        before = lower(sentence[max(0, amount.start - 24) : amount.start]).rstrip(" $*")
-        ends_in_bound = any(
-            word.end() == len(before) for word in phrases("bounds", self.languages).finditer(before)
-        )
-        is_followed = phrases("bounds_after", self.languages).search(
-            lower(sentence[amount.end : amount.end + 20])
-        )
-        return (
-            ends_in_bound
-            or bool(is_followed and is_followed.start() <= 2)
-            or bool(_INEQUALITY.search(before))
-        )
+        before = lower(sentence[max(0, amount.start - _LEAD_CHARS) : amount.start]).rstrip(" $*")
+        if _INEQUALITY.search(before) or ends_with(before, self.languages, "bounds"):
+            return True
+        after = lower(sentence[amount.end : amount.end + _LEAD_CHARS])
+        following = phrases("bounds_after", self.languages).search(after)
+        return following is not None and following.start() <= 2  # A short unit may stand between.
+
+    def _without_bounds(self, sentence: str, amounts: list[Amount]) -> list[Amount]:
+        """The amounts that are values. In `between 10 and 12`, the second is a bound as the first is."""
+        values, bound_end = [], None
+        for amount in amounts:
+            joint = "" if bound_end is None else sentence[bound_end : amount.start].strip(" $")
+            is_bound = phrases("ands", self.languages).fullmatch(joint) or self._is_bound(sentence, amount)
+            bound_end = amount.end if is_bound else None
+            if not is_bound:
+                values.append(amount)
+        return values
 
     def _spelled(self, sentence: str) -> str | None:
         """The one number that a sentence writes in words."""
@@ -201,14 +205,7 @@ class NumberReader(Reader):
         results = [amount for amount in amounts if amount.start > equals]
         if equals >= 0 and results:
             amounts = [results[0], *(amount for amount in results[1:] if amount.value not in self.given)]
-        bounds = [amount for amount in amounts if self._is_bound(sentence, amount)]
-        bounds += [
-            other
-            for one, other in pairwise(amounts)
-            if one in bounds
-            and phrases("ands", self.languages).fullmatch(sentence[one.end : other.start].strip(" $"))
-        ]
-        values = [amount for amount in amounts if amount not in bounds]
+        values = self._without_bounds(sentence, amounts)
         if not values:
             return UNREADABLE if amounts else None
         if len(values) == 1:
@@ -216,7 +213,7 @@ class NumberReader(Reader):
 
         def rank(amount: Amount) -> tuple[bool, bool, bool, bool, int]:
             before = sentence[max(0, amount.start - 14) : amount.start]
-            is_stressed = before.rstrip("$").endswith(("**", "total of "))
+            is_stressed = before.rstrip("$").endswith("**")
             is_result = equals < 0 and amount.value is not None and amount.value == self.last_result
             is_new = amount.value not in self.given
             is_aside = _CIRCUMSTANCE.search(before) or _PURPOSE.search(sentence[: amount.start])

@@ -8,22 +8,24 @@ import regex
 
 from polyroute.languages.phrases import lower, phrases
 from polyroute.reading.candidates import Reading, expected_languages
-from polyroute.reading.matching import by_value
 from polyroute.reading.measures import clip, share
 from polyroute.reading.text import first_sentence, plain, sentences, sentences_backwards
 from polyroute.reading.tokens import contains, span_tokens
+from polyroute.reading.values import NUMBER, by_value
 from polyroute.records import Question
 from polyroute.tasks.base import ParsedResponse, SpanMetric, Task
 from polyroute.tasks.span import SpanReader, bare, score_phrase
 
 # An answer with more tokens is prose, which two routes never word alike.
 _PHRASE_TOKENS = 8
+# A longer sentence often gives the background, and leaves the answer to the next.
+_PLAIN_TOKENS = 12
 _PROSE_CHARS = 4000
 _CLOSING_CHARS = 100
 _LIST_MARK = re.compile(r"^ {0,4}\d{1,2}[.)] ", re.MULTILINE)
 _INLINE_MARK = re.compile(r"(?<!\S)\d{1,2}[.)](?= )")
 _YEAR = re.compile(r"(?<![\d.])[12]\d{3}(?!\.?\d)")
-_COUNT = re.compile(r"(?<![\d.])(?![12]\d{3}(?!\.?\d))(?:[2-9]|\d{2,})(?:\.\d+)?(?!\d)")
+_COUNT = re.compile(r"(?<![\d.])(\d+) (\w+)")
 _FULL_NAME = regex.compile(r"\p{Lu}\p{Ll}+(?: \p{Lu}\p{Ll}+)+")
 _TURNS = ("hedges", "corrections", "conjunctions", "verdicts")
 # A number, or a run of capitalised words that does not merely open its sentence.
@@ -96,15 +98,20 @@ def _without_list_marks(text: str) -> str:
 
 
 def _offers_another(sentence: str, gold: str, question: Question) -> bool:
-    """Whether a sentence gives something new of the gold's kind: a year, another number, or a full name."""
+    """Whether a plain sentence gives something new of the gold's kind: a year, a count, or a full name."""
+    length = len(_tokens(sentence, question.language))
+    if length > _PLAIN_TOKENS:
+        return False
     asked, wanted = (
         by_value(clip(question.text, _PROSE_CHARS), question.language),
         by_value(gold, question.language),
     )
-    for kind in (_YEAR, _COUNT):
-        if kind.fullmatch(wanted):
-            return bool(set(kind.findall(by_value(sentence, question.language))) - set(kind.findall(asked)))
-    if not _FULL_NAME.fullmatch(gold.strip()) or len(_tokens(sentence, question.language)) > _PHRASE_TOKENS:
+    if _YEAR.fullmatch(wanted):
+        return bool(set(_YEAR.findall(by_value(sentence, question.language))) - set(_YEAR.findall(asked)))
+    if NUMBER.fullmatch(wanted):  # The count must be of what was asked for.
+        counts = _COUNT.findall(by_value(sentence, question.language))
+        return any(count not in asked and unit in _tokens(asked, question.language) for count, unit in counts)
+    if not _FULL_NAME.fullmatch(gold.strip()) or length > _PHRASE_TOKENS:
         return False
     names = (_tokens(name, question.language) for name in _FULL_NAME.findall(sentence))
     return any(len(name) > 1 and not any(word in lower(asked) for word in name) for name in names)

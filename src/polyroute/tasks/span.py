@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from polyroute.reading.candidates import WINDOW, Reader, Reading
 from polyroute.reading.guessing import labelled_lines
 from polyroute.reading.markup import COLONS, Statement, boxes
-from polyroute.reading.matching import by_value, gives
+from polyroute.reading.matching import gives
 from polyroute.reading.measures import clip, share
 from polyroute.reading.text import first_sentence, sentences, unwrap
 from polyroute.reading.tokens import contains, span_tokens, token_f1
+from polyroute.reading.values import by_value
 from polyroute.records import Question
 from polyroute.tasks.base import ParsedResponse, SpanMetric, Task
 

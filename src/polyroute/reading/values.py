@@ -1,15 +1,24 @@
-"""Dates as people write them: July 20, 1969, 20 de julio de 1969, 20.07.1969, 1969年7月20日."""
+"""A text with its values in one form, so that `July 20, 1969` is `1969年7月20日`, and `eight` is `8`."""
 
 import re
 from datetime import date
+from decimal import Decimal
 from functools import lru_cache
 
 import regex
 
 from polyroute.languages import cldr
 from polyroute.languages.phrases import Languages, alternation, lower
+from polyroute.reading.amounts import Amount, find_amounts
+from polyroute.reading.numerals import canonical, decimal_mark
+from polyroute.reading.spelled import find_spelled_amounts, may_spell
 from polyroute.reading.text import plain
 
+NUMBER = re.compile(r"-?\d{1,30}(?:\.\d+)?")
+_DIGIT, _NOT_DIGIT = re.compile(r"\d"), re.compile(r"\D+")
+_SENTENCE = re.compile(r"[^.!?。\n]+")
+# `One of them` counts nothing.
+_NO_COUNT = re.compile(r" (?:of|de|des|dei|degli|delle|dos|das|der|van|из)\b")
 _DAY = r"(?<![\d.,:/])(?P<day>[0-3]?\d)(?![\d:]|[.,]\d)"
 _YEAR = r"(?<![\d.,])(?P<year>[12]\d{3})(?!\d)"
 _ORDINAL = r"(?:st|nd|rd|th|er|ste|de|[eo°日일号]|-\p{L}{1,4})?"
@@ -66,7 +75,7 @@ def _standard(written: str, year: str | None, month: int, day: str | int | None)
     return f" {year or ''} {cldr.month_name(month)} {int(day) if day else ''} "
 
 
-def with_standard_dates(text: str, language: str) -> str:
+def _with_standard_dates(text: str, language: str) -> str:
     """A `plain` text with each date in one form. `03/04/2020` is read as its language does."""
 
     def from_digits(match: regex.Match[str]) -> str:
@@ -85,3 +94,43 @@ def with_standard_dates(text: str, language: str) -> str:
         standard = _standard(match[0], match["year"], months[match["month"]], day)
         text = text[: match.start()] + standard + text[match.end() :]
     return _IN_DIGITS.sub(from_digits, text)
+
+
+@lru_cache(maxsize=256)
+def _in_digits(text: str, language: str) -> tuple[str, list[Amount]]:
+    """A text with standard dates, and the amounts that it writes in digits."""
+    text = plain(text).replace("%", " percent")
+    if not _DIGIT.search(text):
+        return text, []
+    dated = _with_standard_dates(text, language)
+    return dated, find_amounts(dated, decimal_mark(text, language), frozenset(["en", language]))
+
+
+@lru_cache(maxsize=4096)
+def by_value(text: str, language: str, wanted: Decimal | None = None) -> str:
+    """A text with its dates and numbers in one form.
+
+    With `wanted`, number words are read only in the sentences that may spell that number.
+    """
+    text, in_digits = _in_digits(text, language)
+    amounts, languages = list(in_digits), frozenset(["en", language])
+    for sentence in _SENTENCE.finditer(text):
+        if wanted is None or may_spell(sentence[0], wanted, languages):
+            found, offset = find_spelled_amounts(sentence[0], languages), sentence.start()
+            amounts += [Amount(offset + start, offset + end, value) for start, end, value in found]
+    pieces, position = [], 0
+    for start, end, value in sorted(amounts, key=lambda amount: (amount.start, -amount.end)):
+        is_pronoun = value == 1 and not text[start].isdigit() and _NO_COUNT.match(text, end)
+        if start >= position and value is not None and not is_pronoun:
+            pieces += [text[position:start].removesuffix("-" if value < 0 else ""), f" {canonical(value)} "]
+            position = end
+    return re.sub("  +", " ", "".join([*pieces, text[position:]])).strip()
+
+
+def may_hold(text: str, number: str, language: str) -> bool:
+    """A quick test for `by_value`. Without its own digits, a number is round, broken or in words."""
+    if number in text or not number.isdigit() or number.endswith("00"):
+        return True
+    digits = _NOT_DIGIT.sub("", plain(text))
+    is_compound = len(number) > 4 and not text.isascii()  # Such as 2万5.
+    return number in digits or is_compound or may_spell(text, Decimal(number), frozenset(["en", language]))
