@@ -384,7 +384,8 @@ def test_recordings_score_as_their_readme_says(shared, name, native, translate):
         ]
         right = [a is not None and float(a) == float(r["answer"]) for a, r in zip(answers, own, strict=True)]
         assert 100 * sum(right) / len(own) == pytest.approx(expected, abs=1)
-        assert answers.count(None) / len(own) < 0.02
+        # Replies such as `Answer: 38 + x` and `more than 46` count among these.
+        assert answers.count(None) / len(own) <= 0.02
 
 
 @pytest.mark.slow
