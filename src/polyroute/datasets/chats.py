@@ -42,7 +42,7 @@ _OPENS_MESSAGES = re.compile(r"""\s*(?:\[\s*)?\{\s*["'](?:role|messages)["']""")
 _OPENS_COMPLETION = re.compile(r"""ChatCompletion\w*\(|\s*\{\s*["']id["']:\s*["']chatcmpl""")
 
 
-class Unreadable(ValueError):
+class UnreadableChat(ValueError):
     """A cell is meant to hold a request or a completion, and cannot be read as one."""
 
 
@@ -85,7 +85,7 @@ def _without_nulls(value: Any) -> Any:
 
 def _message(given: Any) -> dict[str, Any]:
     if not isinstance(mapping(given).get("role"), str):
-        raise Unreadable("one of its messages has no 'role'")
+        raise UnreadableChat("one of its messages has no 'role'")
     message = {"content": None, **given}
     if message.get("type") == "message":
         message = {"role": message["role"], "content": message["content"]}
@@ -114,7 +114,7 @@ def request_in(cell: Any) -> dict[str, Any] | None:
     """The request of a cell that holds one, or its messages. None for any other cell."""
     value = _structure(cell)
     if isinstance(value, str) and _OPENS_MESSAGES.match(value):
-        raise Unreadable("its messages are not whole JSON, and may have been cut off")
+        raise UnreadableChat("its messages are not whole JSON, and may have been cut off")
     if isinstance(value, dict):
         if _are_messages([value]) and "content" in value:
             return {"messages": [value]}
@@ -137,7 +137,7 @@ def number_in(cell: Any, name: str) -> int | float | None:
     try:
         number = int(text) if text.lstrip("-").isdecimal() else float(text)
     except ValueError:
-        raise Unreadable(f"'{name}' must be a number, not '{text[:40]}'") from None
+        raise UnreadableChat(f"'{name}' must be a number, not '{text[:40]}'") from None
     return number if abs(number) < 2**63 else None
 
 
@@ -216,7 +216,7 @@ def _completion_in(value: Any) -> dict[str, Any] | None:
     if "status_code" in value and "body" in value:
         return _completion_in(_structure(value["body"])) or {}
     if value.get("object") == "response" and isinstance(value.get("output"), list):
-        message = next((item for item in value["output"] if mapping(item).get("type") == "message"), {})
+        message = _first_object([item for item in value["output"] if mapping(item).get("type") == "message"])
         return {**value, "choices": [{"message": message}]}
     message = value if "role" in value else mapping(value.get("message"))
     if message.get("role") == "assistant" and message.keys() & {"content", "tool_calls"}:
@@ -244,7 +244,7 @@ def reply_fields(cell: Any, may_be_object: bool) -> dict[str, Any]:
     """
     value = _structure(cell)
     if isinstance(value, str) and _OPENS_COMPLETION.match(value):
-        raise Unreadable("its completion is not whole JSON. Log it with completion.model_dump_json()")
+        raise UnreadableChat("its completion is not whole JSON. Log it with completion.model_dump_json()")
     body = _completion_in(value)
     if body is None and isinstance(value, dict) and _is_wrapper(value):
         text = next((value[key] for key in _TEXT_KEYS if isinstance(value.get(key), str)), None)

@@ -16,7 +16,7 @@ from polyroute.datasets.hub import HubDataset, HubRow
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.names import language_of_file, split_of, standard_split
 from polyroute.datasets.rows import Row, rows_of, table_lines, with_language_of_file
-from polyroute.datasets.tables import Line, Table, table_files
+from polyroute.datasets.tables import Line, Source, table_files
 from polyroute.languages import language_code
 from polyroute.records import Example
 
@@ -54,7 +54,7 @@ class ColumnDataset(HubDataset, Layout):
             return replace(example, id=f"{example.question.language}/{example.id}")
         return example if row.has("id") else replace(example, id=str(position))
 
-    def read_file(self, file: Table, first: Line, lines: Iterable[Line]) -> Iterator[tuple[Row, Example]]:
+    def read_file(self, file: Source, first: Line, lines: Iterable[Line]) -> Iterator[tuple[Row, Example]]:
         return self._with_examples(lines, with_language_of_file(self, file, first))
 
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:

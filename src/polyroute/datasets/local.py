@@ -17,7 +17,7 @@ from polyroute.datasets.columns import ColumnDataset
 from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.rows import Row, rows_of, table_lines, with_language_of_file
-from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Table, frame_lines, table_files
+from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Source, frame_lines, table_files
 from polyroute.languages import selects
 from polyroute.records import Example
 from polyroute.store import IMPORTED, Store
@@ -59,7 +59,7 @@ class FileDataset(Dataset, Layout):
         content = digest([repr(line.cells) for line in frame_lines(frame)])
         return self.replace(frame=frame, path=Path(f"{FRAME_NAME} {content[:8]}"))
 
-    def _read(self, file: Table) -> Iterator[tuple[Row, Example]]:
+    def _read(self, file: Source) -> Iterator[tuple[Row, Example]]:
         """A file in the columns of a shipped benchmark needs no mapping."""
         first, lines = table_lines(file, self)
         preset = None if self.columns or "id" in first.cells else preset_with_columns(first.cells)

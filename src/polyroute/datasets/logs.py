@@ -71,7 +71,7 @@ def _request(cells: Cells, fields: Cells, layout: Layout) -> dict[str, Any] | No
 def _last_user_text(messages: list[dict[str, Any]]) -> str:
     texts = (chats.text_of(message) for message in reversed(messages) if message["role"] == "user")
     if (text := next(filter(str.strip, texts), None)) is None:
-        raise chats.Unreadable("its request has no text from the user")
+        raise chats.UnreadableChat("its request has no text from the user")
     return text
 
 

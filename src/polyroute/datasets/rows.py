@@ -22,11 +22,11 @@ from polyroute.datasets.cells import (
     parse_structure,
     restored,
 )
-from polyroute.datasets.chats import Unreadable, request_in
+from polyroute.datasets.chats import UnreadableChat, request_in
 from polyroute.datasets.layout import FIELDS, Layout
 from polyroute.datasets.logs import AS_IS, REPLY_COLUMNS, REQUEST_COLUMNS, read_logged
 from polyroute.datasets.names import language_of_file
-from polyroute.datasets.tables import FRAME_NAME, Line, Table, UnknownHeader, frame_lines, read_table
+from polyroute.datasets.tables import FRAME_NAME, Line, Source, UnknownHeader, frame_lines, read_table
 from polyroute.languages import language_code, language_name
 from polyroute.reading.numerals import DIGITS, parse_digits
 from polyroute.reading.text import plain
@@ -84,7 +84,7 @@ class Row:
         self.fault: str | None = None
         try:
             self._read_chat()
-        except Unreadable as error:
+        except UnreadableChat as error:
             self.fault = str(error)
         is_replayed = cell_text(self.cell("strategy")).strip().lower() == AS_IS
         self.is_logged = not self.exact and bool(self.chat or self.fault or is_replayed or self.is_traffic)
@@ -337,7 +337,7 @@ def rows_of(lines: Iterable[Line], layout: Layout, also_required: Sequence[str] 
         yield row
 
 
-def table_lines(table: Table, layout: Layout) -> tuple[Line, Iterator[Line]]:
+def table_lines(table: Source, layout: Layout) -> tuple[Line, Iterator[Line]]:
     """A table's first line, and all of its lines."""
     names = {key.partition(".")[0] for field in FIELDS for key in layout.keys(field)}
     names |= {"request.messages", *chain(*_OTHER_NAMES.values()), *REQUEST_COLUMNS, *REPLY_COLUMNS}
@@ -354,7 +354,7 @@ def table_lines(table: Table, layout: Layout) -> tuple[Line, Iterator[Line]]:
     return first, chain([first], lines)
 
 
-def with_language_of_file(layout: Layout, path: Table, first: Line) -> Layout:
+def with_language_of_file(layout: Layout, path: Source, first: Line) -> Layout:
     """The layout with the language in the file's name, if nothing else gives one and it is no log."""
     is_given = "language" in layout.values or any(has_column(first, key) for key in layout.keys("language"))
     is_multilingual = any(isinstance(first.cells.get(key), dict) for key in layout.keys("question"))
@@ -366,6 +366,6 @@ def with_language_of_file(layout: Layout, path: Table, first: Line) -> Layout:
     return layout.replace(values={**layout.values, "language": code})
 
 
-def read_rows(path: Table, layout: Layout, also_required: Sequence[str] = ()) -> Iterator[Row]:
+def read_rows(path: Source, layout: Layout, also_required: Sequence[str] = ()) -> Iterator[Row]:
     first, lines = table_lines(path, layout)
     return rows_of(lines, with_language_of_file(layout, path, first), also_required)

@@ -16,7 +16,8 @@ from polyroute.datasets.streams import RowLimit, json_document, json_lines, open
 if TYPE_CHECKING:
     import pandas as pd
 
-Table: TypeAlias = "Path | pd.DataFrame"
+# What holds a table.
+Source: TypeAlias = "Path | pd.DataFrame"
 FRAME_NAME = "DataFrame"
 MAX_CELL_CHARS = 10_000_000
 _ROWS_KEYS = ("results", "data", "rows", "items", "examples", "samples", "observations")

@@ -1,9 +1,10 @@
 """Responses recorded elsewhere, into the store: from tables, other tools' logs, or another store."""
 
+import gc
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, islice
@@ -17,7 +18,7 @@ from polyroute.base.groups import grouped
 from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
 from polyroute.datasets.layout import Layout
 from polyroute.datasets.rows import PREVIEW_ROWS, Row, read_rows, rows_of
-from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Line, Table, table_files
+from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Line, Source, table_files
 from polyroute.exchange.changes import ImportResult, LoggedDataset, ShardChanges
 from polyroute.exchange.entries import Entry, read_entry
 from polyroute.exchange.harness_logs import harness_lines, is_samples_file, samples_of_results
@@ -43,7 +44,7 @@ def _log_reader(path: Path) -> Callable[[Path, Layout], Iterator[Line]] | None:
     return next((reader for is_own, reader in readers.items() if is_own(path)), None)
 
 
-def _source_files(path: Path) -> Sequence[Table]:
+def _source_files(path: Path) -> Sequence[Source]:
     """The file itself, or a folder's tables and the logs anywhere below it."""
     if path.is_file():
         if path.name.endswith(".jsonl") and is_store_file(path):
@@ -61,7 +62,7 @@ def _source_files(path: Path) -> Sequence[Table]:
     return sorted({*tables, *logs})
 
 
-def _source_rows(file: Table, layout: Layout) -> Iterator[Row]:
+def _source_rows(file: Source, layout: Layout) -> Iterator[Row]:
     if not (isinstance(file, Path) and (reader := _log_reader(file))):
         return read_rows(file, layout, _REQUIRED)
     if "strategy" not in layout.values:
@@ -74,7 +75,7 @@ def _source_rows(file: Table, layout: Layout) -> Iterator[Row]:
     return rows_of(reader(file, layout), layout.replace(values=values), _REQUIRED)
 
 
-def _log_name(source: Table) -> str:
+def _log_name(source: Source) -> str:
     """The dataset of a log that names none: its file or folder, spelled as an override can hold it."""
     name = source.resolve().name.partition(".")[0] if isinstance(source, Path) else ""
     return re.sub(r"[^\w-]+", "_", name).strip("_") or "log"
@@ -85,7 +86,7 @@ def _entries(rows: Iterator[Row], name: str) -> Iterator[tuple[Row, Entry]]:
         yield row, read_entry(row, example)
 
 
-def _read(source: Table, store: Store, layout: Layout) -> Iterator[tuple[Row, Entry]]:
+def _read(source: Source, store: Store, layout: Layout) -> Iterator[tuple[Row, Entry]]:
     """Each table's entries. A folder's logs are read as one, so that they get one task and set of labels."""
     logged: list[Row] = []
     for table in _source_files(source) if isinstance(source, Path) else [source]:
@@ -173,7 +174,20 @@ def _write(parts: Sequence[ShardChanges], update: bool) -> ImportResult:
     return result
 
 
-def import_responses(path: Table, store: Store, layout: Layout, update: bool = False) -> ImportResult:
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Every row is held until the end, so each garbage collection would walk all of them and free none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
+def import_responses(path: Source, store: Store, layout: Layout, update: bool = False) -> ImportResult:
     """Check every row of every file, then write. Rows that are already stored change nothing.
 
     With `update`, responses that an earlier release imported get the fields that it left out.

@@ -16,10 +16,9 @@ if TYPE_CHECKING:
 
 
 def frame_of(invocation: Invocation) -> "pd.DataFrame":
-    cfg, selection = invocation.cfg, configured_selection(invocation.cfg)
-    return load_responses(
-        invocation.paths.store, *vars(selection).values(), setting(cfg, "span_metric", SpanMetric)
-    )
+    cfg, chosen = invocation.cfg, configured_selection(invocation.cfg)
+    names = chosen.models, chosen.datasets, chosen.routes, chosen.languages
+    return load_responses(invocation.paths.store, *names, setting(cfg, "span_metric", SpanMetric))
 
 
 def run(invocation: Invocation) -> Result:
