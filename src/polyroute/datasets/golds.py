@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from string import ascii_uppercase
 from typing import Any
 
@@ -22,6 +23,7 @@ _BRACKETED_LABEL = re.compile(r"[(（]\w[)）]")
 _FINAL_LINE = re.compile(r"(?:^|\s)#### *([^\n#]+)\Z")
 
 
+@lru_cache(maxsize=4096)
 def _bare(label: str) -> str:
     return plain(label).strip("()[]. ").upper()
 

@@ -58,7 +58,8 @@ def _request(cells: Cells, fields: Cells, layout: Layout) -> dict[str, Any] | No
         return request
     if (question and fields.get("strategy") not in (None, AS_IS)) or not layout.keys("request"):
         return None
-    if request := next(filter(None, map(chats.request_in, map(cells.get, REQUEST_COLUMNS))), None):
+    present = (cells[name] for name in REQUEST_COLUMNS if name in cells)
+    if request := next(filter(None, map(chats.request_in, present)), None):
         return request
     has_system_prompt = bool(fields.get("system_prompt"))
     if question is None and (has_system_prompt or any(name in cells for name in REPLY_COLUMNS)):
