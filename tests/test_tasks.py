@@ -350,6 +350,7 @@ REFUND = '{"amount": 10, "topic": "refund"}'
         ('[{"a": 1}, {"a": "}"}]', '[{"a": 1}, {"a": "}"}]'),
         ('{"code": "```json\\n{}\\n```"}', '{"code": "```json\\n{}\\n```"}'),
         ("{}", "{}"),
+        ('A draft:\n```json\n{"a": 1}\n```\nAnswer: {"topic": "refund", "amount": 10}', REFUND),
         ('{"customer": {"id": 1}, "topic": "ref', None),
         ('{"topic": refund, "customer": {"id": 1}}', None),
         ('{"a": NaN}', None),

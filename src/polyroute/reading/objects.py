@@ -66,10 +66,12 @@ def _last_json(text: str) -> Any:
 
 
 def find_json(text: str) -> Any:
-    """The JSON that a reply is, or else that of its last code fence, or else the last in its prose."""
+    """The JSON that a reply is or ends in; else that of its last code fence; else the last in its prose."""
     text = text.strip().removeprefix("\ufeff")
     if _end_of_brackets(text, 0) == len(text) and (whole := parse_json(text)) is not None:
         return whole
+    if text.endswith("}") and (closing := _last_json(text)) is not None:
+        return closing
     for fenced in reversed(_FENCE.split(text)[1::2]):
         fenced = fenced.strip()
         if _end_of_brackets(fenced, 0) == len(fenced) and (value := parse_json(fenced)) is not None:

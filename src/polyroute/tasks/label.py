@@ -91,6 +91,8 @@ class Label(Task):
     picks_one_letter = False
 
     def read(self, text: str, question: Question) -> Reading:
+        if text and text in question.options:
+            return Reading(text)
         reader = LabelReader(text, question)
         reading = reader.read()
         stated = tuple(filter(None, map(reader.label_in, reading.stated)))

@@ -70,14 +70,15 @@ class MultiReader(ChoiceReader):
         if (listed := self._listed(lead)) and "," in listed:
             return listed
         clause = next(filter(self._named, self._clauses(first_sentence(first))), "")
-        named = set(self._listed(first) or self._named(clause))
+        listed = self._listed(first)
+        named = set(listed.split(",")) if listed else self._named(clause)
         if len(named) > 1 and self.says("ors", self.options.removed_from(clause)):
             return UNREADABLE
         for line in others if len(named) == 1 else ():
             if (self.options.label_of_line(line) or line.strip(_MARKUP)) not in self.options.letters:
                 break
             named |= self._named(line)
-        return _joined(named - {","}) or None
+        return _joined(named) or None
 
     def _listed(self, line: str) -> str | None:
         """The options of a line that holds nothing but their labels: `a, c`, `AC`, `(1) and (3)`."""
@@ -86,11 +87,8 @@ class MultiReader(ChoiceReader):
         ]
         if len(items) == 1 and items[0].isascii() and items[0].isalpha() and _is_run(items[0], line):
             items = list(items[0])
-        if (
-            len(items) > 2
-            and items[-2] in entries("ands", self.languages)
-            and line.count(",") < len(items) - 1
-        ):
+        has_joint = len(items) > 2 and line.count(",") < len(items) - 1
+        if has_joint and items[-2] in entries("ands", self.languages):
             del items[-2]  # Portuguese `A e C`.
         letters = [self.options.opening(item) if len(item) < 4 else None for item in items]
         return _joined(filter(None, letters)) if letters and all(letters) else None
