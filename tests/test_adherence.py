@@ -124,6 +124,7 @@ def test_an_answer_before_any_reasoning_is_noticed(question, text, answered_firs
     [
         (f"Translation: How many has Tom?\n\n{WORKING}", (False, False)),
         (WORKING, (True, False)),
+        ("Translation: How many has Tom?", (False, True)),
         (f"Translation: {SUM.text}\n\n{WORKING}", (True, False)),
         ("Translation: How many has Tom?\n\nAnswer: 9", (False, True)),
         (f"<translation>How many has Tom?\nAnswer: 8</translation>\n{WORKING}", (False, True)),

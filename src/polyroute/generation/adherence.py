@@ -112,8 +112,10 @@ def lapses(question: Question, response: Response, strategy: Strategy | str) -> 
         translation = split_thinking(response.steps[0])[1] if has_own_call else parts.translation or ""
         skipped = translation_failed(translation, question) or _is_copy(translation, question)
     if reasons:
-        has_thought = bool(thinking or response.reasoning)
-        answered_first = not has_thought and _opens_with_answer(parts.spill or parts.rest, question)
+        working = parts.spill or parts.rest
+        # A reply that stops after its translation has not reasoned either.
+        lacks_reasoning = _opens_with_answer(working, question) if working else not response.truncated
+        answered_first = lacks_reasoning and not (thinking or response.reasoning)
     return Lapses(skipped, answered_first)
 
 

@@ -64,7 +64,7 @@ def _say_how_to_switch(folder: Path) -> None:
     )
 
 
-def with_edition(strategy: Strategy, store: Store, model: str, dataset: str, *_: object) -> Strategy:
+def with_edition(strategy: Strategy, store: Store, model: str, dataset: str) -> Strategy:
     """The strategy in the edition that it names, or else in the one that the store's responses have.
 
     The route's own responses decide, then the model's other ones, and then those of any model. The user's own
