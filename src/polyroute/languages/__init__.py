@@ -183,9 +183,11 @@ def get_prompts(code: str) -> Prompts:
 
 
 @cache
-def _english_prompts() -> Prompts | None:
+def _english_prompts() -> Prompts:
     """Those of the shipped file, since a user's own en.yaml may lack pieces too."""
-    return _read(_SHIPPED["en"]).prompts
+    prompts = _read(_SHIPPED["en"]).prompts
+    assert prompts is not None
+    return prompts
 
 
 def warn_of_missing_cues(codes: Iterable[str]) -> None:

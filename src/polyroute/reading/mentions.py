@@ -35,11 +35,11 @@ def is_negated(lowered: str, start: int, end: int, languages: Languages) -> bool
         if denial.end() <= start and _REACH.fullmatch(between) and not _ends_denial(between, languages):
             return True
     particle = _PARTICLE.match(lowered, end)
-    denial = particle and phrases("denials_after", languages).match(lowered, particle.end())
-    if not denial:
+    later = phrases("denials_after", languages).match(lowered, particle.end() if particle else end)
+    if later is None:
         return False
-    following = lowered[denial.end() : denial.end() + _REACH_CHARS].lstrip()
-    return not phrases("denial_ends", languages).match(following) or not denial[0].isascii()
+    following = lowered[later.end() : later.end() + _REACH_CHARS].lstrip()
+    return not phrases("denial_ends", languages).match(following) or not later[0].isascii()
 
 
 def undenied(lowered: str, spans: Sequence[tuple[int, int]], languages: Languages) -> list[tuple[int, int]]:

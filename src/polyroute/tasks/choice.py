@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase
+from typing import ClassVar
 
 from polyroute.languages.words import words
 from polyroute.reading.candidates import Reading
@@ -41,8 +42,8 @@ def option_letter(gold: str, cell: GoldCell, question: Question) -> str:
 class Choice(Task):
     name = "choice"
     shares_gold = True
-    question_columns = ("question_options",)
-    response_columns = (
+    question_columns: ClassVar[tuple[str, ...]] = ("question_options",)
+    response_columns: ClassVar[tuple[str, ...]] = (
         *("letter_share", "letters_named", "last_letter_is_answer", "option_quoted"),
         *("option_support", "option_support_margin", "option_length_rank", "option_position"),
     )
