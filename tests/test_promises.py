@@ -9,7 +9,7 @@ from benchmarks.promises import PAIR, TENTH, World, truth
 from polyroute import UserError
 from polyroute.project.summary import summary_lines
 from polyroute.routing.batch import LabelledBatch, picked
-from polyroute.routing.bounds import Repeats, Sample
+from polyroute.routing.bounds import GroupSample, Repeats
 from polyroute.routing.classifiers.dense import Linear
 from polyroute.routing.policies import play
 from polyroute.routing.policies.economy import Economy
@@ -34,7 +34,7 @@ def passes(rate, sizes, trials=1500):
     """The share of samples that pass a limit of a tenth, where a question's copies fail together."""
     groups = np.arange(len(sizes)).repeat(sizes)
     failures = (np.random.default_rng(0).random((len(sizes), trials)) < np.reshape(rate, (-1, 1)))[groups]
-    return Sample.of(failures, groups, Repeats.of(groups), seed=0).is_below(0.1, 0.05).mean()
+    return GroupSample.of(failures, groups, Repeats.of(groups), seed=0).is_below(0.1, 0.05).mean()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_the_bound_is_about_as_sharp_as_the_binomial_one_and_copies_add_nothing(
 
 
 def test_testing_stops_at_the_first_rule_that_fails():
-    sample = Sample(np.ones(100), np.tile([0.0, 0, 1, 0], (100, 1)), 0)
+    sample = GroupSample(np.ones(100), np.tile([0.0, 0, 1, 0], (100, 1)), 0)
     assert sample.leading_below(0.1, 0.05) == 2
 
 
@@ -99,6 +99,7 @@ def test_too_few_questions_fall_back_and_the_number_that_is_named_is_enough():
     metrics, needed = experiment.metrics(TENTH), TENTH.limits.questions_needed(experiment.trained)
     found = metrics["simulated"]
     assert (found["cost_share"], found["disagreement"]["rate"], found["disagreement"]["bound"]) == (1, 0, 0)
+    assert found["disagreement"]["high"] == pytest.approx(0.114, abs=0.001)  # Wilson's, for 0 of 30.
     text = "\n".join(summary_lines(metrics, experiment))
     assert f"at least {needed} are needed" in text and "Agreement is not accuracy" in text
     assert [fitted(agreeing(count)).rule.plan.cost for count in (2, needed - 5, needed)] == [1, 1, 0.1]

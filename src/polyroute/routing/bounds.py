@@ -41,7 +41,7 @@ class Repeats:
 
 
 @dataclass(frozen=True)
-class Sample:
+class GroupSample:
     """Independent groups in random order: each one's weight up to 1, and its rate by [group, column]."""
 
     weights: Floats
@@ -84,7 +84,7 @@ class Sample:
     def tightened(self, column: int, limit: float, risk: float) -> float:
         """The lowest limit that a column passes, going down from one that it has passed."""
         limits = np.linspace(limit, 0, _BOUND_STEPS + 1)
-        alone = Sample(self.weights, self.rates[:, [column]], self.excess)
+        alone = GroupSample(self.weights, self.rates[:, [column]], self.excess)
         return float(limits[alone.leading_below(limits[1:], risk)])
 
 
@@ -95,7 +95,7 @@ def groups_needed(limit: float, risk: float, sizes: Integers, repeats: Repeats) 
         return None
     weight = sizes.clip(max=repeats.cap).mean() / repeats.cap
     count = int(np.log(1 / risk) / np.log1p(weight * room / (1 - room)))
-    while not Sample(np.full(count + 1, weight), np.zeros((count + 1, 1)), repeats.excess).is_below(
+    while not GroupSample(np.full(count + 1, weight), np.zeros((count + 1, 1)), repeats.excess).is_below(
         limit, risk
     )[0]:
         count += 1 + count // 20

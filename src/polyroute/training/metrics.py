@@ -186,9 +186,14 @@ def _languages(rows: pd.DataFrame, scores: pd.DataFrame, best: str) -> dict[str,
     }
 
 
-def _disagreement(gain: Mapping[str, float]) -> dict[str, float]:
-    """A gain over the reference, which always agrees with itself, as a rate of disagreement."""
-    return {"rate": abs(gain["mean"]), "low": abs(gain["high"]), "high": abs(gain["low"])}
+def _disagreement(gain: Mapping[str, float], rows: pd.DataFrame) -> dict[str, float]:
+    """A gain over the reference, which always agrees with itself, as a rate of disagreement.
+
+    Resampling shows no width where nothing differs, so the interval reaches at least as high as Wilson's.
+    """
+    rate, unseen = abs(gain["mean"]), 1.96**2 / rows["group"].nunique()
+    wilson = (rate + unseen / 2 + math.sqrt(unseen * rate * (1 - rate) + unseen**2 / 4)) / (1 + unseen)
+    return {"rate": rate, "low": abs(gain["high"]), "high": max(abs(gain["low"]), wilson)}
 
 
 def summarise(
@@ -232,7 +237,7 @@ def summarise(
     }
     entry["baselines"]["mix"] = mix
     if reference:
-        entry["disagreement"] = _disagreement(entry["gain_by_question"])
-        for own in languages.values():
-            own["disagreement"] = _disagreement(own["gain"])
+        entry["disagreement"] = _disagreement(entry["gain_by_question"], rows)
+        for code, own in languages.items():
+            own["disagreement"] = _disagreement(own["gain"], rows[rows["language"] == code])
     return entry

@@ -1,5 +1,6 @@
 """From a classifier's scores to probabilities, in the light of what the other routes answered."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import combinations, islice
 from typing import Self
@@ -36,11 +37,13 @@ class Logistic(Component):
     @classmethod
     def fit(cls, matrix: Floats, labels: Flags | Floats) -> Self:
         """A logistic regression. One blank row of each class is added, so that any training set will do."""
+        from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
         padded = np.vstack([matrix, np.zeros((2, matrix.shape[1]))])
         rows = weighted_rows(padded, np.append(labels, [False, True]))
-        fitted = LogisticRegression(solver="newton-cholesky").fit(*rows)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = LogisticRegression(solver="newton-cholesky").fit(*rows)
         return cls(weights=fitted.coef_[0].tolist(), bias=fitted.intercept_[0])
 
     def __call__(self, matrix: Floats) -> Floats:

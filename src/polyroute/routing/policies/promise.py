@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyroute.routing.batch import Flags, Floats, LabelledBatch, picked
-from polyroute.routing.bounds import Repeats, Sample, groups_needed
+from polyroute.routing.bounds import GroupSample, Repeats, groups_needed
 from polyroute.routing.policies.curve import BEST_ONLY, Plan, useful
 from polyroute.routing.policies.worth import AskIfWorthIt
 
@@ -72,7 +72,7 @@ class Limits:
             failures = disagreement(chain)
             rule = rule.replace(highest_levels=self._language_levels(failures, data, held, seed))
             failures = np.maximum.accumulate(failures, axis=1)
-        sample = Sample.of(failures, test.groups, Repeats.of(data.groups), seed)
+        sample = GroupSample.of(failures, test.groups, Repeats.of(data.groups), seed)
         passed = [
             plan.replace(bound=self.overall)
             for plan in chain[: sample.leading_below(self.overall, self.risk)]
@@ -98,6 +98,6 @@ class Limits:
             own, levels[language] = languages == language, BEST_ONLY
             if (own & held).any():
                 repeats = Repeats.of(data.groups[own])
-                sample = Sample.of(failures[own[held]], data.groups[own & held], repeats, seed)
+                sample = GroupSample.of(failures[own[held]], data.groups[own & held], repeats, seed)
                 levels[language] = sample.leading_below(self.by_language, risk) - 1
         return levels
