@@ -18,7 +18,8 @@ from benchmarks.proxies import LITELLM_KEY, litellm_proxy, polyroute_proxy
 from benchmarks.upstream import upstream
 from polyroute.store import Store
 
-CLIENTS, REQUESTS_EACH, LATENCY = 100, 10, 0.5
+CLIENTS, REQUESTS_EACH, LATENCY = 100, 5, 0.5
+ROUNDS, DECISIONS = 3, 500
 STREAMS, FIRST_TOKEN_LATENCY = 200, 0.02
 EVERYDAY = "Meine Bestellung 48213 vom 12. März ist nicht angekommen"
 # Run by each version's own Python, on the folder of a router and a file of questions with their responses.
@@ -138,11 +139,14 @@ async def first_token_times(urls):
     return {name: seconds[10:] for name, seconds in times.items()}
 
 
-def first_token_rows(router, folder, litellm):
+def first_token_rows(programs, routers, folders, litellm):
     with ExitStack() as stack:
         direct = stack.enter_context(upstream(FIRST_TOKEN_LATENCY, ["Gern helfe ich Ihnen."]))
-        proxies = {"polyroute": polyroute_proxy(POLYROUTE, direct, folder, f"router={router}")}
-        proxies |= {"LiteLLM": litellm_proxy(litellm, direct, folder)} if litellm else {}
+        proxies = {
+            name: polyroute_proxy(program, direct, folders[name], f"router={routers[name]}")
+            for name, program in programs.items()
+        }
+        proxies |= {"LiteLLM": litellm_proxy(litellm, direct, folders["polyroute"])} if litellm else {}
         urls = {"no proxy": direct} | {name: stack.enter_context(each)[0] for name, each in proxies.items()}
         times = asyncio.run(first_token_times(urls))
     base = np.median(times["no proxy"])
@@ -164,22 +168,22 @@ def main():
     programs = {"polyroute": POLYROUTE} | ({"baseline": options.baseline} if options.baseline else {})
     folders = {name: (options.root / "serving" / name).resolve() for name in programs}
     routers = {name: trained(program, folders[name], options) for name, program in programs.items()}
-    questions = recorded_questions(options)
+    questions = random.Random(0).sample(recorded_questions(options), DECISIONS)
 
     times = {name: decision_times(program, routers[name], questions) for name, program in programs.items()}
     print_table("Router.choose, CPU time", [{"": name, **percentiles(each)} for name, each in times.items()])
 
     rows, replies = [], [text for question in questions for text in question["responses"].values()]
-    for name, program in programs.items():
-        overrides = f"router={routers[name]}", f"provider.concurrency={2 * CLIENTS}"
-        with (
-            upstream(LATENCY, replies) as url,
-            polyroute_proxy(program, url, folders[name], *overrides) as proxy,
-        ):
-            rows.append({"": name, **asyncio.run(load(*proxy, questions))})
+    with ExitStack() as stack:
+        url, proxies = stack.enter_context(upstream(LATENCY, replies)), {}
+        for name, program in programs.items():
+            overrides = f"router={routers[name]}", f"provider.concurrency={2 * CLIENTS}"
+            proxies[name] = stack.enter_context(polyroute_proxy(program, url, folders[name], *overrides))
+        for _ in range(ROUNDS):  # In turns, so that the machine's other work weighs on both.
+            rows += [{"": name, **asyncio.run(load(*proxy, questions))} for name, proxy in proxies.items()]
     print_table(f"Routed: {CLIENTS} clients, upstream at {LATENCY} s", rows)
 
-    rows = first_token_rows(routers["polyroute"], folders["polyroute"], options.litellm)
+    rows = first_token_rows(programs, routers, folders, options.litellm)
     print_table("Passed through: time to the first token", rows)
 
 

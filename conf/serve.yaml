@@ -30,6 +30,7 @@ spending:
 audit:
   share: 0                # after replying, ask the other routes on this random share of routed requests
   then: warn              # once the promise is clearly broken: warn, or reference to serve that route
+  function: null          # MODULE.NAME: compares two free-text replies, as grader.function does
 shadow: false             # clients get the reference's reply; the router's choice and cost are only counted
 record: null              # a .jsonl file to append requests and replies to, for `polyroute import`
 

@@ -90,6 +90,26 @@ def test_a_stream_is_the_models_own_as_it_is_written(models):
     assert cheap.requests[0].body.keys() == {"model", "messages", "stream"}
 
 
+def test_the_references_stream_is_live_also_when_it_is_asked_second(models):
+    cheap, dear, both = models
+    first, *rest = stream_of("refund")
+    cheap.script(DOWN)
+    dear.parts = [first, seen := threading.Event(), *rest]
+    with (
+        proxy(tickets.router(), both) as client,
+        chat(client.with_streaming_response, TICKET, [SYSTEM], stream=True) as reply,
+    ):
+        assert next(reply.iter_bytes()) == first
+        seen.set()
+
+
+def test_a_stream_that_hangs_before_its_first_text_is_failed_over(models):
+    cheap, dear, both = models
+    cheap.parts, dear.parts = [b": working\n\n", sse({"role": "assistant"}), STALL], stream_of("refund")
+    with proxy(tickets.router(), both, deadline=1) as client:
+        assert ask(client, stream=True).content == b"".join(dear.parts)
+
+
 def test_a_reply_that_fails_its_schema_is_no_answer():
     good, bad = '{ "topic":  "refund" }', '{"topic": "other"}'
     with tickets.models("json") as (cheap, dear, both), proxy(tickets.router("json"), both) as client:
@@ -236,6 +256,16 @@ def test_a_model_that_keeps_failing_is_skipped_unless_it_is_the_last(models, mon
         cheap.script("refund")
         assert ask(client).headers["x-polyroute-model"] == "cheap"
         assert get(client, "/ready").status_code == 200
+
+
+def test_a_skipped_model_that_has_recovered_answers_when_the_other_hangs(models, monkeypatch):
+    cheap, dear, both = models
+    monkeypatch.setattr(upstream_module, "_FIRST_REST_SECONDS", 60)
+    cheap.script(DOWN, DOWN, DOWN, "refund")
+    with proxy(tickets.router(), both, {"retries": 0}, deadline=2) as client:
+        assert [ask(client).headers["x-polyroute-model"] for _ in range(4)] == ["dear"] * 4
+        dear.parts = [STALL]
+        assert ask(client).headers["x-polyroute-model"] == "cheap"
 
 
 def test_a_resting_model_is_tried_again_by_one_call_after_longer_and_longer():

@@ -267,6 +267,15 @@ def test_an_open_router_takes_a_chat_and_streams_the_answer_alone(open_router, u
         assert post(client, text, stream=True).status_code == 429
 
 
+def test_audits_of_free_text_are_compared_by_the_users_function(open_router, upstream):
+    upstream.reply = lambda request: f"<answer>{len(request.prompt)} Blätter</answer>"
+    against_native = Router(replace(open_router.saved, best="native"))
+    with proxy(against_native, upstream, audit={"share": 1, "function": lambda *_: 0.75}) as client:
+        chat(client, "Schreibe mir bitte ein Gedicht über den Herbst.")
+        wait_until(lambda: metric(client, "audit_compared", language="all"))
+        assert metric(client, "audit_disagreement", language="de") == 0.25
+
+
 def test_a_router_of_the_first_format_routes_word_problems_only(upstream):
     old = Router.load(REPOSITORY / "tests/released/1/routers/verify-blend.json")
     with proxy(old, upstream) as client:
@@ -492,6 +501,11 @@ def test_a_plain_responses_request_is_routed_as_its_chat_twin(client, upstream):
     with client.responses.stream(input=items, **asked) as stream:
         deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
         assert "".join(deltas) == stream.get_final_response().output_text == RIGHT
+    first = client.responses.create(model="any", input=QUESTION)
+    upstream.script({"id": "resp_2"})
+    client.responses.create(model="any", input="Warum?", previous_response_id=first.id)
+    assert [item["content"] for item in upstream.requests[-1].body["input"]] == [QUESTION, RIGHT, "Warum?"]
+    assert "previous_response_id" not in upstream.requests[-1].body
 
 
 def test_other_paths_pass_through_under_the_same_key_and_meter(client, upstream):

@@ -72,10 +72,11 @@ def _settings_warnings(
             "the user's. translate_reply=true translates them, at one more call each."
         )
     is_auditing = settings.audit.share or settings.shadow
-    if is_auditing and not all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"]):
+    is_firm = all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"])
+    if is_auditing and not (is_firm or settings.audit.function):
         yield (
-            "Audits of free text give its cost, and no disagreement, which takes a judge. Add "
-            "record=traffic.jsonl, then import that file, grade it and evaluate the router on it."
+            "Audits of free text give no disagreement unless audit.function=MODULE.NAME compares the "
+            "replies. For a judge model, add record=traffic.jsonl; then import, grade and evaluate that."
         )
     if settings.audit.then == "reference" and not (saved.promise and is_auditing):
         yield "audit.then=reference needs audit.share above 0, and a router that was trained with reference=."
@@ -101,6 +102,8 @@ def _notes(invocation: Invocation, saved: RouterFile, settings: Settings) -> Ite
         yield f"Agreement is not accuracy: where {reference} is wrong, a router that agrees is wrong too."
     elif isinstance(saved.rule, AskIfWorthIt):
         yield f"Expected cost: {saved.rule.plan.cost:.0%} of the best route's{translations}."
+    if len(saved.team) < min(2, len(saved.routes)):
+        yield f"This router always asks {reference}, and so saves nothing."
     if settings.shadow:
         yield f"Shadow: clients get the replies of {reference}, and the router's choices are only counted."
     if settings.audit.share or settings.shadow:

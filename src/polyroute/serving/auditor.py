@@ -6,15 +6,17 @@ import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from polyroute.backends.backend import RequestFailed
 from polyroute.base.errors import UserError
+from polyroute.generation.grading import FunctionGrader, Submission
 from polyroute.money import Usage
-from polyroute.records import Question
+from polyroute.records import Example, Question, Reference
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving.audits import FOLDER, Audits, Tally, Terms
@@ -40,6 +42,17 @@ def _agrees(_: RouterFile, question: Question, answer: str | None, reference_tex
     return agree(answer, read_answer(reference_text, question).answer, question)
 
 
+def _graded(
+    function: Callable[..., Any], question: Question, answer: str | None, reference_text: str
+) -> float | None:
+    """As `grade reference=` scores it."""
+    theirs = read_answer(reference_text, question).answer
+    if answer is None or theirs is None or answer == theirs:
+        return float(agree(answer, theirs, question))
+    submission = Submission(Example("audit", question, Reference(theirs)), answer)
+    return FunctionGrader(function=function).scores({"": submission})[""]
+
+
 class Auditor:
     """With `root`, the audits go on from those of earlier runs of the same router in that project."""
 
@@ -54,8 +67,10 @@ class Auditor:
     ) -> None:
         self._served, self._settings, self._monitor, self._traffic = served, settings, monitor, traffic
         saved, promise = served.saved, served.saved.promise
-        limits = (promise.max_disagreement, promise.language_limit) if promise else (None, None)
-        terms = Terms(saved.id, source, served.reference, *limits, monitor.language_count)
+        limit, language_limit = (
+            (promise.max_disagreement, promise.language_limit) if promise else (None, None)
+        )
+        terms = Terms(saved.id, source, served.reference, limit, language_limit, monitor.language_count)
         path = root / FOLDER / f"{saved.id}.jsonl" if root else None
         self.audits = (Audits.read(path) if path else None) or Audits(terms)
         self._is_on = settings.shadow or settings.audit.share > 0
@@ -121,6 +136,8 @@ class Auditor:
                     is_audited, tally = is_drawn, await self._compared(routed, choice)
         except (TimeoutError, RequestFailed, UserError) as failure:
             log.warning("The audit of %s did not end: %s", exchange.id, str(failure) or "the deadline passed")
+        except Exception:  # Such as in the user's function.
+            log.exception("The audit of %s failed.", exchange.id)
         finally:
             if not tally.paired:
                 self._monitor.skipped_audits.inc()
@@ -131,7 +148,7 @@ class Auditor:
                 self._traffic.add_routed(routed, choice, is_audited)
 
     async def _compared(self, routed: RoutedRequest, choice: Decision) -> Tally:
-        """The router's choice beside the reference's reply. Free text is priced, and left to a judge."""
+        """The router's choice beside the reference's reply."""
         responses, is_shadowed = routed.responses, routed.exchange.mode == "shadow"
         if (theirs := responses.get(self._served.reference)) is None:
             return Tally()
@@ -146,12 +163,21 @@ class Auditor:
             reference_cost=_dollars(theirs.cost),
             shadowed=int(is_shadowed),
         )
-        if get_task(routed.question.task).has_firm_agreement:
-            tally.audited = 1
-            if choice.strategy != self._served.reference:
-                is_same = await self._served.workers.run(_agrees, routed.question, choice.answer, theirs.text)
-                tally.differing = float(not is_same)
+        if (agreement := await self._agreement(routed.question, choice, theirs.text)) is not None:
+            tally.audited, tally.differing = 1, 1 - agreement
         return tally
+
+    async def _agreement(self, question: Question, choice: Decision, reference_text: str) -> float | None:
+        """From 0 to 1. Free text takes the user's function, and has none without one."""
+        is_firm, function = get_task(question.task).has_firm_agreement, self._settings.audit.function
+        if not (is_firm or function):
+            return None
+        if choice.strategy == self._served.reference:
+            return 1.0
+        if is_firm:
+            return float(await self._served.workers.run(_agrees, question, choice.answer, reference_text))
+        assert function is not None
+        return await asyncio.to_thread(_graded, function, question, choice.answer, reference_text)
 
     def _count(self, routed: RoutedRequest, tally: Tally) -> None:
         language, was_broken = self._monitor.language_label(routed.question.language), self.audits.is_broken

@@ -16,6 +16,7 @@ from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.transport import CHAT
 from polyroute.base.errors import UserError, suggest
 from polyroute.calls import LIMIT_FIELDS
+from polyroute.generation.as_is import AsIs
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile
 from polyroute.serving.auditor import Auditor
@@ -40,6 +41,13 @@ def reference_route(saved: RouterFile) -> str:
     if saved.promise:
         return saved.promise.reference
     return saved.best if saved.best in saved.team else saved.team[-1]
+
+
+def _default_model(saved: RouterFile) -> str:
+    """The model that an application asked before it had a router, if that is known."""
+    reference = reference_route(saved)
+    is_known = saved.promise or isinstance(saved.strategy(reference), AsIs)
+    return saved.route(reference).model if is_known else saved.models[-1]
 
 
 async def _read(request: Request, limit: int) -> bytes:
@@ -103,9 +111,7 @@ class Proxy:
     ) -> None:
         saved, reference = router.saved, reference_route(router.saved)
         self._settings, self._max_request_bytes = settings, max_request_bytes
-        self._default_model = settings.default_model or (
-            saved.route(reference).model if saved.promise else saved.models[-1]
-        )
+        self._default_model = settings.default_model or _default_model(saved)
         if self._default_model not in endpoints:
             hint = suggest(self._default_model, endpoints)
             raise UserError(f"default_model={self._default_model} is no model of this router. {hint}")
@@ -159,11 +165,11 @@ class Proxy:
                 body, chat, routable = await self._understand(request, path)
                 limits = (*LIMIT_FIELDS, "max_output_tokens")
                 exchange.meter.is_bounded = any((body or {}).get(name) for name in limits)
-                if isinstance(routable, str) or chat is None:
-                    exchange.reason = str(routable)
+                if isinstance(routable, str):
+                    exchange.reason = routable
                     serve = partial(self._relay, path, body, chat, exchange)
                 else:
-                    serve = partial(self._route, chat, routable, exchange)
+                    serve = partial(self._route, routable, exchange)
                 async with _while_connected(request, exchange):
                     await self._within_limit(serve, exchange.meter)
         except TimeoutError:
@@ -186,8 +192,9 @@ class Proxy:
             given, chat = parse_object(await _read(request, self._max_request_bytes)), None
             if path == CHAT:
                 chat = ChatRequest.of(given)
-            elif path == RESPONSES and (twin := chat_twin(given)):
-                chat = ChatRequest.of(twin, twin_of=given)
+            elif path == RESPONSES:
+                given = self._served.turns.spelled_out(given)
+                chat = ChatRequest.of(twin, twin_of=given) if (twin := chat_twin(given)) else None
             return without_details(given), chat, self._triage(chat) if chat else path
         except UserError as mistake:
             raise Refusal(400, str(mistake)) from None
@@ -225,14 +232,14 @@ class Proxy:
         if self._traffic and chat:
             self._traffic.add_relayed(exchange, chat, reply)
 
-    async def _route(self, chat: ChatRequest, routable: Routable, exchange: Exchange) -> None:
+    async def _route(self, routable: Routable, exchange: Exchange) -> None:
         exchange.mode, exchange.language, first_choice = "routed", routable.question.language, None
         if exchange.meter.is_exempt:
             first_choice = self._costs.cheapest()
         elif self._auditor.shadows:
             exchange.mode, first_choice = "shadow", self._served.reference
             exchange.reason = None if self._settings.shadow else "promise-broken"
-        routed = RoutedRequest(self._served, chat, routable, exchange)
+        routed = RoutedRequest(self._served, routable, exchange)
         try:
             await routed.answer(first_choice, self._settings.translate_reply)
         finally:

@@ -29,6 +29,8 @@ def parse_object(content: bytes) -> dict[str, Any]:
         raise UserError(f"body: not valid JSON ({error}). JSON has no NaN or Infinity.") from None
     if not isinstance(given, dict):
         raise UserError("body: not a JSON object.")
+    if not isinstance(given.get("messages", []), list):
+        raise UserError("messages: not a list.")
     return given
 
 

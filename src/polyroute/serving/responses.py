@@ -18,6 +18,7 @@ _TRANSLATED = ("input", "instructions", "text", "reasoning", "include")
 # Fields that change nothing about a single reply's text. Any other, such as `previous_response_id` or
 # `store`, needs the provider's own Responses API unless it is empty or false.
 _IDLE = ("stream", "stream_options", "metadata", "truncation", "parallel_tool_calls")
+_KEPT_BYTES = 8_000_000
 _ECHOED = ("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text", "top_p")
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
@@ -33,6 +34,11 @@ def _message(item: Any) -> dict[str, Any] | None:
     return {"role": item["role"], "content": content} if is_message and isinstance(content, str) else None
 
 
+def _input_items(request: dict[str, Any]) -> list[Any]:
+    given = request.get("input")
+    return given if isinstance(given, list) else [{"role": "user", "content": given}]
+
+
 def _response_format(form: dict[str, Any]) -> dict[str, Any] | None:
     if form.get("type") == "json_schema":
         return {"type": "json_schema", "json_schema": {name: form[name] for name in form if name != "type"}}
@@ -43,9 +49,8 @@ def chat_twin(request: dict[str, Any]) -> dict[str, Any] | None:
     """The chat request that asks the same, not streamed. None if only the provider can serve the request."""
     if any(value for name, value in request.items() if name not in (*_CHAT_NAMES, *_TRANSLATED, *_IDLE)):
         return None
-    given, instructions = request.get("input"), request.get("instructions")
-    items = given if isinstance(given, list) else [{"role": "user", "content": given}]
-    if instructions:
+    items = _input_items(request)
+    if instructions := request.get("instructions"):
         items = [{"role": "system", "content": instructions}, *items]
     messages = list(map(_message, items))
     if not messages or None in messages or "logprobs" in str(request.get("include")):
@@ -61,6 +66,32 @@ def chat_twin(request: dict[str, Any]) -> dict[str, Any] | None:
     if not twin.get("tools"):
         twin |= {"tools": None, "tool_choice": None}
     return {name: value for name, value in twin.items() if value is not None}
+
+
+class RoutedTurns:
+    """The latest routed responses, which no provider has stored, for a `previous_response_id` to name."""
+
+    def __init__(self) -> None:
+        self._conversations: dict[str, bytes] = {}
+        self._bytes = 0
+
+    def keep(self, request: dict[str, Any], id: str, text: str) -> None:
+        if request.get("store") is False:
+            return
+        self._conversations[id] = orjson.dumps(
+            [*_input_items(request), {"role": "assistant", "content": text}]
+        )
+        self._bytes += len(self._conversations[id])
+        while self._bytes > _KEPT_BYTES:
+            self._bytes -= len(self._conversations.pop(next(iter(self._conversations))))
+
+    def spelled_out(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The request with the routed turns that it names written into its input."""
+        earlier = self._conversations.get(str(request.get("previous_response_id")))
+        if earlier is None:
+            return request
+        rest = {name: value for name, value in request.items() if name != "previous_response_id"}
+        return {**rest, "input": [*orjson.loads(earlier), *_input_items(request)]}
 
 
 def _usage(counts: dict[str, Any]) -> dict[str, Any] | None:
@@ -113,9 +144,15 @@ def response_events(response: dict[str, Any]) -> Iterator[bytes]:
     """A finished response as a stream."""
     [item] = response["output"]
     [part] = item["content"]
-    begun = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    begun: dict[str, Any] = {
+        **response,
+        "status": "in_progress",
+        "incomplete_details": None,
+        "output": [],
+        "usage": None,
+    }
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
-    steps = {
+    steps: dict[str, dict[str, Any]] = {
         "created": {"response": begun},
         "in_progress": {"response": begun},
         "output_item.added": {"output_index": 0, "item": {**item, "status": "in_progress", "content": []}},

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +13,17 @@ from polyroute.base.errors import UserError
 from polyroute.calls import Call
 from polyroute.records import Response
 from polyroute.routing.inquiry import Inquiry
+from polyroute.routing.policies.worth import AskIfWorthIt
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving import display
 from polyroute.serving.completions import chunk, completion, event, events, with_routing
 from polyroute.serving.exchange import EVENT_STREAM, JSON, Exchange, Refusal
-from polyroute.serving.requests import ChatRequest
-from polyroute.serving.responses import as_response, response_events
+from polyroute.serving.responses import RoutedTurns, as_response, response_events
 from polyroute.serving.sessions import RouteSession
 from polyroute.serving.spending import Account
 from polyroute.serving.triage import Routable
-from polyroute.serving.upstream import Patience, Upstream
+from polyroute.serving.upstream import Upstream
 from polyroute.serving.workers import Workers
 from polyroute.tasks import get_task
 
@@ -39,6 +39,10 @@ class Served:
     upstreams: Mapping[str, Upstream]
     workers: Workers
     reference: str
+    turns: RoutedTurns = field(default_factory=RoutedTurns)
+
+    def upstream(self, route: str) -> Upstream:
+        return self.upstreams[self.saved.route(route).model]
 
     @cached_property
     def routes(self) -> list[str]:
@@ -56,21 +60,11 @@ class Served:
 class RoutedRequest:
     """The work on one routed request. `decision` is what its client got."""
 
-    def __init__(self, served: Served, chat: ChatRequest, routable: Routable, exchange: Exchange) -> None:
-        self.chat, self.question, self.exchange = chat, routable.question, exchange
+    def __init__(self, served: Served, routable: Routable, exchange: Exchange) -> None:
+        self.chat, self.question, self.exchange = routable.chat, routable.question, exchange
         self.decision: Decision | None = None
         self._served, self._saved, self._routable = served, served.saved, routable
-        saved = served.saved
-        self._sessions = {
-            route: RouteSession(
-                saved.strategy(route),
-                served.upstreams[saved.route(route).model],
-                chat,
-                routable,
-                self._patience,
-            )
-            for route in served.routes
-        }
+        self._sessions = {route: self._new_session(route) for route in served.routes}
         self._inquiries: list[Inquiry] = []
         self._live = display.LiveAnswer()
 
@@ -103,10 +97,8 @@ class RoutedRequest:
             await self._ask_final(inquiry, first_choice)
             if first_choice in inquiry.responses:
                 return await inquiry.decide(asks_more=False)
-        elif self._saved.rule.asks_one and self._may_stream and not any(self._saved.needs):
-            [route] = (await inquiry.step()).wanted
-            if route == self._served.reference or not self.chat.wants_json:
-                await self._ask_final(inquiry, route)
+        while self._may_stream and (wanted := (await inquiry.step()).wanted):
+            await (self._ask_final(inquiry, *wanted) if self._is_final(wanted) else inquiry.ask(wanted))
         try:
             decision = await inquiry.decide()
         except (RequestFailed, UserError):
@@ -123,27 +115,41 @@ class RoutedRequest:
 
     @property
     def _may_stream(self) -> bool:
-        return bool(self.chat.stream) and not self.exchange.has_ended
+        """Whether a reply can still be streamed as it is written, since it needs no reading as a whole."""
+        if not self.chat.stream or self.exchange.has_begun:
+            return False
+        return get_task(self.question.task).free_form or any(
+            each.is_as_is for each in self._sessions.values()
+        )
 
     @property
     def _is_streaming(self) -> bool:
         return self.exchange.has_begun and not self.exchange.has_ended
+
+    def _is_final(self, wanted: list[str]) -> bool:
+        """Whether the rule will believe the one route that it wants, whatever that replies."""
+        saved, rule = self._saved, self._saved.rule
+        if len(wanted) > 1 or any(saved.needs):
+            return False
+        asks_one = rule.asks_one or (isinstance(rule, AskIfWorthIt) and rule.plan.level is None)
+        if wanted[0] == self._served.reference:
+            return asks_one or saved.promise is not None
+        return asks_one and not self.chat.wants_json
+
+    def _new_session(self, route: str) -> RouteSession:
+        strategy, upstream = self._saved.strategy(route), self._served.upstream(route)
+        return RouteSession(strategy, upstream, self._routable, self.exchange, self._alternatives)
 
     def _new_inquiry(self, account: Account) -> Inquiry:
         take_step = self._served.workers.step_taker(self.question)
         self._inquiries.append(Inquiry(self._saved, self.question, self._sessions, account, take_step))
         return self._inquiries[-1]
 
-    def _patience(self, asking: RouteSession) -> Patience:
-        """A call may be given up for a route that has answered, or for a sound one that is still unasked."""
-
-        def has_alternative() -> bool:
-            others = (each for each in self._sessions.values() if each is not asking)
-            free = [each for each in others if not (each.is_calling or each.has_failed)]
-            is_possible = any(each.replies or not each.upstream.health.is_resting for each in free)
-            return is_possible and not self.exchange.has_begun
-
-        return Patience(self.exchange.ends_at, has_alternative)
+    def _alternatives(self, asking: RouteSession) -> list[bool]:
+        """A call may be given up for a route that has answered, or for one that is still unasked."""
+        others = (each for each in self._sessions.values() if each is not asking)
+        free = [each for each in others if not (each.is_calling or each.has_failed)]
+        return [bool(each.replies) or not each.upstream.health.is_resting for each in free]
 
     async def _ask(self, inquiry: Inquiry, route: str) -> None:
         """Ask a route, after those that it reads."""
@@ -156,13 +162,13 @@ class RoutedRequest:
         """Ask a route whose reply is the client's if there is one, so that it can be streamed as it comes."""
         session = self._sessions[route]
 
-        async def relay(lines: bytes, _: dict[str, str]) -> None:
-            if not self.exchange.has_begun and session.incoming:
+        async def relay(added: dict[str, str]) -> None:
+            """Until the first text, another route can still take this one's place."""
+            if session.incoming and (added or self.exchange.has_begun):
                 self._note(route)
-                await self.exchange.start(200, session.incoming.headers)
-            await self.exchange.write(lines)
+                await session.incoming.pass_on(self.exchange)
 
-        async def relay_answer(_: bytes, added: dict[str, str]) -> None:
+        async def relay_answer(added: dict[str, str]) -> None:
             delta = {**added, "content": self._live.feed(added.get("content", ""))}
             if added and not self.exchange.has_begun:
                 self._note(route)
@@ -210,13 +216,10 @@ class RoutedRequest:
         asked_in = self._saved.reply_language(decision.strategy, decision.language)
         if not display.needs_translation(text, decision.language, asked_in):
             return None
-        call, upstream = (
-            Call.of(display.translation_prompt(text, decision.language)),
-            self._sessions[decision.strategy].upstream,
-        )
+        exchange, upstream = self.exchange, self._sessions[decision.strategy].upstream
+        call = Call.of(display.translation_prompt(text, decision.language))
         try:
-            patience = Patience(self.exchange.ends_at, has_alternative=lambda: True)
-            async with upstream.calling(self.exchange.meter, patience) as (connection, meter):
+            async with upstream.calling(exchange, exchange.meter, lambda: [True]) as (connection, meter):
                 response = (await connection.variant(retries=0).send_metered(call, meter)).read()
         except UpstreamError as failure:
             log.warning("A reply is shown untranslated: %s", failure)
@@ -230,11 +233,8 @@ class RoutedRequest:
     async def _reply_unchanged(self, decision: Decision, session: RouteSession) -> None:
         incoming, exchange = session.incoming, self.exchange
         assert incoming is not None
-        if exchange.has_begun:
-            await exchange.end()
-        elif incoming.is_stream:
-            await exchange.start(incoming.status, incoming.headers)
-            await exchange.end(bytes(incoming.content))
+        if incoming.is_stream:
+            await incoming.pass_on(exchange, is_last=True)
         else:
             content = with_routing(bytes(incoming.content), self._routing(decision), exchange.meter.usage)
             await exchange.reply(incoming.status, incoming.headers, content)
@@ -252,6 +252,7 @@ class RoutedRequest:
         )
         if asked := self.chat.twin_of:
             whole = as_response(whole, asked)
+            self._served.turns.keep(asked, whole["id"], text)
         if not (asked.get("stream") if asked else self.chat.stream):
             await exchange.reply(200, JSON, orjson.dumps(whole))
             return

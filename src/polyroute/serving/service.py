@@ -12,6 +12,9 @@ from fastapi import FastAPI
 
 from polyroute.base.errors import UserError
 
+# Longer than clients keep an idle connection, so that none is closed just as a request sets out on it.
+_KEEP_ALIVE_SECONDS = 75
+
 
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -38,7 +41,13 @@ class Service:
         self.url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
         # Requests end by their own deadline. The server's limit is for a client that has stopped reading.
         grace = int(deadline) + 1
-        config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=grace)
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=grace,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],), daemon=True)
 

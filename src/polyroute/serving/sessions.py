@@ -1,6 +1,7 @@
 """A route's calls on behalf of a client: with its instructions, its earlier turns and its settings."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import orjson
@@ -13,11 +14,11 @@ from polyroute.backends.replies import Received
 from polyroute.calls import Call, Reply
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.strategies import Strategy
-from polyroute.serving.requests import ChatRequest
+from polyroute.serving.exchange import Exchange
 from polyroute.serving.spending import Account
 from polyroute.serving.streams import Incoming, OnLines
 from polyroute.serving.triage import Routable
-from polyroute.serving.upstream import Patience, Upstream
+from polyroute.serving.upstream import Upstream
 
 
 class RouteSession(Session):
@@ -30,9 +31,9 @@ class RouteSession(Session):
         self,
         strategy: Strategy,
         upstream: Upstream,
-        chat: ChatRequest,
         routable: Routable,
-        patience: Callable[["RouteSession"], Patience],
+        exchange: Exchange,
+        alternatives: Callable[["RouteSession"], list[bool]],
     ) -> None:
         self.upstream = upstream
         self.is_as_is = isinstance(strategy, AsIs)
@@ -41,7 +42,8 @@ class RouteSession(Session):
         self.replies: list[tuple[Call, Reply]] = []
         self.is_calling = self.has_failed = False
         self.may_skip = True
-        self._strategy, self._chat, self._routable, self._patience = strategy, chat, routable, patience
+        self._strategy, self._routable, self._exchange = strategy, routable, exchange
+        self._alternatives = alternatives
 
     async def send(self, call: Call) -> Reply:
         raise TypeError("The proxy makes no call without an account.")
@@ -51,13 +53,13 @@ class RouteSession(Session):
         assert isinstance(meter, Account)
         if known := next((reply for made, reply in self.replies if made == call), None):
             return known
-        patience = self._patience(self)
-        if self.upstream.health.is_resting and self.may_skip and patience.has_alternative():
+        alternatives = partial(self._alternatives, self)
+        if self.upstream.health.is_resting and self.may_skip and not meter.is_audit and any(alternatives()):
             raise RequestFailed(f"{self.upstream.model} keeps failing, and is skipped for now")
         self.is_calling = True
         try:
-            async with self.upstream.calling(meter, patience) as (connection, own_meter):
-                reply = await self._request(call, connection, own_meter, is_live=not meter.is_audit)
+            async with self.upstream.calling(self._exchange, meter, alternatives) as (connection, own):
+                reply = await self._request(call, connection, own, is_live=not meter.is_audit)
         except UpstreamError:
             self.has_failed = True
             raise
@@ -92,7 +94,7 @@ class RouteSession(Session):
     def _unchanged(self, call: Call) -> dict[str, Any]:
         """The client's request, with only what the user set for this model or strategy in its training."""
         assert isinstance(self._strategy, AsIs)
-        endpoint, chat = self.upstream.endpoint, self._chat
+        endpoint, chat = self.upstream.endpoint, self._routable.chat
         own = {**self._strategy.settings}
         if call.top_logprobs:
             own |= {"logprobs": True, "top_logprobs": call.top_logprobs}
@@ -106,7 +108,7 @@ class RouteSession(Session):
 
     def _reworded(self, call: Call) -> dict[str, Any]:
         """The route's own call. What it needs goes before the client's settings."""
-        endpoint, chat = self.upstream.endpoint, self._chat
+        endpoint, chat = self.upstream.endpoint, self._routable.chat
         fields = chat.settings() | endpoint.call_fields(call)
         if not chat.wants_json:
             fields.pop("response_format", None)

@@ -1,9 +1,10 @@
 """How the proxy behaves. conf/serve.yaml and docs/serving.md explain each setting."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, field_validator
+from pydantic import Field, ImportString, NonNegativeInt
 
 from polyroute.base.components import Component
 
@@ -17,6 +18,7 @@ class Spending(Component):
 class Auditing(Component):
     share: float = Field(default=0, ge=0, le=1)
     then: Literal["warn", "reference"] = "warn"
+    function: ImportString[Callable[..., Any]] | None = None
 
 
 class Settings(Component):
@@ -33,8 +35,3 @@ class Settings(Component):
     shadow: bool = False
     fail_over: bool = True
     cors_origins: list[str] = []
-
-    @field_validator("cors_origins", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value

@@ -10,9 +10,10 @@ from aiohttp import ClientResponse
 from polyroute.backends.connection import Connection
 from polyroute.calls import Reply
 from polyroute.money import mapping, token_counts
+from polyroute.serving.exchange import Exchange
 
-# Takes a stream's next lines, and the content and reasoning that they add.
-OnLines = Callable[[bytes, dict[str, str]], Awaitable[None]]
+# Called when a stream has more lines, with the content and reasoning that they add.
+OnLines = Callable[[dict[str, str]], Awaitable[None]]
 _BYTES_PER_TOKEN = 4
 # Headers that describe the connection to the upstream, or that only its own site may set.
 _NOT_RELAYED = {
@@ -37,7 +38,7 @@ def _parsed(content: bytes) -> dict[str, Any]:
 
 
 class Incoming:
-    """A reply to `request`, with the provider's key masked. `content` is what has been read of it."""
+    """A reply to `request`, with the provider's key masked. `content` is read and not passed on."""
 
     def __init__(self, reply: ClientResponse, connection: Connection, request: dict[str, Any] | None) -> None:
         self._reply, self._connection, self._request = reply, connection, request
@@ -60,7 +61,14 @@ class Incoming:
             self.content += (masked := self._connection.mask.in_bytes(lines))
             added = self._feed(masked) if self.is_stream else None
             if on_lines and added is not None:
-                await on_lines(masked, added)
+                await on_lines(added)
+
+    async def pass_on(self, exchange: Exchange, is_last: bool = False) -> None:
+        """Send the client what a stream has brought since the last time."""
+        content, self.content = bytes(self.content), bytearray()
+        if not exchange.has_begun:
+            await exchange.start(self.status, self.headers)
+        await (exchange.end(content) if is_last else exchange.write(content))
 
     @property
     def body(self) -> dict[str, Any]:

@@ -26,8 +26,9 @@ _JSON_TASK = "json"
 
 
 class Routable(NamedTuple):
-    """A question for the router, how the user typed it, and whether its request's tools are part of it."""
+    """A request, the question in it, how the user typed that, and whether the tools are a part of it."""
 
+    chat: ChatRequest
     question: Question
     typed: Typed
     keeps_tools: bool = False
@@ -115,7 +116,7 @@ class Triage:
         known["options"] = details.options or typed.options
         keeps_tools = self._keeps_tools(chat, prompted)
         request = chat.body if keeps_tools else chat.without_tools()
-        return Routable(self._router.question(typed.text, **known, request=request), typed, keeps_tools)
+        return Routable(chat, self._router.question(typed.text, **known, request=request), typed, keeps_tools)
 
     def _likeliest(self, tasks: Sequence[str], typed: Typed, language: str) -> str:
         if len(tasks) == 1:

@@ -6,16 +6,18 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.backends.connection import Connection
 from polyroute.backends.endpoint import Endpoint
+from polyroute.serving.exchange import Exchange
 from polyroute.serving.monitoring import Monitor
 from polyroute.serving.settings import Settings
 from polyroute.serving.spending import Account, CallMeter
 
 log = logging.getLogger(__name__)
+# For each thing that could answer in a call's place, whether it is sound: not a resting model.
+Alternatives = Callable[[], list[bool]]
 # The upstream's verdicts on a request, which say nothing of the model's health.
 REQUEST_STATUSES = (400, 413, 422)
 _FAILURES_IN_A_ROW = 3
@@ -57,14 +59,7 @@ class Health:
         self._rest, self._rests_until = seconds, self._clock() + seconds
 
 
-class Patience(NamedTuple):
-    """When a request ends, on the event loop's clock, and whether something else could answer it now."""
-
-    ends_at: float
-    has_alternative: Callable[[], bool]
-
-
-def unavailable(status: int, message: str, retry_after: float | None = None) -> RequestFailed:
+def _unavailable(status: int, message: str, retry_after: float | None = None) -> RequestFailed:
     """A failure that this server declares, and so has no body from the upstream."""
     failure = RequestFailed(message)
     failure.status, failure.retry_after = status, retry_after
@@ -72,22 +67,31 @@ def unavailable(status: int, message: str, retry_after: float | None = None) -> 
 
 
 @asynccontextmanager
-async def _part_of_deadline(patience: Patience, longest: float) -> AsyncIterator[None]:
-    """Raises `TimeoutError` after half of the time that is left, if by then there is an alternative."""
+async def _part_of_deadline(
+    exchange: Exchange, alternatives: Alternatives, longest: float
+) -> AsyncIterator[None]:
+    """Raises `TimeoutError` after half of the time that is left, if by then something else could answer.
+
+    If only a resting model could, the call gets half of the rest as well.
+    """
     loop = asyncio.get_running_loop()
+    next_look: asyncio.TimerHandle
 
-    def look_later() -> asyncio.TimerHandle:
-        return loop.call_later(max(min((patience.ends_at - loop.time()) / 2, longest), _POLL_SECONDS), look)
+    def look_later(is_late: bool) -> asyncio.TimerHandle:
+        seconds = min((exchange.ends_at - loop.time()) / 2, longest)
+        return loop.call_later(max(seconds, _POLL_SECONDS), look, is_late)
 
-    def look() -> None:
+    def look(is_late: bool) -> None:
         nonlocal next_look
-        if patience.has_alternative():
+        if exchange.has_begun:
+            return
+        if any(is_sound or is_late for is_sound in alternatives()):
             timer.reschedule(loop.time())
         else:
-            next_look = look_later()
+            next_look = look_later(is_late=True)
 
     async with asyncio.timeout(None) as timer:
-        next_look = look_later()
+        next_look = look_later(is_late=False)
         try:
             yield
         finally:
@@ -119,19 +123,19 @@ class Upstream:
 
     @asynccontextmanager
     async def calling(
-        self, account: Account, patience: Patience
+        self, exchange: Exchange, account: Account, alternatives: Alternatives
     ) -> AsyncIterator[tuple[Connection, CallMeter]]:
         """Wraps one call. Raises `RequestFailed` if the queue is full, or the call has had its time."""
         meter, started = CallMeter(account), time.monotonic()
         try:
             async with (
                 self._spare_place() if account.is_audit else self._place(account) as connection,
-                _part_of_deadline(patience, self.endpoint.provider.timeout),
+                _part_of_deadline(exchange, alternatives, self.endpoint.provider.timeout),
             ):
                 self.health.called()
                 yield connection, meter
         except TimeoutError:
-            failure = unavailable(504, f"no reply from {self.model} in {time.monotonic() - started:.1f} s")
+            failure = _unavailable(504, f"no reply from {self.model} in {time.monotonic() - started:.1f} s")
             if meter.was_sent:
                 self.health.failed(failure)
             raise failure from None
@@ -140,7 +144,8 @@ class Upstream:
                 self.health.failed(failure)
             raise
         except asyncio.CancelledError:
-            if meter.was_sent and time.monotonic() - started >= self._hung_seconds:
+            is_silent = meter.was_sent and (account.is_audit or not exchange.has_begun)
+            if is_silent and time.monotonic() - started >= self._hung_seconds:
                 self.health.failed("no reply before its request ended")
             raise
         else:
@@ -151,7 +156,7 @@ class Upstream:
     @asynccontextmanager
     async def _place(self, account: Account) -> AsyncIterator[Connection]:
         if account not in self._calls and len(self._calls) >= self.capacity:
-            raise unavailable(503, f"the queue of {self.model} is full", retry_after=1)
+            raise _unavailable(503, f"the queue of {self.model} is full", retry_after=1)
         self._calls[account] += 1
         try:
             yield self._live

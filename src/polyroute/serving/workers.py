@@ -9,6 +9,7 @@ import signal
 import socket
 import stat
 import sys
+import traceback
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from polyroute.base.errors import UserError
 from polyroute.records import Question
 from polyroute.routing.inquiry import Received, Step
 from polyroute.routing.router import Router
@@ -60,8 +62,10 @@ def _work(saved: RouterFile, channel: socket.socket) -> None:
             function, arguments = pickle.loads(jobs.read(size))
             try:
                 outcome = function(saved, *arguments)
-            except Exception as error:
-                outcome = error
+            except UserError as error:
+                outcome = UserError(str(error))
+            except Exception:  # Not every error can be pickled.
+                outcome = RuntimeError(traceback.format_exc())
             channel.sendall(_packed(outcome))
 
 

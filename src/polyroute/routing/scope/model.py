@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from polyroute.base.components import Component
 from polyroute.records import Question
-from polyroute.routing.scope.prompts import RequestShape, SharedPrompt
+from polyroute.routing.scope.prompts import RequestShape, SharedPrompt, has_history
 from polyroute.routing.scope.traits import Traits, form_traits, phrase_traits
 from polyroute.tasks import get_task
 
@@ -139,10 +139,12 @@ class Scope(Component):
 
     def tasks_by_prompt(self, request: Mapping[str, Any]) -> list[str]:
         """The tasks whose application's prompt a chat request has."""
-        if not self.prompts:
+        is_chat = has_history(request)
+        prompts = {task: prompt for task, prompt in self.prompts.items() if prompt.has_history or not is_chat}
+        if not prompts:  # Reading a long chat's words would take longer than passing it on.
             return []
         shape = RequestShape.of(request)
-        return [task for task, prompt in self.prompts.items() if prompt.matches(shape)]
+        return [task for task, prompt in prompts.items() if prompt.matches(shape)]
 
     def needs_prompt(self, task: str) -> bool:
         return task in self.prompts and self.prompts[task].is_required

@@ -37,6 +37,10 @@ def _text(message: Mapping[str, Any]) -> str:
     return "\n".join(str(part.get("text") or "") for part in parts if isinstance(part, dict))
 
 
+def has_history(request: Mapping[str, Any]) -> bool:
+    return any(message.get("role") in ("user", "assistant") for message in request["messages"][:-1])
+
+
 class RequestShape(NamedTuple):
     """A request's runs of words: in its last message, and before that or else in its format and tools."""
 
@@ -52,8 +56,7 @@ class RequestShape(NamedTuple):
         form = [each for name in ("response_format", "tools") if (each := request.get(name))]
         if not before and form not in ([], [{"type": "text"}]):
             before = _runs(orjson.dumps(form, option=orjson.OPT_SORT_KEYS).decode())
-        has_history = any(message.get("role") in ("user", "assistant") for message in earlier)
-        return cls(before, _runs(_text(last)), has_history, bool(request.get("tools")))
+        return cls(before, _runs(_text(last)), has_history(request), bool(request.get("tools")))
 
 
 def _shared(texts: Iterable[set[int]], least: float) -> set[int]:
@@ -110,5 +113,4 @@ class SharedPrompt(Component):
             known >= self.fewest_known
             and len(shape.before) - known <= self.most_unknown
             and len(shape.within.intersection(self.within)) >= _SHARE_WITHIN * len(self.within)
-            and (self.has_history or not shape.has_history)
         )
