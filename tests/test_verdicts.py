@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from polyroute import Router
+from polyroute.analysis.comparisons import comparisons_of
 from polyroute.analysis.frontier import on_frontier
 from polyroute.analysis.grids import grids
 from polyroute.analysis.runs import TrainedRun
@@ -267,6 +268,26 @@ def test_a_copied_project_reports_on_two_models_and_leaves_the_original_alone(jo
     assert gains.cost_per_1000 == 1 + 1 + 20
     assert set(table(copy, "selection_rate")["model"]) == {"small+big"}
     assert {"small/native@2", "big/translate"} <= set(table(copy, "samples")["choice"])
+
+
+@pytest.mark.slow
+def test_an_older_runs_prices_count_as_unchanged_without_the_fields_that_came_later(joined):
+    run = TrainedRun.read("", latest(joined, "train", "run.json").parent)
+    prices = {name: {"call": price["call"]} for name, price in run.about["prices"].items()}
+    shards = Store(joined / "store").shards()
+
+    def is_repriced(factor):
+        terms = {
+            (route.model, "toy", route.stored_strategy): RouteTerms(
+                None, Price(call=factor * prices[route.name]["call"])
+            )
+            for route in run.routes
+        }
+        requests = score_shards(shards, Cache(joined / "cache"), "contains", None, 1, terms)
+        study = Study(shards, requests, [replace(run, about={**run.about, "prices": prices})], terms)
+        return comparisons_of(study).tested[0].routers[0].is_repriced
+
+    assert is_repriced(2) and not is_repriced(1)
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 
 from matplotlib import rc_context
@@ -13,20 +12,22 @@ from polyroute.analysis.grids import WRAP_WIDTH, Grid, grids
 from polyroute.analysis.wording import tidy
 from polyroute.base.components import digest
 
-_LATEX = str.maketrans(
+_LATEX = (
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[*"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "–": "--"}
 )
+_LATEX_MARK = re.compile(f"[{re.escape(''.join(_LATEX))}]")
 # About as many characters as fit across A4 in \small, with two between columns.
 _LATEX_WIDTH = 100
+# A PDF is for a paper, whose text is in Times. That font is also embedded in a quarter of the time.
+_PAPER_FONT = {"font.sans-serif": ["STIXGeneral"]}
 _FORMULA = re.compile(r"\s*[=+@-](?!\d+(?:\.\d+)?$)|[\t\r]")
 
 
-@lru_cache(maxsize=4096)
 def _escape(text: str) -> str:
-    return " ".join(text.split()).translate(_LATEX)
+    return _LATEX_MARK.sub(lambda mark: _LATEX[mark[0]], " ".join(text.split()))
 
 
 def _heading(name: str, numeric: bool) -> str:
@@ -85,5 +86,6 @@ def write_picture(picture: Picture, folder: Path) -> Path:
             engine.execute(picture.figure)
         picture.figure.set_layout_engine(None)
         picture.figure.savefig(folder / f"{name}.png", dpi=150)
+    with rc_context(STYLE | _PAPER_FONT):
         picture.figure.savefig(folder / f"{name}.pdf")
     return folder / f"{name}.png"

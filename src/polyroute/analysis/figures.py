@@ -29,6 +29,7 @@ _PANEL_HEIGHT = 2.7
 # Names are text, never TeX.
 STYLE: Any = {
     "text.parse_math": False,
+    "font.family": ["sans-serif", "DejaVu Sans"],
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -105,10 +106,10 @@ def heatmap(
     names = [fill(str(name), 32) for name in percent.index]
     label_width = 0.08 * max(len(line) for name in names for line in name.splitlines())
     row_height = max(0.38, 0.19 * max(name.count("\n") + 1 for name in names))
-    size = max(WIDTH, 1.6 + label_width + 0.4 * width), 1.35 + 0.5 * languages + row_height * max(height, 2)
+    size = max(WIDTH, 0.6 + label_width + 0.4 * width), 1.35 + 0.5 * languages + row_height * max(height, 2)
     figure = Figure(size, layout="constrained")
     axes = figure.subplots()
-    image = axes.imshow(values, cmap=_HEAT, vmin=0, vmax=top, aspect="auto")
+    axes.imshow(values, cmap=_HEAT, vmin=0, vmax=top, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
         text = "–" if np.isnan(value) else f"{tidy(value):.0f}"
         axes.text(column, row, text, ha="center", va="center", color=shade(value, top)[1])
@@ -119,8 +120,7 @@ def heatmap(
     axes.set_yticks(range(height), names)
     axes.set(xlabel=across, frame_on=False)
     axes.tick_params(length=0)
-    figure.suptitle(title, fontsize=11)
-    figure.colorbar(image, label=scale, aspect=10)
+    figure.suptitle(fill(f"{title}: {scale}", 55), fontsize=11)
     return figure
 
 

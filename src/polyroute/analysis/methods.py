@@ -13,6 +13,7 @@ from polyroute.analysis.scoring import USAGE
 from polyroute.analysis.statistics import MIN_QUESTIONS, Estimate, Lead
 from polyroute.analysis.study import Study
 from polyroute.languages import display_order
+from polyroute.money import Price
 from polyroute.records import Question
 from polyroute.routes import Route, best_route
 from polyroute.tasks import get_task
@@ -186,10 +187,12 @@ class TestedRouter:
     def is_repriced(self) -> bool:
         """Whether the report has all its responses, at other prices than the run recorded, if any."""
         then = self.run.about.get("prices", {})
-        now = {
-            route.name: self.study.terms_of(route, self.dataset).price.model_dump() for route in self.routes
-        }
-        if then == now or self.stands_alone:
+        is_changed = [
+            Price(**then.get(route.name, {})).model_dump(exclude={"is_preset"})
+            != self.study.terms_of(route, self.dataset).price.model_dump(exclude={"is_preset"})
+            for route in self.routes
+        ]
+        if self.stands_alone or (then and not any(is_changed)):
             return False
         stored = (self.study.own_rows(route, self.dataset) for route in self.routes)
         return all(rows is not None and self.tested.index.isin(rows.index).all() for rows in stored)

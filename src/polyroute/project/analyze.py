@@ -1,8 +1,10 @@
 """`polyroute analyze`."""
 
+import gc
 import logging
 import webbrowser
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -232,6 +234,18 @@ class Analysis(Result):
         yield f"\nReport: {self.report}"
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Nearly all that the report builds lives to its end, so looking for garbage only takes time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_collections()
 def run(invocation: Invocation) -> Analysis:
     cfg, paths, history = invocation.cfg, invocation.paths, History(invocation)
     metrics = [metric for metric in build(cfg, "quality").values() if metric]
