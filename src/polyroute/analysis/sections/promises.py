@@ -1,5 +1,6 @@
 """Routers that were trained without gold: their saving, disagreement, reviews and live audits."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from polyroute.analysis.methods import Method, TestedRouter
 from polyroute.analysis.runs import TrainedRun
 from polyroute.analysis.statistics import share_bound
 from polyroute.analysis.study import ResultSet, Study
-from polyroute.analysis.wording import brief, counted, dollars, interval, percent
+from polyroute.analysis.wording import brief, counted, dollars, interval, percent, points
 from polyroute.languages import display_order, language_name
 from polyroute.serving.audits import AuditFigures, AuditSummary
 
@@ -122,11 +123,13 @@ def _review_note(run: TrainedRun, topic: Topic) -> Note:
 def _choice(promised: Promised, how_to_serve: HowToServe) -> NamedChoice:
     (overall, *languages), run, reference = promised.rows, promised.run, promised.reference
     result = (
-        f"It costs {dollars(overall['cost_per_1000'])} per 1,000 questions, against "
-        f"{dollars(1000 * reference.usage['cost'])} for {reference.name}. Its answer differed on "
-        f"{percent(overall['disagreement'] / 100)} of {overall['n']:,} held-out questions. The bound for new "
-        f"ones is {percent(overall['bound'] / 100)}, with {promised.confidence:.0%} confidence."
+        f"Its answer differed on {percent(overall['disagreement'] / 100)} of {overall['n']:,} held-out "
+        f"questions. The bound for new ones is {percent(overall['bound'] / 100)}, with "
+        f"{promised.confidence:.0%} confidence."
     )
+    if not math.isnan(promised.saving):
+        own, theirs = (dollars(1000 * each.usage["cost"]) for each in (promised.router, reference))
+        result = f"It costs {own} per 1,000 questions, against {theirs} for {reference.name}. {result}"
     worst, loses = "", False
     if languages:
         row = max(languages, key=lambda row: row["disagreement"])
@@ -139,6 +142,24 @@ def _choice(promised: Promised, how_to_serve: HowToServe) -> NamedChoice:
     return NamedChoice("Without gold", name, result, how_to_serve(run.team, run, ""), worst, loses)
 
 
+def _advice(promised: Promised, audit: AuditSummary | None) -> str:
+    reference, overall, review = promised.reference.name, promised.rows[0], promised.run.review
+    if audit and audit.is_broken:
+        return f"Go back to {reference}: live audits show that the router's promise is broken."
+    if math.isnan(promised.saving):
+        return f"To see what the router saves against {reference}, give prices: +prices.MODEL=0.002."
+    if promised.is_reference or promised.saving <= 0:
+        return f"Keep {reference}: on these questions, no cheaper rule can promise to agree with it so often."
+    advice = (
+        f"Use the router {promised.router.name} in place of {reference}, to spend {promised.saving:.0%} less."
+    )
+    if overall["disagreement"] > overall["bound"]:
+        advice += " On these questions it differed more often than it promises."
+    if review and review["interval"][1] < 0:
+        advice += f" Its review finds it {points(-review['difference'])[1:]} points less accurate."
+    return advice
+
+
 def reference_verdict(study: Study, result_set: ResultSet, how_to_serve: HowToServe) -> Iterator[Verdict]:
     """The verdict on the newest router that was trained on a result set without gold, if there is one."""
     topic = Topic(result_set.model, result_set.dataset)
@@ -148,27 +169,17 @@ def reference_verdict(study: Study, result_set: ResultSet, how_to_serve: HowToSe
     promised, *others = sorted(
         own, key=lambda each: each.run.is_reduced or each.run.source != (each.run.model, topic.dataset)
     )
-    run, reference = promised.run, promised.reference.name
+    run = promised.run
     notes, audit = [Note(NOT_ACCURACY), _review_note(run, topic)], _audit_of(study, run)
     if audit:
         notes.append(Note(f"Live: {audit.overall}. {audit.verdict}"))
-    advice = (
-        f"Use the router {promised.router.name} in place of {reference}, to spend {promised.saving:.0%} less."
-    )
-    if audit and audit.is_broken:
-        advice = f"Go back to {reference}: live audits show that the router's promise is broken."
-    elif promised.is_reference or not promised.saving > 0:
-        advice = (
-            f"Keep {reference}: on these questions, no cheaper rule can promise to agree with it so often."
-        )
-    elif run.review and run.review["interval"][1] < 0:
-        advice += f" Its review finds it {percent(-run.review['difference'])[:-1]} points less accurate."
     reasons = [
         f"The router {each.router.name} saves {each.saving:.0%}, and differs on "
         f"{percent(each.rows[0]['disagreement'] / 100)}."
         for each in others
     ]
-    yield Verdict(*topic, advice, reasons, [_choice(promised, how_to_serve)], featured=run, notes=notes)
+    advice, choice = _advice(promised, audit), _choice(promised, how_to_serve)
+    yield Verdict(*topic, advice, reasons, [choice], featured=run, notes=notes)
 
 
 def _picture(study: Study, promised: Promised) -> Picture:
@@ -187,6 +198,15 @@ def _picture(study: Study, promised: Promised) -> Picture:
     return Picture(f"disagreement {brief(model)} {dataset} {router}", caption, figure, Topic(model, dataset))
 
 
+def _review_row(review: dict[str, Any]) -> dict[str, Any]:
+    low, high = review["interval"]
+    return {
+        **{"reviewed": review["reviewed"], "disagreements": review.get("disagreements")},
+        **{"difference": 100 * review["difference"], "low": 100 * low, "high": 100 * high},
+        "judged_by": f"the model {review['judge']}" if review.get("judge") else "whoever filled the sheet",
+    }
+
+
 def promises(study: Study) -> list[Section]:
     """The section, if a router was trained without gold."""
     section = Section(
@@ -197,30 +217,12 @@ def promises(study: Study) -> list[Section]:
     )
     found = _promises(study)
     caption = "Disagreement with the reference (%) on held-out questions, its upper bound, and the saving."
-    section.add_table(
-        "disagreement", caption, [row for each in found for row in each.rows], _BY, blank="unknown"
-    )
+    by_language = [row for each in found for row in each.rows]
+    section.add_table("disagreement", caption, by_language, _BY, blank="unknown")
     caption = "The router beside the untrained rules and each route alone."
-    section.add_table(
-        "disagreement_by_method",
-        caption,
-        [row for each in found for row in each.rival_rows()],
-        _BY,
-        blank="unknown",
-    )
-    reviews = [
-        {**each.place, "reviewed": review["reviewed"], "disagreements": review.get("disagreements")}
-        | dict(
-            zip(
-                ("difference", "low", "high"),
-                (100 * share for share in (review["difference"], *review["interval"])),
-                strict=True,
-            )
-        )
-        | {"judged_by": f"the model {review['judge']}" if review.get("judge") else "people"}
-        for each in found
-        if (review := each.run.review)
-    ]
+    by_method = [row for each in found for row in each.rival_rows()]
+    section.add_table("disagreement_by_method", caption, by_method, _BY, blank="unknown")
+    reviews = [each.place | _review_row(each.run.review) for each in found if each.run.review]
     caption = "Reviews: the router's accuracy less its reference's, in points, with a 95% interval."
     formats = dict.fromkeys(("difference", "low", "high"), "{:+z.1f}")
     section.add_table("reviews", caption, reviews, _BY[:2], formats=formats)

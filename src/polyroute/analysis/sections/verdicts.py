@@ -30,10 +30,10 @@ def _language_names(codes: Iterable[str]) -> str:
 def _against(lead: Lead, rival: str) -> str:
     if not lead.differing:
         return f"level with {rival}"
+    compared = f"{interval(vars(lead))} against {rival}"
     if lead.is_too_few:
-        differing = counted(lead.differing, "question")
-        return f"{points(lead.mean)} points against {rival}, but they differ on {differing}: too few to tell"
-    return f"{interval(vars(lead))} against {rival}{'' if lead.is_clear else ', which is within noise'}"
+        return f"{compared}, but they differ on {counted(lead.differing, 'question')}: too few to tell"
+    return compared if lead.is_clear else f"{compared}, which is within noise"
 
 
 def _scores(method: Method) -> str:
@@ -68,12 +68,15 @@ def _losses(contest: Contest, method: Method) -> dict[str, Lead]:
 
 
 def _with_its_loss(contest: Contest, method: Method) -> str:
-    """Its name, and the language in which it loses the most, if that loss is clear."""
-    losses = [(code, lead) for code, lead in _losses(contest, method).items() if lead.high < 0]
-    if not losses or method is contest.stored.best:
-        return _name(contest, method)
-    code, lead = losses[0]
-    return f"{_name(contest, method)}, which loses {points(-lead.mean)[1:]} points in {language_name(code)}"
+    """Its name, and if it clearly loses in any language, its worst one and the next with a clear loss."""
+    name, losses = _name(contest, method), _losses(contest, method)
+    clear = [code for code, lead in losses.items() if lead.high < 0]
+    if not clear or method is contest.stored.best:
+        return name
+    worst, *others = dict.fromkeys([next(iter(losses)), *clear])
+    lost = {code: points(-lead.mean)[1:] for code, lead in losses.items()}
+    also = f" and {lost[others[0]]} in {language_name(others[0])}" if others else ""
+    return f"{name}, which loses {lost[worst]} points in {language_name(worst)}{also}"
 
 
 def _advice(contest: Contest) -> str:
@@ -109,7 +112,7 @@ def _worst(contest: Contest, method: Method) -> str:
         return f"Worst language: {language_name(code)}, {points(lead.mean)} points: too few to tell."
     text = f"Worst language: {language_name(code)}, {_against(lead, rival.name)}."
     also = [f"{language_name(code)} ({points(lead.mean)})" for code, lead in others if lead.high < 0]
-    return f"{text} It also loses in {', '.join(also)}." if also else text
+    return f"{text} It clearly loses in {', '.join(also)}." if also else text
 
 
 def _role(contest: Contest, method: Method) -> str:
