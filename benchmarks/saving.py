@@ -25,7 +25,7 @@ def draw_curve(axes, curve, methods):
     labelled = [
         (cheap, "the cheap model", RIVAL, (8, -8), "left"),
         (best, "the dear\nmodel", RIVAL, (0, -34), "center"),
-        (rule, "untrained cascade", RIVAL, (-4, -15), "left"),
+        (rule, "untrained cascade", RIVAL, (-24, -17), "left"),
         (router, f"router: {1 - router['cost'] / best['cost']:.0%} saved", ROUTER, (-8, 6), "right"),
     ]
     for row, label, colour, offset, side in labelled:
