@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -79,6 +80,32 @@ def memory(name, program, file, limit):
     }
 
 
+def batch_files(folder, count):
+    """Planning and writing batches of four-option questions in ten languages."""
+    texts = dict.fromkeys(["de", "es", "id", "sw", "yo"], "Welche Aussage über die Wärme trifft zu? " * 7)
+    texts |= {
+        "hi": "कौन सा कथन सही है? " * 14,
+        "bn": "কোন বিবৃতিটি সঠিক? " * 14,
+        "si": "නිවැරදි ප්‍රකාශය කුමක්ද? " * 11,
+    }
+    texts |= {"zh": "下列关于热的说法哪项正确？" * 7, "ko": "열에 대한 설명으로 옳은 것은? " * 8}
+    with (folder / "choices.jsonl").open("w") as file:
+        for number, (language, text) in product(range(count // len(texts)), texts.items()):
+            options = [f"{letter}{number} {text[:40]}" for letter in "wxyz"]
+            row = {"id": number, "language": language, "question": f"{number} {text}", "options": options}
+            print(json.dumps({**row, "answer": "A"}), file=file)
+    model = ["model=llama", "provider=vllm", "provider.batch=true", "provider.batch_requests=50000"]
+    data = ["dataset=file", "dataset.name=choices", f"dataset.path={folder / 'choices.jsonl'}"]
+    timing = timed([POLYROUTE, "generate", *model, *data, "max_cost=1000", f"paths.root={folder}"])
+    files = list(folder.glob("store/_batches/*.requests.jsonl"))
+    return {
+        "requests": sum(1 for path in files for _ in path.open("rb")),
+        "files": f"{len(files)}, {sum(path.stat().st_size for path in files) / 1e6:.0f} MB",
+        "whole command": f"{timing.seconds:.1f} s",
+        "peak memory": f"{timing.megabytes:.0f} MB",
+    }
+
+
 def main():
     arguments = parser(__doc__, recordings=False)
     arguments.add_argument("--lm-eval", help="the lm_eval program, from `pip install 'lm-eval[api]'`")
@@ -86,10 +113,14 @@ def main():
     arguments.add_argument(
         "--sizes", type=int, nargs="*", default=[5_000, 50_000], help="requests, for memory"
     )
+    arguments.add_argument("--batch", type=int, help="only plan and write batches of this many requests")
     options = arguments.parse_args()
     programs = {"polyroute": POLYROUTE, **({"baseline": options.baseline} if options.baseline else {})}
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
+        if options.batch:
+            print_table("Batches", [batch_files(folder, options.batch)])
+            return
         file = questions(folder, REQUESTS)
         rates = [
             rate(name, lambda url, program=program: polyroute(program, url, file, REQUESTS)[0])

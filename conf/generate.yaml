@@ -26,5 +26,3 @@ hydra:
   job: {name: generate}
   callbacks:
     total: {_target_: polyroute.project.sweep.SweepTotal}
-  help:
-    header: Ask a model a dataset's questions under one strategy. Stored responses are not asked again.

@@ -21,5 +21,3 @@ hydra:
   job: {name: grade}
   callbacks:
     total: {_target_: polyroute.project.sweep.SweepTotal}
-  help:
-    header: Score stored free-text responses, by a judge model or by your own function.

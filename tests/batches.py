@@ -4,6 +4,7 @@ import json
 import random
 import re
 import threading
+from copy import deepcopy
 from email import message_from_bytes, policy
 
 from tests.billing import BillingModel
@@ -32,6 +33,10 @@ class BatchProvider:
         self.ending = lambda batch: "completed"
         self.files, self.batches, self.requests = {}, {}, {}
         self._polled, self._lock = {}, threading.Lock()
+
+    def copy(self):
+        """One that goes on from the same state."""
+        return deepcopy(self, {id(self._lock): threading.Lock(), id(self.model.lock): threading.Lock()})
 
     @property
     def bill(self):

@@ -11,9 +11,7 @@ from tests.server import completion
 
 # Processes to kill, which start in milliseconds.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
-    ["tests.test_billing", "tests.test_batches", "polyroute.backends.connection", "openai.resources"]
-)
+PROCESSES.set_forkserver_preload(["tests.test_billing", "polyroute.backends.connection"])
 INPUT_PRICE, OUTPUT_PRICE = 2, 10
 PRICES = {"input_price": INPUT_PRICE, "output_price": OUTPUT_PRICE}
 # Seconds. A reply of the kind "late" takes longer.
@@ -75,7 +73,7 @@ class BillingModel:
     def __init__(self, kinds=("plain",), seed=0, length=lambda chance: chance.random() ** 3):
         self.charges = []
         self._kinds, self._chance, self._length = kinds, random.Random(seed), length
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
 
     @property
     def bill(self):
@@ -83,7 +81,7 @@ class BillingModel:
 
     def __call__(self, request):
         prompt_tokens = sum(len(message["content"].encode()) + 4 for message in request.body["messages"])
-        with self._lock:
+        with self.lock:
             kind = self._chance.choice(self._kinds)
             if kind in FREE:
                 return FREE[kind]

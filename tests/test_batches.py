@@ -1,20 +1,17 @@
 """Buying in batches, with OpenAI's SDK against a loopback provider that keeps its own bill."""
 
 import json
-import os
-import random
 import re
 import shlex
-import signal
+import shutil
 from collections import Counter
-from itertools import count
 from pathlib import Path
 
 import pytest
 
 from polyroute import Project, UserError
 from polyroute.generation.batch_files import pending_batches
-from polyroute.store import Store
+from polyroute.store import ShardWriter, Store
 from tests.batches import BatchProvider, result_line
 from tests.billing import PRICES, PROCESSES, BillingModel
 from tests.conftest import run_cli, succeed, write_rows
@@ -225,59 +222,88 @@ def test_a_server_without_batches_says_so(job, server, tmp_path):
         job(batch_api=None)
 
 
-def run_until_killed(url, folder, api, cap, asking, last_step):
-    """A job that dies at one of its steps: before it renames or deletes a file, or stores a line."""
-    from polyroute.store import ShardWriter
+def states_after_a_kill(run, folder, server, monkeypatch):
+    """The folder and the provider as a kill would leave them at each step of a run.
 
-    steps = count()
+    The steps are each request, and the moments before a file is renamed or deleted, or a line is stored.
+    """
+    provider, states = server.reply, []
 
-    def deadly(function):
-        def step(*arguments, **options):
-            if next(steps) == last_step:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return function(*arguments, **options)
+    def note():
+        copy = folder.with_name(f"step-{len(states)}")
+        states.append((shutil.copytree(folder, copy), provider.copy()))
 
-        return step
+    def noting(function):
+        return lambda *arguments, **options: note() or function(*arguments, **options)
 
-    Path.replace, Path.unlink = deadly(Path.replace), deadly(Path.unlink)
-    ShardWriter.add_call, ShardWriter.add = deadly(ShardWriter.add_call), deadly(ShardWriter.add)
-    provider = BATCH | {"batch_api": api, "batch_requests": 2}
-    make_job(url, folder, 3, asking, provider, max_tokens=500, **PRICES).run(cap)
+    folder.mkdir()
+    server.reply = lambda request: (provider(request), note())[0]
+    with monkeypatch.context() as patch:
+        for owner, name in (
+            (Path, "replace"),
+            (Path, "unlink"),
+            (ShardWriter, "add_call"),
+            (ShardWriter, "add"),
+        ):
+            patch.setattr(owner, name, noting(getattr(owner, name)))
+        run(folder)
+    return states
+
+
+def files_and_batches(folder, provider):
+    """All that the next command can see of a state."""
+    files = [path for path in folder.rglob("*.json*") if path.suffix != ".lock"]
+    return frozenset((path.name, path.read_bytes()) for path in files), str(provider.batches)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("api", "cap"), [("openai", 0.009), ("openrouter", None)])
-def test_a_kill_at_any_step_buys_nothing_twice_and_keeps_the_cap(server, tmp_path, api, cap):
-    """Each process is killed later than the last, until one ends. The next command picks up from it."""
-    asking = strategy("self_translate")
-    for last_step in count():
-        chance, folder = random.Random(last_step), tmp_path / str(last_step)
-        server.reply = provider = BatchProvider(
-            BillingModel(seed=last_step, length=lambda c: c.uniform(0.6, 1))
-        )
-        provider.ending = lambda batch, chance=chance: chance.choice(["completed"] * 4 + ["expired"])
-        process = PROCESSES.Process(
-            target=run_until_killed, args=(server.url, folder, api, cap, asking, last_step)
-        )
-        process.start()
-        process.join()
-        assert process.exitcode in (0, -9)
-        settings = 3, asking, BATCH | {"batch_api": api, "retries": 9}
-        if list(
-            folder.glob("_batches/*.batch.json")
-        ):  # Else the command had bought nothing, or all it could.
-            make_job(server.url, folder, *settings, max_tokens=500, **PRICES).run(cap)
-        assert provider.bill <= (cap or provider.bill), last_step
-        last = make_job(server.url, folder, *settings, max_tokens=500, **PRICES)
-        last.run()
-        assert (len(responses(last)), times_bought(provider)) == (3, {1}), last_step
-        assert all(batch["status"] in ("completed", "expired") for batch in provider.batches.values()), (
-            last_step
-        )
-        assert stored_bill(folder).cost == pytest.approx(provider.bill), last_step
-        if process.exitcode == 0:
-            break
-    assert last_step > 20
+@pytest.mark.parametrize(
+    ("api", "name", "cap"), [("openai", "self_translate", 0.007), ("openrouter", "native", 0.006)]
+)
+def test_a_kill_at_any_step_buys_nothing_twice_and_keeps_the_cap(
+    server, tmp_path, monkeypatch, api, name, cap
+):
+    def run(folder, cap=cap):
+        settings = BATCH | {"batch_api": api, "batch_requests": 2}
+        job = make_job(server.url, folder, 3, name, settings, max_tokens=500, **PRICES)
+        job.run(cap)
+        return job
+
+    server.reply = BatchProvider(BillingModel(seed=1, length=lambda chance: chance.uniform(0.6, 1)))
+    server.reply.ending = lambda batch: "expired" if batch["id"] == "batch_0" else "completed"
+    states = states_after_a_kill(run, tmp_path / "whole", server, monkeypatch)
+    distinct = {files_and_batches(*state): state for state in states}.values()
+    assert len(distinct) > 20
+    for folder, provider in distinct:
+        server.reply = provider
+        # A run that has begun to delete its batches' records has ended, and the next has a new allowance.
+        if len(list(folder.glob("_batches/*.batch.json"))) >= len(provider.batches):
+            run(folder)
+        assert provider.bill <= cap, folder
+        assert (len(responses(run(folder, None))), times_bought(provider)) == (3, {1}), folder
+        assert all(batch["status"] in ("completed", "expired") for batch in provider.batches.values()), folder
+        assert stored_bill(folder).cost == pytest.approx(provider.bill), folder
+
+
+def run_in_batches(url, folder):
+    make_job(url, folder, 6, "native", BATCH, max_tokens=500, **PRICES).run()
+
+
+@pytest.mark.slow
+def test_a_process_that_is_killed_as_its_batch_starts_is_picked_up(server, provider, job, tmp_path):
+    process = PROCESSES.Process(target=run_in_batches, args=(server.url, tmp_path))
+
+    def reply(request):
+        answer = provider(request)
+        if provider.batches and process.is_alive():
+            process.kill()
+        return answer
+
+    server.reply = reply
+    process.start()
+    process.join()
+    assert (process.exitcode, pending_batches(Store(tmp_path))[0].id) == (-9, None)
+    assert (job().run().total("generated"), sizes(provider)) == (6, [6])
 
 
 def model_at(server, provider="custom"):

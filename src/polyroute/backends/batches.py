@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
@@ -103,6 +104,15 @@ def _id_of(created: Any) -> str:
     raise Rejection(None, f"its answer has no id: {created}")
 
 
+def _keep_own_headers(host: bytes, own_headers: dict[str, str], request: Any) -> None:
+    """Send a live request's headers and no others; and none to another host, should a download move there."""
+    for name in set(request.headers) - _BODY_HEADERS:
+        del request.headers[name]
+    request.headers["user-agent"] = "polyroute"
+    if request.url.netloc == host:
+        request.headers.update(own_headers)
+
+
 class BatchApi(ABC):
     """What all shapes of batch offer. One that `runs_by_itself` can be waited for."""
 
@@ -141,19 +151,12 @@ class OpenAiBatches(BatchApi):
     """OpenAI's Batch API, and those that copy it."""
 
     def __init__(self, endpoint: Endpoint) -> None:
+        import httpx2
         import openai
 
         super().__init__(endpoint)
         provider = endpoint.provider
-        own_headers = provider.headers()
-
-        def keep_own_headers(request: Any) -> None:
-            for name in set(request.headers) - _BODY_HEADERS:
-                del request.headers[name]
-            request.headers["user-agent"] = self._client.user_agent
-            if request.url.netloc == self._client.base_url.netloc:  # A download may be redirected.
-                request.headers.update(own_headers)
-
+        hook = partial(_keep_own_headers, httpx2.URL(provider.base_url).netloc, provider.headers())
         base_url, _, query = provider.url("").partition("?")
         self._client = openai.OpenAI(
             api_key="set by the hook",
@@ -161,8 +164,9 @@ class OpenAiBatches(BatchApi):
             default_query=dict(parse_qsl(query)),
             timeout=provider.timeout,
             max_retries=0,
-            http_client=openai.DefaultHttpxClient(event_hooks={"request": [keep_own_headers]}),
+            http_client=openai.DefaultHttpxClient(event_hooks={"request": [hook]}),
         )
+        weakref.finalize(self, self._client.close)
 
     def upload(self, batch: ProviderBatch) -> str | None:
         purpose: Any = self.endpoint.provider.batch_purpose

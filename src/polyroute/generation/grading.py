@@ -17,6 +17,7 @@ from polyroute.generation.agreement import agreement_key, agreements_path
 from polyroute.generation.runner import Job
 from polyroute.generation.strategies import Strategy, Wording, labels, layout
 from polyroute.languages import language_name
+from polyroute.reading.verdicts import read_verdict
 from polyroute.records import Example, Question, Reference, Response
 from polyroute.store import Shard, Store
 from polyroute.store.grades import JUDGES_FOLDER, grade_key, grades_path, read_grades, save_grades
@@ -26,9 +27,6 @@ from polyroute.tasks import read_answer
 Scores = dict[str, float | None]
 _SLOT = re.compile(r"\{(language|question|reference|reply)\}")
 _CLOSING_TAG = re.compile(r"</(?=\s*(?:question|reference|reply)\b)", re.IGNORECASE)
-_VERDICT = re.compile(
-    r"(?:score[\s*:=]{1,8}|\A)(-?\d{1,4}(?:\.\d{1,6})?)(?: ?/ ?(\d{1,4}))?[*. ]*$", re.I | re.M
-)
 
 
 class Submission(NamedTuple):
@@ -121,9 +119,9 @@ class FunctionGrader(Component):
 
     def scores(self, submissions: Mapping[str, Submission]) -> Scores:
         progress = tqdm(submissions.items(), desc="grading", unit=" replies", disable=None)
-        return {key: self._score(submission) for key, submission in progress}
+        return {key: self.score(submission) for key, submission in progress}
 
-    def _score(self, submission: Submission) -> float | None:
+    def score(self, submission: Submission) -> float | None:
         example = submission.example
         score = self.function(example.question, submission.answer or "", example.reference.golds)
         score = score.item() if hasattr(score, "item") else score  # NumPy's booleans are no numbers.
@@ -194,7 +192,11 @@ class JudgeGrader(Component):
         """The score of each submission that the job has a reply for."""
         replies = replies_of(job)
         found = {key: replies.get(self._render(submission)) for key, submission in submissions.items()}
-        return {key: self._score(reply) for key, reply in found.items() if reply}
+        return {
+            key: read_verdict(reply.text, self.top_score, bool(reply.truncated))
+            for key, reply in found.items()
+            if reply
+        }
 
     def _render(self, submission: Submission) -> str:
         """The prompt, filled in one pass, so that no text can add a slot or close the tag around it."""
@@ -206,11 +208,3 @@ class JudgeGrader(Component):
             "reply": submission.answer or "",
         }
         return _SLOT.sub(lambda slot: _CLOSING_TAG.sub("< /", texts[slot[1]]), self.prompt)
-
-    def _score(self, reply: Response) -> float | None:
-        """The last `Score: N` as a share of the top score. None if there is none on the judge's scale."""
-        verdicts = [] if reply.truncated else _VERDICT.findall(reply.text)
-        if not verdicts:
-            return None
-        score, out_of = float(verdicts[-1][0]), int(verdicts[-1][1] or self.top_score)
-        return score / self.top_score if out_of == self.top_score and 0 <= score <= self.top_score else None
