@@ -102,6 +102,7 @@ def batch_files(folder, count):
         "requests": sum(1 for path in files for _ in path.open("rb")),
         "files": f"{len(files)}, {sum(path.stat().st_size for path in files) / 1e6:.0f} MB",
         "whole command": f"{timing.seconds:.1f} s",
+        "CPU": f"{os.times().children_user + os.times().children_system:.1f} s",
         "peak memory": f"{timing.megabytes:.0f} MB",
     }
 

@@ -46,6 +46,11 @@ def test_a_request_goes_unchanged_and_is_bought_once(server, job, settings, adde
     assert request.body == {"model": "m", "messages": MESSAGES, **settings, **added}
 
 
+def test_a_request_without_a_real_limit_gets_the_models(server, job):
+    job(asked=[logged(max_tokens=-1)]).run()
+    assert server.requests[0].body["max_tokens"] == 4096
+
+
 def test_other_settings_are_another_call(server, job):
     job(asked=[logged(name="a", temperature=1), logged(name="b", temperature=0.5)]).run()
     assert sorted(request.body["temperature"] for request in server.requests) == [0.5, 1]

@@ -7,7 +7,6 @@ needs_key: true
 key_header: api-key
 token_limit_field: max_completion_tokens
 no_temperature: '(^|[-_])(o\d|gpt-?[5-9])'
-priced_cache: 'gpt-?(5\.([6-9]|\d\d)|[6-9])'
 hides_reasoning: true
 thinking_on: {reasoning_effort: medium}
 thinking_off: {reasoning_effort: none}

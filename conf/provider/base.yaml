@@ -15,7 +15,8 @@ token_limit_field: max_tokens   # or max_completion_tokens
 no_temperature: null      # a pattern for the model ids that take no temperature or top_p
 thinks_by_default: null   # a pattern for those that do: a call with room for a short answer gets thinking_off
 adaptive_thinking: null   # a pattern for those whose thinking_on must have Anthropic's type `adaptive`
-priced_cache: null        # a pattern for those whose cache costs 0.1 times to read and 1.25 times to write
+# For those whose cache costs 0.1 times the input price to read, and 1.25 times to write: GPT from 5.6.
+priced_cache: 'gpt-?(5\.([6-9]|\d\d)|[6-9](?!\d))'
 hides_reasoning: false    # whether a model thinks without sending its reasoning
 context_tokens: null      # warn of calls that reach this, for a server that drops the excess in silence
 api_version: null         # added to the URL as ?api-version=

@@ -7,7 +7,6 @@ concurrency: 32
 header_envs: {OpenAI-Organization: OPENAI_ORG_ID, OpenAI-Project: OPENAI_PROJECT_ID}
 token_limit_field: max_completion_tokens
 no_temperature: '(^|[/:])(o\d|gpt-[5-9])'
-priced_cache: 'gpt-?(5\.([6-9]|\d\d)|[6-9])'
 hides_reasoning: true
 thinking_on: {reasoning_effort: medium}
 thinking_off: {reasoning_effort: none}

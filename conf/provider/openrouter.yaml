@@ -6,7 +6,6 @@ needs_key: true
 concurrency: 32
 # With require_parameters, no host would take a temperature for these: GPT from 5, and Claude after 4.6.
 no_temperature: '^openai/(o\d|gpt-[5-9])|^anthropic/claude-(?!3|[a-z]+-4(\.[0-6])?(:|$))'
-priced_cache: '^openai/gpt-(5\.([6-9]|\d\d)|[6-9])'
 thinking_on: {reasoning: {enabled: true}}
 thinking_off: {reasoning: {enabled: false}}
 require_parameters: true  # use only hosts that support every parameter of the request

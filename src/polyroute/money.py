@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 
@@ -13,6 +13,8 @@ from polyroute.routes import Route, split_sample
 
 # No call has this many tokens or dollars, so such a figure is a placeholder.
 _IMPLAUSIBLE = 1e9
+# What a cached prompt token costs beside a plain one, at OpenAI from GPT-5.6 and at Anthropic.
+CACHE_READ_FACTOR, CACHE_WRITE_FACTOR = 0.1, 1.25
 
 
 class Price(Component):
@@ -43,9 +45,43 @@ class Price(Component):
         return next(filter(None, known), 0.0) if known else None
 
     def of_tokens(self, prompt: int | None, completion: int | None) -> float | None:
+        return Tariff(self.input, self.output).of(prompt, completion)
+
+
+class Tariff(NamedTuple):
+    """What a provider charges for a model: dollars per million tokens, or else per call.
+
+    Prompt tokens that are read from its cache, or written to it, may have prices of their own.
+    """
+
+    input: float | None
+    output: float | None
+    call: float | None = None
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def of(
+        self, prompt: float | None, completion: float | None, read: float = 0, written: float = 0
+    ) -> float | None:
+        """The cost of one call with these tokens. `read` and `written` are among those of the prompt."""
         if prompt is None or completion is None or self.input is None or self.output is None:
-            return None
-        return (prompt * self.input + completion * self.output) / 1e6
+            return self.call
+        read_price = self.input if self.cache_read is None else self.cache_read
+        write_price = CACHE_WRITE_FACTOR * self.input if self.cache_write is None else self.cache_write
+        plain = prompt - read - written
+        return (
+            plain * self.input + read * read_price + written * write_price + completion * self.output
+        ) / 1e6
+
+    def usage(self, prompt: int, completion: int, calls: int = 1) -> "Usage":
+        """That many calls, each with these tokens."""
+        cost = self.of(prompt, completion)
+        return Usage(calls, calls * prompt, calls * completion, cost and calls * cost)
+
+    def worst_case(self, prompt: int, completion: int) -> "Usage":
+        """One call with these tokens, which writes its whole prompt to the cache if that costs more."""
+        written = prompt if (self.cache_write or 0) > (self.input or 0) else 0
+        return Usage(1, prompt, completion, self.of(prompt, completion, written=written))
 
 
 def price_names(route: Route) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from polyroute.base.components import Component
 from polyroute.base.errors import UserError
 from polyroute.calls import Call, Reply, Send
 from polyroute.languages.spelling import normalize
-from polyroute.money import Price, Usage, mapping
+from polyroute.money import Tariff, Usage, mapping
 from polyroute.records import Response
 
 Generate = Callable[[str], Awaitable[Response]]
@@ -153,16 +153,15 @@ class Backend(Component):
             "logprobs": self.logprobs,
         }
 
+    @property
+    def tariff(self) -> Tariff:
+        return Tariff(self.input_price, self.output_price, self.call_price)
+
     def price(self, prompt_tokens: int | None, completion_tokens: int | None) -> float | None:
-        """The cost of one call with these tokens."""
-        price = Price(input=self.input_price, output=self.output_price)
-        cost = price.of_tokens(prompt_tokens, completion_tokens)
-        return self.call_price if cost is None else cost
+        return self.tariff.of(prompt_tokens, completion_tokens)
 
     def priced(self, prompt_tokens: int, completion_tokens: int, calls: int = 1) -> Usage:
-        """The usage of that many calls, each with these tokens."""
-        cost = self.price(prompt_tokens, completion_tokens)
-        return Usage(calls, calls * prompt_tokens, calls * completion_tokens, cost and calls * cost)
+        return self.tariff.usage(prompt_tokens, completion_tokens, calls)
 
     def reply_limit(self, call: Call) -> int:
         """The most tokens that the call's reply can have."""

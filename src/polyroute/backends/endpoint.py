@@ -10,11 +10,19 @@ from pydantic import Field, NonNegativeFloat
 from polyroute.backends.backend import Backend, Generate, message_text, most_prompt_tokens
 from polyroute.backends.provider import Provider
 from polyroute.calls import LIMIT_FIELDS, Call, Reply
-from polyroute.money import Usage, amount, billed_cost, cached_token_counts, mapping
+from polyroute.money import (
+    CACHE_READ_FACTOR,
+    CACHE_WRITE_FACTOR,
+    Tariff,
+    Usage,
+    amount,
+    billed_cost,
+    cached_token_counts,
+    mapping,
+)
 
 # Fields of a request, besides the messages, whose text a server puts into the prompt.
 _PROMPT_FIELDS = ("tools", "functions", "response_format", "input", "instructions", "prompt")
-_CACHE_READ_FACTOR, _CACHE_WRITE_FACTOR = 0.1, 1.25
 
 
 class Endpoint(Backend):
@@ -51,17 +59,14 @@ class Endpoint(Backend):
     def _matches(self, pattern: str | None) -> bool:
         return bool(pattern and re.search(pattern, self.id))
 
-    def _cache_surcharge(self, read: float, written: float) -> float:
-        """What reading and writing so many prompt tokens in the provider's cache adds to their price."""
-        plain = self.input_price
-        if plain is None or self.output_price is None:
-            return 0.0
-        read_price, write_price = self.cache_read_price, self.cache_write_price
-        if read_price is None:  # Other models' discounts differ, so their reads count in full.
-            read_price = _CACHE_READ_FACTOR * plain if self._matches(self.provider.priced_cache) else plain
-        if write_price is None:
-            write_price = _CACHE_WRITE_FACTOR * plain
-        return (read * (read_price - plain) + written * (write_price - plain)) / 1e6
+    @property
+    def tariff(self) -> Tariff:
+        """Discounts for reading a cache differ, so it counts in full unless the model's prices are known."""
+        read, write = self.cache_read_price, self.cache_write_price
+        if self.input_price and self._matches(self.provider.priced_cache):
+            read = CACHE_READ_FACTOR * self.input_price if read is None else read
+            write = CACHE_WRITE_FACTOR * self.input_price if write is None else write
+        return Tariff(self.input_price, self.output_price, self.call_price, read, write)
 
     def check(self) -> None:
         self.provider.key()
@@ -77,7 +82,7 @@ class Endpoint(Backend):
 
     def body(self, messages: list[dict[str, Any]], overrides: dict[str, Any]) -> dict[str, Any]:
         """A request, in the provider's own terms. `extra_body` alone goes as it was written."""
-        sampling = self.model_dump(include={"max_tokens", "temperature", "top_p", "seed"})
+        sampling = {name: getattr(self, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
         own = {"model": self.id, "messages": messages, **sampling, "logprobs": self.logprobs or None}
         body = {**self._adapted(own), **self.switch, **self.extra_body, **self._adapted(overrides)}
         return {name: value for name, value in body.items() if value is not None}
@@ -109,17 +114,12 @@ class Endpoint(Backend):
     def worst_case_of(self, request: dict[str, Any]) -> Usage:
         """The most that a request's body can use."""
         parts = [*request.get("messages", ()), *(request[name] for name in _PROMPT_FIELDS if name in request)]
-        prompt_tokens = most_prompt_tokens(map(message_text, parts))
-        usage = self.priced(prompt_tokens, self._limit_of(request))
-        if usage.cost and (self.cache_write_price or self._matches(self.provider.priced_cache)):
-            usage.cost += max(0.0, self._cache_surcharge(0, prompt_tokens))
-        return usage
+        return self.tariff.worst_case(most_prompt_tokens(map(message_text, parts)), self._limit_of(request))
 
     def token_cost(self, body: dict[str, Any]) -> float | None:
         """A reply's tokens at the model's prices."""
         response = Reply(body).read()
-        priced = self.price(response.prompt_tokens, response.completion_tokens)
-        return priced and priced + self._cache_surcharge(*cached_token_counts(body))
+        return self.tariff.of(response.prompt_tokens, response.completion_tokens, *cached_token_counts(body))
 
     def cost(self, body: dict[str, Any]) -> float | None:
         """What a reply's body was billed, or None if it does not show that."""

@@ -40,8 +40,9 @@ class AsIs(Strategy):
             # The model's own temperature is not added: the application sends none when this is served.
             fields = {"temperature": None, **orjson.loads(question.request)}
             messages = tuple(fields.pop("messages"))
-        if self.settings.keys() & LIMIT_FIELDS:
-            fields = {name: value for name, value in fields.items() if name not in LIMIT_FIELDS}
+        for name in LIMIT_FIELDS:  # A limit such as -1 is none, and would pass the cap's worst case.
+            if self.settings.keys() & LIMIT_FIELDS or not amount(fields.get(name)):
+                fields.pop(name, None)
         fields |= self.settings
         if sample > 1 and isinstance(fields.get("seed"), int):  # Under one seed, all samples are the same.
             fields["seed"] += sample - 1

@@ -2,14 +2,10 @@
 
 import logging
 import math
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import count
-
-from tqdm import tqdm
 
 from polyroute.backends.backend import Hopeless
 from polyroute.backends.batches import BatchApi, BatchError, batch_api, request_line
@@ -18,17 +14,32 @@ from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection, RetryRule
 from polyroute.base.errors import UserError
 from polyroute.generation.batch_files import BatchedCall, BatchFolder, BatchRecord, BatchWriter
-from polyroute.generation.collection import QUEUE_WAS_FULL, collect
+from polyroute.generation.batch_requests import TRY_LATER, Watched, progress_of, start
+from polyroute.generation.batch_results import QUEUE_WAS_FULL, collect
 from polyroute.generation.ledger import SharedCap
 from polyroute.generation.plan import Gap, JobPlan, Order
 from polyroute.store.header import setup_id
 
-Watched = list[tuple[BatchApi, BatchRecord]]
-_LONGEST_POLL_SECONDS = 60
-# So many polls in a row may fail, each after its own retries, before the wait is given up.
-_FAILED_POLLS = 5
-_TRY_LATER = "Run this again later. If the batch is gone, cancel=true gives it up."
 log = logging.getLogger(__name__)
+
+
+class Allowance:
+    """What a job may still reserve for new batches, under its own cap and its multirun's."""
+
+    def __init__(self, left: float, shared_cap: SharedCap | None, is_closed: bool = False) -> None:
+        """One that `is_closed`, as on cancelling, allows nothing, and that is no cap's doing."""
+        self._left, self._shared_cap, self._reserved = left, shared_cap, 0.0
+        self.is_shared, self.is_closed = shared_cap is not None, is_closed
+        # The worst case of the first call that did not fit.
+        self.unaffordable: float | None = None
+
+    def reserve(self, dollars: float) -> bool:
+        fits = self._reserved + dollars <= self._left
+        if fits and (not self._shared_cap or self._shared_cap.claim(self._reserved, dollars, True)):
+            self._reserved += dollars
+        else:
+            self.unaffordable = dollars
+        return self.unaffordable is None
 
 
 class JobBatches:
@@ -46,27 +57,27 @@ class JobBatches:
     def api(self) -> BatchApi:
         return batch_api(self._endpoint)
 
-    def related(self) -> list[BatchRecord]:
+    def _related(self) -> list[BatchRecord]:
         """As for stored calls, those under another model's name count only if they went to this endpoint."""
         return [
             batch
             for batch in self.folder.batches()
-            if batch.setup == self._setup and (batch.model == self._endpoint.name or self.can_reach(batch))
+            if batch.setup == self._setup and (batch.model == self._endpoint.name or self._can_reach(batch))
         ]
 
-    def own(self) -> list[BatchRecord]:
+    def _own(self) -> list[BatchRecord]:
         return [
             batch
-            for batch in self.related()
+            for batch in self._related()
             if any(header.identity in self._identities for header in batch.shard_headers)
         ]
 
-    def can_reach(self, batch: BatchRecord) -> bool:
+    def _can_reach(self, batch: BatchRecord) -> bool:
         return (batch.endpoint, batch.api) == (self._provider.base_url, self._provider.batch_api)
 
     def _committed(self) -> float:
         """What the job's batches have cost, and have reserved."""
-        return sum(batch.cost + batch.reserved for batch in self.own())
+        return sum(batch.cost + batch.reserved for batch in self._own())
 
     def _count_against(self, shared_cap: SharedCap | None) -> None:
         if shared_cap:
@@ -75,29 +86,29 @@ class JobBatches:
 
     def cancel(self) -> None:
         """Ask the provider to stop the job's batches. One that it does not know is given up."""
-        for batch in (batch for batch in self.own() if not batch.is_collected):
-            if not self.can_reach(batch):
+        for batch in (batch for batch in self._own() if not batch.is_collected):
+            if not self._can_reach(batch):
                 raise UserError(f"Batch {batch.id} went to {batch.endpoint}. Cancel it with that provider.")
             try:
-                status = self.api.progress(batch) if self._confirm(batch) else None
+                progress = progress_of(batch, self.api, self.folder)
             except BatchError as error:
                 if error.rejection.status not in (404, 405, 410):
                     raise
                 log.warning("%s That batch is given up.", error)
                 batch.delete()
                 continue
-            if status and not status.has_ended and status.status != "cancelling":
+            if progress and not progress.has_ended and progress.status != "cancelling":
                 self.api.cancel(batch)
 
     def collect(self) -> None:
         """Store what pending batches have delivered."""
-        for batch in self.related():
-            if batch.is_collected or not self.can_reach(batch):
+        for batch in self._related():
+            if batch.is_collected or not self._can_reach(batch):
                 continue
             try:
-                progress = self.api.progress(batch) if self._confirm(batch) else None
+                progress = progress_of(batch, self.api, self.folder)
             except BatchError as error:
-                raise BatchError(f"{error} {_TRY_LATER}", error.rejection) from None
+                raise BatchError(f"{error} {TRY_LATER}", error.rejection) from None
             if progress:
                 batch.status, batch.done = progress.status, progress.done
                 batch.save()
@@ -108,11 +119,11 @@ class JobBatches:
 
     def read_state(self) -> None:
         """Learn which calls are pending, and how those of the job's collected batches ended."""
-        pending = [batch for batch in self.related() if not batch.is_collected]
+        pending = [batch for batch in self._related() if not batch.is_collected]
         self._plan.pending = {key: batch.name for batch in pending for key in batch.offsets()}
         self._rejections, self._failures = {}, Counter()
         self._plan.awaited, self._plan.outcome.pending = set(), 0
-        for batch in (batch for batch in self.own() if batch.is_collected):
+        for batch in (batch for batch in self._own() if batch.is_collected):
             for key, ending in batch.endings().items():
                 if ending is None:
                     self._plan.just_bought.add(key)
@@ -129,7 +140,7 @@ class JobBatches:
             if not isinstance(error, BatchError):
                 self._close()
             raise
-        self._plan.outcome.batches = self.awaited()
+        self._plan.outcome.batches = self._awaited()
         self._close()
 
     def catch_up(self, shared_cap: SharedCap | None) -> float:
@@ -146,7 +157,7 @@ class JobBatches:
     @contextmanager
     def allowance(
         self, max_cost: float, shared_cap: SharedCap | None, is_closed: bool
-    ) -> Iterator["Allowance"]:
+    ) -> Iterator[Allowance]:
         """Wraps one round's planning and submitting, and gives what it may reserve."""
         outcome = self._plan.outcome
         self.read_state()
@@ -162,15 +173,15 @@ class JobBatches:
 
     def _close(self) -> None:
         """If the job has no batch pending, end its allowance: the next run may spend, and retry, anew."""
-        if not self.own():
+        if not self._own():
             return
         with self.folder.lock():
-            own = self.own()
+            own = self._own()
             for batch in own if all(batch.is_collected for batch in own) else ():
                 batch.headers = []  # Under max_total_cost, it counts until every job's batches have ended.
                 batch.save() if batch.is_shared else batch.delete()
 
-    async def write(self, gaps: Sequence[Gap], allowance: "Allowance") -> tuple[list[BatchRecord], list[Gap]]:
+    async def write(self, gaps: Sequence[Gap], allowance: Allowance) -> tuple[list[BatchRecord], list[Gap]]:
         """Write the gaps' next calls to new batches, as far as allowed. Returns those, and the gaps left."""
         plan, provider, left = self._plan, self._provider, list[Gap]()
         shard_numbers = {place: number for number, place in enumerate(plan.shards)}
@@ -201,49 +212,15 @@ class JobBatches:
         """Start each batch. Where the provider takes no more for now, the rest wait for the next round."""
         for batch in batches:
             try:
-                self._start(batch)
+                start(batch, self.api, self.folder)
             except BatchError as error:
-                if error.rejection.is_overload and any(not each.is_collected for each in self.own()):
+                if error.rejection.is_overload and any(not each.is_collected for each in self._own()):
                     log.warning("%s The rest are sent when a batch has ended.", error)
                     return
                 if error.rejection.status in (404, 405):
                     advice = "It may have no batches of this model: leave out provider.batch=true."
                     raise BatchError(f"{error} {advice}", error.rejection) from None
                 raise
-
-    def _start(self, batch: BatchRecord) -> None:
-        batch.file_id = self.api.upload(batch)
-        rule = RetryRule(self._endpoint, self._provider.retries)
-        for failures in count():
-            batch.save()
-            try:
-                batch.id = self.api.create(batch)
-                break
-            except BatchError as error:
-                rule.apply(error.rejection, {}, attempt := Attempt(None), failures, was_answered=False)
-                time.sleep(attempt.retry_in or 0)
-                may_have_started = error.rejection.is_transient and not error.rejection.is_overload
-                if may_have_started and self._find(batch):
-                    break
-                if attempt.retry_in is None:
-                    if not may_have_started:
-                        batch.delete()
-                    raise
-        batch.status = "submitted" if self.api.runs_by_itself else "waiting for vllm"
-        batch.save()
-        if self.api.runs_by_itself:
-            batch.requests_path.unlink()
-            log.info("Submitted batch %s, of %d requests.", batch.id, batch.size)
-
-    def _find(self, batch: BatchRecord) -> bool:
-        batch.id = self.api.find(batch, {each.id for each in self.folder.batches()})
-        return batch.id is not None
-
-    def _confirm(self, batch: BatchRecord) -> bool:
-        """Whether the provider has the batch. One without an id was being started when a command stopped."""
-        if batch.id is None and not self._find(batch):
-            batch.delete()
-        return batch.id is not None
 
     def _new_batch(self, is_shared: bool) -> BatchRecord:
         return BatchRecord(
@@ -270,56 +247,17 @@ class JobBatches:
 
     def _room_in_queue(self) -> float:
         """How many more requests to submit: half of the smallest batch that the provider had no room for."""
-        own = self.own()
+        own = self._own()
         refused = [batch.size for batch in own if batch.status == QUEUE_WAS_FULL]
         queued = sum(batch.size for batch in own if not batch.is_collected)
         return max(1, min(refused) // 2) - queued if refused else math.inf
 
-    def awaited(self) -> list[BatchRecord]:
+    def _awaited(self) -> list[BatchRecord]:
         """The job's own pending batches, and others' that hold calls which it needs."""
-        names = self._plan.awaited | {batch.name for batch in self.own()}
-        return [batch for batch in self.related() if batch.name in names and not batch.is_collected]
+        names = self._plan.awaited | {batch.name for batch in self._own()}
+        return [batch for batch in self._related() if batch.name in names and not batch.is_collected]
 
     def watched(self) -> Watched:
         """The awaited batches that will end by themselves, each with the API to ask about it."""
-        reachable = [batch for batch in self.awaited() if self.can_reach(batch)]
+        reachable = [batch for batch in self._awaited() if self._can_reach(batch)]
         return [(self.api, batch) for batch in reachable if self.api.runs_by_itself]
-
-
-def wait_for_any(watched: Watched) -> set[str]:
-    """Show the batches' progress until some have ended, and return their names. Polls grow rarer."""
-    batches = {batch.name: (api, batch) for api, batch in watched}.values()
-    seconds, failures = min(api.endpoint.provider.backoff for api, _ in batches), 0
-    with tqdm(total=sum(batch.size for _, batch in batches), desc="batches", unit=" requests") as bar:
-        while True:
-            time.sleep(seconds)
-            seconds = min(_LONGEST_POLL_SECONDS, 1.5 * seconds)
-            try:
-                states = {batch.name: api.progress(batch) for api, batch in batches}
-            except BatchError as error:
-                if (failures := failures + 1) >= _FAILED_POLLS or not error.rejection.is_transient:
-                    raise BatchError(f"{error} {_TRY_LATER}", error.rejection) from None
-                continue
-            failures, bar.n = 0, sum(state.done for state in states.values())
-            bar.set_postfix_str(", ".join(sorted({state.status for state in states.values()})))
-            if ended := {name for name, state in states.items() if state.has_ended}:
-                return ended
-
-
-class Allowance:
-    """What a job may still reserve for new batches, under its own cap and its multirun's."""
-
-    def __init__(self, left: float, shared_cap: SharedCap | None, is_closed: bool = False) -> None:
-        """One that `is_closed`, as on cancelling, allows nothing, and that is no cap's doing."""
-        self._left, self._shared_cap, self._reserved = left, shared_cap, 0.0
-        self.is_shared, self.is_closed = shared_cap is not None, is_closed
-        # The worst case of the first call that did not fit.
-        self.unaffordable: float | None = None
-
-    def reserve(self, dollars: float) -> bool:
-        fits = self._reserved + dollars <= self._left
-        if fits and (not self._shared_cap or self._shared_cap.claim(self._reserved, dollars, True)):
-            self._reserved += dollars
-        else:
-            self.unaffordable = dollars
-        return self.unaffordable is None

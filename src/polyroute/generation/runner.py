@@ -12,7 +12,8 @@ from polyroute.backends.backend import Backend, as_session
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
-from polyroute.generation.batching import JobBatches, Watched, wait_for_any
+from polyroute.generation.batch_requests import Watched, wait_for_any
+from polyroute.generation.batching import JobBatches
 from polyroute.generation.budget import CapReached, CostCap
 from polyroute.generation.ledger import SharedCap
 from polyroute.generation.materials import Supply, benchmark_english

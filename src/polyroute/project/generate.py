@@ -4,7 +4,7 @@ import gc
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
@@ -78,6 +78,18 @@ def _askable(strategy: Strategy, examples: Examples) -> Examples:
         "%s leaves out %d questions (%s). %s", strategy.name, sum(strays.values()), listing, first_error
     )
     return {language: rows for language, rows in examples.items() if language not in strays}
+
+
+@contextmanager
+def _collector_spared() -> Iterator[None]:
+    """Keeps the garbage collector from walking, again and again, through a dataset as it grows."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _job(invocation: Invocation, dry_run: bool) -> tuple[Job, Dataset]:
@@ -209,7 +221,8 @@ def run(invocation: Invocation) -> Generation:
     max_cost, max_total_cost = (
         setting(cfg, key, PositiveFloat | None) for key in ("max_cost", "max_total_cost")
     )
-    job, dataset = _job(invocation, dry_run)
+    with _collector_spared():
+        job, dataset = _job(invocation, dry_run)
     if dry_run:
         return _dry_run(job, invocation)
     outcome, shared_cap = job.outcome, sweep.shared_cap(max_total_cost, invocation)

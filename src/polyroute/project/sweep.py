@@ -17,7 +17,7 @@ from polyroute.backends.batches import batch_api
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
 from polyroute.generation.batch_files import end_shared_cap, pending_batches
-from polyroute.generation.batching import wait_for_any
+from polyroute.generation.batch_requests import wait_for_any
 from polyroute.generation.ledger import SharedCap
 from polyroute.generation.runner import Job
 from polyroute.money import Usage, estimate_text
