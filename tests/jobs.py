@@ -1,5 +1,7 @@
 """Generation jobs over made-up questions, and what they stored."""
 
+from functools import cache
+
 from polyroute import Endpoint, Question
 from polyroute.generation.runner import Job
 from polyroute.money import Usage
@@ -14,10 +16,16 @@ def examples(count):
     return [Example(str(n), Question(f"Frage {n}?", "de", "number"), Reference("7")) for n in range(count)]
 
 
+@cache
+def shipped(name):
+    """A preset with its German wording, which is slow to build for every job."""
+    return strategy(name).pin(["de"])
+
+
 def make_job(url, folder, count=1, name="native", provider=None, asked=None, retry_refused=False, **settings):
     provider = {"base_url": url, "backoff": 0.01, "retries": 2, **(provider or {})}
     endpoint = Endpoint(**{"id": "m", "provider": provider, **settings})
-    asking = strategy(name) if isinstance(name, str) else name
+    asking = shipped(name) if isinstance(name, str) else name
     return Job(
         Store(folder), endpoint, asking, "d", {"de": asked or examples(count)}, retry_refused=retry_refused
     )

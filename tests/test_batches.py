@@ -15,7 +15,7 @@ from polyroute.store import ShardWriter, Store
 from tests.batches import BatchProvider, result_line
 from tests.billing import PRICES, PROCESSES, BillingModel
 from tests.conftest import run_cli, succeed, write_rows
-from tests.jobs import KEY, make_job, responses, stored_bill
+from tests.jobs import KEY, make_job, responses, shipped, stored_bill
 from tests.server import completion
 from tests.toy import strategy
 
@@ -285,13 +285,13 @@ def test_a_kill_at_any_step_buys_nothing_twice_and_keeps_the_cap(
         assert stored_bill(folder).cost == pytest.approx(provider.bill), folder
 
 
-def run_in_batches(url, folder):
-    make_job(url, folder, 6, "native", BATCH, max_tokens=500, **PRICES).run()
+def run_in_batches(url, folder, asking):
+    make_job(url, folder, 6, asking, BATCH, max_tokens=500, **PRICES).run()
 
 
 @pytest.mark.slow
 def test_a_process_that_is_killed_as_its_batch_starts_is_picked_up(server, provider, job, tmp_path):
-    process = PROCESSES.Process(target=run_in_batches, args=(server.url, tmp_path))
+    process = PROCESSES.Process(target=run_in_batches, args=(server.url, tmp_path, shipped("native")))
 
     def reply(request):
         answer = provider(request)

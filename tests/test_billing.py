@@ -7,8 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.billing import KINDS, PRICES, PROCESSES, TIMEOUT, WITH_USAGE, BillingModel
-from tests.jobs import make_job, responses, stored_bill
-from tests.toy import strategy
+from tests.jobs import make_job, responses, shipped, stored_bill
 
 QUESTIONS, CENT = 30, 0.01
 ROUNDING = 1e-9
@@ -50,7 +49,7 @@ def stored_reply_ids(folder):
 def test_the_bill_the_report_and_the_store_agree(server, tmp_path, seed):
     chance = random.Random(seed)
     model = BillingModel(["plain"] * 3 + [*KINDS[seed::8], *chance.sample(KINDS, 6)], seed)
-    asking, concurrency = strategy(chance.choice(["native", "self_translate"])), chance.choice([3, 8, 32])
+    asking, concurrency = shipped(chance.choice(["native", "self_translate"])), chance.choice([3, 8, 32])
     runs = []
     for number in range(4):
         cap, kill_at = chance.choice([None, 2 * CENT, 6 * CENT]), chance.choice([None, chance.randint(1, 15)])

@@ -5,6 +5,7 @@ import json
 from functools import partial
 
 import pytest
+from omegaconf import OmegaConf
 
 from polyroute import Endpoint, RequestFailed, Response, UserError
 from polyroute.backends.connection import Connection
@@ -32,8 +33,9 @@ def preset(server, monkeypatch):
     """Makes a preset's endpoint, with the test server in place of the real one."""
 
     def make(provider, model_id="m", *overrides):
-        model = ["model=custom", "model.name=m", f"model.id={model_id}", f"provider.base_url={server.url}"]
-        endpoint = build_model(config(f"provider={provider}", *model, *overrides, command="generate"))
+        given = ["model.name=m", f"model.id={model_id}", f"provider.base_url={server.url}", *overrides]
+        composed = config(f"provider={provider}", "model=custom", command="generate")  # Cached, and slow.
+        endpoint = build_model(OmegaConf.merge(composed, OmegaConf.from_dotlist(given)))
         if endpoint.provider.api_key_env:
             monkeypatch.setenv(endpoint.provider.api_key_env, KEY)
         return endpoint

@@ -182,7 +182,7 @@ def estimate_text(live: Usage, batch_cost: float | None) -> str:
 def number(value: Any) -> float:
     """A JSON number, or a string that holds one. NaN for anything else."""
     try:
-        return math.nan if isinstance(value, bool) else float(value)
+        return math.nan if value is None or isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
 

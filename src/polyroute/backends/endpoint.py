@@ -23,6 +23,7 @@ from polyroute.money import (
 
 # Fields of a request, besides the messages, whose text a server puts into the prompt.
 _PROMPT_FIELDS = ("tools", "functions", "response_format", "input", "instructions", "prompt")
+_ANY_LIMIT = {*LIMIT_FIELDS, "max_output_tokens"}
 
 
 class Endpoint(Backend):
@@ -105,7 +106,7 @@ class Endpoint(Backend):
 
     def _limit_of(self, request: dict[str, Any]) -> int:
         """The most tokens of all a request's replies. Without a limit of its own, `max_tokens` is assumed."""
-        limit = max(amount(request.get(name)) or 0 for name in (*LIMIT_FIELDS, "max_output_tokens"))
+        limit = max((amount(request[name]) or 0 for name in request.keys() & _ANY_LIMIT), default=0)
         return int((limit or self.max_tokens) * (amount(request.get("n")) or 1))
 
     def worst_case(self, call: Call) -> Usage:

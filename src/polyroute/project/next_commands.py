@@ -45,7 +45,7 @@ def batch_lines(job: Job, invocation: Invocation, goes_on: bool) -> Iterator[str
     if invocation.frame is not None or invocation.sweep_folder:
         yield "To store the results, run this again."
     else:
-        yield f"Next, to store the results: {this_command(invocation, without=['cancel'])}"
+        yield f"Next, to store the results: {this_command(invocation)}"
 
 
 def _logged_route(shards: Sequence[Shard]) -> str | None:
