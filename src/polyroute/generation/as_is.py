@@ -34,8 +34,9 @@ class AsIs(Strategy):
         return None
 
     def call(self, question: Question, sample: int = 1) -> Call:
+        fields: dict[str, Any] = {}
         if question.request is None:
-            messages, fields = Call.of(layout(question, labels("en"), labelled=False)).messages, {}
+            messages = Call.of(layout(question, labels("en"), labelled=False)).messages
         else:
             # The model's own temperature is not added: the application sends none when this is served.
             fields = {"temperature": None, **orjson.loads(question.request)}

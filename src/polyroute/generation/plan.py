@@ -143,12 +143,15 @@ class JobPlan:
             self.fail(gap, self.outcome.as_failure(cause))
 
     def paid_reply(self, order: Order) -> Reply | None:
-        """The call's reply from anywhere in the store, once `orders` has begun."""
+        """The call's reply from anywhere in the store, once `orders` has begun. Its shard gets a copy."""
         if order.key in self.just_bought:
-            return self._paid.reply(order.key, replace(order.call, top_logprobs=0))
-        reply = self._paid.reply(order.key, order.call)
-        if reply is None or reply.finish_reason in self._unwanted or self._is_all_thinking(order.call, reply):
-            return None
+            reply = self._paid.reply(order.key, replace(order.call, top_logprobs=0))
+        else:
+            reply = self._paid.reply(order.key, order.call)
+            if reply and (reply.finish_reason in self._unwanted or self._is_all_thinking(order.call, reply)):
+                return None
+        if reply and (writer := self.writers.get(order.gap.place)):
+            writer.add_call(order.key, order.call, reply, reused=True)
         return reply
 
     async def fill(self, gap: Gap, get: Callable[[Order], Awaitable[Reply]], counted_as: str) -> None:
@@ -170,8 +173,6 @@ class JobPlan:
 
         response = await self.strategy.respond(example.question, send, self.supply(example), gap.sample)
         if writer := self.writers.get(gap.place):
-            for order, reply in answered:  # A shard holds a copy of each call that another has paid for.
-                writer.add_call(order.key, order.call, reply, reused=True)
             writer.add(example, response, [(order.key, reply) for order, reply in answered])
         if not answered:
             self._count(gap.place, "not_needed", None)

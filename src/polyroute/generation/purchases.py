@@ -17,7 +17,7 @@ from polyroute.generation.budget import CostCap, Reservation
 from polyroute.generation.outcome import FailureStreak
 from polyroute.generation.plan import Gap, JobPlan, Order, Unpaid
 from polyroute.generation.strategies import NoLogprobs
-from polyroute.money import dollars
+from polyroute.money import billed_cost, dollars
 from polyroute.store import ShardWriter
 
 _SPARE_BYTES_PER_CALL = 64_000
@@ -125,11 +125,10 @@ class Purchases:
         usage = attempt.usage()
         self._plan.outcome.usage.add(usage)
         if attempt.reply and usage.cost and attempt.worst_cost is not None:
-            priced = self._plan.backend.price(usage.prompt_tokens, usage.completion_tokens)
-            if (
-                attempt.reply.read().cost_is_computed
-            ):  # It follows from the prices, those of a cache included.
-                priced = usage.cost
+            # A cost that was computed follows from the prices, those of a cache included.
+            is_computed = attempt.reply.body and not billed_cost(attempt.reply.body, None)
+            by_tokens = self._plan.backend.price(usage.prompt_tokens, usage.completion_tokens)
+            priced = usage.cost if is_computed else by_tokens
             allowed = min(priced or attempt.worst_cost, attempt.worst_cost)
             self._cap.learn(usage.cost, allowed, attempt.worst_cost)
         reservation.spent = None if usage.estimated_calls else usage.cost

@@ -67,17 +67,13 @@ def _askable(strategy: Strategy, examples: Examples) -> Examples:
             errors[language] = error
     if not errors:
         return examples
-    strays, first_error = (
-        {language: len(examples[language]) for language in errors},
-        next(iter(errors.values())),
-    )
-    if not are_few(sum(strays.values()), sum(map(len, examples.values()))):
+    count = sum(len(examples[language]) for language in errors)
+    first_error = next(iter(errors.values()))
+    if not are_few(count, sum(map(len, examples.values()))):
         raise first_error
-    listing = ", ".join(f"{count} in {language}" for language, count in strays.items())
-    log.warning(
-        "%s leaves out %d questions (%s). %s", strategy.name, sum(strays.values()), listing, first_error
-    )
-    return {language: rows for language, rows in examples.items() if language not in strays}
+    listing = ", ".join(f"{len(examples[language])} in {language}" for language in errors)
+    log.warning("%s leaves out %d questions (%s). %s", strategy.name, count, listing, first_error)
+    return {language: rows for language, rows in examples.items() if language not in errors}
 
 
 @contextmanager
@@ -244,7 +240,7 @@ def run(invocation: Invocation) -> Generation:
             gc.unfreeze()
         _record(outcome, dataset, invocation, tracking)
         _warn_of_replies(job)
-        _check_unavailable(job, may_wait=shared_cap is not None or job.is_batched)
+        _check_unavailable(job, may_wait=bool(shared_cap or (job.is_batched and invocation.sweep_folder)))
         text = [*_summary(job, max_cost, max_total_cost), *batch_lines(job, invocation, goes_on)]
         if not goes_on:  # Else its last run reports the failures.
             outcome.check(job.title, text)

@@ -77,10 +77,18 @@ def _submissions(cfg: DictConfig, store: Store, reference: str | None) -> Submis
     return submissions
 
 
-def _save(submissions: Submissions, grader: str, scores: Scores, tracking: "TrackedRun") -> str:
-    """Store the scores, and say how many responses have one."""
-    if others := graders_in(submissions.keys) - {grader}:
-        log.info("The scores of %s take the place of those of %s.", grader, ", ".join(sorted(others)))
+def _save(
+    submissions: Submissions, grader: str, scores: Scores, tracking: "TrackedRun", is_done: bool = True
+) -> str:
+    """Store the scores, and say how many responses have one. Another grader's stay until this one is done."""
+    if others := ", ".join(sorted(graders_in(submissions.keys) - {grader})):
+        count = sum(score is not None for score in scores.values())
+        if not is_done or (submissions.open and not count):
+            return (
+                f"The scores of {others} stay in use until this grader has graded every response. It has "
+                f"{count:,} of {len(submissions.open):,}."
+            )
+        log.info("The scores of %s take the place of those of %s.", grader, others)
     every = submissions.save(grader, scores)
     known = [score for score in every if score is not None]
     tracking.metrics({"graded": len(known), "ungraded": len(every) - len(known)})
@@ -129,15 +137,8 @@ def _grade_by_judge(
         text = [
             f"{judge.name} as judge: {outcome.total('stored'):,} verdicts already stored. {outcome.usage}"
         ]
-        name, has_failed = grader.name(judge), submissions.open and set(scores.values()) <= {None}
-        others = graders_in(submissions.keys) - {name}
-        if others and (outcome.capped or outcome.batches or has_failed or cfg.cancel):
-            text.append(
-                f"The scores of {', '.join(sorted(others))} stay in use until this judge has graded every "
-                f"response. It has {len(scores):,} of {len(submissions.open):,} verdicts."
-            )
-        else:
-            text.append(_save(submissions, name, scores, tracking))
+        is_done = not (outcome.capped or outcome.batches or cfg.cancel)
+        text.append(_save(submissions, grader.name(judge), scores, tracking, is_done))
         if outcome.capped and not outcome.batches:
             text.append("Stopped at max_cost. Run this again, or with a higher cap, to go on from here.")
         text += batch_lines(job, invocation, goes_on)
