@@ -370,3 +370,10 @@ def test_a_judge_grades_in_a_batch(server, provider, root):
     assert len(pending_batches(Store(root / "store"))) == 1
     project.grade(*model_at(server))
     assert (list(project.responses()["score"]), sizes(provider)) == ([0.4], [1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("choice", ["provider=anthropic", "model=local"])
+def test_what_has_no_batches_says_so(root, choice):
+    with pytest.raises(UserError, match=r"has no Batch API.*Leave out provider\.batch=true"):
+        Project(root).generate(choice, "provider.batch=true", "dataset=sample", "model.id=m")

@@ -155,6 +155,7 @@ class Reply:
     refused: bool = False
     # Of a reply that was bought in a batch: what it would have cost live, as a router will pay.
     live_cost: float | None = None
+    _reading: Response | None = field(default=None, init=False, compare=False, repr=False)
 
     @property
     def choice(self) -> dict[str, Any]:
@@ -168,6 +169,11 @@ class Reply:
 
     def read(self) -> Response:
         """The reply with its thinking split off, whether that came in a field, inline, or both."""
+        reading = self._reading or self._read()
+        object.__setattr__(self, "_reading", reading)  # Judging, billing and the strategy each read it.
+        return reading
+
+    def _read(self) -> Response:
         if self.body is None:
             return self.response or Response("")
         message = mapping(self.choice.get("message"))

@@ -19,6 +19,7 @@ from polyroute.money import (
     billed_cost,
     cached_token_counts,
     mapping,
+    token_counts,
 )
 
 # Fields of a request, besides the messages, whose text a server puts into the prompt.
@@ -119,8 +120,10 @@ class Endpoint(Backend):
 
     def token_cost(self, body: dict[str, Any]) -> float | None:
         """A reply's tokens at the model's prices."""
-        response = Reply(body).read()
-        return self.tariff.of(response.prompt_tokens, response.completion_tokens, *cached_token_counts(body))
+        prompt, completion = token_counts(body)
+        if completion == 0:  # Only the reply's text shows whether that was counted.
+            completion = Reply(body).read().completion_tokens
+        return self.tariff.of(prompt, completion, *cached_token_counts(body))
 
     def cost(self, body: dict[str, Any]) -> float | None:
         """What a reply's body was billed, or None if it does not show that."""

@@ -64,6 +64,8 @@ def add_to_total(kind: str, parts: dict[str, Usage], invocation: Invocation) -> 
 def run_job(job: Job, invocation: Invocation, max_cost: float | None, cap: SharedCap | None = None) -> bool:
     """Run a command's job. Returns whether it left batches for the end of its multirun to wait for."""
     wait, cancel = (setting(invocation.cfg, key, bool) for key in ("wait", "cancel"))
+    if OmegaConf.select(invocation.cfg, "provider.batch") and not job.is_batched:
+        raise UserError(f"{job.backend.name} runs here, and has no Batch API. Leave out provider.batch=true.")
     is_shared = _shared_folder(invocation) is not None
     outcome = job.run(max_cost, cap, wait and not is_shared, cancel)
     if not is_shared:
