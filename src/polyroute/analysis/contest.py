@@ -32,7 +32,8 @@ class Contest:
     @cached_property
     def routers(self) -> dict[Method, TestedRouter]:
         """All that a saved router can serve, in the contest's languages: itself, its points and its rules."""
-        languages, found, rules_seen = self.stored.best.by_language.index, {}, set()
+        languages, rules_seen = self.stored.best.by_language.index, set()
+        found: dict[Method, TestedRouter] = {}
         for tested in self.tested:
             offered = [] if tested.run.is_overstated else [tested.router, *tested.picked_points]
             for rule in (method for method in tested.baselines.values() if method.setting):

@@ -168,7 +168,7 @@ def forest(
     values.axvline(mark, color="0.3", linewidth=1, zorder=0)
     values.set_yticks(range(len(names)), wrapped)
     bars.set_yticks([])
-    for axes, label, width in zip((values, bars), across, (38, 18), strict=True):
+    for axes, label, width in zip((values, bars), across, (38, 14), strict=True):
         axes.set(xlabel=fill(label, width), ylim=(len(names) - 0.5, -0.5), axisbelow=True)
         axes.grid(axis="x", alpha=0.3)
     return finish(figure, values, title, columns)

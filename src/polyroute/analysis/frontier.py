@@ -105,7 +105,8 @@ def _draw(axes: Axes, points: pd.DataFrame, curves: Curves, measure: str, palett
         elif series == _OTHERS:
             axes.plot(rows["x"], rows["accuracy"], "o", color="0.65", markersize=3.5, label=series, zorder=1)
         else:
-            style = palette.style(str(method)) | {"fillstyle": _FILLS[drawn[str(method)] % len(_FILLS)]}
+            style = palette.style(str(method))
+            style["fillstyle"] = _FILLS[drawn[str(method)] % len(_FILLS)]
             drawn[str(method)] += 1
             axes.vlines(rows["x"], rows["low"], rows["high"], color=style["color"], linewidth=1, alpha=0.6)
             if style["fillstyle"] == "full":

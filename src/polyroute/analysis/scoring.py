@@ -56,7 +56,8 @@ class RouteTerms(NamedTuple):
 def columns_by_place(shards: Sequence[Shard], terms: Mapping[Place, RouteTerms]) -> dict[Place, Column]:
     by_place: dict[Place, dict[str, Shard]] = defaultdict(dict)
     for shard in shards:
-        by_place[shard.header.identity[:3]][shard.header.language] = shard
+        header = shard.header
+        by_place[header.model, header.dataset, header.strategy][header.language] = shard
     return {
         place: Column(Route(place[2], place[0], *split_sample(place[2])), own, *terms.get(place, ()))
         for place, own in by_place.items()
@@ -143,7 +144,7 @@ def score_table(
         dict(zip(KEYS, (c.route.model, dataset, c.route.stored_strategy, language), strict=False))
         for c in columns
     ]
-    records = [
+    records: list[dict[str, Any]] = [
         {**place, "id": key}
         for place, failed in zip(places, table.failed, strict=True)
         for key in sorted(failed & ids)

@@ -114,7 +114,7 @@ def _study(invocation: Invocation, history: History, browsable: int) -> Study:
     models, datasets = names(cfg, "model.name"), names(cfg, "dataset.name")
     span_metric = setting(cfg, "span_metric", SpanMetric)
     limit = setting(cfg, "dataset.limit", PositiveInt | None)
-    stored = {shard.header.identity[:2] for shard in store.shards()}
+    stored = {(shard.header.model, shard.header.dataset) for shard in store.shards()}
     stored = {(model, dataset) for model, dataset in stored if dataset in (datasets or [dataset])}
     if not (pairs := {pair for pair in stored if pair[0] in (models or pair[:1])}):
         if listing := store_listing(store):

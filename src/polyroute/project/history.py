@@ -71,9 +71,13 @@ class History:
         retrain = self._command(command, self._overrides(run), run) if run.started else ""
         router = run.about.get("router") or str(run.folder / "router")
         sheet = [f"run={override_value(run.folder)}", "path=review.csv"]
-        commands = {"retrain": retrain, "review_command": self._command("review", sheet, None)}
-        read = TrainedRun.read(run.id, run.folder)
-        return replace(read, router=router, review=self._reviews.get(run.id), **commands)
+        return replace(
+            TrainedRun.read(run.id, run.folder),
+            router=router,
+            retrain=retrain,
+            review=self._reviews.get(run.id),
+            review_command=self._command("review", sheet, None),
+        )
 
     @cached_property
     def _reviews(self) -> dict[str, dict[str, Any]]:
@@ -85,7 +89,8 @@ class History:
         self, query: str, latest: bool, models: Collection[str], datasets: Collection[str]
     ) -> list[TrainedRun]:
         """Runs of `train` and `evaluate`, newest first. With `latest`, a rerun replaces an earlier run."""
-        paths, chosen = self.invocation.paths, {}
+        paths = self.invocation.paths
+        chosen: dict[str, tuple[RunFolder, str]] = {}
         found = [
             (run, command) for command in ("train", "evaluate") for run in listed_runs(paths, command, query)
         ]

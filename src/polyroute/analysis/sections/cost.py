@@ -147,7 +147,7 @@ class _Plot:
         caption = f"{brief(model)} on {dataset}: {test_set}."
         return Picture(f"cost {brief(model)} {dataset} {test_set}", caption, figure, Topic(model, dataset))
 
-    def curve_rows(self, how_to_serve: HowToServe) -> list[dict[Hashable, Any]]:
+    def curve_rows(self, how_to_serve: HowToServe) -> list[dict[str, Any]]:
         rows = []
         for tested, curve in self.router_curves.items():
             for row in curve.dropna(subset="max_cost").to_dict("records") if len(curve) else ():

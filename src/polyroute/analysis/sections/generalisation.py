@@ -108,8 +108,8 @@ def _training_of(study: Study, run: TrainedRun) -> TrainedRun:
 
 def _transfer_rows(study: Study, entries: list[Entry]) -> list[dict[str, Any]]:
     """The routers that were tested away from their training data, beside their like that were not."""
-    families: dict[tuple[str, ...], dict[str, Any]] = defaultdict(dict)
-    examples: dict[tuple[str, ...], TrainedRun] = {}
+    families: dict[tuple[str, str, str], dict[str, Any]] = defaultdict(dict)
+    examples: dict[tuple[str, str, str], TrainedRun] = {}
     for comparison, tested in sorted(entries, key=lambda entry: study.runs.index(entry[1].run)):
         trained = _training_of(study, tested.run)
         family = *trained.source, trained.recipe("train_languages")
