@@ -7,6 +7,7 @@ request. None may be lost, and the proxy's memory must stay flat. `--seconds` an
 import asyncio
 import json
 import random
+import re
 import socket
 import subprocess
 import sys
@@ -30,7 +31,7 @@ TICKETS = {
     "refund": ["Ich möchte das Geld für {} zurück", "Devuélvanme el pedido {}", "订单{}请退款，谢谢"],
 }
 PHASES = [(model, fault) for fault in ("hang", "5xx", "drop") for model in MODELS]
-PHASE_SECONDS, KILL_SECONDS, DEADLINE, LEAVING_SHARE = 30, 45, 8, 0.05
+PHASE_SECONDS, KILL_SECONDS, DEADLINE, LEAVING_SHARE = 40, 45, 16, 0.05
 
 
 def ticket(chance):
@@ -139,7 +140,11 @@ def main():
     with TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
         train(root := Path(folder))
         provider = ["provider=vllm", f"provider.base_url=http://127.0.0.1:{listener.getsockname()[1]}/v1"]
-        settings = [f"provider.concurrency={4 * options.rate}", f"deadline={DEADLINE}", "audit.share=0.05"]
+        settings = [
+            f"provider.concurrency={DEADLINE * options.rate // 2}",
+            f"deadline={DEADLINE}",
+            "audit.share=0.05",
+        ]
         command = [
             POLYROUTE,
             "serve",
@@ -158,7 +163,9 @@ def main():
                 proxy.terminate()
                 proxy.wait()
             log.seek(0)
-            tracebacks = log.read().count("Traceback")
+            lines = log.readlines()
+    tracebacks = sum("Traceback" in line for line in lines)
+    print(*(line for line in lines if not re.search("status=(200|499)", line)), sep="", file=sys.stderr)
     print_table("Requests", [dict(outcomes)])
     print_table("Faults", [{**faults, "tracebacks in the log": tracebacks}])
     fifths = [

@@ -2,6 +2,8 @@
 
 import json
 import multiprocessing
+import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -315,6 +317,17 @@ def test_a_worker_decides_as_a_thread_does_and_is_replaced_when_it_dies(server, 
             worker.kill()
         assert chat(client).polyroute == by_thread and get(client, "/ready").status_code == 200
     assert "A worker process died" in caplog.text and set(multiprocessing.active_children()) == others
+
+
+def test_a_reply_in_hand_is_sent_when_scoring_outlasts_the_deadline(server):
+    server.script(RIGHT)
+    others = set(multiprocessing.active_children())
+    with proxy(sums_router(), server, workers=1, deadline=1) as client:
+        get(client, "/ready")
+        [worker] = set(multiprocessing.active_children()) - others
+        os.kill(worker.pid, signal.SIGSTOP)
+        routing = chat(client).polyroute
+    assert (routing["answer"], routing["confidence"]) == ("9", None)
 
 
 def test_a_math_request_that_stalls_holds_up_no_other(server, monkeypatch):

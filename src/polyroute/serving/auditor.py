@@ -50,7 +50,7 @@ def _graded(
     if answer is None or theirs is None or answer == theirs:
         return float(agree(answer, theirs, question))
     submission = Submission(Example("audit", question, Reference(theirs)), answer)
-    return FunctionGrader(function=function).scores({"": submission})[""]
+    return FunctionGrader(function=function).score(submission)
 
 
 class Auditor:
@@ -117,10 +117,8 @@ class Auditor:
             self._traffic.add_routed(routed, None if exchange.mode == "shadow" else routed.decision, False)
 
     def _has_room(self, account: Account) -> bool:
-        is_any_resting = any(upstream.health.is_resting for upstream in self._served.upstreams.values())
-        return (
-            len(self._pending) < _MOST_PENDING and account.window.has_room_for_audit() and not is_any_resting
-        )
+        is_resting = self._served.upstream(self._served.reference).health.is_resting
+        return len(self._pending) < _MOST_PENDING and account.window.has_room_for_audit() and not is_resting
 
     async def _audit(self, routed: RoutedRequest, is_drawn: bool) -> None:
         """In a shadow, the router first makes its choice."""

@@ -34,6 +34,8 @@ from polyroute.serving.upstream import REQUEST_STATUSES, Upstream
 from polyroute.serving.workers import Workers
 
 log = logging.getLogger(__name__)
+# The time past the deadline in which a routed request may send a reply that it already has.
+_LAST_REPLY_SECONDS = 0.9
 
 
 def reference_route(saved: RouterFile) -> str:
@@ -82,6 +84,8 @@ async def _while_connected(request: Request, exchange: Exchange) -> AsyncIterato
             finally:
                 watcher.cancel()
     except TimeoutError:
+        if not timer.expired():
+            raise
         raise ClientDisconnect from None
 
 
@@ -161,7 +165,7 @@ class Proxy:
             raise Refusal(503, "This server has too many requests in progress. Try again shortly.", 1)
         self._in_progress += 1
         try:
-            async with asyncio.timeout_at(exchange.ends_at):
+            async with asyncio.timeout_at(exchange.ends_at) as timer:
                 body, chat, routable = await self._understand(request, path)
                 limits = (*LIMIT_FIELDS, "max_output_tokens")
                 exchange.meter.is_bounded = any((body or {}).get(name) for name in limits)
@@ -169,6 +173,7 @@ class Proxy:
                     exchange.reason = routable
                     serve = partial(self._relay, path, body, chat, exchange)
                 else:
+                    timer.reschedule(exchange.ends_at + _LAST_REPLY_SECONDS)
                     serve = partial(self._route, routable, exchange)
                 async with _while_connected(request, exchange):
                     await self._within_limit(serve, exchange.meter)
@@ -201,17 +206,16 @@ class Proxy:
 
     async def _within_limit(self, serve: Callable[[], Awaitable[None]], account: Account) -> None:
         """Past the spending limit a request is refused, or else served outside it at the least cost."""
-        refusal = self._window.refusal()
-        if self._window.seconds_to_wait() is None:
+        if (wait := self._window.seconds_to_wait()) is None:
             try:
                 return await serve()
             except RequestFailed as failure:
                 if not account.met_limit:
                     raise
-                refusal.retry_after = failure.retry_after or refusal.retry_after
+                wait = failure.retry_after or 1
         account.met_limit = True
         if self._settings.spending.then == "refuse":
-            raise Refusal(429, str(refusal), refusal.retry_after)
+            raise Refusal(429, str(self._window.refusal()), wait)
         account.is_exempt = True
         return await serve()
 

@@ -1,6 +1,8 @@
 """A request that is routed: asking as the policy says, and replying with what is safe to show."""
 
+import asyncio
 import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +27,7 @@ from polyroute.serving.spending import Account
 from polyroute.serving.triage import Routable
 from polyroute.serving.upstream import Upstream
 from polyroute.serving.workers import Workers
-from polyroute.tasks import get_task
+from polyroute.tasks import get_task, read_answer
 
 log = logging.getLogger(__name__)
 _SHOWN_FIELDS = ("answer", "confidence", "language", "asked", "missing")
@@ -75,7 +77,13 @@ class RoutedRequest:
 
     async def answer(self, first_choice: str | None, translates: bool) -> None:
         """Reply to the client. `first_choice` takes the policy's place, unless it fails."""
-        decision = await self.decide(self.exchange.meter, first_choice)
+        try:
+            async with asyncio.timeout_at(self.exchange.ends_at):
+                decision = await self.decide(self.exchange.meter, first_choice)
+        except TimeoutError:
+            if self.exchange.has_begun or not self.responses:
+                raise
+            decision, translates = self._unscored(), False
         session = self._sessions[decision.strategy]
         self._note(decision.strategy)
         if session.is_as_is and not self.chat.twin_of:
@@ -204,6 +212,14 @@ class RoutedRequest:
                 if other.answer is not None:
                     return replace(other, asked=asked, missing=decision.missing)
         return replace(decision, asked=asked)
+
+    def _unscored(self) -> Decision:
+        """At the deadline, a reply in hand is better than none: the reference's, or else the latest."""
+        responses, question = self.responses, self.question
+        route = self._served.reference if self._served.reference in responses else list(responses)[-1]
+        response, usage = responses[route], self.exchange.meter.usage
+        answer = read_answer(response.text, question).answer
+        return Decision(route, answer, math.nan, question.language, response, tuple(responses), (), usage)
 
     def _note(self, route: str) -> None:
         self.exchange.route, self.exchange.model = route, self._sessions[route].upstream.model

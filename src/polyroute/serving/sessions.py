@@ -49,12 +49,12 @@ class RouteSession(Session):
         raise TypeError("The proxy makes no call without an account.")
 
     async def send_metered(self, call: Call, meter: Meter) -> Reply:
-        """A resting model is skipped if something else may answer."""
+        """A resting model is skipped by an audit, and else if something else may answer."""
         assert isinstance(meter, Account)
         if known := next((reply for made, reply in self.replies if made == call), None):
             return known
         alternatives = partial(self._alternatives, self)
-        if self.upstream.health.is_resting and self.may_skip and not meter.is_audit and any(alternatives()):
+        if self.upstream.health.is_resting and (meter.is_audit or (self.may_skip and any(alternatives()))):
             raise RequestFailed(f"{self.upstream.model} keeps failing, and is skipped for now")
         self.is_calling = True
         try:

@@ -9,6 +9,7 @@ import signal
 import socket
 import stat
 import sys
+import time
 import traceback
 from collections import deque
 from collections.abc import AsyncIterator, Callable
@@ -32,7 +33,8 @@ _SIZE_BYTES = 8
 _STANDARD_STREAMS = (0, 1, 2)
 # A job that was the first in line at so many deaths of its worker is taken for their cause.
 _MOST_DEATHS = 3
-_RESTART_SECONDS = 0.2
+# The least time from one start to the next.
+_RESTART_SECONDS = 0.5
 # Their threads mostly wait for another process.
 _STALLING_THREADS = 32
 
@@ -97,6 +99,7 @@ class _Worker:
 
     async def keep_alive(self) -> None:
         while True:
+            started = time.monotonic()
             with suppress(asyncio.IncompleteReadError, OSError):
                 await self._live()
             log.warning("A worker process died. Another takes its place.")
@@ -105,7 +108,7 @@ class _Worker:
                 self.jobs[0].deaths += 1
                 if self.jobs[0].deaths == _MOST_DEATHS:
                     self._settle(RuntimeError("Scoring this request ends its worker process."))
-            await asyncio.sleep(_RESTART_SECONDS)
+            await asyncio.sleep(started + _RESTART_SECONDS - time.monotonic())
 
     async def _live(self) -> None:
         ours, theirs = socket.socketpair()
