@@ -88,20 +88,15 @@ def simulate(world, policy, count, trainings, population=20_000):
 
 TENTH = Economy(max_disagreement=0.1)
 PAIR = World((("cheap", 0.85, 0.1), ("dear", 0.93, 1.0)))
+SURE = Economy(tolerance=1, confidence=0.9)
 CASES = {
-    "max_disagreement=0.1": (World(), TENTH, 1000),
-    "the same, 300 questions": (World(), TENTH, 300),
-    "the same, two routes": (PAIR, TENTH, 1000),
-    "the same, up to 10 copies": (World(copies=10), TENTH, 1000),
+    "max_disagreement=0.1, two routes": (PAIR, TENTH, 1000),
+    "the same, up to 10 copies": (replace(PAIR, copies=10), TENTH, 1000),
+    "tolerance=1, three routes": (World(), Economy(tolerance=1), 1000),
+    "the same, confidence=0.9": (World(), SURE, 1000),
+    "max_disagreement=0.1, three routes": (World(), TENTH, 1000),
     "the same, language_tolerance=15": (World(), TENTH.replace(language_tolerance=15), 2000),
-    "tolerance=1": (World(), Economy(tolerance=1), 1000),
-    "the same, confidence=0.9": (World(), Economy(tolerance=1, confidence=0.9), 1000),
-    "the same, up to 10 copies too": (World(copies=10), Economy(tolerance=1, confidence=0.9), 1000),
-    "the same, language_tolerance=3": (
-        World(),
-        Economy(tolerance=1, confidence=0.9, language_tolerance=3),
-        1000,
-    ),
+    "tolerance=1 confidence=0.9 language_tolerance=3": (World(), SURE.replace(language_tolerance=3), 1000),
 }
 
 

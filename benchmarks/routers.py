@@ -4,14 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import TWO_ROUTES, imported, loader, parser, print_table, recipe
+from benchmarks.teams import figures, mean_row, trained
 from polyroute.money import Price, Prices
-from polyroute.routing.policies.curve import Goal
-from polyroute.training.curves import cost_curve
 from polyroute.training.experiment import predict, run_experiment
 from polyroute.training.metrics import summarise
 from polyroute.training.splits import Auto, KFold
@@ -106,54 +104,13 @@ def baseline_cells(result):
     }
 
 
-def draw_curves(curves, file):
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(10, 3.2), layout="constrained")
-    for axes, (name, (curve, result)) in zip(figure.subplots(1, len(curves)), curves.items(), strict=True):
-        best_cost = result["routes"][result["best_fixed"]]["cost"]
-        axes.plot(*(100 * pd.DataFrame(curve)[["cost_share", "accuracy"]].to_numpy().T), label="economy")
-        axes.plot(100 * result["cost_share"], 100 * result["accuracy"]["router"], "o", color="C0")
-        fixed = [
-            (usage["cost"] / best_cost, result["accuracy"][route])
-            for route, usage in result["routes"].items()
-        ]
-        axes.plot(
-            *(100 * np.array(sorted(fixed)[-2:]).T), "s:", color="grey", label="a random mix of two routes"
-        )
-        retry = result["baseline_usage"]["retry"]["cost"] / best_cost, result["baselines"]["retry"]
-        axes.plot(*(100 * np.array(retry)), "x", color="C3", label="retry")
-        axes.set(title=name, xlabel=f"Cost, % of {result['best_fixed']}")
-        axes.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("Accuracy, %")
-    figure.axes[0].legend(loc="lower right")
-    figure.savefig(file, dpi=110)
-
-
 def cost(options):
-    rows, curves = [], {}
+    rows = []
     for setup, tolerance in ECONOMIES:
-        folds = fit_folds(setup, setup.load(options), options)["economy"]
-        goal = Goal(tolerance=tolerance)
-        tested = [(replace(fit, rule=fit.rule.replace(goal=goal)), test) for fit, test in folds]
-        result = result_of("economy", tested)
-        curve = cost_curve(recipe("policy=economy").policy, tested, result["best_fixed"])
-        curves[setup.dataset] = curve, result
-        limited = {
-            f"max_cost={point['max_cost']}": f"{100 * (point['accuracy'] - best_accuracy(result)):+.2f} "
-            f"at {point['cost_share']:.1%}"
-            for point in curve
-            if point["max_cost"] in (0.5, 0.65, 0.8)
-        }
-        best = {"best": f"{best_accuracy(result):.1%}", **baseline_cells(result)}
-        reached = {
-            "tolerance": tolerance,
-            "economy": gain_cell(result),
-            "cost": f"{result['cost_share']:.1%}",
-        }
-        rows.append({"": setup.name, **best, **reached, **limited})
-    print_table("policy=economy: points over the best route, at mean calls or a share of its cost", rows)
-    draw_curves(curves, options.root / "curves.png")
+        data, goal = setup.load(options), f"policy.tolerance={tolerance}"
+        results = [trained(data, options, seed, goal)[1] for seed in range(options.seeds)]
+        rows.append(mean_row(setup.name, [figures(result) for result in results]))
+    print_table("policy=economy: points over the best route, and percentages of its cost", rows)
 
 
 def gains(options):

@@ -169,9 +169,8 @@ class Economy(Verify):
         return _finished(rule.replace(curve=useful(rule.curve)), data.batch, standing)
 
     def certify(self, rule: Rule, model: Model, data: LabelledBatch, held: Flags, seed: int) -> Rule:
-        if not self.promises(data):
+        if not (self.promises(data) and isinstance(rule, AskIfWorthIt)):
             return rule
-        assert isinstance(rule, AskIfWorthIt)
         logits = self.logits(model, data.batch)
         rule = self.limits.certify(rule, logits[held], data, held, seed)
         return _finished(rule, data.batch, rule.standings(data.batch, logits))

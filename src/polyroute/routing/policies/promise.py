@@ -41,13 +41,17 @@ class Limits:
     def questions_needed(self, data: LabelledBatch) -> int | None:
         """The fewest training questions, repeated as these are, that pass a rule which never disagrees."""
         sizes, repeats = np.unique(data.groups, return_counts=True)[1], Repeats.of(data.groups)
-        needed = [groups_needed(self.overall, self.risk, sizes, repeats)]
-        if self.by_language is not None:
-            risk = self.risk / len(set(data.batch.languages))
-            needed.append(groups_needed(self.by_language, risk, sizes, repeats))
-        if None in needed:
-            return None
-        return math.ceil(max(filter(None, needed)) / HELD_BACK_SHARE * sizes.mean())
+        claims = [(self.overall, self.risk, sizes.mean())]
+        if self.by_language is not None:  # The language with most questions is the first to pass.
+            languages = data.batch.languages
+            most = max(len(set(data.groups[languages == code])) for code in set(languages))
+            claims.append((self.by_language, self.risk / len(set(languages)), len(data) / most))
+        needed = 0
+        for limit, risk, rows_per_group in claims:
+            if (groups := groups_needed(limit, risk, sizes, repeats)) is None:
+                return None
+            needed = max(needed, math.ceil(groups / HELD_BACK_SHARE * rows_per_group))
+        return needed
 
     def certify(
         self, rule: AskIfWorthIt, logits: Floats, data: LabelledBatch, held: Flags, seed: int
