@@ -125,7 +125,11 @@ def _role(contest: Contest, method: Method) -> str:
         return "Cheapest within noise of the most accurate"
     if method is contest.stored.best:
         return "The best fixed route"
-    return "Cheapest within noise of the best fixed route" if method is contest.thrifty else "Safest gain"
+    if method is contest.thrifty:
+        return "Cheapest within noise of the best fixed route"
+    if contest.gains[method].is_clear:
+        return "Clearly ahead of the best fixed route"
+    return "Within noise of the best fixed route, and cheaper"
 
 
 def _choices(study: Study, contest: Contest, how_to_serve: HowToServe) -> Iterator[NamedChoice]:
