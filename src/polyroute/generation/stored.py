@@ -31,7 +31,7 @@ def strategy_of(shards: Iterable[Shard]) -> Strategy | None:
 def _first_texts() -> dict[str, str]:
     """The first edition's English texts, by the shipped text that took the place of each."""
     earlier = yaml.safe_load((files("polyroute.generation") / "first_edition.yaml").read_bytes())
-    texts = {}
+    texts: dict[str, str] = {}
     for name, fields in earlier.items():
         preset = yaml.safe_load((files("polyroute.conf") / "strategy" / f"{name}.yaml").read_bytes())
         texts |= {preset[field]: text for field, text in fields.items()}
