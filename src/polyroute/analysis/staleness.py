@@ -60,7 +60,7 @@ def _change_in(requests: pd.DataFrame, run: TrainedRun, dataset: str) -> str:
 
 
 @dataclass(frozen=True)
-class Auditor:
+class RunChecker:
     """Checks runs against the store. `requests` scores the `shown` shards under `span_metric` and `limit`."""
 
     select: Select

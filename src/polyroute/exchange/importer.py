@@ -1,10 +1,9 @@
 """Responses recorded elsewhere, into the store: from tables, other tools' logs, or another store."""
 
-import gc
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, islice
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.groups import grouped
@@ -174,19 +174,7 @@ def _write(parts: Sequence[ShardChanges], update: bool) -> ImportResult:
     return result
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Every row is held until the end, so each garbage collection would walk all of them and free none."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collections()
+@rare_collections()
 def import_responses(path: Source, store: Store, layout: Layout, update: bool = False) -> ImportResult:
     """Check every row of every file, then write. Rows that are already stored change nothing.
 

@@ -1,10 +1,8 @@
 """`polyroute analyze`."""
 
-import gc
 import logging
 import webbrowser
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -26,9 +24,10 @@ from polyroute.analysis.sections.generalisation import generalisation
 from polyroute.analysis.sections.languages import by_language
 from polyroute.analysis.sections.translation import translation_quality
 from polyroute.analysis.sections.verdicts import verdicts
-from polyroute.analysis.staleness import Auditor, Select
+from polyroute.analysis.staleness import RunChecker, Select
 from polyroute.analysis.study import Study
 from polyroute.analysis.wording import brief, counted
+from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Languages
@@ -128,11 +127,11 @@ def _study(invocation: Invocation, history: History, browsable: int) -> Study:
     warn_of_missing_cues(shard.header.language for shard in shards)
     terms = _terms(invocation, shards, runs)
     requests = score_shards(shards, cache, span_metric, limit, invocation.jobs, terms, browsable)
-    auditor = Auditor(_quiet_select(store), shards, requests, cache, span_metric, limit)
+    checker = RunChecker(_quiet_select(store), shards, requests, cache, span_metric, limit)
     return Study(
         shards,
         requests,
-        list(map(auditor.checked, runs)),
+        list(map(checker.checked, runs)),
         terms,
         audits=summarise_audits(invocation.paths.root),
     )
@@ -234,18 +233,7 @@ class Analysis(Result):
         yield f"\nReport: {self.report}"
 
 
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Nearly all that the report builds lives to its end, so looking for garbage only takes time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000, *usual[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@_rare_collections()
+@rare_collections()
 def run(invocation: Invocation) -> Analysis:
     cfg, paths, history = invocation.cfg, invocation.paths, History(invocation)
     metrics = [metric for metric in build(cfg, "quality").values() if metric]

@@ -4,7 +4,7 @@ import gc
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import orjson
 from pydantic import Field, PositiveFloat
 
+from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Dataset, are_few
@@ -74,18 +75,6 @@ def _askable(strategy: Strategy, examples: Examples) -> Examples:
     listing = ", ".join(f"{len(examples[language])} in {language}" for language in errors)
     log.warning("%s leaves out %d questions (%s). %s", strategy.name, count, listing, first_error)
     return {language: rows for language, rows in examples.items() if language not in errors}
-
-
-@contextmanager
-def _collector_spared() -> Iterator[None]:
-    """Keeps the garbage collector from walking, again and again, through a dataset as it grows."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _job(invocation: Invocation, dry_run: bool) -> tuple[Job, Dataset]:
@@ -217,7 +206,7 @@ def run(invocation: Invocation) -> Generation:
     max_cost, max_total_cost = (
         setting(cfg, key, PositiveFloat | None) for key in ("max_cost", "max_total_cost")
     )
-    with _collector_spared():
+    with rare_collections():
         job, dataset = _job(invocation, dry_run)
     if dry_run:
         return _dry_run(job, invocation)

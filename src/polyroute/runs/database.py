@@ -26,7 +26,7 @@ _LOCATIONS = (
 )
 
 
-class Experiment(NamedTuple):
+class MlflowExperiment(NamedTuple):
     """Where MLflow lists a command's runs. `artifacts` is the URI of their files."""
 
     name: str
@@ -112,7 +112,9 @@ def _insert(database: sqlite3.Connection, table: str, **row: Any) -> None:
     )
 
 
-def _experiment_row(database: sqlite3.Connection, experiment: Experiment, now: int) -> tuple[int, str, str]:
+def _experiment_row(
+    database: sqlite3.Connection, experiment: MlflowExperiment, now: int
+) -> tuple[int, str, str]:
     """The experiment's id, artifact location and lifecycle stage. It is added if it is new."""
     query = "SELECT experiment_id, artifact_location, lifecycle_stage FROM experiments WHERE name = ?"
     if found := database.execute(query, [experiment.name]).fetchone():
@@ -127,7 +129,7 @@ def _experiment_row(database: sqlite3.Connection, experiment: Experiment, now: i
 
 def add_finished_run(
     file: Path,
-    experiment: Experiment,
+    experiment: MlflowExperiment,
     tags: dict[str, str],
     params: dict[str, str],
     metrics: dict[str, float],

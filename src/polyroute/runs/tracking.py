@@ -24,7 +24,7 @@ from polyroute.base.files import locked
 from polyroute.base.nesting import flatten
 from polyroute.base.secrets import without_secrets
 from polyroute.runs.database import (
-    Experiment,
+    MlflowExperiment,
     add_finished_run,
     deleted_runs,
     keep_as_empty,
@@ -143,9 +143,9 @@ def experiment_name(command: str) -> str:
     return f"polyroute {command}"
 
 
-def _experiment(paths: Paths, command: str) -> Experiment:
+def _experiment(paths: Paths, command: str) -> MlflowExperiment:
     artifacts = (paths.root / ARTIFACTS / command).as_uri()
-    return Experiment(
+    return MlflowExperiment(
         experiment_name(command), artifacts, {"mlflow.experimentKind": "custom_model_development"}
     )
 

@@ -4,14 +4,14 @@ from polyroute.table.cells import Cell
 from polyroute.table.columns import Column, columns_of, stored_languages, stored_routes
 from polyroute.table.grid import Table
 from polyroute.table.groups import groups_of, identities
-from polyroute.table.labels import Agreement, Gold, Labels
+from polyroute.table.labels import Gold, Labels, ReferenceAgreement
 
 __all__ = [
-    "Agreement",
     "Cell",
     "Column",
     "Gold",
     "Labels",
+    "ReferenceAgreement",
     "Table",
     "columns_of",
     "groups_of",

@@ -65,7 +65,7 @@ class Gold(Labels):
 
 
 @dataclass(frozen=True)
-class Agreement(Labels):
+class ReferenceAgreement(Labels):
     """Whether a cell gives the answer of the column at `reference`. It reads no gold, and is not accuracy.
 
     A reply without an answer agrees with nothing. Free text takes the score that `grade reference=` stored.

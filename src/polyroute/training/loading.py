@@ -25,7 +25,16 @@ from polyroute.routing.needs import Needs, needs_of
 from polyroute.store import Shard, Store
 from polyroute.store.catalog import worth_workers
 from polyroute.store.grades import grades_path
-from polyroute.table import Agreement, Column, Gold, Labels, Table, columns_of, groups_of, stored_languages
+from polyroute.table import (
+    Column,
+    Gold,
+    Labels,
+    ReferenceAgreement,
+    Table,
+    columns_of,
+    groups_of,
+    stored_languages,
+)
 from polyroute.tasks import SpanMetric
 from polyroute.training.parts import LanguagePart, Usable, check_left_out, language_part, warn_of_serving
 
@@ -119,12 +128,12 @@ class Loader:
         if wanted not in places:
             hint = suggest(self.reference, self.routes)
             raise UserError(f"reference={self.reference} is not among the routes. {hint}")
-        return Agreement(places.index(wanted), "/".join(wanted))
+        return ReferenceAgreement(places.index(wanted), "/".join(wanted))
 
     @property
     def reference_name(self) -> str | None:
         """The reference as `routes` names it."""
-        return self.routes[self.labels.reference] if isinstance(self.labels, Agreement) else None
+        return self.routes[self.labels.reference] if isinstance(self.labels, ReferenceAgreement) else None
 
     def columns(self, dataset: str) -> list[Column]:
         def strategy(route: Route, shards: Sequence[Shard]) -> Strategy | None:

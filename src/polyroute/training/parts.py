@@ -18,7 +18,7 @@ from polyroute.routes import Route
 from polyroute.routing.batch import LabelledBatch, make_batch
 from polyroute.routing.needs import Needs
 from polyroute.store.lines import response_key
-from polyroute.table import Agreement, Labels, Table, identities
+from polyroute.table import Labels, ReferenceAgreement, Table, identities
 from polyroute.tasks import get_task
 from polyroute.tasks.span import span_tokens
 
@@ -107,7 +107,7 @@ def _batch(dataset: str, table: Table, labels: Labels, features: FeatureSet, nee
         truncated=table.of_responses(lambda response: response.truncated),
         response_keys=table.spread([response_key(*cell) for _, _, cell in table.cells()], object),
         chance=np.array([get_task(each.question.task).chance(each.question) for each in examples], float),
-        reference=labels.reference if isinstance(labels, Agreement) else None,
+        reference=labels.reference if isinstance(labels, ReferenceAgreement) else None,
     )
 
 
