@@ -43,9 +43,9 @@ def _rate(found: Entry) -> str:
 def _saving(result: Entry) -> str:
     share, best = result["cost_share"], result["best_fixed"]
     if share is None:
-        return f"It takes {cost_of(result)}."
+        return f"It takes {cost_of(dict(result))}."
     change = f"saves {1 - share:.0%}" if share <= 1 else f"costs {share - 1:.0%} more"
-    return f"It {change}: it takes {cost_of(result)}, {share:.0%} of the cost of {best}."
+    return f"It {change}: it takes {cost_of(dict(result))}, {share:.0%} of the cost of {best}."
 
 
 def _router(result: Entry) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,8 @@ class AnswerDetails(NamedTuple):
 
     def of_routes(self, routes: list[int]) -> "AnswerDetails":
         by_route = (values[:, routes] for values in self)
-        return AnswerDetails(*(values[:, :, routes] if values.ndim == 3 else values for values in by_route))
+        arrays: list[Any] = [values[:, :, routes] if values.ndim == 3 else values for values in by_route]
+        return AnswerDetails(*arrays)
 
     def spread(self, places: list[int], kinds: Sequence[str]) -> "AnswerDetails":
         """The details of routes of these kinds, given the place of each among responses of one kind."""

@@ -121,7 +121,8 @@ class Turn:
         if self._state is None:
             rule, routes, question = self._saved.rule, self._saved.routes, self.question
             asked = np.array([[route in self._responses for route in routes]])
-            answers, logits, details = np.full(asked.shape, UNPARSED), np.zeros(asked.shape), None
+            answers, details = np.full(asked.shape, UNPARSED), None
+            logits: Floats = np.zeros(asked.shape)
             replies: list[ParsedResponse] = []
             if self._responses or rule.reads == "question":
                 distinct, places = self._parsed()

@@ -63,8 +63,9 @@ def weighted_rows(matrix: Floats, labels: Flags | Floats) -> tuple[Floats, Flags
     """Rows, flags and weights for a learner of classes. A score of 0.7 is 0.7 of a yes and 0.3 of a no."""
     if labels.dtype == bool:
         return matrix, labels.astype(bool), None
-    flags, weights = np.repeat([True, False], len(labels)), np.concatenate([labels, 1 - labels.astype(float)])
-    return np.vstack([matrix, matrix]), flags, weights
+    scores = labels.astype(np.float64)
+    flags = np.repeat([True, False], len(scores))
+    return np.vstack([matrix, matrix]), flags, np.concatenate([scores, 1 - scores])
 
 
 class Classifier(Component):

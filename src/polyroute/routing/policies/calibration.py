@@ -41,7 +41,8 @@ class Logistic(Component):
         from sklearn.linear_model import LogisticRegression
 
         padded = np.vstack([matrix, np.zeros((2, matrix.shape[1]))])
-        rows = weighted_rows(padded, np.append(labels, [False, True]))
+        padded_labels: np.ndarray = np.append(labels, [False, True])
+        rows = weighted_rows(padded, padded_labels)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = LogisticRegression(solver="newton-cholesky").fit(*rows)
         return cls(weights=fitted.coef_[0].tolist(), bias=fitted.intercept_[0])
@@ -101,12 +102,13 @@ class AgreementModel(Component):
         rows_by_count = [votes & (heard == count)[:, None] for count in range(1, len(kinds) + 1)]
         labels = np.tile(sample.labels, (len(views), 1))
 
-        def fitted(names: tuple[str, ...]) -> Self:
+        def fitted(names: tuple[str, ...]) -> list[Logistic]:
             matrix = np.concatenate([_matrix(each, names) for each in signals])
-            models = [Logistic.fit(matrix[rows], labels[rows]) for rows in rows_by_count]
-            return cls(models=models, signals=names, kinds=kinds)
+            return [Logistic.fit(matrix[rows], labels[rows]) for rows in rows_by_count]
 
-        return fitted(SIGNALS).replace(tasks=sorted(set(data.batch.tasks)), new_task=fitted(NEW_TASK_SIGNALS))
+        new_task = cls(models=fitted(NEW_TASK_SIGNALS), signals=NEW_TASK_SIGNALS, kinds=kinds)
+        tasks = sorted(set(data.batch.tasks))
+        return cls(models=fitted(SIGNALS), signals=SIGNALS, kinds=kinds, tasks=tasks, new_task=new_task)
 
     def confidence(self, view: View) -> Floats:
         """By [question, route]; 0 for a route that was not asked or gave no answer."""

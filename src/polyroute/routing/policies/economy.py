@@ -1,5 +1,6 @@
 """Cheap routes first, and a dear one only where it is expected to be worth its price."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -210,7 +211,9 @@ class Economy(Verify):
         fitted, held_out = planner.follow(weights), held_out_payoff(planner, data, self.folds)
         alone = Payoff(*map(data.batch.by_kind, (data.correct, _relative(data.spent_alone("cost"), data))))
         best, fixed, highest = Payoff(*(values[:, [rule.best]] for values in alone)), rule.planned, None
-        estimator = Estimator(data, best, self._margin(1, self.margin))
+        # The team was picked on these questions, which flatters it the more routes there were to pick from.
+        teams = math.ceil(len(data.batch.routes) / TEAM_SIZE)
+        estimator = Estimator(data, best, self._margin(teams, self.margin))
         if self.language_tolerance is not None and not self.promises(data):
             margin = self._margin(len(rule.languages), _LANGUAGE_MARGIN)
             highest = estimator.language_levels(fitted, held_out, self.language_tolerance, margin)

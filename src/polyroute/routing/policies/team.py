@@ -52,10 +52,11 @@ def cascade_worth(data: LabelledBatch, cost: Floats, most_calls: int) -> Worth:
                 (data.correct[:, first] @ stop - cost[:, first].sum() * _COST_WEIGHTS, ~stop)
                 for stop in stops
             ]
-        is_open, correct, spent = np.ones(len(data), bool), 0.0, cost[:, first].sum()
+        is_open, correct, spent = np.ones(len(data), bool), np.zeros(1), cost[:, first].sum()
         for turn, route in enumerate(routes[1:], 1):
             stop = is_open & agrees[:, route, routes[:turn]].any(axis=1)
-            correct, spent = correct + data.correct[:, route] @ stop, spent + cost[:, route] @ is_open
+            correct += data.correct[:, route] @ stop
+            spent += cost[:, route] @ is_open
             is_open = is_open & ~stop
         return [(correct - spent * _COST_WEIGHTS, is_open)]
 

@@ -98,8 +98,8 @@ class AskIfWorthIt(AskAll):
 
     def confidence(self, view: View) -> Floats:
         voters, details = self.voters, view.given_details
-        by_voter = (values[:, voters] for values in (view.asked, view.answers, view.logits))
-        narrowed = View(view.languages, view.tasks, *by_voter, details and details.of_routes(voters))  # type: ignore[call-arg]
+        shown = view.asked[:, voters], view.answers[:, voters], view.logits[:, voters]
+        narrowed = View(view.languages, view.tasks, *shown, details and details.of_routes(voters))
         confidence = np.zeros(view.asked.shape)
         confidence[:, voters] = self.agreement.confidence(narrowed)
         if self.follows_best:
