@@ -20,7 +20,7 @@ from polyroute.analysis.sections.cost import cost
 from polyroute.analysis.sections.strategies import fixed_strategies, health
 from polyroute.analysis.sections.ungraded import without_gold
 from polyroute.analysis.sections.verdicts import verdicts
-from polyroute.analysis.staleness import Auditor
+from polyroute.analysis.staleness import RunChecker
 from polyroute.analysis.study import Study
 from polyroute.datasets.rows import Layout
 from polyroute.exchange.importer import import_responses
@@ -301,7 +301,9 @@ def test_a_run_of_the_release_is_judged_by_its_scores(joined, tmp_path):
         import_responses(write_rows(tmp_path / "rows.jsonl", imported), store, Layout())
         requests = score_shards(store.shards(), Cache(), "contains", None, 1)
         return (
-            Auditor(store.select, store.shards(), requests, Cache(), "contains", None).checked(old).outdated
+            RunChecker(store.select, store.shards(), requests, Cache(), "contains", None)
+            .checked(old)
+            .outdated
         )
 
     assert not outdated_after(rows + toy.rows(5, model="small", routes=["native"], start=40))

@@ -22,7 +22,7 @@ _NOISE = regex.compile(r"[\u200c\u200d]|(?<=\d)[., ](?=\d{3}(?!\d))")
 _MINUS = re.compile(r"-(?<!\S-)(?<!\d -)(?=\d)")
 
 
-class Word(NamedTuple):
+class LocatedToken(NamedTuple):
     word: str
     start: int
     end: int
@@ -54,12 +54,12 @@ def span_tokens(text: str, language: str) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def located_tokens(text: str, language: str) -> tuple[str, list[Word]]:
+def located_tokens(text: str, language: str) -> tuple[str, list[LocatedToken]]:
     """A text's normal form, and its tokens in that form. Here a number keeps its sign."""
     normal = normal_form(text, language)
     matches, negative = list(_TOKEN.finditer(normal)), {sign.end() for sign in _MINUS.finditer(normal)}
     words = _words([f"-{each[0]}" if each.start() in negative else each[0] for each in matches], language)
-    tokens = [Word(word, *match.span()) for word, match in zip(words, matches, strict=True)]
+    tokens = [LocatedToken(word, *match.span()) for word, match in zip(words, matches, strict=True)]
     articles = _articles(language)[0]
     return normal, [token for token in tokens if token.word not in articles] or tokens
 
