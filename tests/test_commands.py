@@ -156,7 +156,10 @@ def test_a_training_run_is_written_and_tracked(stocked):
     )
     assert "response_quality covers" in text
     *trials, parent = tracked_runs(stocked, "train")
-    assert parent.info.run_name == "pair/neural, toy on toy, seed 0, fast features, kfold split"
+    assert parent.info.run_name == (
+        "pair/neural, toy on toy, seed 0, fast features, kfold split, split.folds=2, tune.trials=2, "
+        "tune.folds=2, classifier.trainer.max_epochs=3, eval_datasets=[other]"
+    )
     assert [trial.data.tags["mlflow.parentRunId"] for trial in trials] == [parent.info.run_id] * 2
     assert parent.data.params["classifier.trainer.max_epochs"] == "3"
     assert {"toy.languages.sw.accuracy.router", "other.gain.low", "val_loss"} <= parent.data.metrics.keys()
@@ -174,7 +177,7 @@ def test_the_suggested_command_supplies_what_train_lacks(shared, server, root):
         "dataset=file",
         "dataset.name=mgsm",
         f"dataset.path={write_rows(root / 'rows.jsonl', rows)}",
-        "dataset.limit=80",
+        "dataset.limit=25",
     ]
     sweep = [
         "train",

@@ -17,7 +17,7 @@ from polyroute.generation.strategies import Instructed
 from polyroute.records import Example, Reference
 from polyroute.routes import Route
 from polyroute.store import Header, Store
-from polyroute.training.joining import join_routes
+from polyroute.table import Table, columns_of
 from tests.conftest import read_rows, write_rows
 from tests.released.plugin import Twice
 from tests.server import Server, completion
@@ -255,8 +255,8 @@ def test_all_routes_are_graded_by_the_latest_golds(generate, store):
     [example] = examples(1)
     generate([replace(example, reference=Reference("7", alternatives=("8",)))], "native")
     generate([replace(example, reference=Reference("7", alternatives=("9",)))], "translate")
-    routes, shards = [Route.parse(name, "m") for name in ("native", "translate")], store.select("m", "d")
-    [rows] = join_routes(routes, [shards[route.name, "de"] for route in routes], {}, (), None).rows
+    routes = [Route.parse(name, "m") for name in ("native", "translate")]
+    [rows] = Table.read(columns_of(store, "d", routes), "de").rows
     assert [found.reference.golds for found, _ in rows] == [("7", "9")] * 2
 
 
