@@ -94,7 +94,9 @@ class Presets:
         if (path := next((path for path in self._files(group) if path.stem == name), None)) is None:
             return None
         own = DictConfig(OmegaConf.load(path))
-        parents = [self.read(group, parent) or {} for parent in own.pop("defaults", []) if parent != "_self_"]
+        parents: list[Any] = [
+            self.read(group, parent) or {} for parent in own.pop("defaults", []) if parent != "_self_"
+        ]
         return DictConfig(OmegaConf.merge({}, *parents, own))
 
     def strategy(self, name: str) -> "Strategy | None":

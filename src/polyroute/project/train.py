@@ -103,7 +103,7 @@ def _save_router(
         main.take(pd.Index(main.groups).isin(experiment.final.ids)),
         *(each.data for each in datasets.pooled),
     ]
-    wordings = sorted({wording for data in learned_from for wording in data.wordings.flat if wording})
+    wordings = sorted({str(wording) for data in learned_from for wording in data.wordings.flat if wording})
     pd.DataFrame({"wording": wordings}).to_parquet(folder / "trained_on.parquet", index=False)
     router = router_file(
         trained, loader.features, recipe.policy, experiment.final, loader.cache, prices=loader.prices

@@ -54,12 +54,18 @@ def blind_row(disagreement: Disagreement, table: Table, reference: str) -> Sheet
         sides.reverse()
     cells = [cell for side in sides if (cell := table.rows[at][side])]
     question = cells[0].example.question
+    answers = [NO_ANSWER if answer is None else answer for answer in table.answers[at, sides]]
+    responses = [split_thinking(cell.response.text)[1] for cell in cells]
     return SheetRow(
-        disagreement.id,
-        disagreement.language,
-        question.text if question.request else layout(question, labels("en"), bool(question.context)),
-        *(NO_ANSWER if table.answers[at, side] is None else table.answers[at, side] for side in sides),
-        *(split_thinking(cell.response.text)[1] for cell in cells),
+        id=disagreement.id,
+        language=disagreement.language,
+        question=question.text
+        if question.request
+        else layout(question, labels("en"), bool(question.context)),
+        first_answer=answers[0],
+        second_answer=answers[1],
+        first_response=responses[0],
+        second_response=responses[1],
         right="",
         judge="",
         instructions=_instructions(question),

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from polyroute.features import Cache
 from polyroute.features.responses import parse_responses
@@ -40,8 +40,8 @@ class Table:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def where(self, keep: Sequence[bool] | NDArray[np.bool_]) -> Self:
-        kept = np.flatnonzero(keep)
+    def where(self, keep: ArrayLike) -> Self:
+        kept = np.flatnonzero(keep).tolist()
         return replace(self, ids=[self.ids[at] for at in kept], rows=[self.rows[at] for at in kept])
 
     def with_questions(self, **changes: Any) -> Self:
@@ -80,7 +80,9 @@ class Table:
     @cached_property
     def parsed(self) -> list[ParsedResponse]:
         """The responses with their answers read, in the order of `cells`."""
-        expected = [each.strategy and each.strategy.reply_language(self.language) for each in self.columns]
+        expected = [
+            each.strategy.reply_language(self.language) if each.strategy else None for each in self.columns
+        ]
         items = [(cell.example.question, cell.response, expected[route]) for _, route, cell in self.cells()]
         return parse_responses(items, self.cache)
 
