@@ -24,6 +24,7 @@ from polyroute.generation.stored import strategy_of
 from polyroute.money import Usage
 from polyroute.records import Example, Reference
 from polyroute.store import Header, Store
+from polyroute.store.catalog import naming_damage_once
 from polyroute.store.grades import JUDGES_FOLDER, grade_key, grades_path, save_grades
 from polyroute.store.selection import Selection
 from tests import toy
@@ -310,6 +311,9 @@ def test_a_damaged_header_is_named_and_mended_and_blocks_nothing(tmp_path, gener
     assert generate(store, SUMS, strategy="translate") == len(SUMS)
     assert {row["strategy"] for row in read_rows(export(store, tmp_path / "a.jsonl"))} == {"translate"}
     assert caplog.text.count(f"{shard.path} has a damaged header") == 1
+    with naming_damage_once():
+        assert Store(store.folder).shards() == Store(store.folder).shards()
+    assert caplog.text.count(f"{shard.path} has a damaged header") == 2
     assert store.damaged_files() == [shard.path]
     assert generate(store, SUMS, strategy="native") == 0
     assert not store.damaged_files() and len(load_responses(tmp_path)) == 2 * len(SUMS)

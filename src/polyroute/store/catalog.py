@@ -4,6 +4,8 @@ import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,17 @@ from polyroute.store.shard import Shard, last_used, readable
 from polyroute.store.versions import Chooser
 
 log = logging.getLogger(__name__)
+_named_damage: ContextVar[set[Path]] = ContextVar("named_damage")
+
+
+@contextmanager
+def naming_damage_once() -> Iterator[None]:
+    """In this block, a damaged file gets one warning, however often the store is opened."""
+    token = _named_damage.set(set())
+    try:
+        yield
+    finally:
+        _named_damage.reset(token)
 
 
 def _folder_name(name: str) -> str:
@@ -55,7 +68,9 @@ class Store:
     current: dict[str, tuple[Path, Sequence[Example]]] = field(
         default_factory=dict, compare=False, repr=False
     )
-    _warned_of: set[Path] = field(default_factory=set, init=False, compare=False, repr=False)
+    _warned_of: set[Path] = field(
+        default_factory=lambda: _named_damage.get(set()), init=False, compare=False, repr=False
+    )
 
     def shard(self, header: Header) -> Shard:
         """The shard to write to. It continues the files that the same strategy wrote with this wording."""
