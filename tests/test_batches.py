@@ -366,7 +366,7 @@ def test_a_judge_grades_in_a_batch(server, provider, root):
         write_rows(root / "rows.jsonl", [{**common, "question": "Wo?", "response": "Da"}])
     )
     provider.model = lambda _: completion("Score: 4")
-    assert "1 responses wait" in str(project.grade(*model_at(server), wait=False))
+    assert "1 response waits" in str(project.grade(*model_at(server), wait=False))
     assert len(pending_batches(Store(root / "store"))) == 1
     project.grade(*model_at(server))
     assert (list(project.responses()["score"]), sizes(provider)) == ([0.4], [1])

@@ -346,4 +346,4 @@ def test_the_import_ends_with_the_command_that_replays_the_log(root):
     frame = pd.DataFrame([chat(text, reply) for text in TICKETS.values() for reply in ("billing", "refund")])
     text = str(Project(root).import_responses(frame, "values.dataset=tickets"))
     assert "de 2, es 2, zh 2, sw 2" in text and "label 8" in text
-    assert " strategy=as_is dataset=recorded dataset.name=tickets" in text.splitlines()[-1]
+    assert " strategy=as_is dataset=tickets " in text.splitlines()[-1]

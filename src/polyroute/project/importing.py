@@ -36,8 +36,12 @@ class Imported(Result):
         for header, count in counts.added:
             by_route[f"{header.model} {header.dataset} {header.strategy}"] += count
         yield from (f"{route}: {count:,} new" for route, count in by_route.items())
-        yield f"Imported {self.added:,} responses; {counts.rows - self.added:,} were already stored."
-        if counts.failed:
+        stored = counts.rows - self.added
+        noun, verb = "response" if self.added == 1 else "responses", "was" if stored == 1 else "were"
+        yield f"Imported {self.added:,} {noun}; {stored:,} {verb} already stored."
+        if counts.failed == 1:
+            yield "1 row with a blank response or an error counts as a failed request, and is not scored."
+        elif counts.failed:
             yield (
                 f"{counts.failed:,} rows with a blank response or an error count as failed requests, and are "
                 "not scored."
@@ -62,7 +66,9 @@ class Imported(Result):
 
 
 def _replay_command(invocation: Invocation, logged: LoggedDataset) -> str:
-    dataset = ["dataset=recorded", f"dataset.name={override_value(logged.name)}"]
+    name = override_value(logged.name)
+    is_plain = name == logged.name and name not in invocation.presets.names("dataset")
+    dataset = [f"dataset={name}"] if is_plain else ["dataset=recorded", f"dataset.name={name}"]
     return invocation.command_line("generate", "strategy=as_is", *dataset, "model=llama", "max_cost=1")
 
 

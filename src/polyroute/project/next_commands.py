@@ -34,7 +34,10 @@ def batch_lines(job: Job, invocation: Invocation, goes_on: bool) -> Iterator[str
     batches = job.outcome.batches
     if not batches:
         return
-    yield f"{job.outcome.pending:,} responses wait for a batch, and are not bought again."
+    if job.outcome.pending == 1:
+        yield "1 response waits for a batch, and is not bought again."
+    else:
+        yield f"{job.outcome.pending:,} responses wait for a batch, and are not bought again."
     yield from map(str, batches)
     for batch in batches:
         if batch.api == "vllm":
