@@ -51,6 +51,30 @@ def test_a_request_without_a_real_limit_gets_the_models(server, job):
     assert server.requests[0].body["max_tokens"] == 4096
 
 
+def test_no_setting_lifts_the_limit_that_a_cap_reserves(server, job):
+    unlimited = strategy("as_is", "+strategy.settings.max_tokens=null")
+    job(name=unlimited, asked=[logged(max_tokens=20)], **PRICES).run(1)
+    assert server.requests[0].body["max_tokens"] == 4096
+
+
+def test_a_limit_is_added_only_for_a_cap_or_on_request(server, root):
+    project = Project(root)
+    rows = [{"messages": [{"role": "user", "content": f"{n}?"}], "completion": "Ja"} for n in range(3)]
+    project.import_responses(write_rows(root / "log.jsonl", rows), "values.model=dear", "values.language=de")
+    replay = (
+        "model=llama",
+        "provider=vllm",
+        f"provider.base_url={server.url}",
+        "strategy=as_is",
+        "dataset=log",
+    )
+    for more in (["dataset.limit=1"], ["dataset.limit=2", "max_cost=1"], ["model.max_tokens=4096"], []):
+        project.generate(*replay, *more)
+    first, *later = (request.body for request in server.requests)
+    assert first.keys() == {"model", "messages"}
+    assert [body["max_tokens"] for body in later] == [4096, 4096]
+
+
 def test_other_settings_are_another_call(server, job):
     job(asked=[logged(name="a", temperature=1), logged(name="b", temperature=0.5)]).run()
     assert sorted(request.body["temperature"] for request in server.requests) == [0.5, 1]

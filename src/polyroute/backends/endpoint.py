@@ -28,7 +28,10 @@ _ANY_LIMIT = {*LIMIT_FIELDS, "max_output_tokens"}
 
 
 class Endpoint(Backend):
-    """`ids` lists the model's id at each provider, for config to choose from."""
+    """`ids` lists the model's id at each provider, for config to choose from.
+
+    Without `adds_limit`, a request that has no token limit is sent without one. Its call stays the same.
+    """
 
     provider: Provider
     ids: dict[str, str] = {}
@@ -38,6 +41,7 @@ class Endpoint(Backend):
     extra_body: dict[str, Any] = {}
     cache_read_price: NonNegativeFloat | None = None
     cache_write_price: NonNegativeFloat | None = None
+    adds_limit: bool = True
 
     @property
     def capacity(self) -> int:
@@ -85,6 +89,8 @@ class Endpoint(Backend):
     def body(self, messages: list[dict[str, Any]], overrides: dict[str, Any]) -> dict[str, Any]:
         """A request, in the provider's own terms. `extra_body` alone goes as it was written."""
         sampling = {name: getattr(self, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
+        if not self.adds_limit:
+            del sampling["max_tokens"]
         own = {"model": self.id, "messages": messages, **sampling, "logprobs": self.logprobs or None}
         body = {**self._adapted(own), **self.switch, **self.extra_body, **self._adapted(overrides)}
         return {name: value for name, value in body.items() if value is not None}

@@ -41,10 +41,11 @@ class AsIs(Strategy):
             # The model's own temperature is not added: the application sends none when this is served.
             fields = {"temperature": None, **orjson.loads(question.request)}
             messages = tuple(fields.pop("messages"))
-        for name in LIMIT_FIELDS:  # A limit such as -1 is none, and would pass the cap's worst case.
-            if self.settings.keys() & LIMIT_FIELDS or not amount(fields.get(name)):
+        limits = self.settings if self.settings.keys() & LIMIT_FIELDS else fields
+        fields = fields | self.settings
+        for name in LIMIT_FIELDS:  # A limit such as -1 or None would switch off the one that a cap needs.
+            if not amount(limits.get(name)):
                 fields.pop(name, None)
-        fields |= self.settings
         if sample > 1 and isinstance(fields.get("seed"), int):  # Under one seed, all samples are the same.
             fields["seed"] += sample - 1
         limit = max(amount(fields.get(name)) or 0 for name in LIMIT_FIELDS)

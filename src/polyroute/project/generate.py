@@ -3,7 +3,7 @@
 import gc
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import chain
@@ -12,12 +12,15 @@ from typing import TYPE_CHECKING, Annotated
 import orjson
 from pydantic import Field, PositiveFloat
 
+from polyroute.backends.backend import Backend
+from polyroute.backends.endpoint import Endpoint
 from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Dataset, are_few
 from polyroute.datasets.local import FileDataset
 from polyroute.generation.adherence import adherence, adherence_lines, adherence_warning
+from polyroute.generation.as_is import AsIs
 from polyroute.generation.hosts import Served, uneven_serving
 from polyroute.generation.materials import supply_for
 from polyroute.generation.outcome import Outcome
@@ -77,7 +80,23 @@ def _askable(strategy: Strategy, examples: Examples) -> Examples:
     return {language: rows for language, rows in examples.items() if language not in errors}
 
 
-def _job(invocation: Invocation, dry_run: bool) -> tuple[Job, Dataset]:
+def _for_replay(backend: Backend, invocation: Invocation, is_capped: bool) -> Backend:
+    """The model, which adds its token limit to a request only if the user set it or a cap needs it."""
+    is_default = backend.max_tokens == Backend.model_fields["max_tokens"].default
+    if (
+        isinstance(backend, Endpoint)
+        and is_default
+        and not (is_capped or invocation.sets("model.max_tokens"))
+    ):
+        return backend.replace(adds_limit=False)
+    return backend
+
+
+def _has_requests(examples: Mapping[str, Sequence[Example]]) -> bool:
+    return any(example.question.request for rows in examples.values() for example in rows)
+
+
+def _job(invocation: Invocation, dry_run: bool, is_capped: bool) -> tuple[Job, Dataset]:
     cfg = invocation.cfg
     backend, dataset, strategy = build_model(cfg), build(cfg, "dataset"), build(cfg, "strategy")
     dataset = dataset.opened(invocation.paths.store, invocation.frame)
@@ -86,9 +105,17 @@ def _job(invocation: Invocation, dry_run: bool) -> tuple[Job, Dataset]:
     samples = setting(cfg, "samples", Annotated[int, Field(ge=1, le=1000)])
     if not dry_run:
         backend.check()
-    if samples > 1 and backend.temperature == 0:
-        log.warning("At temperature 0 the samples will be much alike. Set model.temperature, such as 0.7.")
     strategy, examples = with_shots(strategy, dataset, dataset.storable())
+    if isinstance(strategy, AsIs) and _has_requests(examples):
+        backend = _for_replay(backend, invocation, is_capped)
+        if invocation.sets("model.temperature") and backend.temperature is not None:
+            log.warning(
+                "A logged request keeps its own temperature. To replace it, add "
+                "+strategy.settings.temperature=%s in place of model.temperature.",
+                backend.temperature,
+            )
+    elif samples > 1 and backend.temperature == 0:
+        log.warning("At temperature 0 the samples will be much alike. Set model.temperature, such as 0.7.")
     if strategy.asks_english and isinstance(dataset, FileDataset):
         examples = {language: dataset.with_english_rows(rows) for language, rows in examples.items()}
     examples = _askable(strategy, examples)
@@ -129,7 +156,9 @@ def _warn_of_replies(job: Job) -> None:
         limits = f"model.max_tokens={job.backend.max_tokens}"
         if own_limit := getattr(job.strategy, "max_tokens", None):
             limits += f" or strategy.max_tokens={own_limit}"
-        if any(example.question.request for rows in job.examples.values() for example in rows):
+        if isinstance(job.backend, Endpoint) and not job.backend.adds_limit:
+            limits = "their request's own limit, or the server's"
+        elif _has_requests(job.examples):
             limits += ", or at their request's own limit"
         log.warning("%d responses were cut off at %s.", truncated, limits)
     if refused := job.outcome.total("refused"):
@@ -207,7 +236,7 @@ def run(invocation: Invocation) -> Generation:
         setting(cfg, key, PositiveFloat | None) for key in ("max_cost", "max_total_cost")
     )
     with rare_collections():
-        job, dataset = _job(invocation, dry_run)
+        job, dataset = _job(invocation, dry_run, is_capped=bool(max_cost or max_total_cost))
     if dry_run:
         return _dry_run(job, invocation)
     outcome, shared_cap = job.outcome, sweep.shared_cap(max_total_cost, invocation)
