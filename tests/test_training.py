@@ -14,6 +14,7 @@ from polyroute.routing.classifiers.trees import Xgb
 from polyroute.routing.policies import play
 from polyroute.routing.policies.untrained import Retry, fit_baselines
 from polyroute.training.experiment import predict, run_experiment
+from polyroute.training.importance import _loss
 from polyroute.training.metrics import mixed_accuracy, summarise
 from polyroute.training.pooling import Pool
 from polyroute.training.splits import Holdout, KFold
@@ -252,6 +253,23 @@ def test_marks_train_as_they_are_even_if_all_are_above_a_half(hard, classifier):
     rows = run_experiment(recipe, HALF, marked).predictions
     assert rows["correct"].mean() > rows["translate.correct"].mean()
     assert rows["confidence"].mean() == pytest.approx(rows["correct"].mean(), abs=0.03)
+
+
+def test_pair_and_the_features_importance_learn_from_marks_above_a_half(tmp_path):
+    source = toy.loader(tmp_path, toy.rows(40))
+    data = source.load("toy").data
+    marked = replace(data, correct=0.6 + 0.3 * data.correct)
+    pair, verify = (
+        toy.recipe("pair"),
+        toy.recipe("verify", "linear", "policy.folds=2", "policy.fallback=false"),
+    )
+    choices = [run_experiment(pair, HALF, each).predictions["choice"] for each in (data, marked)]
+    assert choices[0].equals(choices[1])
+    fit = verify.fit(marked)
+    losses = [
+        _loss(verify.policy, fit, each) for each in (marked, replace(data, correct=1.5 - marked.correct))
+    ]
+    assert losses[0] < losses[1]
 
 
 def test_agreement_asks_the_best_route_only_where_two_cheap_ones_differ(tmp_path):

@@ -20,7 +20,8 @@ def _loss(policy: Policy, fit: Fit, data: LabelledBatch) -> float:
     inputs, labels, _ = policy.examples(data)
     if not len(labels):
         return 0.0
-    return float(np.logaddexp(0, fit.model.logits(inputs) * np.where(labels, -1, 1)).sum())
+    logits = fit.model.logits(inputs)
+    return float((np.logaddexp(0, logits) - labels * logits).sum())
 
 
 def _shuffled(data: LabelledBatch, members: set[str], random: np.random.Generator) -> LabelledBatch:

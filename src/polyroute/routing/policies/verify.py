@@ -79,8 +79,10 @@ class Pair(Policy):
         )
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
-        decisive = data.take(data.right.sum(axis=1) == 1)
-        return TrainingRows(self.inputs(decisive.batch), decisive.right[:, 1], decisive.groups)
+        """With fractional scores, the route with the higher one counts as right."""
+        decisive = data.take(data.correct[:, 0] != data.correct[:, 1])
+        first, second = decisive.correct.T
+        return TrainingRows(self.inputs(decisive.batch), second > first, decisive.groups)
 
     def logits(self, model: Model, batch: Batch) -> Floats:
         return model.logits(self.inputs(batch))[:, None] * np.array([-1, 1])
