@@ -14,7 +14,8 @@ from polyroute.routing.classifiers.dense import Linear
 from polyroute.routing.policies import play
 from polyroute.routing.policies.economy import Economy
 from polyroute.routing.policies.verify import Verify
-from polyroute.training.experiment import run_experiment
+from polyroute.routing.saved import RouterFile
+from polyroute.training.experiment import evaluate, run_experiment
 from polyroute.training.fitting import Recipe, Tuning
 from polyroute.training.splits import Holdout
 
@@ -150,6 +151,19 @@ def test_a_route_that_a_cheaper_one_beats_can_join_the_team_and_only_the_team_is
     assert set(np.flatnonzero(played.asked.any(axis=0))) <= set(fit.rule.team)
     [replayed] = fit.rule.replay([fit.rule.plan], batch, fit.rule.standings(batch, fit.logits(None, batch)))
     np.testing.assert_equal(tuple(replayed), (played.choice, played.asked))
+
+
+@pytest.mark.parametrize("with_gold", [True, False])
+def test_a_router_decides_the_same_on_the_responses_of_its_team_alone(with_gold):
+    data = World((*WEAK, ("first", 0.9, 0.05), ("dear", 0.95, 1.0))).draw(300, 0, with_gold)
+    fit, routes = fitted(data, max_disagreement=None if with_gold else 0.25), data.batch.routes
+    saved = RouterFile(routes, "simulated", {"model": "m"}, None, {}, None, fit.policy, fit.rule, fit.model)
+    narrowed = saved.narrowed()
+    assert len(narrowed.routes) == 5
+    whole, own = evaluate(saved, data), evaluate(narrowed, data.only(fit.rule.team))
+    columns = ["choice", "asked", "confidence", "cost"]
+    assert own.predictions[columns].equals(whole.predictions[columns]) and own.curve.equals(whole.curve)
+    assert own.predictions["choice"].nunique() > 1
 
 
 def test_a_judge_of_many_routes_adds_no_states(many):

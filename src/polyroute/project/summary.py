@@ -9,6 +9,7 @@ import pandas as pd
 from polyroute.analysis.wording import cost_of, gain_of, interval, percent, points, usage
 from polyroute.languages import display_order, get_language
 from polyroute.routing.policies import Policy, Rule
+from polyroute.routing.policies.base import short_list
 from polyroute.routing.policies.curve import BEST_ONLY
 from polyroute.routing.policies.economy import Economy
 from polyroute.routing.policies.untrained import team_of
@@ -106,10 +107,10 @@ def _dataset(name: str, result: Entry) -> Iterator[str]:
     yield from _rivals(result)
     if (error := result["calibration"]["ece"]) is not None:
         yield f"Calibration error: {error:.3f}."
-    if overlap := result.get("overlap"):
+    if (overlap := result.get("overlap")) and overlap["shared_questions"]:
         yield (
             f"{overlap['shared_questions']:,} questions are also in the training dataset; "
-            f"{overlap['left_out']:,} were trained on, and are left out."
+            f"{overlap['left_out']:,} of them are left out here."
         )
     if result["fallback_share"]:
         yield (
@@ -144,6 +145,8 @@ def _team(rule: AskIfWorthIt, experiment: Experiment) -> Iterator[str]:
             )
         else:
             part = "asked only at other points of the curve"
+        if batch.needs and (read := [batch.routes[other] for other in batch.needs[route]]):
+            part += f"; it also pays for {short_list(read)}, which it reads"
         yield f"  {batch.routes[route]}: {merit}; {part}."
     if held := [code for code, level in (rule.highest_levels or {}).items() if level == BEST_ONLY]:
         yield f"To keep policy.language_tolerance, these always go to {best}: {' '.join(held)}."

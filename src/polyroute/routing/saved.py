@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import orjson
 from pydantic import ValidationError
 
@@ -20,7 +21,7 @@ from polyroute.generation.strategies import Strategy
 from polyroute.money import Price
 from polyroute.routes import Route
 from polyroute.routing.classifiers import Model
-from polyroute.routing.needs import Needs, needs_of
+from polyroute.routing.needs import Needs, needs_of, with_needs
 from polyroute.routing.policies import Policy, Rule
 from polyroute.routing.policies.curve import Goal
 from polyroute.routing.policies.economy import Economy
@@ -208,6 +209,17 @@ class RouterFile:
         if self.promise:  # Its curve holds only the plans that keep the promise.
             return replace(self, rule=rule, promise=Promise.of(self.policy, rule, self.routes))
         return replace(self, policy=self.policy.replace(**dict(goal)), rule=rule)
+
+    def narrowed(self) -> Self:
+        """The router without the routes that no point of its curve asks, and so without untrained rules."""
+        if not isinstance(self.rule, AskIfWorthIt) or len(self.rule.planned) == len(self.routes):
+            return self
+        is_kept = with_needs(np.isin(range(len(self.routes)), self.rule.planned), self.needs)
+        kept = np.flatnonzero(is_kept).tolist()
+        rule, routes = self.rule.only(kept), tuple(self.routes[route] for route in kept)
+        return replace(
+            self, routes=routes, rule=rule, policy=self.policy.replace(team=rule.team), baselines={}
+        )
 
     def untrained(self, name: str) -> Self:
         """The router with one of the untrained rules in place of its own. It promises nothing."""

@@ -44,6 +44,10 @@ class Rates(Component):
             by_language[code] = (successes / (trials[own].sum(axis=0) + _PRIOR_QUESTIONS)).tolist()
         return cls(overall=overall.tolist(), by_language=by_language)
 
+    def only(self, routes: list[int]) -> Self:
+        by_language = {code: [own[route] for route in routes] for code, own in self.by_language.items()}
+        return self.replace(overall=[self.overall[route] for route in routes], by_language=by_language)
+
     def of(self, languages: Names) -> Floats:
         return np.array([self.by_language.get(language, self.overall) for language in languages])
 

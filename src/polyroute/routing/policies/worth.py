@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -87,6 +87,26 @@ class AskIfWorthIt(AskAll):
     def voters(self) -> list[int]:
         """The routes whose answers `agreement` weighs."""
         return [route for route in self.planned if not (self.follows_best and route == self.best)]
+
+    def only(self, routes: list[int]) -> Self:
+        """The same rule where there are only these routes, in their order. They must include its team."""
+        place = {route: at for at, route in enumerate(routes)}
+        return self.replace(
+            curve=[
+                plan.replace(
+                    first=None if plan.first is None else place[plan.first],
+                    chosen=[plan.chosen[route] for route in routes],
+                )
+                for plan in self.curve
+            ],
+            steps=[
+                step.replace(asked=[place[route] for route in step.asked], route=place[step.route])
+                for step in self.steps
+            ],
+            accuracy=self.accuracy.only(routes),
+            team=[place[route] for route in self.planned],
+            best=None if self.best is None else place[self.best],
+        )
 
     def view(self, languages: Names, tasks: Names, asked: Flags, answers: Integers, logits: Floats) -> View:
         scores, forecast = np.hsplit(logits, [asked.shape[1]])
