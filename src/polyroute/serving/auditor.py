@@ -21,7 +21,7 @@ from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving.audits import FOLDER, Audits, Tally, Terms
 from polyroute.serving.monitoring import Monitor
-from polyroute.serving.routed import RoutedRequest, Served
+from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
 from polyroute.serving.spending import Account
 from polyroute.serving.traffic import LineFile, TrafficFile
@@ -58,7 +58,7 @@ class Auditor:
 
     def __init__(
         self,
-        served: Served,
+        served: ServedRouter,
         settings: Settings,
         monitor: Monitor,
         traffic: TrafficFile | None,

@@ -25,7 +25,7 @@ from polyroute.serving.monitoring import Monitor
 from polyroute.serving.relay import EMBEDDINGS, Relay
 from polyroute.serving.requests import ChatRequest, parse_object, without_details
 from polyroute.serving.responses import RESPONSES, chat_twin
-from polyroute.serving.routed import RoutedRequest, Served
+from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
 from polyroute.serving.spending import Account, RouteCosts, SpendingWindow, check_prices
 from polyroute.serving.traffic import TrafficFile
@@ -127,7 +127,7 @@ class Proxy:
         self._upstreams = {
             model: Upstream(model, each, settings, monitor) for model, each in endpoints.items()
         }
-        self._served = Served(saved, self._upstreams, Workers(router, settings.workers), reference)
+        self._served = ServedRouter(saved, self._upstreams, Workers(router, settings.workers), reference)
         self._auditor = Auditor(self._served, settings, monitor, self._traffic, root, source)
         self._triage = Triage(router, settings.route_with_tools)
         self._triage.warm_up()

@@ -34,7 +34,7 @@ _SHOWN_FIELDS = ("answer", "confidence", "language", "asked", "missing")
 
 
 @dataclass(frozen=True)
-class Served:
+class ServedRouter:
     """A router as it is served. `reference` is the route that its promise and its audits compare with."""
 
     saved: RouterFile
@@ -62,7 +62,7 @@ class Served:
 class RoutedRequest:
     """The work on one routed request. `decision` is what its client got."""
 
-    def __init__(self, served: Served, routable: Routable, exchange: Exchange) -> None:
+    def __init__(self, served: ServedRouter, routable: Routable, exchange: Exchange) -> None:
         self.chat, self.question, self.exchange = routable.chat, routable.question, exchange
         self.decision: Decision | None = None
         self._served, self._saved, self._routable = served, served.saved, routable
