@@ -92,6 +92,8 @@ class Language(BaseModel):
     denials: tuple[str, ...] = ()
     denials_after: tuple[str, ...] = ()
     denial_ends: tuple[str, ...] = ()
+    asides: tuple[str, ...] = ()
+    asides_after: tuple[str, ...] = ()
     ands: tuple[str, ...] = ()
     ors: tuple[str, ...] = ()
     thans: tuple[str, ...] = ()

@@ -22,6 +22,8 @@ denials: [nicht, kein*, weder, ob, statt, anstatt, anders als, im gegensatz zu]
 denials_after: [ist falsch, ist nicht, war nicht, ist es nicht, war es nicht, scheidet aus, stimmt nicht, passt nicht,
   ist zu]
 denial_ends: [sondern, nur, erst, bis, weit, zuletzt]
+asides: [zeitgenosse von, zeitgenossin von, rivale von, rivalin von, freund von, freundin von, ähnlich wie, stil von,
+  fälschlich*]
 ands: [und, sowie]
 ors: [oder, noch]
 thans: [als]

@@ -45,6 +45,10 @@ denials: [not, "isn't", "wasn't", "aren't", "weren't", "can't be", cannot be, ne
 denials_after: [is not, "isn't", was not, "wasn't", did not, "didn't", does not, "doesn't", is wrong, is incorrect,
   is false, is too, is ruled out, can be ruled out, can be eliminated, cannot be, "can't be"]
 denial_ends: [only, just, until, till, before, far, long, less, more, rather, instead, leaves, leaving, so, "it's", surprisingly]
+# Words that make the name after them a mere point of reference. `asides_after` lists those that follow it.
+asides: [contemporary of, contemporaries of, rival of, friend of, admirer of, imitator of, similar to, reminiscent of,
+  style of, wrongly attributed to, falsely attributed to, misattributed to, as opposed to]
+asides_after: ["'s contemporary", "'s rival", "'s friend", "'s admirer"]
 # Words that join the items of a list or the parts of a number, and words that join alternatives.
 ands: [and, plus]
 ors: [or]

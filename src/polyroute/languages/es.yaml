@@ -20,6 +20,8 @@ denials: [no es, no era, no fue, no son, no está, no se trata, ni, en lugar de,
   y no, ", no", no lo, no la, no le]
 denials_after: [no es, no fue, no era, es incorrect*, es fals*, es demasiado]
 denial_ends: [sino, solo, sólo, hasta, lejos]
+asides: [contemporáneo de, contemporánea de, rival de, amigo de, amiga de, similar a, parecido a, estilo de,
+  erróneamente a]
 ands: [y, e]
 ors: [o, u]
 thans: [que]

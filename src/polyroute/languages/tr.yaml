@@ -13,6 +13,7 @@ hedges: [belki, muhtemelen, varsay*, yaklaşık, ancak]
 corrections: [bekle*, düzeltme, hata, özür, pardon, aslında]
 denials_after: [değil*, yanlış*, olamaz, yerine]
 denial_ends: [sadece, yalnızca]
+asides_after: ["'in çağdaş*", "'ın çağdaş*", "'un çağdaş*", "'ün çağdaş*", "'nin çağdaş*", "'nın çağdaş*"]
 ands: [ve, ile, tam]
 ors: [veya, ya da, yoksa]
 fractions: {buçuk: 0.5}

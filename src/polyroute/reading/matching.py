@@ -27,9 +27,11 @@ _PHRASE_TOKENS = 8
 _NEAR_CHARS = 20
 # A more frequent word, such as `can`, occurs in any text.
 _FUNCTION_WORD_SHARE = 0.001
+_STEM_CHARS = 5
 _YEAR = re.compile(r"[12]\d{3}")
 _ENDS_CLAUSE = re.compile(r"[\"'”»*)]*(?:[.,;:!､。]|$)")
 _NO_ALTERNATIVE = re.compile(r"\bof |^or (?:so|more|less)\b")
+_FIRST_NAME = re.compile(r"(?: [^\W\d_]+)?")
 _CLAUSE_BREAK = re.compile(r"[.,;!?､、。\n]")
 _SEGMENTED = regex.compile(r"[\p{Han}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]")
 _THAI = regex.compile(r"\p{Thai}")
@@ -92,13 +94,14 @@ class _Mentions:
                 yield run[0].start, run[-1].end
 
     def asserted(self, gold: Sequence[str]) -> list[tuple[int, int]]:
-        """The mentions that are whole words, and are neither denied nor one of two alternatives."""
+        """The mentions that are whole words, and are no denial, aside or one of two alternatives."""
         mentions = list(islice(self.find(gold), _MAX_MENTIONS))
         is_offered = bool(mentions) and bool(self.asked.alternative_to(gold))
         return [
             span
             for span in mentions
-            if self._is_whole(*span) and not self._is_doubted(*span) and not self._is_rival(*span, is_offered)
+            if self._is_whole(*span)
+            and not (self._is_doubted(*span) or self._is_aside(*span) or self._is_rival(*span, is_offered))
         ]
 
     def picks(self, gold: Sequence[str]) -> bool:
@@ -149,6 +152,17 @@ class _Mentions:
             phrases(field, self.languages).search(self.asked.text) for field in ("denials", "negations")
         )
         return not is_echo or is_negated(self.text[:end], start, end, self.languages)
+
+    def _is_aside(self, start: int, end: int) -> bool:
+        """Whether a mention only places another, as in `a contemporary of B`, and that was not asked for."""
+        before = self.text[max(0, start - 2 * _NEAR_CHARS) : start].rstrip(" *")
+        leads = phrases("asides", self.languages).finditer(before)
+        found = next((lead for lead in leads if _FIRST_NAME.fullmatch(before, lead.end())), None)
+        found = found or phrases("asides_after", self.languages).match(self.text[end:].lstrip(" *"))
+        if found is None:
+            return False
+        word = max(found[0].split(), key=len)
+        return (word[-2:] if is_unspaced(word) else word[:_STEM_CHARS]) not in self.asked.text
 
     def _is_rival(self, start: int, end: int, is_offered: bool) -> bool:
         """Whether a mention is part of a short `A or B`, or of `than B` where the question offers both."""

@@ -6,7 +6,9 @@ Every scan here is a single pass, so reading a reply takes linear time.
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import cache
 
+from polyroute.languages import cldr
 from polyroute.languages.spelling import normalize
 
 _THINKING_TAG = r"(?:\w{1,10}:)?(?:think|thinking|thought|reasoning|scratchpad|analysis)"
@@ -44,6 +46,12 @@ _FRACTION = re.compile(rf"\\[cdt]?frac{_TERM}{_TERM}")
 _WRAPPER = re.compile(r"\\(?:text[a-z]{0,4}|math[a-z]{2,4}|mbox)\s?\{([^{}]{0,200})\}")
 _SENTENCE_CHARS = 600
 _SENTENCE = re.compile(r"[^\n].*?(?:[.!?](?<![ (*][A-Z]\.)(?<!^[A-Z]\.)(?=\s)|[。।።۔؟]|$)", re.MULTILINE)
+_DOTTED_DATE = re.compile(
+    r"\d(?<![\d.]\d)\d?\. (?:[01]?\d\. [12]\d{3}|(?P<month>[^\W\d_]{3,12})(?=\.? [12]\d{3}|\.?$))",
+    re.MULTILINE,
+)
+# The languages that put a full stop after the day of a date.
+_DOTTING = ("cs", "da", "de", "et", "fi", "hr", "nb", "sk", "sl", "sr", "sr-Latn")
 
 
 def split_thinking(text: str) -> tuple[str, str]:
@@ -113,9 +121,25 @@ def unwrap(text: str) -> str:
     return _WRAPPER.sub(r"\1", text)
 
 
+@cache
+def _dotted_months() -> set[str]:
+    return {name.lower() for code in _DOTTING for name in cldr.month_names(code)}
+
+
+def with_dates_masked(text: str) -> str:
+    """The text with `_` for each full stop inside a date, as in `3. Oktober 1990`, which ends nothing."""
+
+    def masked(date: re.Match[str]) -> str:
+        is_date = date["month"] is None or date["month"].lower() in _dotted_months()
+        return date[0].replace(".", "_") if is_date else date[0]
+
+    return _DOTTED_DATE.sub(masked, text)
+
+
 def sentences(text: str) -> list[str]:
     """A text's sentences, each cut to its last few hundred characters. `B. Lisbon` stays in one piece."""
-    return [sentence[-_SENTENCE_CHARS:] for sentence in _SENTENCE.findall(text)]
+    found = _SENTENCE.finditer(with_dates_masked(text))
+    return [text[sentence.start() : sentence.end()][-_SENTENCE_CHARS:] for sentence in found]
 
 
 def sentences_backwards(text: str) -> Iterator[str]:
@@ -125,5 +149,6 @@ def sentences_backwards(text: str) -> Iterator[str]:
 
 
 def first_sentence(text: str) -> str:
-    match = _SENTENCE.search(text)
-    return match[0][:_SENTENCE_CHARS] if match else ""
+    line = text.lstrip("\n").partition("\n")[0][: 2 * _SENTENCE_CHARS]
+    match = _SENTENCE.search(with_dates_masked(line))
+    return line[: match.end()][:_SENTENCE_CHARS] if match else ""

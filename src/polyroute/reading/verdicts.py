@@ -11,8 +11,8 @@ from polyroute.reading.text import plain, split_thinking
 
 _MARKUP = r"(?:[ \t*_#`$\[\]{}(\"']|\\boxed|\\[(\[\])])*+"
 _RANGE = r"[01] ?(?:[-–~]|to) ?"
-_POINTS = r"(?:points?|pts|punkte?|puntos?|балл\w*|[分点점])"
-_OUT_OF = r"(?:/|out of|of|von|de|sur|su|van|av|из|із|з|z|na|dari|trên|من|满分|満点)"
+_POINTS = r"(?:points?|pts|punkt(?:en?)?|puntos?|балл\w*|[分点점])"
+_OUT_OF = r"(?:/|out of|of|von|de|sur|sobre|su|van|av|из|із|з|z|na|dari|trên|من|满分|満点)"
 # What stands between a label and its mark: a scale before or after a colon, and a few small words.
 _LEAD = re.compile(
     rf"{_MARKUP}(?:(?:{_RANGE}|out of |/|max\.? )(?P<scale>\d{{1,3}})\){_MARKUP})?"
@@ -25,19 +25,25 @@ _MARK = re.compile(
     r"(?P<mark>-?\d{1,4}+(?:[.,]\d{1,6}+)?+)(?!\d)"
     rf"(?:[ *\]}}$]*{_POINTS}? ?\(?{_OUT_OF} ?\**(?P<top>\d{{1,4}})|(?P<percent> ?%))?"
 )
+# Chinese, Japanese and Korean may name the scale first, as in `10点満点中8点`.
+_SCALE_FIRST = re.compile(
+    r"(?P<top>\d{1,3}) ?[分点점] ?(?:満点中|満点で|中|만점에|만점 중|중) ?(?P<mark>\d{1,3}(?:\.\d)?)"
+)
 _IS_RANGE = re.compile(r" ?[-–~]\d| (?:to|or) \d")
 _WORD_FOLLOWS = re.compile(rf" (?!{_POINTS}|because|for|since|as\b)[^\W\d]")
 _ENDS_LINE = re.compile(rf"[ *]*{_POINTS}?[ *.。]*(?:\n|$)")
+_ENDS_TEXT = re.compile(rf"[ *]*{_POINTS}?[ *.。]*\Z")
 _IN_BRACKETS = re.compile(r"\[\[ ?|\[result\] ?")
 _GIVES = re.compile(r"\bi(?: would|'d)? (?:give|rate|award|assign)(?: (?:it|this|the|reply|answer|an?))* \**")
 _OF_THE_WHOLE = re.compile(
-    r"\b(?:overall|final|total|my\b|gesamt|global|общ|итогов)|[总總総]|最[终終]|최종|종합"
+    r"\b(?:overall|final|total|revised|corrected|my\b|gesamt|global|общ|итогов)|[总總総]|最[终終]|최종|종합"
 )
 # What a judge quotes is the graded reply's. A JSON object's keys, and a mark as a string, are its own.
 _QUOTED = re.compile(
     r'(?P<own>"[^"\n]{1,40}" ?:|"[\d./ ]{1,9}")'
     r'|"[^"\n]{0,300}"|“[^“”\n]{0,300}”|「[^「」\n]{0,300}」|«[^«»\n]{0,300}»|(?m:^>.*)'
 )
+_FENCE = re.compile(r"^```\w*$\n?", re.MULTILINE)
 _CLAUSE_BREAK = re.compile(r"[\n.。!?{,;|]")
 _ASPECT_WORDS = 3
 
@@ -100,7 +106,15 @@ def _alone(text: str, start: int) -> _Mark | None:
     return _mark_at(text, found.start(), _Rank.IN_SENTENCE) if found and is_alone else None
 
 
-def _marks(text: str) -> list[_Mark]:
+def _closing(text: str, top_score: int) -> _Mark | None:
+    """The only mark on the judge's scale, if it ends the text, whatever the words before it."""
+    marks = [found for found in _MARK.finditer(text) if found["top"] == str(top_score)]
+    if len(marks) != 1 or not _ENDS_TEXT.match(text, marks[0].end()):
+        return None
+    return _mark_at(text, marks[0].start(), _Rank.IN_SENTENCE)
+
+
+def _marks(text: str, top_score: int) -> list[_Mark]:
     """The marks of a lower-cased text. Where a label and brackets mark one number, the label ranks it."""
     found = [_after_label(text, label) for label in first_and_last(_label().finditer(text))]
     found += [_mark_at(text, each.end(), _Rank.LABELLED) for each in _IN_BRACKETS.finditer(text)]
@@ -108,6 +122,8 @@ def _marks(text: str) -> list[_Mark]:
     found += [_mark_at(text, each.end(), _Rank.IN_SENTENCE) for each in _GIVES.finditer(text)]
     if not any(found):
         found = [_alone(text, 0), _alone(text, text.rfind("\n") + 1)]
+    if not any(found):
+        found = [_closing(text, top_score)]
     return list({mark.position: mark for mark in reversed(found) if mark}.values())
 
 
@@ -117,7 +133,8 @@ def read_verdict(reply: str, top_score: int, truncated: bool = False) -> float |
     None if the reply was cut off, has no mark on the scale, or has only marks for several aspects.
     """
     text = _QUOTED.sub(lambda quote: quote["own"] or " ", lower(plain(split_thinking(reply)[1])))
-    marks = [] if truncated else _marks(text.strip())
+    text = _SCALE_FIRST.sub(r"\g<mark>/\g<top>", _FENCE.sub("", text))
+    marks = [] if truncated else _marks(text.strip(), top_score)
     if not marks:
         return None
     rank, _, value, top = max(marks, key=lambda mark: (mark.rank, mark.position))

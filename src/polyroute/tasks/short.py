@@ -9,7 +9,7 @@ import regex
 from polyroute.languages.phrases import lower, phrases
 from polyroute.reading.candidates import Reading, expected_languages
 from polyroute.reading.measures import clip, share
-from polyroute.reading.text import first_sentence, plain, sentences, sentences_backwards
+from polyroute.reading.text import first_sentence, plain, sentences, sentences_backwards, with_dates_masked
 from polyroute.reading.tokens import contains, span_tokens
 from polyroute.reading.values import NUMBER, by_value
 from polyroute.records import Question
@@ -46,7 +46,10 @@ class ShortReader(SpanReader):
     def conclusion(self, text: str) -> str | None:
         """The whole reply, since any of its sentences may hold the answer. None if it only gives up."""
         if len(sentences(text)) > 1:
-            return clip(_LIST_MARK.sub("", text), _PROSE_CHARS)
+            marks = {mark.start() for mark in _LIST_MARK.finditer(with_dates_masked(text))}
+            return clip(
+                _LIST_MARK.sub(lambda mark: "" if mark.start() in marks else mark[0], text), _PROSE_CHARS
+            )
         return None if self.says("refusals", text) else bare(text[:_PROSE_CHARS])
 
 
