@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from polyroute.languages import core_languages, get_language, known_languages
-from polyroute.languages.spelling import lower
+from polyroute.languages.spelling import fold, lower
 
 __all__ = [
     "Languages",
@@ -25,6 +25,11 @@ Languages = frozenset[str]
 _LETTER = "a-z\u00df-\u02af\u0370-\u04ff\u05d0-\u05ea\u0621-\u064a\u0671-\u06d3\u1e00-\u1eff"
 _NOT_INSIDE_A_WORD = f"(?!(?<=[{_LETTER}])[{_LETTER}])"
 _PHRASE_CHARS = 30
+# The lists that are also sought in text from `fold`, where Persian نیست and Greek όχι are spelled otherwise.
+_ALSO_FOLDED = {
+    *("denials", "denials_after", "denial_ends", "asides", "asides_after"),
+    *("ands", "ors", "thans", "thans_after"),
+}
 _ANY_ENDING = r"[^\W\d_]{0,12}"
 
 
@@ -58,7 +63,8 @@ def alternation(entries: Iterable[str]) -> str:
 
 def entries(field: str, languages: Languages) -> list[str]:
     """One list of the language files, such as `cues`, over several languages."""
-    return [entry for code in sorted(languages) for entry in getattr(get_language(code), field)]
+    listed = [entry for code in sorted(languages) for entry in getattr(get_language(code), field)]
+    return [*listed, *(fold(entry, "en") for entry in listed)] if field in _ALSO_FOLDED else listed
 
 
 @lru_cache(maxsize=4096)
