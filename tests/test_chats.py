@@ -68,6 +68,29 @@ SHAPES = {
         "model_parameters": {"temperature": "0.2", "max_tokens": "Infinity"},
         "usage_details": {"input": 31, "output": 2},
     },
+    "encoded twice": {
+        "request": json.dumps(json.dumps(REQUEST)),
+        "output": json.dumps(json.dumps(COMPLETION)),
+    },
+    "langchain": {
+        **REQUEST,
+        "messages": [
+            {"type": "system", "content": SYSTEM["content"], "id": "1"},
+            {"lc": 1, "type": "constructor", "kwargs": {"type": "human", "content": TICKETS["de"]}},
+        ],
+        "output": {"type": "ai", "content": "refund"},
+        **USAGE,
+    },
+    "ollama": {
+        **REQUEST,
+        "output": {
+            "model": "d",
+            "response": "refund",
+            "done": True,
+            "prompt_eval_count": 31,
+            "eval_count": 2,
+        },
+    },
     "columns": {
         "model": "dear",
         "system_prompt": SYSTEM["content"],

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from polyroute.calls import Reply
@@ -11,6 +12,7 @@ from polyroute.money import amount, billed_cost, mapping
 
 Cells = Mapping[str, Any]
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_LANGCHAIN_ROLES = {"system": "system", "human": "user", "ai": "assistant"}
 # The settings that a log may hold beside the messages, or in an object under one of `_SETTINGS_COLUMNS`.
 _WHOLE_SETTINGS = ("max_tokens", "max_completion_tokens", "seed", "top_k")
 _DECIMAL_SETTINGS = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
@@ -33,11 +35,12 @@ _TOKEN_NAMES = {
 }
 _SHORT_TOKEN_NAMES = {"prompt_tokens": ("prompt", "input"), "completion_tokens": ("completion", "output")}
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length"}
-_TEXT_KEYS = ("content", "output", "text")
+_TEXT_KEYS = ("content", "output", "text", "response")
 _HOLDS_CHAT = re.compile(
-    r"""\s*[\[{].*?["'](?:role|messages?|input|choices|error|content|usage|generations|candidates)["']\s*:""",
+    r"""\s*[\[{].*?["'](?:role|messages?|input|choices|error|content|usage|generations|candidates|done)["']\s*:""",
     re.DOTALL,
 )
+_ENCODED_TWICE = re.compile(r'"[\[{]')
 _OPENS_MESSAGES = re.compile(r"""\s*(?:\[\s*)?\{\s*["'](?:role|messages)["']""")
 _OPENS_COMPLETION = re.compile(r"""ChatCompletion\w*\(|\s*\{\s*["']id["']:\s*["']chatcmpl""")
 
@@ -46,11 +49,24 @@ class UnreadableChat(ValueError):
     """A cell is meant to hold a request or a completion, and cannot be read as one."""
 
 
+def _with_role(item: Any) -> Any:
+    """A message of LangChain's in OpenAI's form. Anything else stays as it is."""
+    if not isinstance(item, dict) or "role" in item:
+        return item
+    own = mapping(item.get("kwargs") if "lc" in item else item.get("data")) or item
+    role = _LANGCHAIN_ROLES.get(str(own.get("type") or item.get("type")))
+    return {"role": role, "content": own["content"]} if role and "content" in own else item
+
+
 def _structure(cell: Any) -> Any:
     """What a cell spells as JSON or as pandas prints it, if that may be part of a chat. Else the cell."""
-    if isinstance(cell, str) and _HOLDS_CHAT.match(cell):
-        return parse_structure(cell.strip()) or cell
-    return cell
+    value = cell
+    if isinstance(value, str) and _ENCODED_TWICE.match(value):
+        with suppress(ValueError):
+            value = json.loads(value)
+    if isinstance(value, str):
+        value = (_HOLDS_CHAT.match(value) and parse_structure(value.strip())) or cell
+    return list(map(_with_role, value)) if isinstance(value, list) else value
 
 
 def _object(cell: Any) -> dict[str, Any]:
@@ -234,7 +250,9 @@ def _is_wrapper(value: dict[str, Any]) -> bool:
     parts = {column_key(key): part for key, part in value.items()}
     has_usage = any(isinstance(parts.get(key), dict) for key in (*_USAGE_COLUMNS, "response_metadata"))
     candidate = _first_object(parts.get("candidates"))
-    return has_usage or "finish_reason" in parts or "generations" in parts or "content" in candidate
+    is_ollamas = parts.keys() >= {"model", "response", "done"}
+    is_known = is_ollamas or (parts.get("type") == "ai" and "content" in parts) or "generations" in parts
+    return is_known or has_usage or "finish_reason" in parts or "content" in candidate
 
 
 def reply_fields(cell: Any, may_be_object: bool) -> dict[str, Any]:

@@ -121,7 +121,8 @@ def _by_shard(entries: Iterable[tuple[Row, Entry]], store: Store) -> list[ShardC
         header, example, response, error = entry
         if (changes := found.get(header.identity)) is None:
             changes = found[header.identity] = ShardChanges(store.shard(header), row.exact)
-        changes.is_logged |= row.is_logged
+        # `Project.responses` gives the proxy's columns too, but no row of it says whether it was audited.
+        changes.is_logged |= row.is_logged and not (row.is_traffic and example.reference.audited is None)
         changes.has_detected_language |= row.detects_language
         if response is None:
             changes.failures.append((example, error or ""))
