@@ -147,6 +147,11 @@ def test_every_shape_of_log_gives_the_same_request_and_reply(tmp_path, shape, fo
     assert (response.text, response.prompt_tokens, response.completion_tokens) == ("refund", 31, 2)
 
 
+def test_a_column_that_is_no_number_is_named_with_its_override(tmp_path):
+    with pytest.raises(UserError, match=r"not '120ms'. .* columns.latency=\[\]"):
+        imported(tmp_path, [chat(TICKETS["de"], latency="120ms")])
+
+
 def test_turns_parts_and_tool_calls_stay_in_the_request(tmp_path):
     call = {"id": "c", "type": "function", "function": {"name": "order", "arguments": '{"n": 7}'}}
     parts = [{"type": "text", "text": "Ja"}, {"type": "image_url", "image_url": {"url": "data:,"}}]

@@ -109,6 +109,7 @@ def test_a_short_gold_may_be_english_or_a_float():
         ("zh", "杜甫，李白的朋友。", "李白", 0),
         ("de", "3. Oktober 1990", "1990-10-03", 1),
         ("de", "3. Oktober 1990\nDas war ein Mittwoch.", "1990-10-03", 1),
+        ("he", "14 במאי 1948", "1948-05-14", 1),
         ("cs", "28. 10. 1918", "1918-10-28", 1),
         ("fr", "Zola, contemporain de Victor Hugo", "Hugo", 0),
         ("fi", "6. joulukuuta 1917", "1917-12-06", 1),

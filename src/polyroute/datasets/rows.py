@@ -241,10 +241,10 @@ class Row:
             return Decimal(str(float(cell) if isinstance(cell, bool) else cell))
         text = plain(cell_text(cell).strip())
         if not (match := _AMOUNT.fullmatch(text)):
-            other_task = f". For answers in words, set {self.layout.prefix}values.task=short"
-            raise self.error(
-                f"'{field}' must be a number, not '{text[:40]}'{other_task * (field == 'answer')}"
-            )
+            fix = f"To leave the column out, set {self.layout.prefix}columns.{field}=[]"
+            if field == "answer":
+                fix = f"For answers in words, set {self.layout.prefix}values.task=short"
+            raise self.error(f"'{field}' must be a number, not '{text[:40]}'. {fix}")
         sign, digits, exponent, denominator = match.groups()
         mark = self.layout.decimal
         if mark is None and _GROUPED.fullmatch(digits) and digits[-4] in self._line.doubtful_marks:

@@ -117,8 +117,11 @@ def month_name(month: int) -> str:
 def month_names(code: str) -> dict[str, int]:
     """The months' numbers by their names: in full and short, alone and as a date inflects them."""
     locale = _locale(code)
+    # Hebrew joins "in" to the month.
+    prefixes = re.findall(r"([^\x00-\x7f\s]+)MMMM", locale.date_formats["long"].pattern if locale else "")
     return {
-        name.rstrip("."): month
+        prefix + name.rstrip("."): month
+        for prefix in ("", *prefixes)
         for context in (("stand-alone", "format") if locale else ())
         for width in ("abbreviated", "wide")
         for month, name in locale.months[context][width].items()
