@@ -70,6 +70,13 @@ def test_a_mistake_raises_with_the_fix(project):
             project.train(*overrides)
 
 
+def test_the_advice_names_the_model_that_lacks_responses(project):
+    rows = [row for row in toy.rows(2) if (row["strategy"] == "native") == (row["id"] == "q0")]
+    project.import_responses(pd.DataFrame(rows))
+    with pytest.raises(UserError, match=r"generate -m model=custom model\.name=toy model\.id=ID dataset=toy"):
+        project.train(routes="all")
+
+
 def test_missing_gold_and_prices_are_named_before_any_feature(project, monkeypatch):
     ungraded = [{**row, "answer": None} for row in toy.rows(3, "ungraded")]
     unpriced = [{**row, "cost": None if row["language"] == "sw" else 1} for row in toy.rows(20)]

@@ -25,6 +25,7 @@ _MODULES = {"import": "importing"}
 def perform(invocation: Invocation) -> Any:
     """Do a command's work. The result's `str` is what the command prints."""
     from polyroute.project.stored import check_stored_names
+    from polyroute.store.catalog import naming_damage_once
 
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     for module in invocation.cfg.plugins:
@@ -32,9 +33,10 @@ def perform(invocation: Invocation) -> Any:
             import_module(module)
         except ModuleNotFoundError as error:
             raise UserError(f"plugins names '{module}': {error}. Add its folder to PYTHONPATH.") from None
-    check_stored_names(invocation)
     name = _MODULES.get(invocation.command, invocation.command)
-    return import_module(f"polyroute.project.{name}").run(invocation)
+    with naming_damage_once():
+        check_stored_names(invocation)
+        return import_module(f"polyroute.project.{name}").run(invocation)
 
 
 class Project:

@@ -4,7 +4,7 @@ from omegaconf import OmegaConf
 
 from polyroute.project.invocation import Invocation, override_key, override_value
 from polyroute.routes import Route
-from polyroute.training.loading import MissingResponses
+from polyroute.training.loading import Loader, MissingResponses
 
 
 def _dataset_overrides(name: str, invocation: Invocation) -> list[str]:
@@ -45,8 +45,8 @@ def _generate_command(routes: list[Route], missing: MissingResponses, invocation
     )
 
 
-def how_to_supply(missing: MissingResponses, invocation: Invocation) -> str:
-    routes = [Route.parse(name, str(invocation.cfg.model.name)) for name in missing.routes]
+def how_to_supply(missing: MissingResponses, invocation: Invocation, loader: Loader) -> str:
+    routes = [route for route in loader.parsed_routes if route.name in missing.routes]
     has_presets = {route.strategy for route in routes} <= invocation.presets.names("strategy")
     if invocation.choice("model") == "recorded" or not has_presets:
         return f"{missing} Import them with:\n  {invocation.command_line('import', 'path=FILE')}"

@@ -23,6 +23,8 @@ from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile, is_uri
 from polyroute.runs.folders import RunFolder, resolve_router
 from polyroute.runs.tracking import tracking_uri
+from polyroute.store import Store
+from polyroute.table import stored_routes
 from polyroute.training.experiment import evaluate
 from polyroute.training.loading import Loader
 
@@ -49,6 +51,13 @@ def _routes(saved: RouterFile, model: str | None) -> list[Route]:
             "model. Leave it out."
         )
     return [replace(route, model=model) for route in routes]
+
+
+def _as_stored(invocation: Invocation, saved: RouterFile, dataset: str) -> RouterFile:
+    """The router, less the routes outside its team if the store lacks any of its routes."""
+    stored = {route.place for route in stored_routes(Store(invocation.paths.store), dataset)}
+    routes = _routes(saved, setting(invocation.cfg, "model.name", str | None))
+    return saved if all(route.place in stored for route in routes) else saved.narrowed()
 
 
 def _loader(invocation: Invocation, saved: RouterFile) -> Loader:
@@ -103,8 +112,9 @@ def _about(saved: RouterFile, source: str, loader: Loader, training: Path) -> di
 
 def run(invocation: Invocation) -> RouterRun:
     cfg, folder, source = invocation.cfg, invocation.paths.output, _source(invocation)
-    saved = Router.load(source, cfg.models_dir).saved
-    cfg.dataset.name = dataset = setting(cfg, "dataset.name", str | None) or saved.dataset
+    whole = Router.load(source, cfg.models_dir).saved
+    cfg.dataset.name = dataset = setting(cfg, "dataset.name", str | None) or whole.dataset
+    saved = _as_stored(invocation, whole, dataset)
     loader, training = _loader(invocation, saved), Path(source.removesuffix("/router.json")).parent
     [stored] = load(invocation, loader, [dataset])
 
@@ -127,11 +137,13 @@ def run(invocation: Invocation) -> RouterRun:
     }
 
     about = _about(saved, source, loader, training)
+    if saved is not whole:  # The saved untrained rules ask other routes than those that were tested.
+        about["rules"] = {}
     scoring = [loader.span_metric, stored.settings, *filter(None, [loader.reference_name])]
-    chosen = [saved.id, loader.models, dataset, names(cfg, "dataset.languages"), cfg.dataset.limit]
+    chosen = [whole.id, loader.models, dataset, names(cfg, "dataset.languages"), cfg.dataset.limit]
     about |= {"dataset": dataset, "fingerprint": digest([stored.fingerprint]), "scoring": digest(scoring)}
     about["family"] = about["configuration"] = digest([*chosen, scoring, skips_trained, about["prices"]])
-    name = f"{about['model']} on {dataset}, by router {saved.id[:6]} ({saved.policy.name} on {saved.dataset})"
+    name = f"{about['model']} on {dataset}, by router {whole.id[:6]} ({saved.policy.name} on {saved.dataset})"
     with invocation.tracked(name) as tracking:
         write_results(folder, about | {"id": tracking.id}, tested.metrics, tested, [stored])
         record_results(tracking, about, tested.metrics)

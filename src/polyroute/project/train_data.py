@@ -1,8 +1,7 @@
 """The stored responses that `train` and `evaluate` are configured to read."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -135,25 +134,19 @@ def build_loader(invocation: Invocation, features: FeatureSet) -> Loader:
     return replace(loader, prices=configured_prices(invocation, loader.parsed_routes))
 
 
-@contextmanager
-def _with_advice(invocation: Invocation, store: Store) -> Iterator[None]:
-    try:
-        yield
-    except MissingResponses as missing:
-        raise UserError(f"{how_to_supply(missing, invocation)}{store_listing(store)}") from None
-
-
 def load(
     invocation: Invocation, loader: Loader, datasets: Sequence[str], check_prices: Callable | None = None
 ) -> list[StoredDataset]:
     """The datasets. All are checked before the features of any are computed."""
     languages = setting(invocation.cfg, "dataset.languages", Languages)
     limit = setting(invocation.cfg, "dataset.limit", PositiveInt | None)
-    with _with_advice(invocation, loader.store):
+    try:
         steps = [loader.prepare(dataset, languages, limit, check_prices) for dataset in datasets]
+    except MissingResponses as missing:
+        raise UserError(how_to_supply(missing, invocation, loader) + store_listing(loader.store)) from None
     loaded = [step() for step in steps]
     for gaps in filter(None, (each.gaps for each in loaded)):
-        log.warning("%s", how_to_supply(gaps, invocation))
+        log.warning("%s", how_to_supply(gaps, invocation, loader))
     return loaded
 
 
