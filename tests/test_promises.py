@@ -166,6 +166,14 @@ def test_a_router_decides_the_same_on_the_responses_of_its_team_alone(with_gold)
     assert own.predictions["choice"].nunique() > 1
 
 
+def test_a_team_that_was_picked_from_more_routes_gets_a_wider_margin(many):
+    """The further routes are copies that the team does not have, so only the margin can differ."""
+    policy = Economy(tolerance=5, team=[5, 6, 7])
+    wider = many.only([*range(8), *[0] * 16])
+    few, more = (policy.rule(np.zeros(data.correct.shape), data).plan for data in (many, wider))
+    assert few.level == more.level and few.loss + 0.5 < more.loss
+
+
 def test_a_judge_of_many_routes_adds_no_states(many):
     judged = replace(many, batch=replace(many.batch, needs=((),) * 7 + (tuple(range(7)),)))
     fit = fitted(judged)

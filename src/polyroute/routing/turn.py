@@ -13,6 +13,7 @@ from polyroute.money import Usage
 from polyroute.records import Question, Response
 from polyroute.routing.answers import UNPARSED, AnswerDetails, codes_of
 from polyroute.routing.batch import Flags, Floats, featured_batch, kinds_of
+from polyroute.routing.classifiers.forecast import Forecasting
 from polyroute.routing.needs import askable
 from polyroute.routing.policies import View
 from polyroute.routing.policies.base import with_details
@@ -59,6 +60,7 @@ class Turn:
         self._saved = saved
         self._responses: dict[str, Response | None] = {}
         self._cache = Cache()
+        self._forecast: Floats | None = None
         self._state: tuple[View, list[ParsedResponse]] | None = None
 
     def wanted(self) -> list[str]:
@@ -155,4 +157,11 @@ class Turn:
         with _ONE_AT_A_TIME:
             batch = featured_batch(saved.features, saved.routes, [distinct], self._cache, details)
             batch = replace(batch, responses=batch.responses[:, places])
-            return saved.policy.logits(saved.model, batch)
+            if not isinstance(saved.model, Forecasting):
+                return saved.policy.logits(saved.model, batch)
+            if self._forecast is None:
+                self._forecast = saved.model.forecast(batch)
+            scores: Floats = np.zeros((1, len(places)))
+            if self._responses:
+                scores = saved.policy.logits(saved.model.responses, batch)
+            return np.hstack([scores, self._forecast])

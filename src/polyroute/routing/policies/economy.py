@@ -211,9 +211,7 @@ class Economy(Verify):
         fitted, held_out = planner.follow(weights), held_out_payoff(planner, data, self.folds)
         alone = Payoff(*map(data.batch.by_kind, (data.correct, _relative(data.spent_alone("cost"), data))))
         best, fixed, highest = Payoff(*(values[:, [rule.best]] for values in alone)), rule.planned, None
-        # The team was picked on these questions, which flatters it the more routes there were to pick from.
-        teams = math.ceil(len(data.batch.routes) / TEAM_SIZE)
-        estimator = Estimator(data, best, self._margin(teams, self.margin))
+        estimator = Estimator(data, best, self._team_margin(len(data.batch.routes)))
         if self.language_tolerance is not None and not self.promises(data):
             margin = self._margin(len(rule.languages), _LANGUAGE_MARGIN)
             highest = estimator.language_levels(fitted, held_out, self.language_tolerance, margin)
@@ -232,6 +230,14 @@ class Economy(Verify):
             for (state, route), own in weights.items()
         ]
         return rule.replace(steps=steps, curve=curve, highest_levels=highest)
+
+    def _team_margin(self, routes: int) -> float:
+        """The margin of a team that was picked from so many routes, on the questions that estimate its loss.
+
+        That flatters it by about the expected luck of the luckiest of the whole teams that the routes make.
+        """
+        luck = deviations(1 / (1 + max(1, routes // TEAM_SIZE)))
+        return self._margin(math.ceil(routes / TEAM_SIZE), self.margin + luck)
 
     def _margin(self, claims: int, default: float) -> float:
         """The standard errors that each of so many claims needs, for all to hold with the confidence.
