@@ -10,7 +10,8 @@ from polyroute.training.loading import Loader, MissingResponses
 def _dataset_overrides(name: str, invocation: Invocation) -> list[str]:
     """A dataset without a preset or a file is asked from the questions that are stored."""
     cfg, choice = invocation.cfg, invocation.choice("dataset")
-    if name != str(cfg.dataset.name) or choice in (None, "recorded"):
+    is_typed = invocation.sets("dataset", "dataset.name") or name == choice
+    if not is_typed or name != str(cfg.dataset.name) or choice in (None, "recorded"):
         return [f"dataset={override_value(name)}"]
     given = [each for each in invocation.overrides_of("dataset") if "." in override_key(each)]
     path = ["dataset.path=FILE"] if OmegaConf.is_missing(cfg.dataset, "path") else []
