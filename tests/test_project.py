@@ -167,7 +167,7 @@ def test_a_saved_router_is_tried_on_other_responses_without_fitting(project, cap
     assert later.metrics["later"]["accuracy"] == trained.metrics["later"]["accuracy"]
     assert later.router.saved.id == trained.router.saved.id and "too good" not in caplog.text
 
-    other = project.evaluate(router=trained.folder / "router", dataset="later", model="other", jobs=1)
+    other = project.evaluate(router=trained.router, dataset="later", model="other", jobs=1)
     assert other.metrics["later"]["accuracy"]["router"] == 0 < later.metrics["later"]["accuracy"]["router"]
 
     assert len(project.evaluate(router="latest", jobs=1).predictions) == 90

@@ -118,9 +118,7 @@ class Project:
     ) -> Invocation:
         if not all(isinstance(each, str) for each in overrides):
             raise UserError(f'Each override is a text of its own, such as "seed=1", and not {overrides}.')
-        keywords = [
-            f"{key}={override_value(getattr(value, 'folder', value))}" for key, value in settings.items()
-        ]
+        keywords = [f"{key}={override_value(_place_of(value))}" for key, value in settings.items()]
         arguments = prepared(
             [*overrides, *keywords, f"paths.root={override_value(self.folder)}"], command, self.config_dir
         )
@@ -141,6 +139,11 @@ class Project:
             invocation = self._invocation(command, overrides, settings, frame)
             _save_settings(invocation)
             return perform(invocation)
+
+
+def _place_of(value: Any) -> Any:
+    """A run or a loaded router stands for its folder. Any other value stays as it is."""
+    return getattr(value, "folder", None) or getattr(value, "source", None) or value
 
 
 def _save_settings(invocation: Invocation) -> None:

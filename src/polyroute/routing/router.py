@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -75,6 +75,8 @@ class Router:
     """Where a method takes a question's text, `details` are the further arguments of `Router.question`."""
 
     saved: RouterFile
+    # Where it was loaded from. One that was moved or changed since has no source.
+    source: str | Path | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         saved, routes = self.saved, textwrap.shorten(", ".join(self.routes), 200, placeholder=" ...")
@@ -87,7 +89,7 @@ class Router:
         `models_dir` is where this machine keeps the NLP models.
         """
         found = resolve_router(source, Path.cwd()) if isinstance(source, str) else source
-        return cls(RouterFile.read(found, None if models_dir is None else Path(models_dir)))
+        return cls(RouterFile.read(found, None if models_dir is None else Path(models_dir)), found)
 
     @property
     def routes(self) -> tuple[str, ...]:
