@@ -4,14 +4,17 @@ import asyncio
 import logging
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 import transformers
 from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers
 
 from polyroute import UserError
+from polyroute.analysis.quality import Bleurt
 from polyroute.backends.local import LocalModel
 from polyroute.calls import Call
+from polyroute.features.embedding import Embedding
 
 SPECIAL = ["<unk>", "<pad>", "</s>", "<|user|>", "<|bot|>", "<|done|>", "<think>", "</think>", "<|other|>"]
 WORDS = [*SPECIAL, "Hi", "Exact", "maybe", "A", "B", "junk"]
@@ -161,3 +164,28 @@ def test_samples_differ(tmp_path):
     save_tokenizer(tmp_path, PLAIN)
     replies = send(LocalModel(id=str(tmp_path), max_tokens=6, temperature=1), *[Call.of("Hi")] * 8)
     assert len({str(reply.body) for reply in replies}) > 1
+
+
+def save_bert(folder, kind, **settings):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
+    config = transformers.BertConfig(vocab_size=len(WORDS), initializer_range=0.3, **sizes, **settings)
+    kind(config).save_pretrained(folder)
+    save_tokenizer(folder, None)
+    return str(folder)
+
+
+def test_the_encoder_gives_each_text_what_it_gets_alone_on_a_cpu(tmp_path):
+    encoder = Embedding(model=save_bert(tmp_path, transformers.BertModel))
+    exact, texts = encoder.replace(device="cpu", precision="float32"), ["A B maybe Hi Exact", "Hi", "B A"]
+    alone = np.vstack([exact.rows([text]) for text in texts])
+    assert encoder.rows(texts) == pytest.approx(alone, abs=0.03)
+    assert abs(alone[0] - alone[1]).max() > 0.1
+
+
+def test_bleurt_gives_each_pair_what_it_gets_alone_on_a_cpu(tmp_path):
+    bleurt = Bleurt(checkpoint=save_bert(tmp_path, transformers.BertForSequenceClassification, num_labels=1))
+    pairs = [("A B maybe", "Hi Exact"), ("Hi", "B")]
+    alone = [bleurt.replace(device="cpu").score([pair])[0] for pair in pairs]
+    assert bleurt.score(pairs) == pytest.approx(alone, abs=1e-3)
+    assert abs(alone[0] - alone[1]) > 0.01
