@@ -31,7 +31,7 @@ def replay(rows):
     def reply(request):
         marks = {
             "<translation>": "translate",
-            "Translation:": "translate",
+            "English translation:": "translate",
             "without translating": "sel_trans",
         }
         strategy = next((name for mark, name in marks.items() if mark in request.prompt), "native")

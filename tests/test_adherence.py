@@ -59,6 +59,7 @@ def test_parsing_translations(text, expected):
         ("<translation>How many?\nAnswer: 9</translation>", "Answer: 9"),
         (f"Translation: How many?\n\n{WORKING}", WORKING),
         (f"**Translation:** How many? {WORKING}", WORKING),
+        (f"## English translation:\n\nQuestion: How many?\n\n## {WORKING}", f"## {WORKING}"),
         (f"1. Translation：\nHow many?\nA. 9\n\nB. 8\n{WORKING}", WORKING),
         ("Translation: How many?\n\n4 and 5 make 9.\nAnswer: 9", "4 and 5 make 9.\nAnswer: 9"),
         ("<answer>\nTranslation: Hi\n\nBitte!</answer>", "<answer>\nTranslation: Hi\n\nBitte!</answer>"),
@@ -123,6 +124,7 @@ def test_an_answer_before_any_reasoning_is_noticed(question, text, answered_firs
     ("text", "expected"),
     [
         (f"Translation: How many has Tom?\n\n{WORKING}", (False, False)),
+        (f"## English translation:\nHow many has Tom?\n\n## {WORKING}", (False, False)),
         (WORKING, (True, False)),
         ("Translation: How many has Tom?", (False, True)),
         (f"Translation: {SUM.text}\n\n{WORKING}", (True, False)),

@@ -132,7 +132,7 @@ def test_if_one_route_fails_the_other_answers(trained, server, policy, classifie
     router = Router.load(trained(policy, classifier))
     for broken, working in (("translate", "native"), ("native", "translate")):
         server.reply = lambda r, broken=broken: (
-            (500, {}, {}) if ("Translation:" in r.prompt) == (broken == "translate") else WRONG
+            (500, {}, {}) if ("translation:" in r.prompt) == (broken == "translate") else WRONG
         )
         decision = router.ask(QUESTION, endpoint(server))
         assert (decision.strategy, decision.answer, decision.calls) == (working, "11", 1)

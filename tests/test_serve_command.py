@@ -67,7 +67,7 @@ def test_each_model_is_asked_at_its_own_provider_with_its_own_key(trained):
     assert (reply.polyroute["route"], reply.polyroute["answer"]) == ("big-3.5/translate", "9")
     [to_small], [to_big] = small.requests, big.requests
     assert (to_small.body["model"], to_big.body["model"]) == ("meta-llama/Llama-3.3-70B-Instruct", "large")
-    assert "Translation:" in to_big.prompt and "Translation:" not in to_small.prompt
+    assert "translation:" in to_big.prompt and "translation:" not in to_small.prompt
     assert to_big.headers["authorization"] == "Bearer key-of-big"
     assert "key-of-big" not in str(to_small.headers)
 

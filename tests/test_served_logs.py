@@ -305,7 +305,7 @@ def test_another_model_stands_in_for_an_unrouted_request_unless_that_is_ruled_ou
 
 
 def test_a_worker_decides_as_a_thread_does_and_is_replaced_when_it_dies(server, caplog):
-    server.reply = lambda request: WRONG if "Translation:" in request.prompt else RIGHT
+    server.reply = lambda request: WRONG if "translation:" in request.prompt else RIGHT
     others = set(multiprocessing.active_children())
     with proxy(sums_router(), server) as client:
         by_thread = chat(client).polyroute

@@ -75,7 +75,7 @@ def open_router():
 @pytest.fixture
 def upstream():
     with LiveServer() as server:
-        server.reply = lambda request: WRONG if "Translation:" in request.prompt else RIGHT
+        server.reply = lambda request: WRONG if "translation:" in request.prompt else RIGHT
         yield server
 
 
@@ -204,7 +204,7 @@ def test_an_upstream_refusal_reaches_the_client_without_a_retry(client, upstream
 
 
 def test_failures_upstream(client, upstream):
-    upstream.reply = lambda request: WRONG if "Translation:" in request.prompt else (500, {}, {})
+    upstream.reply = lambda request: WRONG if "translation:" in request.prompt else (500, {}, {})
     assert chat(client).polyroute["missing"] == ["native"]
     upstream.script((500, {}, {}), RIGHT)
     assert chat(client).polyroute["missing"] == []
@@ -467,7 +467,7 @@ def test_concurrent_dear_requests_stay_within_the_limit(router, upstream):
 
 def test_the_cheapest_route_is_the_one_that_was_measured_so(router, upstream):
     def reply(request):
-        tokens = 10 if "Translation:" in request.prompt else 900
+        tokens = 10 if "translation:" in request.prompt else 900
         return {**completion(RIGHT), "usage": {"prompt_tokens": 100, "completion_tokens": tokens}}
 
     upstream.reply = reply

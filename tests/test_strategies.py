@@ -241,7 +241,7 @@ def test_an_older_folder_keeps_its_wording_until_it_is_switched(root, server, ca
     assert bought("strategy=translate", dataset="renamed") == []
     assert caplog.text.count("strategy.edition=2") == 1
     assert {prompt[:4] for prompt in bought("strategy=translate", "strategy.instruction=Mine")} == {"Mine"}
-    assert ["Translation:" in prompt for prompt in bought("strategy=translate", "strategy.edition=2")] == [
+    assert ["translation:" in prompt for prompt in bought("strategy=translate", "strategy.edition=2")] == [
         True
     ] * 4
     assert bought("strategy=translate") == bought("strategy=translate", "strategy.edition=1") == []

@@ -25,6 +25,7 @@ Wording = dict[str, str]
 _OPTION_LABEL = re.compile(r"[*(]{0,3}([A-Z])(?:[.)]|$)")
 # A stretch of a text that only questions with options, or with a passage, are shown.
 _CONDITIONAL = re.compile(r"<if (options|passage)>(.*?)</if>", re.DOTALL)
+_TRANSLATION_MARKS = "Translation:", " translation:", "<translation>"
 
 
 class NoLogprobs(UserError):
@@ -280,7 +281,7 @@ class Instructed(Strategy):
         return any(mark in instruction for mark in marks)
 
     def translates_into(self, language: str) -> str | None:
-        return self.language if self._asks_for(language, "Translation:", "<translation>") else None
+        return self.language if self._asks_for(language, *_TRANSLATION_MARKS) else None
 
     def reasons(self, language: str) -> bool:
         return self._asks_for(language, "Reasoning:", "step by step", "thinking briefly")

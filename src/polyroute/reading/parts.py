@@ -1,4 +1,4 @@
-"""The parts of a reply that translates before it reasons: under a heading `Translation:`, or between tags."""
+"""The parts of a reply that translates before it reasons: under a heading, or between tags."""
 
 import re
 from typing import NamedTuple
