@@ -6,6 +6,8 @@ python demo/run.py [--root FOLDER] [--recordings FOLDER] [--no-open]
 import argparse
 import shlex
 import sys
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -23,25 +25,29 @@ TOLERANCE, MAX_DISAGREEMENT, REFERENCE = 0.01, 0.1, "translate"
 PER_KIND, FOLDS = "one route per kind", 5
 
 
-def one_route_per_kind(rows: pd.DataFrame, allowed_loss: float) -> pd.Series:
-    """For each question, the cheapest route that is near the best on its kind, judged on the other folds."""
-    scores, costs = (rows[[f"{route}.{name}" for route in ROUTES]] for name in ("correct", "cost"))
-    fold, choice = pd.factorize(rows["group"], sort=True)[0] % FOLDS, pd.Series("", rows.index)
-    for (kind, number), tested in rows.groupby([rows["kind"], fold]):
-        known = (rows["kind"] == kind) & (fold != number)
-        score, cost = (table[known].mean().set_axis(ROUTES) for table in (scores, costs))
-        choice[tested.index] = cost[score >= score.max() - allowed_loss].idxmin()
-    return choice
-
-
 def chosen(rows: pd.DataFrame, choice: pd.Series, column: str) -> pd.Series:
     """Each question's value under the route that was chosen for it."""
     return sum(rows[f"{route}.{column}"].astype(float) * (choice == route) for route in ROUTES)
 
 
+def one_route_per_kind(rows: pd.DataFrame, best: str, allowed_loss: float) -> pd.Series:
+    """Each question's route, by the cheapest plan that keeps to the router's limit on the other folds."""
+    kinds = rows["kind"].unique()
+    plans = (dict(zip(kinds, routes, strict=True)) for routes in product(ROUTES, repeat=len(kinds)))
+    choices = pd.DataFrame(dict(enumerate(rows["kind"].map(plan) for plan in plans)))
+    scores, costs = (choices.apply(partial(chosen, rows, column=name)) for name in ("correct", "cost"))
+    losses = scores.rsub(rows[f"{best}.correct"], axis=0)
+    fold, choice = pd.factorize(rows["group"], sort=True)[0] % FOLDS, pd.Series("", rows.index)
+    for number in range(FOLDS):
+        known = fold != number
+        cheapest = costs[known].mean()[losses[known].mean() <= allowed_loss].idxmin()
+        choice[~known] = choices[cheapest]
+    return choice
+
+
 def compared(rows: pd.DataFrame, best: str, allowed_loss: float) -> pd.DataFrame:
     """Every fixed route, every untrained rule and the router, against the route `best`."""
-    by_kind = one_route_per_kind(rows, allowed_loss)
+    by_kind = one_route_per_kind(rows, best, allowed_loss)
     rivals = {route: (rows[f"{route}.correct"], rows[f"{route}.cost"]) for route in ROUTES}
     rivals |= {rule: (rows[rule], rows[f"{rule}_cost"]) for rule in UNTRAINED_RULES if rule in rows}
     rivals[PER_KIND] = chosen(rows, by_kind, "correct"), chosen(rows, by_kind, "cost")
@@ -53,7 +59,7 @@ def compared(rows: pd.DataFrame, best: str, allowed_loss: float) -> pd.DataFrame
         table[name] = {
             "score": f"{100 * score.mean():.1f}",
             f"against {best}": points(rows, ahead),
-            "worst language": f"{by_language.idxmin()} {100 * by_language.min():+.1f}",
+            "worst language": f"{by_language.idxmin()} {100 * by_language.min():+z.1f}",
             "cost": f"{cost.mean() / rows[f'{best}.cost'].mean():.0%}",
         }
     return pd.DataFrame(table).T
@@ -62,7 +68,7 @@ def compared(rows: pd.DataFrame, best: str, allowed_loss: float) -> pd.DataFrame
 def points(rows: pd.DataFrame, ahead: pd.Series) -> str:
     """A difference, with its 95% interval."""
     mean, low, high = (100 * value for value in paired_bootstrap(rows, ahead))
-    return f"{mean:+.1f} ({low:+.1f}, {high:+.1f})"
+    return f"{mean:+z.1f} ({low:+z.1f}, {high:+z.1f})"
 
 
 def show_strategies(rows: pd.DataFrame) -> None:

@@ -37,13 +37,22 @@ def test_the_recordings_are_whole_parts_of_the_questions():
         assert found == dict.fromkeys(run.ROUTES, expected)
 
 
-def test_one_route_per_kind_is_chosen_without_the_question_itself():
+def easy_and_hard(**right):
     rows = pd.DataFrame({"group": range(10), "kind": ["easy"] * 5 + ["hard"] * 5})
-    right = {"direct": [1] * 5 + [0] * 5, "native": [1] * 10, "translate": [1] * 10}
-    right["native"][9] = 0
     for cost, route in enumerate(run.ROUTES):
         rows[f"{route}.correct"], rows[f"{route}.cost"] = right[route], cost
-    assert run.one_route_per_kind(rows, 0.01).tolist() == ["direct"] * 5 + ["translate"] * 4 + ["native"]
+    return rows
+
+
+def test_one_route_per_kind_is_chosen_without_the_question_itself():
+    rows = easy_and_hard(direct=[1] * 5 + [0] * 5, native=[1] * 9 + [0], translate=[1] * 10)
+    choice = run.one_route_per_kind(rows, "translate", 0.01)
+    assert choice.tolist() == ["direct"] * 5 + ["translate"] * 4 + ["native"]
+
+
+def test_one_route_per_kind_has_the_routers_limit_which_is_on_the_average():
+    rows = easy_and_hard(direct=[0] + [1] * 4 + [0] * 5, native=[0] * 10, translate=[1] * 10)
+    assert run.one_route_per_kind(rows, "translate", 0.15).tolist() == ["direct"] * 5 + ["translate"] * 5
 
 
 @pytest.mark.slow
