@@ -136,8 +136,8 @@ def _finding(result: dict[str, Any], reference: str) -> str:
     )
     return (
         f"{result['reviewed']:,} of {result['disagreements']:,} disagreements have a verdict{judged}.\n"
-        f"The router's accuracy less that of {reference}: {100 * result['difference']:+.1f} points "
-        f"(95% interval {low:+.1f} to {high:+.1f})."
+        f"The router's accuracy less that of {reference}: {100 * result['difference']:+z.1f} points "
+        f"(95% interval {low:+z.1f} to {high:+z.1f})."
     )
 
 

@@ -75,11 +75,11 @@ def _compared(result: dict[str, Any]) -> dict[str, str]:
         "router": _percent(result["accuracy"]["router"]),
         "learned": _percent(result["learned"]),
         "best route": _percent(result["accuracy"][best]),
-        "gain (95%)": f"{100 * gain['mean']:+.1f} ({100 * gain['low']:+.1f}, {100 * gain['high']:+.1f})",
+        "gain (95%)": f"{100 * gain['mean']:+z.1f} ({100 * gain['low']:+z.1f}, {100 * gain['high']:+z.1f})",
         "best untrained": f"{rule} {_percent(rules[rule])}" if rule else "",
         "calls": f"{result['calls_per_question']:.2f}",
         "cost %": _percent(result["cost_share"]),
-        "worst language": f"{worst['language']} {100 * worst['mean']:+.1f}",
+        "worst language": f"{worst['language']} {100 * worst['mean']:+z.1f}",
         "fell back": f"{fallback:.0%} of folds" if 0 < fallback < 1 else "yes" if fallback else "no",
     }
 

@@ -100,7 +100,7 @@ def _scores(metrics: dict[str, Any]) -> str:
         return f"differs from {best} on {differing['rate']:.1%} (agreement is not accuracy)"
     text = (
         f"{100 * accuracy['router']:.1f}% against {100 * accuracy[best]:.1f}% for {best}, "
-        f"{100 * gain['mean']:+.1f} [{100 * gain['low']:+.1f}, {100 * gain['high']:+.1f}]"
+        f"{100 * gain['mean']:+z.1f} [{100 * gain['low']:+z.1f}, {100 * gain['high']:+z.1f}]"
     )
     baselines = metrics.get("baselines") or {}
     if rules := [(baselines[name], name) for name in _UNTRAINED if baselines.get(name) is not None]:

@@ -73,7 +73,7 @@ def significance(study: Study) -> Section:
         )
     ]
     caption = "Table 11. Routers against fixed strategies."
-    formats = {"mean_difference": "{:+.2f}", "p_value": "{:.6f}", "p_holm": "{:.6f}"}
+    formats = {"mean_difference": "{:+z.2f}", "p_value": "{:.6f}", "p_holm": "{:.6f}"}
     section.add_table("table11_wilcoxon", caption, with_holm(rows, ["model"]), ["model"], formats=formats)
     if not rows:
         section.missing.append(NO_RUNS)
