@@ -94,7 +94,8 @@ def print_strategies(title, responses):
 def print_tables(root):
     for dataset, responses in load_responses(root).groupby("dataset"):
         print_strategies(dataset, responses)
-    print_strategies("xquad, by F1", load_responses(root, dataset="xquad", span_metric="f1"))
+        if dataset == "xquad":
+            print_strategies("xquad, by F1", load_responses(root, dataset="xquad", span_metric="f1"))
 
 
 if __name__ == "__main__":
