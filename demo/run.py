@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from polyroute import Project
+from polyroute.analysis.wording import points
 from polyroute.project.invocation import override_value
 from polyroute.training.metrics import UNTRAINED_RULES, paired_bootstrap
 
@@ -58,17 +59,17 @@ def compared(rows: pd.DataFrame, best: str, allowed_loss: float) -> pd.DataFrame
         by_language = ahead.groupby(rows["language"]).mean()
         table[name] = {
             "score": f"{100 * score.mean():.1f}",
-            f"against {best}": points(rows, ahead),
-            "worst language": f"{by_language.idxmin()} {100 * by_language.min():+z.1f}",
+            f"against {best}": with_interval(rows, ahead),
+            "worst language": f"{by_language.idxmin()} {points(by_language.min())}",
             "cost": f"{cost.mean() / rows[f'{best}.cost'].mean():.0%}",
         }
     return pd.DataFrame(table).T
 
 
-def points(rows: pd.DataFrame, ahead: pd.Series) -> str:
+def with_interval(rows: pd.DataFrame, ahead: pd.Series) -> str:
     """A difference, with its 95% interval."""
-    mean, low, high = (100 * value for value in paired_bootstrap(rows, ahead))
-    return f"{mean:+z.1f} ({low:+z.1f}, {high:+z.1f})"
+    mean, low, high = map(points, paired_bootstrap(rows, ahead))
+    return f"{mean} ({low}, {high})"
 
 
 def show_strategies(rows: pd.DataFrame) -> None:
@@ -79,7 +80,7 @@ def show_strategies(rows: pd.DataFrame) -> None:
 
 
 def finding(rows: pd.DataFrame, best: str, with_gold: pd.DataFrame, without: pd.DataFrame) -> list[str]:
-    translating = points(rows, rows["translate.correct"] - rows["native.correct"])
+    translating = with_interval(rows, rows["translate.correct"] - rows["native.correct"])
     router, rule = with_gold.loc["router"], with_gold.loc[PER_KIND]
     unlabelled, unlabelled_rule = without.loc["router"], without.loc[PER_KIND]
     return [

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import PositiveFloat
 
+from polyroute.analysis.wording import points
 from polyroute.base.errors import UserError
 from polyroute.features import Cache
 from polyroute.generation.grading import prompt_job, replies_of
@@ -130,14 +131,14 @@ def _write(
 
 
 def _finding(result: dict[str, Any], reference: str) -> str:
-    low, high = (100 * end for end in result["interval"])
+    low, high = map(points, result["interval"])
     judged = (
         f", {result['model_verdicts']:,} of them by the model {result['judge']}" if result["judge"] else ""
     )
     return (
         f"{result['reviewed']:,} of {result['disagreements']:,} disagreements have a verdict{judged}.\n"
-        f"The router's accuracy less that of {reference}: {100 * result['difference']:+z.1f} points "
-        f"(95% interval {low:+z.1f} to {high:+z.1f})."
+        f"The router's accuracy less that of {reference}: {points(result['difference'])} points "
+        f"(95% interval {low} to {high})."
     )
 
 

@@ -8,6 +8,7 @@ import yaml
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
+from polyroute.analysis.wording import method_name, points
 from polyroute.base.components import digest
 from polyroute.project.invocation import Invocation, override_key
 from polyroute.runs.folders import RunFolder, runs_under
@@ -33,8 +34,6 @@ def _swept_keys(invocation: Invocation) -> set[str]:
 
 def run_name(about: dict[str, Any], invocation: Invocation) -> str:
     """Every setting that the run was given. MLflow cuts a name short, so what a multirun varies is first."""
-    from polyroute.analysis.wording import method_name
-
     routes, models = list(about["routes"]), about["models"]
     model = about["model"] if len(models) <= 2 else f"{len(models)} models"
     listed = "+".join(routes) if len(routes) <= 3 else f"{len(routes)} routes ~{digest(routes)[:5]}"
@@ -75,11 +74,11 @@ def _compared(result: dict[str, Any]) -> dict[str, str]:
         "router": _percent(result["accuracy"]["router"]),
         "learned": _percent(result["learned"]),
         "best route": _percent(result["accuracy"][best]),
-        "gain (95%)": f"{100 * gain['mean']:+z.1f} ({100 * gain['low']:+z.1f}, {100 * gain['high']:+z.1f})",
+        "gain (95%)": f"{points(gain['mean'])} ({points(gain['low'])}, {points(gain['high'])})",
         "best untrained": f"{rule} {_percent(rules[rule])}" if rule else "",
         "calls": f"{result['calls_per_question']:.2f}",
         "cost %": _percent(result["cost_share"]),
-        "worst language": f"{worst['language']} {100 * worst['mean']:+z.1f}",
+        "worst language": f"{worst['language']} {points(worst['mean'])}",
         "fell back": f"{fallback:.0%} of folds" if 0 < fallback < 1 else "yes" if fallback else "no",
     }
 

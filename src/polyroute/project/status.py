@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from polyroute.analysis.wording import points
 from polyroute.generation.batch_files import pending_batches
 from polyroute.money import dollars
 from polyroute.project.invocation import Invocation, Text
@@ -100,7 +101,7 @@ def _scores(metrics: dict[str, Any]) -> str:
         return f"differs from {best} on {differing['rate']:.1%} (agreement is not accuracy)"
     text = (
         f"{100 * accuracy['router']:.1f}% against {100 * accuracy[best]:.1f}% for {best}, "
-        f"{100 * gain['mean']:+z.1f} [{100 * gain['low']:+z.1f}, {100 * gain['high']:+z.1f}]"
+        f"{points(gain['mean'])} [{points(gain['low'])}, {points(gain['high'])}]"
     )
     baselines = metrics.get("baselines") or {}
     if rules := [(baselines[name], name) for name in _UNTRAINED if baselines.get(name) is not None]:
