@@ -197,9 +197,10 @@ def test_a_judge_fills_the_sheet_under_a_cap_and_is_named(trained, server, tmp_p
     ]
     assert "Stopped at max_cost" in str(project.review(*judge, path=sheet, max_cost=0.12))
     result = project.review(verdicts=sheet).result
-    assert (
-        0 < len(server.requests) == result["model_verdicts"] == result["reviewed"] < result["disagreements"]
-    )
+    judged = pd.read_excel(sheet, engine="openpyxl").dropna(subset="right")
+    assert 0 < len(judged) == result["model_verdicts"] == result["reviewed"] < result["disagreements"]
+    # The log repeats some tickets, and rows that read alike share one call.
+    assert len(server.requests) == len(judged[["question", "first_response"]].drop_duplicates())
     assert result["judge"] == "umpire"
 
 
