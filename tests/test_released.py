@@ -1,9 +1,7 @@
 """What releases 78e9be6 and b9b14af stored, decided and offered. `released/freeze.py` wrote the files."""
 
-import inspect
 import json
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -69,21 +67,6 @@ def test_its_routers_decide_as_they_did(release, key, entry):
             pytest.approx(found.confidence, abs=1e-5),
             list(found.asked),
         ] == expected
-
-
-@in_each_release("names")
-def test_its_names_resolve_and_take_their_arguments_in_the_same_order(release, key, entry):
-    module, _, name = key.rpartition(".")
-    value = getattr(import_module(module), name)
-    for member, then in entry.items():
-        found = getattr(value, member) if member else value
-        if then is None:
-            continue
-        now = inspect.signature(found).parameters
-        assert set(then) <= now.keys(), member
-        positional = [own for own, each in now.items() if each.kind == each.POSITIONAL_OR_KEYWORD]
-        shared = [own for own in then if own in positional]
-        assert [own for own in positional if own != "self"][: len(shared)] == shared, member
 
 
 @in_each_release("overrides")

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from polyroute import old_names
-
 if TYPE_CHECKING:
     from polyroute.backends.backend import RequestFailed
     from polyroute.backends.endpoint import Endpoint
@@ -44,8 +42,6 @@ _HOMES = {
     "extract_answer": "tasks",
     "load_responses": "exchange.exporter",
 }
-
-old_names.install()
 
 
 def __dir__() -> list[str]:
