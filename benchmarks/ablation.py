@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import POLYROUTE, config, imported, parser, print_table
-from polyroute.analysis.study import TrainedRun
+from polyroute.report.study import TrainedRun
 from polyroute.training.metrics import paired_bootstrap
 
 SLOW = ("entities", "pos", "syntax", "embedding")

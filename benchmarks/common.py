@@ -14,8 +14,8 @@ import psutil
 from hydra import compose, initialize_config_dir
 
 from polyroute.datasets.rows import Layout
-from polyroute.exchange.importer import import_responses
 from polyroute.features import Cache
+from polyroute.logs.importer import import_responses
 from polyroute.project.config import CONFIG_FOLDER, build, build_features
 from polyroute.store import Store
 from polyroute.training.fitting import Recipe

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from polyroute.analysis.figures import STYLE
 from polyroute.languages import language_name
+from polyroute.report.figures import STYLE
 
 ROUTER, LOSS, RIVAL = "#0072B2", "#D55E00", "0.35"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.common import print_table
 from polyroute import load_responses
-from polyroute.analysis.study import strategy_order
+from polyroute.report.study import strategy_order
 from polyroute.training.metrics import paired_bootstrap
 
 LANGUAGES = ("de", "zh")

@@ -20,12 +20,12 @@ runs:
   latest: true            # only the latest run of each configuration
 quality:                  # metrics of the model's translations; null turns one off
   chrf:
-    _target_: polyroute.analysis.quality.Chrf
+    _target_: polyroute.report.quality.Chrf
   meteor:
-    _target_: polyroute.analysis.quality.Meteor
+    _target_: polyroute.report.quality.Meteor
     wordnet: null         # a folder with WordNet's files; default: nltk's copy, or the system's
   bleurt:
-    _target_: polyroute.analysis.quality.Bleurt
+    _target_: polyroute.report.quality.Bleurt
     checkpoint: null      # a hub name or a folder, such as Elron/bleurt-base-512
     device: null
 prices: null              # as for train, such as +prices.big=0.01 a call; default: those of the newest run

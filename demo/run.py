@@ -13,8 +13,8 @@ from pathlib import Path
 import pandas as pd
 
 from polyroute import Project
-from polyroute.analysis.wording import points
 from polyroute.project.invocation import override_value
+from polyroute.report.wording import points
 from polyroute.training.metrics import UNTRAINED_RULES, paired_bootstrap
 
 ROUTES = ["direct", "native", "translate"]

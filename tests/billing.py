@@ -11,7 +11,7 @@ from tests.server import completion
 
 # Processes to kill, which start in milliseconds.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["tests.test_billing", "polyroute.backends.connection"])
+PROCESSES.set_forkserver_preload(["tests.generation.test_billing", "polyroute.backends.connection"])
 INPUT_PRICE, OUTPUT_PRICE = 2, 10
 PRICES = {"input_price": INPUT_PRICE, "output_price": OUTPUT_PRICE}
 # Seconds. A reply of the kind "late" takes longer.

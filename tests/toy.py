@@ -6,7 +6,7 @@ from functools import cache
 from hydra import compose, initialize_config_dir
 
 from polyroute.datasets.rows import Layout
-from polyroute.exchange.importer import import_responses
+from polyroute.logs.importer import import_responses
 from polyroute.project.config import CONFIG_FOLDER, build, build_features
 from polyroute.routes import Route
 from polyroute.store import Store

@@ -12,7 +12,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from polyroute.backends.meter import Attempt, Meter
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
-from polyroute.calls import Call, Reply, Send
+from polyroute.chat.calls import Call, Reply, Send
 from polyroute.languages.spelling import normalize
 from polyroute.money import Tariff, Usage, mapping
 from polyroute.records import Response

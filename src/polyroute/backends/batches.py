@@ -23,7 +23,7 @@ from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection, RetryRule
 from polyroute.backends.replies import Received
 from polyroute.base.errors import UserError
-from polyroute.calls import Call
+from polyroute.chat.calls import Call
 from polyroute.money import amount, mapping
 
 _URL: Final = "/v1/chat/completions"

@@ -18,7 +18,7 @@ from polyroute.backends.rejections import Rejection, RetryRule
 from polyroute.backends.replies import OverLimit, Received, judge
 from polyroute.backends.throttle import Throttle
 from polyroute.backends.transport import CHAT, NOT_CONNECTED, Transport
-from polyroute.calls import Call, Reply
+from polyroute.chat.calls import Call, Reply
 from polyroute.records import Response
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat
 
 from polyroute.backends.backend import Backend, Generate, message_text, most_prompt_tokens
 from polyroute.backends.provider import Provider
-from polyroute.calls import LIMIT_FIELDS, Call, Reply
+from polyroute.chat.calls import LIMIT_FIELDS, Call, Reply
 from polyroute.money import (
     CACHE_READ_FACTOR,
     CACHE_WRITE_FACTOR,

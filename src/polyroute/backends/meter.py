@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
-from polyroute.calls import Reply
+from polyroute.chat.calls import Reply
 from polyroute.money import Usage
 
 

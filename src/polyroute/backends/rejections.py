@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from polyroute.backends.backend import Hopeless, RequestFailed, UpstreamError
 from polyroute.backends.meter import Attempt
-from polyroute.calls import LIMIT_FIELDS, Call, Reply
+from polyroute.chat.calls import LIMIT_FIELDS, Call, Reply
 
 if TYPE_CHECKING:
     from polyroute.backends.endpoint import Endpoint

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from polyroute.backends.masking import KeyMask
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
-from polyroute.calls import CUT_SHORT, LEAST_LOGPROB, Reply
+from polyroute.chat.calls import CUT_SHORT, LEAST_LOGPROB, Reply
 from polyroute.money import amount, billed_cost, mapping, token_counts
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from polyroute.calls import Reply
+from polyroute.chat.calls import Reply
 from polyroute.datasets.cells import NO_NUMBER, cell_text, column_key, parse_structure
 from polyroute.money import amount, billed_cost, mapping
 

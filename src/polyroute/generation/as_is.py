@@ -6,7 +6,7 @@ import orjson
 from pydantic import model_validator
 
 from polyroute.base.errors import UserError
-from polyroute.calls import LIMIT_FIELDS, Call, Send
+from polyroute.chat.calls import LIMIT_FIELDS, Call, Send
 from polyroute.generation.strategies import Materials, Strategy, Wording, labels, layout
 from polyroute.money import amount
 from polyroute.records import Question, Response

@@ -13,7 +13,7 @@ import orjson
 from polyroute.backends.batches import ProviderBatch
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked, replacing
-from polyroute.calls import Call
+from polyroute.chat.calls import Call
 from polyroute.money import dollars
 from polyroute.store import Header, Store
 from polyroute.store.grades import JUDGES_FOLDER

@@ -11,7 +11,7 @@ from polyroute.backends.masking import KeyMask
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
 from polyroute.backends.replies import judge
-from polyroute.calls import Reply
+from polyroute.chat.calls import Reply
 from polyroute.generation.batch_files import BatchedCall, BatchRecord, Endings
 from polyroute.generation.purchases import store_attempt
 from polyroute.money import Usage, amount, billed_cost, mapping

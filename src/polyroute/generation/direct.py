@@ -6,7 +6,7 @@ from string import ascii_uppercase
 from pydantic import NonNegativeInt, PositiveInt
 
 from polyroute.backends.backend import Generate
-from polyroute.calls import Call, Reply
+from polyroute.chat.calls import Call, Reply
 from polyroute.generation.strategies import Strategy, Wording, ask_own_translation, labels, prompt
 from polyroute.languages import get_language, get_prompts
 from polyroute.records import Question, Response

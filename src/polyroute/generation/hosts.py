@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from polyroute.calls import REFUSED
+from polyroute.chat.calls import REFUSED
 from polyroute.records import Response
 
 

@@ -8,7 +8,7 @@ from typing import Self
 
 from polyroute.backends.backend import Backend
 from polyroute.base.errors import UserError
-from polyroute.calls import Call, Reply
+from polyroute.chat.calls import Call, Reply
 from polyroute.generation.strategies import Strategy
 from polyroute.records import Question, Response
 from polyroute.store import Header, ShardWriter, Store

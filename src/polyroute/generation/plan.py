@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from polyroute.backends.backend import Backend
 from polyroute.base.errors import UserError
-from polyroute.calls import CUT_SHORT, REFUSED, Call, Reply
+from polyroute.chat.calls import CUT_SHORT, REFUSED, Call, Reply
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.materials import Supply
 from polyroute.generation.outcome import Outcome

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 
-from polyroute.calls import Token
+from polyroute.chat.calls import Token
 from polyroute.languages.spelling import normalize
 from polyroute.reading.candidates import expected_languages
 from polyroute.reading.options import Options

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from polyroute.backends.backend import RequestFailed, Session
 from polyroute.backends.meter import Attempt
-from polyroute.calls import Call, Reply
+from polyroute.chat.calls import Call, Reply
 from polyroute.generation.budget import CostCap, Reservation
 from polyroute.generation.outcome import FailureStreak
 from polyroute.generation.plan import Gap, JobPlan, Order, Unpaid

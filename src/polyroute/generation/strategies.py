@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeInt, field_validator
 from polyroute.backends.backend import Generate
 from polyroute.base.components import Component, digest
 from polyroute.base.errors import UserError, suggest
-from polyroute.calls import Call, Message, Reply, Send, chain
+from polyroute.chat.calls import Call, Message, Reply, Send, chain
 from polyroute.generation.probabilities import with_option_logprobs
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
 from polyroute.reading.text import split_thinking

@@ -12,21 +12,6 @@ import pandas as pd
 from omegaconf import DictConfig
 from pydantic import NonNegativeInt, PositiveInt
 
-from polyroute.analysis.content import HowToServe, Note, Section, Topic, Verdict
-from polyroute.analysis.grids import Grid, grids
-from polyroute.analysis.quality import Metric
-from polyroute.analysis.report import glossary, write_report
-from polyroute.analysis.runs import TrainedRun, recorded_price
-from polyroute.analysis.samples import pick_samples, question_counts
-from polyroute.analysis.scoring import BROWSABLE, KEYS, Place, RouteTerms, columns_by_place, score_shards
-from polyroute.analysis.sections import across, cost, features, promises, routers, strategies, ungraded
-from polyroute.analysis.sections.generalisation import generalisation
-from polyroute.analysis.sections.languages import by_language
-from polyroute.analysis.sections.translation import translation_quality
-from polyroute.analysis.sections.verdicts import verdicts
-from polyroute.analysis.staleness import RunChecker, Select
-from polyroute.analysis.study import Study
-from polyroute.analysis.wording import brief, counted
 from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
@@ -40,6 +25,21 @@ from polyroute.project.config import build, names, setting
 from polyroute.project.history import History
 from polyroute.project.invocation import Invocation, Result
 from polyroute.project.stored import configured_prices, store_listing
+from polyroute.report.content import HowToServe, Note, Section, Topic, Verdict
+from polyroute.report.grids import Grid, grids
+from polyroute.report.page import glossary, write_report
+from polyroute.report.quality import Metric
+from polyroute.report.runs import TrainedRun, recorded_price
+from polyroute.report.samples import pick_samples, question_counts
+from polyroute.report.scoring import BROWSABLE, KEYS, Place, RouteTerms, columns_by_place, score_shards
+from polyroute.report.sections import across, cost, features, promises, routers, strategies, ungraded
+from polyroute.report.sections.generalisation import generalisation
+from polyroute.report.sections.languages import by_language
+from polyroute.report.sections.translation import translation_quality
+from polyroute.report.sections.verdicts import verdicts
+from polyroute.report.staleness import RunChecker, Select
+from polyroute.report.study import Study
+from polyroute.report.wording import brief, counted
 from polyroute.runs.tracking import record_finished
 from polyroute.serving.audits import summarise_audits
 from polyroute.store import Shard, Store

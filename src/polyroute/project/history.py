@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
-from polyroute.analysis.content import Note
-from polyroute.analysis.runs import TrainedRun
 from polyroute.project.invocation import Invocation, model_key, override_key, override_value
+from polyroute.report.content import Note
+from polyroute.report.runs import TrainedRun
 from polyroute.routes import Route
 from polyroute.runs.folders import RunFolder, find_runs
 from polyroute.runs.tracking import listed_runs

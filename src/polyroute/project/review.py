@@ -10,13 +10,13 @@ from typing import Any
 import pandas as pd
 from pydantic import PositiveFloat
 
-from polyroute.analysis.wording import points
 from polyroute.base.errors import UserError
 from polyroute.features import Cache
 from polyroute.generation.grading import prompt_job, replies_of
 from polyroute.project.config import build_model, setting
 from polyroute.project.history import History
 from polyroute.project.invocation import Invocation, Result, override_value
+from polyroute.report.wording import points
 from polyroute.review.disagreements import Disagreement, accuracy_difference, disagreements_of
 from polyroute.review.judge import judge_prompt, with_verdict
 from polyroute.review.sheet import SheetRow, blind_row, check_replaceable, read_verdicts, write_sheet

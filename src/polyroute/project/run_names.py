@@ -8,9 +8,9 @@ import yaml
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from polyroute.analysis.wording import method_name, points
 from polyroute.base.components import digest
 from polyroute.project.invocation import Invocation, override_key
+from polyroute.report.wording import method_name, points
 from polyroute.runs.folders import RunFolder, runs_under
 
 # Settings that cannot change a result.

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError
-from polyroute.calls import Call
+from polyroute.chat.calls import Call
 from polyroute.generation.as_is import AsIs
 from polyroute.money import dollars
 from polyroute.project.config import checked, names, setting

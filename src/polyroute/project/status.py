@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from polyroute.analysis.wording import points
 from polyroute.generation.batch_files import pending_batches
 from polyroute.money import dollars
 from polyroute.project.invocation import Invocation, Text
 from polyroute.project.stored import configured_selection
+from polyroute.report.wording import points
 from polyroute.runs.folders import Paths, RunFolder, find_runs
 from polyroute.serving.audits import summarise_audits
 from polyroute.store import Shard, Store

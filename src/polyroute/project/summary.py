@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyroute.analysis.wording import cost_of, gain_of, interval, percent, points, usage
 from polyroute.languages import display_order, get_language
+from polyroute.report.wording import cost_of, gain_of, interval, percent, points, usage
 from polyroute.routing.policies import Policy, Rule
 from polyroute.routing.policies.base import short_list
 from polyroute.routing.policies.curve import BEST_ONLY

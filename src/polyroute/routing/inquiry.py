@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from polyroute.backends.backend import Generate, Hopeless, RequestFailed, UpstreamError, sender
 from polyroute.backends.meter import Meter
 from polyroute.base.errors import UserError
-from polyroute.calls import Send
+from polyroute.chat.calls import Send
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.strategies import Materials, Strategy
 from polyroute.records import Question, Response

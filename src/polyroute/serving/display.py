@@ -4,7 +4,7 @@ from string import ascii_uppercase
 
 import regex
 
-from polyroute.calls import Reply
+from polyroute.chat.calls import Reply
 from polyroute.languages import base_code, language_name
 from polyroute.languages.detection import written_in
 from polyroute.money import mapping

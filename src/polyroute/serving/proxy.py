@@ -15,7 +15,7 @@ from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.transport import CHAT
 from polyroute.base.errors import UserError, suggest
-from polyroute.calls import LIMIT_FIELDS
+from polyroute.chat.calls import LIMIT_FIELDS
 from polyroute.generation.as_is import AsIs
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile

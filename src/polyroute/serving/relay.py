@@ -6,7 +6,7 @@ from typing import Any
 
 from polyroute.backends.backend import RequestFailed
 from polyroute.backends.transport import CHAT
-from polyroute.calls import Reply
+from polyroute.chat.calls import Reply
 from polyroute.serving.completions import with_routing
 from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.streams import Incoming

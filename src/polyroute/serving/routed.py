@@ -12,7 +12,7 @@ import orjson
 
 from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.base.errors import UserError
-from polyroute.calls import Call
+from polyroute.chat.calls import Call
 from polyroute.records import Response
 from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.policies.worth import AskIfWorthIt

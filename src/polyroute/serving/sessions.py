@@ -11,7 +11,7 @@ from polyroute.backends.backend import RequestFailed, Session, UpstreamError
 from polyroute.backends.connection import Connection
 from polyroute.backends.meter import Meter
 from polyroute.backends.replies import Received
-from polyroute.calls import Call, Reply
+from polyroute.chat.calls import Call, Reply
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.strategies import Strategy
 from polyroute.serving.exchange import Exchange

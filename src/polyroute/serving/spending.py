@@ -12,7 +12,7 @@ from polyroute.backends.backend import RequestFailed
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.meter import Attempt, Meter
 from polyroute.base.errors import UserError
-from polyroute.calls import Call
+from polyroute.chat.calls import Call
 from polyroute.generation.budget import CapReached, CostCap
 from polyroute.money import Usage
 from polyroute.records import Question, Response

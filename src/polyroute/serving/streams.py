@@ -8,7 +8,7 @@ import orjson
 from aiohttp import ClientResponse
 
 from polyroute.backends.connection import Connection
-from polyroute.calls import Reply
+from polyroute.chat.calls import Reply
 from polyroute.money import mapping, token_counts
 from polyroute.serving.exchange import Exchange
 

@@ -12,7 +12,7 @@ import orjson
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError
-from polyroute.calls import USAGE_FIELDS, Reply
+from polyroute.chat.calls import USAGE_FIELDS, Reply
 from polyroute.generation.plan import shard_header
 from polyroute.money import mapping
 from polyroute.records import Question, Response

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import orjson
 
-from polyroute.calls import Reply
+from polyroute.chat.calls import Reply
 from polyroute.store.header import StoreFile
 from polyroute.store.lines import CALL_OPENING, DAMAGE, CallLine, line_at
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from polyroute.base.components import digest
-from polyroute.calls import USAGE_FIELDS, Call, Reply
+from polyroute.chat.calls import USAGE_FIELDS, Call, Reply
 from polyroute.records import Example, Question, Response
 from polyroute.store.header import Header, StoreFile, wording_id
 from polyroute.store.lines import Line, ResponseLine, StepLine, line_at, read_lines

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from polyroute.base.components import digest
-from polyroute.calls import Call, Reply, chain, finite_logprob
+from polyroute.chat.calls import Call, Reply, chain, finite_logprob
 from polyroute.languages import language_code
 from polyroute.money import Usage, amount
 from polyroute.records import Example, Question, Reference, Response

@@ -17,7 +17,7 @@ import orjson
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked, replacing
-from polyroute.calls import CUT_SHORT, REFUSED, Call, Reply
+from polyroute.chat.calls import CUT_SHORT, REFUSED, Call, Reply
 from polyroute.languages import language_code
 from polyroute.money import Usage
 from polyroute.records import Example, Response

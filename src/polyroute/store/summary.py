@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from polyroute.base.components import digest
 from polyroute.base.files import replacing
-from polyroute.calls import REFUSED
+from polyroute.chat.calls import REFUSED
 from polyroute.store.catalog import Store, worth_workers
 from polyroute.store.shard import Shard
 

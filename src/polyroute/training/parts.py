@@ -9,7 +9,7 @@ import numpy as np
 
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
-from polyroute.calls import REFUSED
+from polyroute.chat.calls import REFUSED
 from polyroute.features import FeatureSet
 from polyroute.features.responses import reading_version
 from polyroute.generation.hosts import Served, uneven_serving

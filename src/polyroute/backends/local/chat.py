@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from polyroute.base.errors import UserError
-from polyroute.calls import Call, Message
+from polyroute.chat.calls import Call, Message
 from polyroute.reading.text import split_thinking
 
 log = logging.getLogger(__name__)

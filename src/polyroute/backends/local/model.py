@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from polyroute.backends.backend import Backend, Generate, RequestFailed, Session
 from polyroute.backends.local.chat import ChatFormat
 from polyroute.backends.local.drafts import Decoder, Draft
-from polyroute.calls import Call, Reply
+from polyroute.chat.calls import Call, Reply
 
 _CPU_BATCH, _GPU_BATCH = 64, 128
 # Seconds for which an idle model waits, so that the calls that start together are batched together.

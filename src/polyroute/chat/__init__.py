@@ -1,0 +1,1 @@
+"""The wire format of a chat model: messages, calls, replies, usage and streams."""

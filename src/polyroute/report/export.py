@@ -1,0 +1,91 @@
+"""Tables as CSV and LaTeX, and figures as PNG and PDF. Text stays text in each."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from matplotlib import rc_context
+
+from polyroute.base.components import digest
+from polyroute.report.content import Picture, ResultTable
+from polyroute.report.figures import STYLE
+from polyroute.report.grids import WRAP_WIDTH, Grid, grids
+from polyroute.report.wording import tidy
+
+_LATEX = (
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {mark: f"{{{mark}}}" for mark in "[*"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "–": "--"}
+)
+_LATEX_MARK = re.compile(f"[{re.escape(''.join(_LATEX))}]")
+# About as many characters as fit across A4 in \small, with two between columns.
+_LATEX_WIDTH = 100
+# A PDF is for a paper, whose text is in Times. That font is also embedded in a quarter of the time.
+_PAPER_FONT = {"font.sans-serif": ["STIXGeneral"]}
+_FORMULA = re.compile(r"\s*[=+@-](?!\d+(?:\.\d+)?$)|[\t\r]")
+
+
+def _escape(text: str) -> str:
+    return _LATEX_MARK.sub(lambda mark: _LATEX[mark[0]], " ".join(text.split()))
+
+
+def _heading(name: str, numeric: bool) -> str:
+    """A heading with a word on each line, so that it is no wider than it must be."""
+    words = r"\\".join(map(_escape, name.split()))
+    return rf"\shortstack[{'r' if numeric else 'l'}]{{{words}}}" if " " in name else words
+
+
+def _cell(text: str, is_best: bool) -> str:
+    return rf"\textbf{{{_escape(text)}}}" if is_best else _escape(text)
+
+
+def _tabular(grid: Grid) -> str:
+    spans = [rf"\multicolumn{{{width}}}{{c}}{{{level}}}" for level, width in grid.levels]
+    title = [rf"\multicolumn{{{len(grid.header)}}}{{l}}{{{_escape(grid.title)}}}"] if grid.title else []
+    head = [row for row in (title, spans, list(map(_heading, grid.header, grid.numeric))) if row]
+    body = [[_cell(*cell) for cell in row] for row in grid.rows]
+    top, rest = ("".join(" & ".join(row) + " \\\\\n" for row in rows) for rows in (head, body))
+    layout = "".join(
+        "r" if numeric else "l" if grid.width(column) <= WRAP_WIDTH else f"p{{{WRAP_WIDTH // 2}em}}"
+        for column, numeric in enumerate(grid.numeric)
+    )
+    return (
+        f"\\begin{{tabular}}{{{layout}}}\n\\toprule\n{top}\\midrule\n{rest}\\bottomrule\n\\end{{tabular}}\n"
+    )
+
+
+def _csv_cell(cell: object) -> object:
+    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe precedes it."""
+    if isinstance(cell, float):
+        return tidy(cell)
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def write_table(table: ResultTable, folder: Path, shown: Iterable[Grid] = ()) -> tuple[Path, Path]:
+    """Returns the CSV and the LaTeX file. `shown` are the table's grids, if they are at hand."""
+    folder.mkdir(exist_ok=True)
+    csv, latex = folder / f"{table.name}.csv", folder / f"{table.name}.tex"
+    cells = table.frame.astype(object)
+    cells.iloc[:, :] = [list(map(_csv_cell, row)) for row in cells.to_numpy()]
+    cells.rename(columns=_csv_cell).to_csv(csv, index=False)
+    tabulars = [_tabular(panel) for grid in shown or grids(table) for panel in grid.panels(_LATEX_WIDTH)]
+    latex.write_text("\n".join([f"% {_escape(table.caption)} Needs booktabs.", *tabulars]), "utf-8")
+    return csv, latex
+
+
+def write_picture(picture: Picture, folder: Path) -> Path:
+    """Returns the PNG's path. The PDF is beside it."""
+    folder.mkdir(exist_ok=True)
+    name = re.sub(r"[^a-z0-9.-]+", "_", picture.name.lower())[:100]
+    while (folder / f"{name}.png").exists():
+        name += f"_{digest(picture.name)[:6]}"
+    with rc_context(STYLE):
+        # With a layout engine, each save would first draw the whole figure once more.
+        if engine := picture.figure.get_layout_engine():
+            engine.execute(picture.figure)
+        picture.figure.set_layout_engine(None)
+        picture.figure.savefig(folder / f"{name}.png", dpi=150)
+    with rc_context(STYLE | _PAPER_FONT):
+        picture.figure.savefig(folder / f"{name}.pdf")
+    return folder / f"{name}.png"

@@ -1,0 +1,163 @@
+"""A spread of single questions for the report's browser, with each route's response and router's decision."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from polyroute.languages import language_name
+from polyroute.reading.measures import clip
+from polyroute.records import Question
+from polyroute.report.content import Topic
+from polyroute.report.methods import answers_agree
+from polyroute.report.runs import QUESTION, TrainedRun
+from polyroute.report.scoring import KEYS
+from polyroute.report.study import ResultSet, Study
+from polyroute.routes import Route
+
+_TEXT_CHARS = 1600
+_ANSWER_CHARS = 200
+# A score from here up counts as right.
+_RIGHT = 0.5
+_NO_GOLD = "no gold"
+Sample = dict[str, Any]
+
+
+def _outcomes(scores: pd.DataFrame, chosen: pd.Series | None = None) -> pd.Series:
+    """In words, by question. `scores` has a column per route, and `chosen` is a router's score."""
+    right, graded = (scores >= _RIGHT).sum(axis=1), scores.notna().sum(axis=1)
+    words = pd.Series("routes differ", scores.index)
+    if chosen is not None:
+        words += (chosen >= _RIGHT).map({True: ", router right", False: ", router wrong"})
+    return words.mask(right == graded, "all right").mask(right == 0, "all wrong").mask(graded == 0, _NO_GOLD)
+
+
+def _decisions(run: TrainedRun, dataset: str) -> pd.DataFrame:
+    """By question: a router's choice, its confidence, and the outcome among its own routes."""
+    tested = run.tested_on(dataset).set_index(QUESTION)
+    if run.reference:
+        words = {True: f"{_NO_GOLD}, router agrees", False: f"{_NO_GOLD}, router differs"}
+        return tested[["choice", "confidence"]].assign(outcome=(tested["correct"] >= _RIGHT).map(words))
+    scores = tested[[f"{route.name}.correct" for route in run.team]]
+    return tested[["choice", "confidence"]].assign(outcome=_outcomes(scores, tested["correct"].astype(float)))
+
+
+def _candidates(study: Study, result_set: ResultSet, featured: TrainedRun | None) -> pd.DataFrame:
+    """The questions to draw from: the featured router's test questions, if there is one."""
+    dataset = result_set.dataset
+    scores = {route.name: study.route_rows(route, dataset)["correct"] for route in study.routes(result_set)}
+    of_all = _outcomes(pd.DataFrame(scores))
+    outcome = _decisions(featured, dataset)["outcome"] if featured else of_all
+    questions = of_all.to_frame("outcome_of_all").assign(outcome=outcome).dropna()
+    kept = study.browsable[
+        (study.browsable["dataset"] == dataset) & study.browsable["model"].isin(result_set.models)
+    ]
+    return (
+        questions.reset_index()
+        .merge(kept[QUESTION].drop_duplicates())
+        .assign(model=result_set.model, dataset=dataset)
+    )
+
+
+def _question_text(question: Question) -> str:
+    options = (f"{letter}. {text}" for letter, text in question.lettered.items())
+    return clip("\n".join([question.context or "", question.text, *options]).strip(), _TEXT_CHARS, " […] ")
+
+
+def _sample(drawn: Sample, routes: Sequence[Route], stored: Mapping[tuple[str, ...], Any]) -> Sample:
+    """A drawn question with its text and each route's response."""
+    question = drawn["language"], drawn["id"]
+    keys = {route.name: (route.model, drawn["dataset"], route.stored_strategy, *question) for route in routes}
+    rows = {name: stored[key] for name, key in keys.items() if key in stored}
+    first, *others = rows.values()
+    example = first.cell.example
+    if drawn["outcome_of_all"] == _NO_GOLD and others:
+        agree = all(answers_agree(first.answer, other.answer, example.question) for other in others)
+        outcome = f"{_NO_GOLD}, routes {'agree' if agree else 'disagree'}"
+        drawn = drawn | {name: outcome for name in ("outcome", "outcome_of_all") if drawn[name] == _NO_GOLD}
+    responses = [
+        {
+            "strategy": name,
+            "text": clip(row.cell.response.text, _TEXT_CHARS, "\n[…]\n"),
+            "answer": None if row.unparsed else clip(row.answer, _ANSWER_CHARS, " […] "),
+            "correct": None if pd.isna(row.correct) else bool(row.correct >= _RIGHT),
+        }
+        for name, row in rows.items()
+    ]
+    return drawn | {
+        "language_name": language_name(drawn["language"]),
+        "question": _question_text(example.question),
+        "gold": clip(" | ".join(example.reference.golds), _TEXT_CHARS, " […] "),
+        "responses": responses,
+    }
+
+
+def _routed(
+    study: Study, result_set: ResultSet, drawn: pd.DataFrame, featured: TrainedRun | None
+) -> dict[tuple[str, str], list[Sample]]:
+    """By language and id, what each current router decided. `routes` gives its own names for the set's."""
+    names = {route.place: route.name for route in study.routes(result_set)}
+    questions, decided = pd.MultiIndex.from_frame(drawn[QUESTION]), defaultdict(list)
+    for run in (group.newest for group in (*study.groups, *study.reference_groups)):
+        if run is featured or (result_set.includes(run) and not (run.outdated or run.apart)):
+            routes = {names[route.place]: route.name for route in run.team if route.place in names}
+            router = {"router": study.label(run), "featured": run is featured, "routes": routes}
+            decisions = _decisions(run, result_set.dataset)
+            for question, decision in decisions[decisions.index.isin(questions)].to_dict("index").items():
+                decided[question].append(router | decision)
+    return decided
+
+
+def pick_samples(
+    study: Study, count: int, featured: Mapping[Topic, TrainedRun] | None = None
+) -> list[Sample]:
+    """Models, datasets, languages and outcomes take turns, so any start of the list is a fair spread.
+
+    Outcomes are those of each result set's `featured` router, or else of all its routes.
+    """
+    sets = {Topic(each.model, each.dataset): each for each in study.result_sets if study.routes(each)}
+    if not sets or not count:
+        return []
+    leading = featured or {}
+    parts = (_candidates(study, result_set, leading.get(topic)) for topic, result_set in sets.items())
+    questions = pd.concat(parts, ignore_index=True).sample(frac=1, random_state=0)
+    turn = questions.groupby(["model", "dataset", "language", "outcome"]).cumcount()
+    drawn = questions.loc[turn.sort_values(kind="stable").index[:count]].reset_index(drop=True)
+    rows = study.browsable.merge(drawn[["dataset", *QUESTION]].drop_duplicates())
+    stored, samples = {row[: len(KEYS)]: row for row in rows.itertuples(index=False)}, {}
+    for topic, own in drawn.groupby(["model", "dataset"]):
+        routes, decided = study.routes(sets[topic]), _routed(study, sets[topic], own, leading.get(topic))
+        for position, row in own.to_dict("index").items():
+            samples[position] = _sample(row, routes, stored) | {
+                "decisions": decided[row["language"], row["id"]]
+            }
+    return [samples[position] for position in drawn.index]
+
+
+def question_counts(study: Study) -> list[Sample]:
+    """How many questions the samples are drawn from, by model, dataset and language."""
+    counts = []
+    for each in study.result_sets:
+        rows = study.answered[
+            (study.answered["dataset"] == each.dataset) & study.answered["model"].isin(each.models)
+        ]
+        for language, count in rows.groupby("language")["id"].nunique().items():
+            counts.append(
+                {"model": each.model, "dataset": each.dataset, "language": language, "count": count}
+            )
+    return counts
+
+
+def sample_rows(samples: Sequence[Sample]) -> pd.DataFrame:
+    """A row per response, with the featured router's decision."""
+    rows = []
+    for sample in samples:
+        decision: Sample = next((each for each in sample["decisions"] if each["featured"]), {})
+        shared = {
+            **{name: sample[name] for name in (*QUESTION, "outcome", "model", "dataset")},
+            **{name: decision.get(name) for name in ("router", "choice", "confidence")},
+            **{name: sample[name] for name in ("question", "gold")},
+        }
+        rows += [shared | response for response in sample["responses"]]
+    return pd.DataFrame(rows)

@@ -1,0 +1,193 @@
+"""The tables of stored responses as one frame, with a row per request."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+import pandas as pd
+
+from polyroute.base.parallel import run_all
+from polyroute.chat.calls import REFUSED
+from polyroute.features import Cache
+from polyroute.features.responses import package_version, reading_version
+from polyroute.generation.adherence import Lapses, is_translating, lapses, parse_translation
+from polyroute.generation.strategies import Strategy
+from polyroute.money import Price
+from polyroute.records import Example
+from polyroute.routes import Route, split_sample
+from polyroute.store import Shard
+from polyroute.store.catalog import sample_ids, worth_workers
+from polyroute.store.lines import response_key
+from polyroute.table import Cell, Column, Gold, Table, identities, stored_languages
+from polyroute.tasks import SpanMetric
+
+KEYS = ["model", "dataset", "strategy", "language", "id"]
+USAGE = ["calls", "tokens", "cost"]
+# The most questions of one table whose texts are kept for the sample browser.
+BROWSABLE = 1200
+LAPSES = list(Lapses._fields)
+# The most questions of one table whose replies are checked for lapses, which takes longer than scoring them.
+CHECKED = 250
+_MEASURES = ["correct", "unparsed", "truncated", "refused", "has_reasoning", "characters", *USAGE, *LAPSES]
+_DETAILS = [
+    "key",
+    "task",
+    "subset",
+    "answer",
+    "question",
+    "translation",
+    "reference",
+    "host",
+    "identities",
+    "cell",
+]
+# A stored route's model, dataset and strategy.
+Place = tuple[str, str, str]
+
+
+class RouteTerms(NamedTuple):
+    """How a stored route is asked and priced. `strategy` is None for an import that no preset describes."""
+
+    strategy: Strategy | None = None
+    price: Price = Price()
+
+
+def columns_by_place(shards: Sequence[Shard], terms: Mapping[Place, RouteTerms]) -> dict[Place, Column]:
+    by_place: dict[Place, dict[str, Shard]] = defaultdict(dict)
+    for shard in shards:
+        header = shard.header
+        by_place[header.model, header.dataset, header.strategy][header.language] = shard
+    return {
+        place: Column(Route(place[2], place[0], *split_sample(place[2])), own, *terms.get(place, ()))
+        for place, own in by_place.items()
+    }
+
+
+def english_reference(example: Example) -> str | None:
+    """The question and its options, without letters, as `parse_translation` gives them."""
+    english = example.reference
+    return english.question_en and " ".join(" ".join([english.question_en, *english.options_en]).split())
+
+
+def _described(cell: Cell, strategy: str) -> dict[str, Any]:
+    example, response = cell
+    record = {
+        "key": response_key(example, response),
+        "task": example.question.task,
+        "subset": example.reference.subset,
+        "host": response.host if response.calls else None,
+        "truncated": response.truncated,
+        "refused": response.finish_reason == REFUSED,
+        "has_reasoning": bool(response.reasoning),
+        "characters": len(response.text),
+        "calls": response.calls,
+        "tokens": response.tokens,
+    }
+    if is_translating(strategy):
+        record |= {
+            "translation": parse_translation(response, strategy),
+            "reference": english_reference(example),
+        }
+    return record
+
+
+def _lapses(table: Table) -> dict[tuple[int, int], dict[str, bool | None]]:
+    """By question and route, the parts of its prompt that a reply skipped."""
+    shards = [column.shards.get(table.language) for column in table.columns]
+    asked_by = [
+        column.strategy if shard and shard.header.prompt and column.strategy else column.route.stored_strategy
+        for column, shard in zip(table.columns, shards, strict=True)
+    ]
+    versions = [shard and shard.path.name for shard in shards]
+    checked = set(sample_ids(table.ids, CHECKED))
+    cells = {
+        (question, route): cell for question, route, cell in table.cells() if table.ids[question] in checked
+    }
+    sources = [
+        (cell.example.question, cell.response, versions[route], str(table.columns[route].route.place), route)
+        for (_, route), cell in cells.items()
+    ]
+    found = table.cache.fetch(
+        f"lapses-{reading_version()}-{package_version('polyroute.generation')}",
+        sources,
+        lambda part: [
+            orjson.dumps(lapses(question, response, asked_by[route])._asdict())
+            for question, response, *_, route in part
+        ],
+    )
+    return dict(zip(cells, map(orjson.loads, found), strict=True))
+
+
+def as_frame(records: list[dict[str, Any]]) -> pd.DataFrame:
+    frame = pd.DataFrame(records, columns=[*KEYS, *_DETAILS, *_MEASURES])
+    return frame.astype(dict.fromkeys(_MEASURES, float)).assign(failed=frame["key"].isna())
+
+
+def score_table(
+    columns: Sequence[Column],
+    dataset: str,
+    language: str,
+    cache: Cache,
+    gold: Gold,
+    limit: int | None = None,
+    browsable: int = 0,
+) -> pd.DataFrame:
+    """A row per request of one table, with its own usage alone.
+
+    Where it `failed`, every measure is NaN. Where it has neither gold nor score, `correct` is NaN, and
+    `question` is kept so that answers can still be compared. `browsable` questions keep their `cell`.
+    """
+    table = Table.read(columns, language, cache, limit)
+    scores, ids, browsed = gold.scores(table), set(table.ids), set(sample_ids(table.ids, browsable))
+    places = [
+        dict(zip(KEYS, (c.route.model, dataset, c.route.stored_strategy, language), strict=False))
+        for c in columns
+    ]
+    records: list[dict[str, Any]] = [
+        {**place, "id": key}
+        for place, failed in zip(places, table.failed, strict=True)
+        for key in sorted(failed & ids)
+    ]
+    fingerprints = [example and identities(example) for example in table.examples]
+    skipped = _lapses(table)
+    for question, route, cell in table.cells():
+        key, answer, score = table.ids[question], table.answers[question, route], scores[question, route]
+        records.append(
+            {
+                **places[route],
+                **_described(cell, places[route]["strategy"]),
+                **{"id": key, "answer": answer, "unparsed": answer is None, "correct": score},
+                **skipped.get((question, route), {}),
+                "cost": table.cost[question, route],
+                "identities": fingerprints[question],
+                "question": cell.example.question if pd.isna(score) else None,
+                "cell": cell if key in browsed else None,
+            }
+        )
+    return as_frame(records)
+
+
+def score_shards(
+    shards: Sequence[Shard],
+    cache: Cache,
+    span_metric: SpanMetric,
+    limit: int | None,
+    jobs: int,
+    terms: Mapping[Place, RouteTerms] | None = None,
+    browsable: int = BROWSABLE,
+) -> pd.DataFrame:
+    """`score_table`'s rows by model, dataset and language. A table also holds the routes that it reads."""
+    columns, work, owners = columns_by_place(shards, terms or {}), [], []
+    for model, dataset in sorted({place[:2] for place in columns}):
+        own = {place: column for place, column in columns.items() if place[:2] == (model, dataset)}
+        needed = [
+            (route.model, dataset, route.stored_strategy) for each in own.values() for route in each.needs
+        ]
+        joined = list((own | {place: columns[place] for place in needed if place in columns}).values())
+        for language in stored_languages(list(own.values())):
+            work.append((joined, dataset, language, cache, Gold(span_metric), limit, browsable))
+            owners.append(model)
+    frames = run_all(score_table, work, jobs if worth_workers(shards) else 1, "scoring")
+    own_rows = [frame[frame["model"] == model] for frame, model in zip(frames, owners, strict=True)]
+    return pd.concat(own_rows, ignore_index=True) if own_rows else as_frame([])

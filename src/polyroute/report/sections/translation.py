@@ -1,0 +1,160 @@
+"""RQ3: does translation's gain follow a language's resource level, or the translation's quality?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from polyroute.base.parallel import run_all
+from polyroute.features import Cache
+from polyroute.generation.adherence import is_translating
+from polyroute.languages import LEVELS, get_language
+from polyroute.report.content import Note, Picture, Section, Topic
+from polyroute.report.figures import heatmap
+from polyroute.report.quality import Metric, Unavailable
+from polyroute.report.statistics import gain_regression
+from polyroute.report.study import Study
+from polyroute.report.wording import tidy
+from polyroute.routes import Route
+
+_PLACE = ["model", "dataset", "strategy"]
+_BY = (*_PLACE, "metric", "routed_by")
+_CAPTIONS = {
+    "table4_quality": "Tables 4 and 12 to 16. Accuracy, gap and selection rate (%) up to each percentile.",
+    "quality_deciles": "The same, within each decile.",
+    "quality_by_level": "Each resource level's translations (%) by decile.",
+    "gain_regression": "Translation's gain over native, in points, regressed on resource level and quality. "
+    "The 95% intervals are clustered by question, so they speak of these languages only.",
+}
+_FORMATS = dict.fromkeys(("points", "low", "high", "gap"), "{:+z.1f}")
+_BINS = 10
+_MIN_TRANSLATIONS = 20
+_PAIRS_WORTH_WORKERS = 3000
+
+
+def _scores(rows: pd.DataFrame, metric: Metric, cache: Cache, jobs: int) -> pd.Series:
+    parts = [part for _, part in rows.groupby("language")]
+    work = [
+        (list(zip(p["translation"], p["reference"], strict=True)), cache.within(p["language"].iloc[0]))
+        for p in parts
+    ]
+    values = run_all(metric.cached, work, jobs if len(rows) > _PAIRS_WORTH_WORKERS else 1, metric.title)
+    return pd.concat(pd.Series(scores, part.index) for scores, part in zip(values, parts, strict=True))
+
+
+def _questions(
+    study: Study, rows: pd.DataFrame, model: str, dataset: str, strategy: str
+) -> tuple[pd.DataFrame, str]:
+    """Each scored translation with the outcomes of both routes and any router; and that router's name."""
+    native = study.own_rows(Route("native", model, "native"), dataset)
+    if native is None:
+        return rows.iloc[:0], ""
+    scores = native["correct"].dropna().rename("native").reset_index()
+    joined = rows.rename(columns={"correct": "translate"}).merge(scores)
+    joined["gain"] = joined["translate"] - joined["native"]
+    joined["level"] = [get_language(code).resource for code in joined["language"]]
+    run = study.router_for(model, dataset, ("native", strategy))
+    if run is None:
+        return joined.assign(router=np.nan, translate_rate=np.nan), ""
+    tested = run.tested_on(dataset)
+    is_chosen = tested["choice"] == run.route_name(model, strategy)
+    decisions = tested[["language", "id"]].assign(
+        router=tested["correct"].astype(float), translate_rate=is_chosen.astype(float)
+    )
+    seed = f", seed {run.about['seed']}" if len(study.group_of(run).runs) > 1 else ""
+    return joined.merge(decisions), study.label(run) + seed
+
+
+def quality_bins(rows: pd.DataFrame, cumulative: bool) -> pd.DataFrame:
+    """Means by `decile`. A cumulative row holds all deciles up to its own, so the last is the total."""
+    table = []
+    for decile in range(1, _BINS + 1):
+        part = rows[rows["decile"] <= decile] if cumulative else rows[rows["decile"] == decile]
+        means = 100 * part[["native", "translate", "router", "gain", "translate_rate"]].mean()
+        label = f"{10 * decile}%" if cumulative else f"{10 * decile - 10} to {10 * decile}%"
+        size = {"percentile": label, "n": len(part), "quality": part["quality"].mean()}
+        table.append({**size, **means.rename({"gain": "gap"})})
+    return pd.DataFrame(table)
+
+
+def _with_deciles(rows: pd.DataFrame) -> pd.DataFrame:
+    """Equal scores are ordered at random, so that no language lands in a bin by its name."""
+    shuffled = rows.sample(frac=1, random_state=0)
+    ranks = shuffled["quality"].rank(method="first")
+    return shuffled.assign(decile=np.ceil(ranks * _BINS / len(rows)).astype(int))
+
+
+def _add_parsed_shares(section: Section, rows: pd.DataFrame) -> None:
+    parsed, referenced = rows["translation"].notna(), rows["reference"].notna()
+    flags = rows[_PLACE].assign(parsed=parsed, with_reference=referenced, scorable=parsed & referenced)
+    grouped = flags.groupby(_PLACE)
+    shares = (100 * grouped.mean()).assign(responses=grouped.size()).reset_index()
+    caption = "Share (%) of responses whose translation could be parsed and scored."
+    section.add_table("translations_parsed", caption, shares)
+    section.notes += [
+        Note(
+            f"Only {tidy(row.scorable):.0f}% of the {row.strategy} responses of {row.model} on {row.dataset} "
+            "can be scored, so its bins below say little about the rest.",
+            Topic(str(row.model), str(row.dataset)),
+        )
+        for row in shares.itertuples()
+        if row.scorable < 50 and row.scorable * row.responses >= 100 * _MIN_TRANSLATIONS
+    ]
+
+
+def _binned(questions: pd.DataFrame, place: dict[str, str]) -> tuple[dict[str, pd.DataFrame], Picture]:
+    """One model's and metric's rows of each table, and its figure."""
+    levels = 100 * pd.crosstab(questions["level"], questions["decile"], normalize="index")
+    levels = levels.loc[[level for level in LEVELS if level in levels.index]]
+    frames = {
+        "table4_quality": quality_bins(questions, cumulative=True),
+        "quality_deciles": quality_bins(questions, cumulative=False),
+        "quality_by_level": levels.rename(columns=str).reset_index(),
+        "gain_regression": gain_regression(questions),
+    }
+    placed = {
+        name: rows.assign(**place)[[*place, *rows]] for name, rows in frames.items() if rows is not None
+    }
+    title = " · ".join(place[name] for name in ("model", "dataset", "metric"))
+    figure = heatmap(levels, title, "quality decile, from worst to best", "share of level (%)", top=None)
+    caption = f"Each level (%) by decile (the paper's Figures 2, 12 and 13): {title}, {place['strategy']}."
+    topic = Topic(place["model"], place["dataset"])
+    return placed, Picture(f"quality {title} {place['strategy']}", caption, figure, topic, levels)
+
+
+def translation_quality(study: Study, metrics: Sequence[Metric], cache: Cache, jobs: int) -> Section:
+    section = Section(
+        "RQ3: translation quality",
+        "The model's own translation is parsed from its response and scored against the benchmark's "
+        "English text. Questions are then binned by that score; where there is a router, only its test "
+        "questions are.",
+    )
+    translating = list(filter(is_translating, study.responses["strategy"].unique()))
+    rows = study.responses[study.responses["strategy"].isin(translating)]
+    if not rows.empty:
+        _add_parsed_shares(section, rows)
+    rows = rows.dropna(subset=["translation", "reference"])
+    found = []
+    for metric in metrics if len(rows) >= _MIN_TRANSLATIONS else ():
+        try:
+            scored = rows.assign(quality=_scores(rows, metric, cache, jobs))
+        except Unavailable as problem:
+            section.missing.append(str(problem))
+            continue
+        for key, part in scored.groupby(_PLACE):
+            questions, router = _questions(study, part, *key)
+            if len(questions) >= _MIN_TRANSLATIONS:
+                place = dict(zip(_BY, (*key, metric.title, router), strict=True))
+                frames, picture = _binned(_with_deciles(questions), place)
+                found.append(frames)
+                section.pictures.append(picture)
+    if not found:
+        section.missing.append(
+            f"This needs native responses, and at least {_MIN_TRANSLATIONS} translations with an English "
+            "reference: `polyroute generate -m dataset=global_mmlu_lite strategy=native,translate`."
+        )
+    for name, caption in _CAPTIONS.items():
+        if parts := [frames[name] for frames in found if name in frames]:
+            frame, folded = pd.concat(parts, ignore_index=True), name.startswith("quality_")
+            section.add_table(name, caption, frame, _BY, formats=_FORMATS, folded=folded)
+    return section

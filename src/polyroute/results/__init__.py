@@ -1,0 +1,1 @@
+"""What was trained and what it scored: `Run`, `Results`, `compare` and `describe`."""

@@ -1,0 +1,154 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from polyroute import Response
+from polyroute.features import Cache
+from polyroute.generation.adherence import parse_translation
+from polyroute.report.content import ResultTable
+from polyroute.report.export import write_table
+from polyroute.report.quality import Bleurt, Chrf, Meteor, Unavailable
+from polyroute.report.sections.translation import quality_bins
+from polyroute.report.statistics import Lead, gain_regression, holm, published, wilcoxon
+from tests.conftest import read_rows
+
+TABLE_11 = {
+    "deepseek": {"xgb": [0.000873, 0.000006], "mlp": [0.037474, 0.000051]},
+    "llama": {"xgb": [0.000219, 0.000009], "mlp": [0.007202, 0.000035]},
+}
+
+
+def test_table_11_from_the_published_accuracies():
+    for model, methods in TABLE_11.items():
+        for method, expected in methods.items():
+            tests = wilcoxon(published().query(f"model == '{model}'"), method, ["translate", "native"])
+            assert [round(test["p_value"], 6) for test in tests] == expected
+            assert tests[0]["pairs"] == 28
+            assert tests[0]["direction"] == ("worse" if (model, method) == ("deepseek", "mlp") else "better")
+
+
+def differences(values, copies=1):
+    return pd.DataFrame(
+        {"value": values * copies, "group": list(range(len(values))) * copies, "language": "de"}
+    )
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(4, 0), (5, 0), (6, 0), (0, 7), (9, 2), (15, 5), (3, 3)])
+def test_where_few_questions_differ_the_interval_follows_the_exact_test(wins, losses):
+    from scipy.stats import binomtest
+
+    lead = Lead.of(differences([1] * wins + [-1] * losses + [0] * 200))
+    assert lead.p_value == pytest.approx(binomtest(wins, wins + losses).pvalue)
+    assert lead.is_clear == (lead.p_value < 0.05) != lead.is_too_few and lead.low < lead.mean < lead.high
+
+
+def test_copies_of_a_question_do_not_narrow_an_interval():
+    once, thrice = (Lead.of(differences([1] * 30 + [-1] * 20 + [0] * 50, copies)) for copies in (1, 3))
+    assert (thrice.low, thrice.high) == pytest.approx((once.low, once.high)) and not once.is_clear
+
+
+def test_holm_is_statsmodels_and_skips_what_was_not_tested():
+    from statsmodels.stats.multitest import multipletests
+
+    tested = [0.04, 0.001, 0.03, 0.6, 0.011]
+    corrected = holm(pd.Series([*tested, None], dtype=float))
+    assert corrected[:5].tolist() == pytest.approx(multipletests(tested, method="holm")[1]) and pd.isna(
+        corrected[5]
+    )
+
+
+def test_a_wide_table_is_cut_into_even_numbered_parts(tmp_path):
+    frame = pd.DataFrame({"name": ["a"], **{f"column{n}": [1.0] for n in range(11)}})
+    latex = write_table(ResultTable("t", "Caption.", frame), tmp_path)[1].read_text()
+    assert re.findall(r"Part \d of \d", latex) == ["Part 1 of 2", "Part 2 of 2"] and "continued" not in latex
+    assert sorted(map(len, re.findall(r"tabular\}\{l(r+)", latex))) == [5, 6]
+
+
+def test_the_shipped_accuracies_are_the_papers(shared):
+    theirs = pd.read_csv(shared / "paper" / "accuracy.csv")
+    assert len(published().merge(theirs)) == len(theirs) == len(published())
+
+
+def test_real_translations_are_parsed_and_score_well(shared):
+    rows = [
+        row
+        for row in read_rows(shared / "recordings" / "gpt41.mgsm.jsonl.gz")
+        if row["strategy"] == "translate"
+    ]
+    pairs = [
+        (text, row["question_en"])
+        for row in rows
+        if (text := parse_translation(Response(row["response"]), "translate"))
+    ]
+    assert len(pairs) > 0.97 * len(rows)
+    assert np.mean([len(text) < 1.6 * len(reference) for text, reference in pairs]) > 0.98
+    assert np.median(Chrf().cached(pairs, Cache())) > 60
+
+
+@pytest.mark.slow
+def test_meteor_knows_synonyms(tmp_path):
+    try:
+        synonym, other = Meteor().score(
+            [("the car is red", "the auto is red"), ("the cow is red", "the auto is red")]
+        )
+    except Unavailable:
+        pytest.skip("needs WordNet")
+    assert synonym > 0.99 > 0.7 > other
+    with pytest.raises(Unavailable, match=r"nltk\.downloader wordnet"):
+        Meteor(wordnet=tmp_path).score([("a", "a")])
+
+
+def test_bleurt_reads_the_reference_first_and_refuses_a_checkpoint_without_a_head(tmp_path):
+    import torch
+    from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
+
+    torch.manual_seed(0)
+    tokenizer = BertTokenizer(
+        {word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "cat", "dog"])}
+    )
+    shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    model = BertForSequenceClassification(
+        BertConfig(vocab_size=7, num_labels=1, initializer_range=1.0, **shape)
+    ).eval()
+    for name, part in (("whole", model), ("headless", model.bert)):
+        part.save_pretrained(tmp_path / name)
+        tokenizer.save_pretrained(tmp_path / name)
+    scores = Bleurt(checkpoint=str(tmp_path / "whole")).score(
+        [("dog dog", "cat"), ("cat", "dog dog"), ("cat " * 900, "dog")]
+    )
+    assert scores[0] == pytest.approx(
+        model(**tokenizer("cat", "dog dog", return_tensors="pt")).logits.item(), abs=1e-4
+    )
+    assert scores[0] != pytest.approx(scores[1], abs=1e-3)
+    with pytest.raises(Unavailable, match="not a BLEURT checkpoint"):
+        Bleurt(checkpoint=str(tmp_path / "headless")).score([("a", "a")])
+
+
+def test_cumulative_bins_end_at_the_overall_result():
+    rows = pd.DataFrame({"decile": range(1, 11), "native": [0] * 5 + [1] * 5}).assign(
+        translate=1, router=1, gain=0, translate_rate=1, quality=1
+    )
+    assert quality_bins(rows, cumulative=True)["native"].iloc[[4, 9]].tolist() == [0, 50]
+    assert quality_bins(rows, cumulative=False)["native"].iloc[[4, 9]].tolist() == [0, 100]
+
+
+def test_the_regression_tells_resource_level_from_the_quality_that_goes_with_it():
+    random = np.random.default_rng(0)
+    low = np.arange(4000) % 2
+    rows = pd.DataFrame(
+        {"id": np.arange(4000) // 2, "level": np.where(low, "low", "high"), "quality": random.normal(-low)}
+    )
+    _, level, quality = gain_regression(rows.assign(gain=random.binomial(1, 0.1 + 0.3 * low))).itertuples()
+    assert level.low < 30 < level.high and quality.low < 0 < quality.high
+
+
+def test_text_stays_text_in_csv_and_latex(tmp_path):
+    frame = pd.DataFrame({"text": ["=1+1", " @x", "-2+3", "-2", r"[a] \input{x} 5% & $_#^~"], "value": -1.5})
+    write_table(ResultTable("t", "Caption.", frame), tmp_path)
+    assert pd.read_csv(tmp_path / "t.csv")["text"][:4].tolist() == ["'=1+1", "' @x", "'-2+3", "-2"]
+    latex = (tmp_path / "t.tex").read_text().partition("\n")[2]
+    assert r"{[}a] \textbackslash{}input\{x\} 5\% \& \$\_\#" in latex and not re.search(
+        r"(?<!\\)[%$#^~]", latex
+    )
