@@ -6,7 +6,7 @@ from urllib.request import urlopen
 import pandas as pd
 import pytest
 
-from polyroute.report import report as reporting
+from polyroute.report import page as reporting
 from polyroute.report.study import Study, TrainedRun
 from tests import toy
 from tests.conftest import latest, read_rows, run_cli, succeed, tracked_runs, write_rows
