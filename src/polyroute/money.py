@@ -1,18 +1,16 @@
 """Prices, usage and what a reply cost. A cost is reported by the provider, or computed from a price."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from pydantic import Field
 
 from polyroute.base.components import Component
+from polyroute.base.json_values import amount
 from polyroute.records import Response
 from polyroute.routes import Route, split_sample
 
-# No call has this many tokens or dollars, so such a figure is a placeholder.
-_IMPLAUSIBLE = 1e9
 # What a cached prompt token costs beside a plain one, at OpenAI from GPT-5.6 and at Anthropic.
 CACHE_READ_FACTOR, CACHE_WRITE_FACTOR = 0.1, 1.25
 
@@ -177,58 +175,3 @@ def estimate_text(live: Usage, batch_cost: float | None) -> str:
     if live.cost and batch_cost and batch_cost < live.cost:
         return f"{live} live, or {dollars(batch_cost)} with provider.batch=true"
     return str(live)
-
-
-def number(value: Any) -> float:
-    """A JSON number, or a string that holds one. NaN for anything else."""
-    try:
-        return math.nan if value is None or isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    """A JSON object. Anything else counts as an empty one."""
-    return value if isinstance(value, dict) else {}
-
-
-def amount(value: Any) -> float | None:
-    """A count or a cost, or None if the value cannot be one."""
-    figure = number(value)
-    return figure if 0 <= figure < _IMPLAUSIBLE else None
-
-
-def token_counts(body: Any) -> tuple[int | None, int | None]:
-    """The prompt and completion tokens that a reply's body reports.
-
-    Gemini counts thinking only in the total, so the completion is all of the total that is not prompt. No
-    prompt has 0 tokens: servers that do not count send that.
-    """
-    usage = mapping(mapping(body).get("usage"))
-    prompt = amount(usage.get("prompt_tokens", usage.get("input_tokens")))
-    completion = amount(usage.get("completion_tokens", usage.get("output_tokens")))
-    total = amount(usage.get("total_tokens"))
-    if not prompt:
-        return None, int(completion) if completion else None
-    if total and total > prompt:
-        completion = max(completion or 0, total - prompt)
-    return int(prompt), None if completion is None else int(completion)
-
-
-def cached_token_counts(body: Any) -> tuple[float, float]:
-    """How many of a reply's prompt tokens were read from the provider's cache, and written to it."""
-    usage, prompt = mapping(mapping(body).get("usage")), token_counts(body)[0] or 0
-    details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
-    read = min(prompt, amount(details.get("cached_tokens")) or 0)
-    return read, min(prompt - read, amount(details.get("cache_write_tokens")) or 0)
-
-
-def billed_cost(body: Any, priced: float | None) -> float | None:
-    """A reply's cost: the one that its body reports, or else `priced`, its tokens at the model's prices."""
-    usage = mapping(mapping(body).get("usage"))
-    given = usage.get("cost")
-    reported = amount(given.get("total_cost") if isinstance(given, dict) else given)
-    if usage.get("is_byok"):  # With the user's own key, OpenRouter's `cost` is only its fee.
-        upstream = amount(mapping(usage.get("cost_details")).get("upstream_inference_cost")) or priced
-        return None if upstream is None else upstream + (reported or 0)
-    return reported or priced

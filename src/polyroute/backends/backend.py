@@ -12,9 +12,10 @@ from pydantic import NonNegativeFloat, PositiveInt
 from polyroute.backends.meter import Attempt, Meter
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
+from polyroute.base.json_values import mapping
 from polyroute.chat.calls import Call, Reply, Send
 from polyroute.languages.spelling import normalize
-from polyroute.money import Tariff, Usage, mapping
+from polyroute.money import Tariff, Usage
 from polyroute.records import Response
 
 Generate = Callable[[str], Awaitable[Response]]

@@ -23,8 +23,8 @@ from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection, RetryRule
 from polyroute.backends.replies import Received
 from polyroute.base.errors import UserError
+from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import Call
-from polyroute.money import amount, mapping
 
 _URL: Final = "/v1/chat/completions"
 _ENDED = ("completed", "failed", "expired", "cancelled")

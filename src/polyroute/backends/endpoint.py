@@ -9,18 +9,10 @@ from pydantic import Field, NonNegativeFloat
 
 from polyroute.backends.backend import Backend, Generate, message_text, most_prompt_tokens
 from polyroute.backends.provider import Provider
+from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import LIMIT_FIELDS, Call, Reply
-from polyroute.money import (
-    CACHE_READ_FACTOR,
-    CACHE_WRITE_FACTOR,
-    Tariff,
-    Usage,
-    amount,
-    billed_cost,
-    cached_token_counts,
-    mapping,
-    token_counts,
-)
+from polyroute.chat.usage import billed_cost, cached_token_counts, token_counts
+from polyroute.money import CACHE_READ_FACTOR, CACHE_WRITE_FACTOR, Tariff, Usage
 
 # Fields of a request, besides the messages, whose text a server puts into the prompt.
 _PROMPT_FIELDS = ("tools", "functions", "response_format", "input", "instructions", "prompt")

@@ -19,7 +19,7 @@ from pydantic import (
 from polyroute.backends.masking import KeyMask
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
-from polyroute.money import mapping
+from polyroute.base.json_values import mapping
 
 
 def _header_value(variable: str | None) -> str:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from polyroute.backends.masking import KeyMask
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
+from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import CUT_SHORT, LEAST_LOGPROB, Reply
-from polyroute.money import amount, billed_cost, mapping, token_counts
+from polyroute.chat.usage import billed_cost, token_counts
 
 if TYPE_CHECKING:
     from polyroute.backends.endpoint import Endpoint

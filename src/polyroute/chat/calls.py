@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, Self
 import orjson
 import xxhash
 
-from polyroute.money import Usage, billed_cost, mapping, number, token_counts
+from polyroute.base.json_values import mapping, number
+from polyroute.chat.usage import billed_cost, token_counts
+from polyroute.money import Usage
 from polyroute.reading.text import split_thinking
 from polyroute.records import Response
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import Reply
+from polyroute.chat.usage import billed_cost
 from polyroute.datasets.cells import NO_NUMBER, cell_text, column_key, parse_structure
-from polyroute.money import amount, billed_cost, mapping
 
 Cells = Mapping[str, Any]
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")

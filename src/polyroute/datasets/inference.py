@@ -9,12 +9,12 @@ from statistics import median
 from tqdm import tqdm
 
 from polyroute.base.groups import grouped
+from polyroute.base.json_values import mapping
 from polyroute.datasets.cells import cell_text
 from polyroute.datasets.chats import system_prompt_of, text_of
 from polyroute.datasets.rows import Row
 from polyroute.languages import language_code
 from polyroute.languages.detection import detect, ranking
-from polyroute.money import mapping
 from polyroute.reading.text import split_thinking
 
 log = logging.getLogger(__name__)

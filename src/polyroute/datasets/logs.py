@@ -3,11 +3,12 @@
 import re
 from typing import Any, NamedTuple
 
+from polyroute.base.json_values import mapping
+from polyroute.chat.usage import billed_cost
 from polyroute.datasets import chats
 from polyroute.datasets.cells import NO_NUMBER, cell_text
 from polyroute.datasets.chats import Cells
 from polyroute.datasets.layout import Layout
-from polyroute.money import billed_cost, mapping
 
 AS_IS = "as_is"
 REQUEST_COLUMNS = (

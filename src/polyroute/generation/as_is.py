@@ -6,9 +6,9 @@ import orjson
 from pydantic import model_validator
 
 from polyroute.base.errors import UserError
+from polyroute.base.json_values import amount
 from polyroute.chat.calls import LIMIT_FIELDS, Call, Send
 from polyroute.generation.strategies import Materials, Strategy, Wording, labels, layout
-from polyroute.money import amount
 from polyroute.records import Question, Response
 
 

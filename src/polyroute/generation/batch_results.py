@@ -11,10 +11,12 @@ from polyroute.backends.masking import KeyMask
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
 from polyroute.backends.replies import judge
+from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import Reply
+from polyroute.chat.usage import billed_cost
 from polyroute.generation.batch_files import BatchedCall, BatchRecord, Endings
 from polyroute.generation.purchases import store_attempt
-from polyroute.money import Usage, amount, billed_cost, mapping
+from polyroute.money import Usage
 from polyroute.store import ShardWriter, Store
 
 # The tokens that an account may have queued, which OpenAI checks only after it has taken a batch.

@@ -13,11 +13,12 @@ from tqdm import tqdm
 from polyroute.backends.backend import RequestFailed, Session
 from polyroute.backends.meter import Attempt
 from polyroute.chat.calls import Call, Reply
+from polyroute.chat.usage import billed_cost
 from polyroute.generation.budget import CostCap, Reservation
 from polyroute.generation.outcome import FailureStreak
 from polyroute.generation.plan import Gap, JobPlan, Order, Unpaid
 from polyroute.generation.strategies import NoLogprobs
-from polyroute.money import billed_cost, dollars
+from polyroute.money import dollars
 from polyroute.store import ShardWriter
 
 _SPARE_BYTES_PER_CALL = 64_000

@@ -4,10 +4,10 @@ from string import ascii_uppercase
 
 import regex
 
+from polyroute.base.json_values import mapping
 from polyroute.chat.calls import Reply
 from polyroute.languages import base_code, language_name
 from polyroute.languages.detection import written_in
-from polyroute.money import mapping
 from polyroute.reading.markup import TAG_CLOSES, TAG_OPENS
 from polyroute.reading.measures import clip
 from polyroute.reading.parts import without_translation

@@ -6,7 +6,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from polyroute.base.errors import UserError
-from polyroute.money import mapping
+from polyroute.base.json_values import mapping
 
 _INSTRUCTION_ROLES = ("system", "developer")
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from polyroute.money import mapping
+from polyroute.base.json_values import mapping
 
 RESPONSES = "responses"
 # By a field of a Responses request, its name in a chat request.

@@ -8,8 +8,9 @@ import orjson
 from aiohttp import ClientResponse
 
 from polyroute.backends.connection import Connection
+from polyroute.base.json_values import mapping
 from polyroute.chat.calls import Reply
-from polyroute.money import mapping, token_counts
+from polyroute.chat.usage import token_counts
 from polyroute.serving.exchange import Exchange
 
 # Called when a stream has more lines, with the content and reasoning that they add.

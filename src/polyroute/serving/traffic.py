@@ -12,9 +12,9 @@ import orjson
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError
+from polyroute.base.json_values import mapping
 from polyroute.chat.calls import USAGE_FIELDS, Reply
 from polyroute.generation.plan import shard_header
-from polyroute.money import mapping
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision

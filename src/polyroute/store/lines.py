@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from polyroute.base.components import digest
+from polyroute.base.json_values import amount
 from polyroute.chat.calls import Call, Reply, chain, finite_logprob
 from polyroute.languages import language_code
-from polyroute.money import Usage, amount
+from polyroute.money import Usage
 from polyroute.records import Example, Question, Reference, Response
 
 log = logging.getLogger(__name__)
