@@ -1,5 +1,5 @@
 PYTHON ?= python3
-EXTRAS ?= test
+EXTRAS ?=
 BIN := .venv/bin
 ROOT ?= outputs/demo
 PRECISION ?= int8
@@ -7,35 +7,34 @@ INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt
 
 .PHONY: install demo demo-live test quick lint
 
-install: .venv/installed-$(EXTRAS)
+install: .venv/installed$(if $(EXTRAS),-$(EXTRAS))
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed-$(EXTRAS): pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[$(EXTRAS)]'
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/demo-installed: demo/requirements.txt constraints.txt | $(BIN)/python
-	$(INSTALL) --requirement demo/requirements.txt
-	$(INSTALL) --no-deps --editable .
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
 	touch $@
 
-demo: .venv/demo-installed
+demo: .venv/installed
 	$(BIN)/python demo/run.py --root $(ROOT)
 
-demo-live: install
+demo-live: .venv/installed-local
 	$(BIN)/python demo/record.py --parts 1 --to $(ROOT)-live/recordings --work $(ROOT)-live/asking \
 	    model.precision=$(PRECISION)
 	$(BIN)/python demo/run.py --root $(ROOT)-live --recordings $(ROOT)-live/recordings
 
-test: install
+test: .venv/installed-test
 	$(BIN)/pytest -n 2 $(PYTEST_ARGS)
 
-quick: install
+quick: .venv/installed-test
 	$(BIN)/pytest -n 2 -m "not slow" $(PYTEST_ARGS)
 
-lint:
+lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -26,6 +26,8 @@ class FeatureGroup(Component):
     probe: ClassVar[str | None] = None
     # Whether it runs a neural model, so that even a few texts are worth more processes.
     heavy: ClassVar[bool] = False
+    # The extra of the install that holds the group's libraries.
+    extra: ClassVar[str | None] = None
     # Fields that change how fast values come, and not what they are.
     runtime_fields: ClassVar[frozenset[str]] = frozenset()
     batch: ClassVar[int] = 4000

@@ -110,6 +110,7 @@ class Embedding(FeatureGroup):
 
     title = "Embedding Similarity"
     probe = "labse_question_response_similarity"
+    extra = "encoder"
     heavy = True
     runtime_fields = frozenset({"vectors", "device", "models_dir", "download"})
     batch = 512

@@ -35,6 +35,7 @@ class PipelineGroup(FeatureGroup):
     download: bool = True
 
     runtime_fields = frozenset({"models_dir", "download"})
+    extra = "paper"
     heavy = True
     batch = 256
 

@@ -11,6 +11,7 @@ from pydantic import model_validator
 
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError, suggest
+from polyroute.base.extras import require
 from polyroute.features.base import FeatureGroup, Matrix
 from polyroute.features.cache import Cache
 from polyroute.languages.detection import detect
@@ -43,6 +44,13 @@ class FeatureSet(Component):
                 )
         if not self.active:
             raise UserError("features.drop leaves no feature. Keep at least one group.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_extras(self) -> Self:
+        for name, group in self.active.items():
+            if group.extra:
+                require(group.extra, f"The feature group {name} of features={self.name}")
         return self
 
     @cached_property

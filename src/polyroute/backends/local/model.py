@@ -11,6 +11,7 @@ from pydantic import PositiveInt
 from polyroute.backends.backend import Backend, Generate, RequestFailed, Session
 from polyroute.backends.local.chat import ChatFormat
 from polyroute.backends.local.drafts import Decoder, Draft
+from polyroute.base.extras import require
 from polyroute.chat.calls import Call, Reply
 
 _CPU_BATCH, _GPU_BATCH = 64, 128
@@ -83,14 +84,16 @@ class LocalModel(Backend):
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Generate]:
+        device = self._device()
         from polyroute.backends.local.loading import decoder_for, load
 
-        tokenizer, model = load(self.id, self._device(), self.precision)
+        tokenizer, model = load(self.id, device, self.precision)
         decoder = decoder_for(tokenizer, model, self._batch_size(), self.temperature)
         context_tokens = getattr(model.config, "max_position_embeddings", None)
         yield LocalSession(self, ChatFormat(tokenizer, self.thinking), decoder, context_tokens)
 
     def _device(self) -> str:
+        require("local", f"Running {self.id} in this process")
         from polyroute.backends.local.loading import default_device
 
         return self.device or ("cpu" if self.precision == "int8" else default_device())

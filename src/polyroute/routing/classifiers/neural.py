@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from polyroute.base.components import Component
+from polyroute.base.extras import require
 from polyroute.routing.batch import Flags, Floats, Names
 from polyroute.routing.classifiers.base import Classifier, Inputs, Model
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
@@ -42,6 +43,9 @@ class NeuralModel(Model):
     weights: dict[str, list[Any]]
     losses: dict[str, list[float]]
 
+    def model_post_init(self, _: Any) -> None:
+        require("neural", "A router that was trained with classifier=neural")
+
     @cached_property
     def _network(self) -> Any:
         return self.encoding.network(self.width, self.embedding).restore(self.weights)
@@ -67,6 +71,9 @@ class Neural(Classifier):
     validation_share: float = Field(default=0.15, gt=0, lt=1)
     trainer: dict[str, Any] = {"max_epochs": 60, "accelerator": "auto", "devices": 1}
     takes_fractions = True
+
+    def model_post_init(self, _: Any) -> None:
+        require("neural", "classifier=neural")
 
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
         from polyroute.routing.classifiers.network import seeded, train
