@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+import pandas as pd
 from matplotlib import rc_context
 
 from polyroute.base.components import digest
@@ -12,13 +13,13 @@ from polyroute.report.figures import STYLE
 from polyroute.report.grids import WRAP_WIDTH, Grid, grids
 from polyroute.report.wording import tidy
 
-_LATEX = (
+# pandas' own escaping leaves [ and *, which extend the command that ends the row before, and <, > and |.
+_LATEX_ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[*"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "–": "--"}
 )
-_LATEX_MARK = re.compile(f"[{re.escape(''.join(_LATEX))}]")
 # About as many characters as fit across A4 in \small, with two between columns.
 _LATEX_WIDTH = 100
 # A PDF is for a paper, whose text is in Times. That font is also embedded in a quarter of the time.
@@ -27,7 +28,7 @@ _FORMULA = re.compile(r"\s*[=+@-](?!\d+(?:\.\d+)?$)|[\t\r]")
 
 
 def _escape(text: str) -> str:
-    return _LATEX_MARK.sub(lambda mark: _LATEX[mark[0]], " ".join(text.split()))
+    return " ".join(text.split()).translate(_LATEX_ESCAPES)
 
 
 def _heading(name: str, numeric: bool) -> str:
@@ -40,19 +41,22 @@ def _cell(text: str, is_best: bool) -> str:
     return rf"\textbf{{{_escape(text)}}}" if is_best else _escape(text)
 
 
+def _column_format(grid: Grid, column: int) -> str:
+    if grid.numeric[column]:
+        return "r"
+    return "l" if grid.width(column) <= WRAP_WIDTH else f"p{{{WRAP_WIDTH // 2}em}}"
+
+
 def _tabular(grid: Grid) -> str:
-    spans = [rf"\multicolumn{{{width}}}{{c}}{{{level}}}" for level, width in grid.levels]
-    title = [rf"\multicolumn{{{len(grid.header)}}}{{l}}{{{_escape(grid.title)}}}"] if grid.title else []
-    head = [row for row in (title, spans, list(map(_heading, grid.header, grid.numeric))) if row]
-    body = [[_cell(*cell) for cell in row] for row in grid.rows]
-    top, rest = ("".join(" & ".join(row) + " \\\\\n" for row in rows) for rows in (head, body))
-    layout = "".join(
-        "r" if numeric else "l" if grid.width(column) <= WRAP_WIDTH else f"p{{{WRAP_WIDTH // 2}em}}"
-        for column, numeric in enumerate(grid.numeric)
-    )
-    return (
-        f"\\begin{{tabular}}{{{layout}}}\n\\toprule\n{top}\\midrule\n{rest}\\bottomrule\n\\end{{tabular}}\n"
-    )
+    """A booktabs table, headed by its title, its languages' resource levels and its columns' names."""
+    headings = list(map(_heading, grid.header, grid.numeric))
+    title = [_escape(grid.title)] * len(headings)
+    levels = [level for level, width in grid.levels for _ in range(width)]
+    spans = [row for row in (title, levels) if any(row)]
+    header = pd.MultiIndex.from_arrays([*spans, headings]) if spans else pd.Index(headings)
+    cells = pd.DataFrame([[_cell(*cell) for cell in row] for row in grid.rows], columns=header, dtype=object)
+    layout = "".join(_column_format(grid, column) for column in range(len(grid.header)))
+    return cells.style.hide().to_latex(column_format=layout, hrules=True, multicol_align="c")
 
 
 def _csv_cell(cell: object) -> object:
