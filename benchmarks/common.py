@@ -13,10 +13,10 @@ import pandas as pd
 import psutil
 from hydra import compose, initialize_config_dir
 
-from polyroute.datasets.rows import Layout
+from polyroute.exchange.importer import import_responses
 from polyroute.features import Cache
-from polyroute.logs.importer import import_responses
 from polyroute.project.config import CONFIG_FOLDER, build, build_features
+from polyroute.rows.layout import Layout
 from polyroute.store import Store
 from polyroute.training.fitting import Recipe
 from polyroute.training.loading import Loader

@@ -5,10 +5,10 @@ import csv
 from pathlib import Path
 
 from benchmarks.common import print_table
-from polyroute.datasets.rows import Layout, read_rows
 from polyroute.languages.detection import detect
 from polyroute.routing import scope
 from polyroute.routing.scope import Scope
+from polyroute.rows.row import Layout, read_rows
 
 # Model-written, and used for nothing but this measurement.
 HELD_OUT = Path(__file__).with_name("everyday_held_out.csv")

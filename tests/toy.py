@@ -5,10 +5,10 @@ from functools import cache
 
 from hydra import compose, initialize_config_dir
 
-from polyroute.datasets.rows import Layout
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.importer import import_responses
 from polyroute.project.config import CONFIG_FOLDER, build, build_features
 from polyroute.routes import Route
+from polyroute.rows.layout import Layout
 from polyroute.store import Store
 from polyroute.training.fitting import Recipe, Tuning
 from polyroute.training.loading import Loader

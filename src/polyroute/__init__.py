@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from polyroute.backends.endpoint import Endpoint
     from polyroute.backends.provider import Provider
     from polyroute.base.errors import UserError
-    from polyroute.logs.exporter import load_responses
+    from polyroute.exchange.exporter import load_responses
     from polyroute.project import Project
     from polyroute.records import Question, Response
     from polyroute.routing.router import Router
@@ -40,7 +40,7 @@ _HOMES = {
     "Router": "routing.router",
     "UserError": "base.errors",
     "extract_answer": "tasks",
-    "load_responses": "logs.exporter",
+    "load_responses": "exchange.exporter",
 }
 
 

@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import UserError, load_responses
-from polyroute.datasets import streams
 from polyroute.datasets.base import Dataset
-from polyroute.datasets.cells import parse_structure
-from polyroute.datasets.golds import without_labels
-from polyroute.datasets.layout import Layout
 from polyroute.datasets.local import FileDataset
-from polyroute.datasets.names import language_of_file
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.importer import import_responses
 from polyroute.records import Example, Question, Reference
+from polyroute.rows import streams
+from polyroute.rows.cells import parse_structure
+from polyroute.rows.golds import without_labels
+from polyroute.rows.layout import Layout
+from polyroute.rows.names import language_of_file
 from polyroute.store import Store
 from tests.conftest import read_rows, write_rows
 

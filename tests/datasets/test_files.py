@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import UserError
-from polyroute.datasets.layout import Layout
 from polyroute.datasets.local import FileDataset, Recorded, Sample
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.importer import import_responses
+from polyroute.rows.layout import Layout
 from polyroute.store import Store
 
 ROWS = [

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyroute import Project, UserError
-from polyroute.datasets.inference import detected_languages
-from polyroute.datasets.layout import Layout
 from polyroute.datasets.local import FileDataset, Recorded
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.importer import import_responses
+from polyroute.logs.inference import detected_languages
 from polyroute.records import canonical_request
+from polyroute.rows.layout import Layout
 from polyroute.store import Store
 from tests.conftest import write_rows
 from tests.logs.test_export import export

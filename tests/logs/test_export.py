@@ -14,15 +14,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyroute import Endpoint, Question, Response, UserError, load_responses
-from polyroute.datasets.layout import Layout
 from polyroute.datasets.local import FileDataset
+from polyroute.exchange.export_files import write_rows as write_export
+from polyroute.exchange.exporter import response_rows
+from polyroute.exchange.importer import import_responses
 from polyroute.generation.runner import Job
 from polyroute.generation.stored import strategy_of
-from polyroute.logs.export_files import write_rows as write_export
-from polyroute.logs.exporter import response_rows
-from polyroute.logs.importer import import_responses
 from polyroute.money import Usage
 from polyroute.records import Example, Reference
+from polyroute.rows.layout import Layout
 from polyroute.store import Header, Store
 from polyroute.store.catalog import naming_damage_once
 from polyroute.store.grades import JUDGES_FOLDER, grade_key, grades_path, save_grades

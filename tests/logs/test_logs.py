@@ -10,8 +10,8 @@ from backports.zstd import zipfile as zstd_zipfile
 
 from polyroute import UserError, load_responses
 from polyroute.datasets.catalog import GlobalMmlu
-from polyroute.datasets.layout import Layout
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.importer import import_responses
+from polyroute.rows.layout import Layout
 from polyroute.store import Store
 from tests.conftest import write_rows
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from polyroute import Router, UserError
-from polyroute.datasets.layout import Layout
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.importer import import_responses
+from polyroute.rows.layout import Layout
 from polyroute.runs.folders import resolve_router
 from polyroute.store import Header, Store
 from polyroute.store.summary import Summary

@@ -14,9 +14,9 @@ import pytest
 
 from polyroute import Endpoint, Router
 from polyroute.backends.meter import Meter
-from polyroute.datasets.layout import Layout
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.importer import import_responses
 from polyroute.project.served_router import fixed_router
+from polyroute.rows.layout import Layout
 from polyroute.serving.settings import Spending
 from polyroute.serving.spending import SpendingWindow
 from polyroute.store import Store

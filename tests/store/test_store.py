@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyroute import Question, Response, Router, UserError
-from polyroute.datasets.rows import Layout
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.importer import import_responses
 from polyroute.records import Example, Reference
+from polyroute.rows.layout import Layout
 from polyroute.store import Header, Store
 from tests import toy
 from tests.conftest import write_rows

@@ -1,1 +1,1 @@
-"""A hub dataset or a user's file, as examples."""
+"""What `generate` asks: a benchmark from the hub, a file of the user, or the questions in the store."""

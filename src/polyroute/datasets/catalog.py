@@ -11,13 +11,13 @@ from typing import Any
 
 import yaml
 
-from polyroute.datasets.cells import cell_text, column_key
 from polyroute.datasets.columns import ColumnDataset
 from polyroute.datasets.hub import HubDataset, HubRow
-from polyroute.datasets.rows import Row
 from polyroute.languages import get_language, get_prompts
 from polyroute.reading.numerals import canonical
 from polyroute.records import Example, Question, Reference
+from polyroute.rows.cells import cell_text, column_key
+from polyroute.rows.row import Row
 
 
 def _slots(cells: Iterable[Any]) -> tuple[str, ...]:

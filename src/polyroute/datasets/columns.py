@@ -11,14 +11,14 @@ from typing import Any, Self
 
 from polyroute.base.errors import UserError
 from polyroute.base.groups import grouped
-from polyroute.datasets.examples import with_examples
 from polyroute.datasets.hub import HubDataset, HubRow
-from polyroute.datasets.layout import Layout
-from polyroute.datasets.names import language_of_file, split_of, standard_split
-from polyroute.datasets.rows import Row, rows_of, table_lines, with_language_of_file
-from polyroute.datasets.tables import Line, Source, table_files
 from polyroute.languages import language_code
 from polyroute.records import Example
+from polyroute.rows.examples import with_examples
+from polyroute.rows.layout import Layout
+from polyroute.rows.names import language_of_file, split_of, standard_split
+from polyroute.rows.row import Row, rows_of, table_lines, with_language_of_file
+from polyroute.rows.tables import Line, Source, table_files
 
 log = logging.getLogger(__name__)
 # More faulty rows than this point to a wrong description of the columns.

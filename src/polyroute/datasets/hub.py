@@ -12,9 +12,9 @@ from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.datasets.alignment import doubtful_ids, has_positions_as_ids, in_english_order
 from polyroute.datasets.base import Dataset, with_english
-from polyroute.datasets.tables import RECORD_SUFFIXES, read_records
 from polyroute.languages import language_code, selects
 from polyroute.records import Example
+from polyroute.rows.tables import RECORD_SUFFIXES, read_records
 from polyroute.tasks import get_task
 
 log = logging.getLogger(__name__)

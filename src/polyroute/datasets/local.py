@@ -14,12 +14,12 @@ from polyroute.base.errors import UserError, suggest
 from polyroute.datasets.base import Dataset, with_english
 from polyroute.datasets.catalog import preset_with_columns
 from polyroute.datasets.columns import ColumnDataset
-from polyroute.datasets.examples import warn_of_unshared_ids, with_examples
-from polyroute.datasets.layout import Layout
-from polyroute.datasets.rows import Row, rows_of, table_lines, with_language_of_file
-from polyroute.datasets.tables import FRAME_NAME, SUFFIXES, Source, frame_lines, table_files
 from polyroute.languages import selects
 from polyroute.records import Example
+from polyroute.rows.examples import warn_of_unshared_ids, with_examples
+from polyroute.rows.layout import Layout
+from polyroute.rows.row import Row, rows_of, table_lines, with_language_of_file
+from polyroute.rows.tables import FRAME_NAME, SUFFIXES, Source, frame_lines, table_files
 from polyroute.store import IMPORTED, Store
 from polyroute.store.catalog import sample_ids
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from polyroute.base.errors import UserError
-from polyroute.datasets.layout import Layout
 from polyroute.datasets.local import FileDataset
-from polyroute.datasets.rows import Row, read_rows
-from polyroute.datasets.tables import table_files
+from polyroute.rows.layout import Layout
+from polyroute.rows.row import Row, read_rows
+from polyroute.rows.tables import table_files
 
 _SETTINGS = {"question": "strategy.translations.column", "options": "strategy.translations.options"}
 

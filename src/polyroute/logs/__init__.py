@@ -1,1 +1,1 @@
-"""Responses into the store from other tools' files, and out of it again."""
+"""The logs of an application, of the proxy and of evaluation tools, as rows."""

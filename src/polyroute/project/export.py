@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from polyroute.logs.export_files import write_rows
-from polyroute.logs.exporter import load_responses, response_rows
+from polyroute.exchange.export_files import write_rows
+from polyroute.exchange.exporter import load_responses, response_rows
 from polyroute.project.config import setting
 from polyroute.project.invocation import Invocation, Result, Text
 from polyroute.project.stored import configured_selection

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
-from polyroute.datasets.layout import Layout
-from polyroute.logs.changes import ImportResult, LoggedDataset
-from polyroute.logs.importer import import_responses
+from polyroute.exchange.changes import ImportResult, LoggedDataset
+from polyroute.exchange.importer import import_responses
 from polyroute.project.config import checked, setting
 from polyroute.project.invocation import Invocation, Result, override_value
+from polyroute.rows.layout import Layout
 from polyroute.runs.tracking import record_finished
 from polyroute.store import Store
 

@@ -10,13 +10,13 @@ import orjson
 
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
-from polyroute.datasets.cells import XLSX_CELL_CHARS, cell_text, guarded
-from polyroute.datasets.tables import Line, read_table
 from polyroute.generation.strategies import labels, layout
 from polyroute.reading.measures import clip
 from polyroute.reading.text import split_thinking
 from polyroute.records import Question
 from polyroute.review.disagreements import VERDICTS, Disagreement, Verdict
+from polyroute.rows.cells import XLSX_CELL_CHARS, cell_text, guarded
+from polyroute.rows.tables import Line, read_table
 from polyroute.table import Table
 
 NO_ANSWER = "(no answer)"

@@ -10,14 +10,14 @@ from typing import Any
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.catalog import preset_of_source, preset_with_columns
-from polyroute.datasets.examples import example_cells
 from polyroute.datasets.hub import HubDataset
-from polyroute.datasets.layout import Layout
-from polyroute.datasets.names import language_in, split_off_language
-from polyroute.datasets.streams import json_document, json_lines, layout_fault, opening, reading
-from polyroute.datasets.tables import Line
 from polyroute.languages import language_code
 from polyroute.routes import with_sample
+from polyroute.rows.examples import example_cells
+from polyroute.rows.layout import Layout
+from polyroute.rows.names import language_in, split_off_language
+from polyroute.rows.streams import json_document, json_lines, layout_fault, opening, reading
+from polyroute.rows.tables import Line
 
 _SAMPLES_NAME = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl(?:\.gz)?", re.IGNORECASE)
 _RESULTS_NAME = re.compile(r".*_(\d{4}-\d\d-\d\dT[\d.-]+)\.json")

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from polyroute.datasets.examples import numbered
-from polyroute.datasets.rows import Row
-from polyroute.logs.entries import Entry
+from polyroute.exchange.entries import Entry
 from polyroute.records import Question, Response
+from polyroute.rows.examples import numbered
+from polyroute.rows.row import Row
 from polyroute.store import Store
 
 # A model and a strategy.

@@ -11,11 +11,11 @@ from typing import Any
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import are_few
-from polyroute.datasets.cells import cell_text
-from polyroute.datasets.golds import final_golds, read_golds, without_labels
-from polyroute.datasets.inference import complete
-from polyroute.datasets.rows import PREVIEW_ROWS, OddLanguage, Row
+from polyroute.logs.inference import complete
 from polyroute.records import Example, Question, Reference, Response, canonical_request
+from polyroute.rows.cells import cell_text
+from polyroute.rows.golds import final_golds, read_golds, without_labels
+from polyroute.rows.row import PREVIEW_ROWS, OddLanguage, Row
 from polyroute.tasks import Task, default_task, get_task
 
 log = logging.getLogger(__name__)

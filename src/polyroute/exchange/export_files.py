@@ -14,9 +14,9 @@ import orjson
 
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
-from polyroute.datasets.cells import MARK, XLSX_CELL_CHARS, continuation, guarded, is_exported
-from polyroute.datasets.tables import read_table, suffix_of
-from polyroute.logs.exporter import COLUMNS
+from polyroute.exchange.exporter import COLUMNS
+from polyroute.rows.cells import MARK, XLSX_CELL_CHARS, continuation, guarded, is_exported
+from polyroute.rows.tables import read_table, suffix_of
 
 Rows = Iterable[dict[str, Any]]
 _XLSX_ROWS = 1_048_576

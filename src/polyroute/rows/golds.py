@@ -10,11 +10,11 @@ from string import ascii_uppercase
 from typing import Any
 
 from polyroute.base.errors import UserError
-from polyroute.datasets.cells import cell_text, items, looks_like_texts, parse_structure
-from polyroute.datasets.rows import Row, without_float_mark
 from polyroute.languages import get_language
 from polyroute.reading.text import plain
 from polyroute.records import Question
+from polyroute.rows.cells import cell_text, items, looks_like_texts, parse_structure
+from polyroute.rows.row import Row, without_float_mark
 from polyroute.tasks import get_task
 
 _LABEL = re.compile(r"\s*(?:[(（\[](\w{1,2})[)）\]]|(\w{1,2})(?:[)）、．]|[.:](?=\s))|([①-⑳]))\s*")

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from polyroute.chat.calls import finite_logprob
-from polyroute.datasets.cells import exact_text, parse_structure
-from polyroute.datasets.examples import example_cells, record_cells
-from polyroute.datasets.rows import Row
 from polyroute.records import Example, Response
+from polyroute.rows.cells import exact_text, parse_structure
+from polyroute.rows.examples import example_cells, record_cells
+from polyroute.rows.row import Row
 from polyroute.store.header import Header
 
 # What `scored_by` says of a score that follows from the reply and the gold, and so is not imported.

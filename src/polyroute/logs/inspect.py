@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from polyroute.base.errors import UserError
-from polyroute.datasets.layout import Layout
-from polyroute.datasets.names import language_in, split_off_language
-from polyroute.datasets.streams import (
+from polyroute.routes import with_sample
+from polyroute.rows.layout import Layout
+from polyroute.rows.names import language_in, split_off_language
+from polyroute.rows.streams import (
     MAX_DOCUMENT_BYTES,
     json_document,
     layout_fault,
@@ -17,8 +18,7 @@ from polyroute.datasets.streams import (
     parse_json,
     reading,
 )
-from polyroute.datasets.tables import Line
-from polyroute.routes import with_sample
+from polyroute.rows.tables import Line
 
 log = logging.getLogger(__name__)
 _OPENING = re.compile(r'\{(?:\s*"\w+":\s*(?:[\w.]+|"[\w.]+"),)*\s*"eval":\s*\{')

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from polyroute.base.errors import UserError
 from polyroute.base.nesting import flatten
-from polyroute.datasets.cells import cell_text, column_key
-from polyroute.datasets.streams import RowLimit, json_document, json_lines, opening, reading, well_formed
+from polyroute.rows.cells import cell_text, column_key
+from polyroute.rows.streams import RowLimit, json_document, json_lines, opening, reading, well_formed
 
 if TYPE_CHECKING:
     import pandas as pd

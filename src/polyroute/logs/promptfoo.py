@@ -11,12 +11,12 @@ import orjson
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.json_values import mapping
-from polyroute.datasets.cells import look_up
-from polyroute.datasets.layout import Layout
-from polyroute.datasets.rows import has_column
-from polyroute.datasets.streams import json_document, layout_fault, opening, reading
-from polyroute.datasets.tables import Line
 from polyroute.routes import with_sample
+from polyroute.rows.cells import look_up
+from polyroute.rows.layout import Layout
+from polyroute.rows.row import has_column
+from polyroute.rows.streams import json_document, layout_fault, opening, reading
+from polyroute.rows.tables import Line
 
 _OPENING = re.compile(r'\{\s*(?:"evalId":\s*[^,]+,\s*)?"results":\s*\{\s*"(?:version|timestamp|results)"')
 # A result's `failureReason` if the request failed. Its `error` also tells of an assertion that failed.

@@ -16,9 +16,9 @@ from tqdm import tqdm
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked, replacing
-from polyroute.datasets.layout import Layout
-from polyroute.datasets.streams import opening
-from polyroute.logs.changes import ImportResult
+from polyroute.exchange.changes import ImportResult
+from polyroute.rows.layout import Layout
+from polyroute.rows.streams import opening
 from polyroute.store.catalog import Store
 from polyroute.store.grades import JUDGES_FOLDER, grades_path, read_grades, save_grades
 from polyroute.store.lines import DAMAGE, CallLine, FailureLine, Line, ResponseLine, parse_line, question_key

@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from polyroute.base.groups import grouped
 from polyroute.base.json_values import mapping
-from polyroute.datasets.cells import cell_text
 from polyroute.datasets.chats import system_prompt_of, text_of
-from polyroute.datasets.rows import Row
 from polyroute.languages import language_code
 from polyroute.languages.detection import detect, ranking
 from polyroute.reading.text import split_thinking
+from polyroute.rows.cells import cell_text
+from polyroute.rows.row import Row
 
 log = logging.getLogger(__name__)
 # A last message that is shorter, such as "ok", is read with the user's earlier ones.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from polyroute.base.errors import UserError
-from polyroute.logs.entries import OWN_SCORING, Entry, entry_cells
+from polyroute.exchange.entries import OWN_SCORING, Entry, entry_cells
 from polyroute.records import Example, Question, Reference
 from polyroute.routes import Route, split_sample
 from polyroute.store.catalog import Store

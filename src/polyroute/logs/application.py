@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from polyroute.base.json_values import mapping
 from polyroute.chat.usage import billed_cost
 from polyroute.datasets import chats
-from polyroute.datasets.cells import NO_NUMBER, cell_text
 from polyroute.datasets.chats import Cells
-from polyroute.datasets.layout import Layout
+from polyroute.rows.cells import NO_NUMBER, cell_text
+from polyroute.rows.layout import Layout
 
 AS_IS = "as_is"
 REQUEST_COLUMNS = (

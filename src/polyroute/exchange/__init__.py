@@ -1,0 +1,1 @@
+"""Import and export: responses into the store from files, and out of it again."""

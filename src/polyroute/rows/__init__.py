@@ -1,0 +1,1 @@
+"""A table of questions or responses, from its file to checked examples."""
