@@ -110,7 +110,7 @@ class Agreement(Rule):
         return rule.replace(accuracy=[(each.sum() + 0.5) / (len(each) + 1) for each in scores])
 
     @property
-    def members(self) -> list[int]:
+    def routes_in_use(self) -> list[int]:
         return sorted([*self.cheap, self.best])
 
     def _agree(self, view: View) -> Flags:
@@ -147,5 +147,5 @@ def fit_baselines(data: LabelledBatch) -> dict[str, Rule]:
 
 def team_of(rule: Rule, width: int, needs: Needs) -> list[int]:
     """The routes that a rule can ask, of so many. One that keeps to some lists them as `members`."""
-    members = getattr(rule, "members", range(width))
+    members = getattr(rule, "routes_in_use", range(width))
     return np.flatnonzero(with_needs(np.isin(range(width), members), needs)).tolist()

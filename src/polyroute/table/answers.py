@@ -95,11 +95,6 @@ def _support(responses: Sequence[ParsedResponse]) -> list[list[float]]:
     ]
 
 
-def answer_codes(responses: Sequence[ParsedResponse]) -> list[int]:
-    """For each response to one question, the position of the first that agrees with it."""
-    return codes_of(np.array([_agreement(responses)]))[0].tolist()
-
-
 def codes_of(agrees: NDArray[np.bool_]) -> NDArray[np.integer]:
     """For each question and route, the position of the first route that agrees with it."""
     return np.where(agrees.any(axis=2), agrees.argmax(axis=2), UNPARSED)

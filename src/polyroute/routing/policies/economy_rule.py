@@ -72,7 +72,7 @@ class AskIfWorthIt(AskAll):
         return self.goal.pick(self.curve)
 
     @cached_property
-    def members(self) -> list[int]:
+    def routes_in_use(self) -> list[int]:
         """The routes that the plan can ask, with the best route, which stands in for one that fails."""
         if self.plan.level is not None or self.best is None:
             return self.planned
@@ -80,7 +80,7 @@ class AskIfWorthIt(AskAll):
         return sorted(route for route in routes if route is not None)
 
     @cached_property
-    def planned(self) -> list[int]:
+    def candidates(self) -> list[int]:
         return self.team or list(range(len(self.accuracy.overall)))
 
     @cached_property

@@ -12,7 +12,6 @@ from polyroute.features.grams import question_grams
 from polyroute.routes import split_sample
 from polyroute.routing.answers import UNPARSED as UNPARSED
 from polyroute.routing.answers import AnswerDetails, codes_of
-from polyroute.routing.answers import answer_codes as answer_codes
 from polyroute.routing.needs import Needs, needs_among, with_needs
 
 Floats = NDArray[np.floating]
