@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from polyroute.routing.answers import AnswerDetails, codes_of
-from polyroute.routing.batch import Batch, LabelledBatch, picked
 from polyroute.routing.classifiers.dense import Linear
 from polyroute.routing.policies.economy import Economy
+from polyroute.table.answers import AnswerDetails, codes_of
+from polyroute.table.batch import Batch, LabelledBatch, picked
 from polyroute.training.fitting import Recipe
 
 OPTIONS = 4

@@ -10,8 +10,8 @@ import pytest
 
 from polyroute import Endpoint, Router, UserError
 from polyroute.routes import Route
-from polyroute.routing.needs import askable
 from polyroute.store import Store
+from polyroute.table.needs import askable
 from tests import toy
 from tests.conftest import latest, run_cli, succeed, write_rows
 from tests.server import Server

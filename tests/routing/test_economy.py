@@ -8,9 +8,9 @@ import pytest
 from polyroute import Response, UserError
 from polyroute.money import Price, Prices
 from polyroute.routes import Route
-from polyroute.routing.batch import picked
 from polyroute.routing.policies import play
 from polyroute.routing.policies.curve import Goal
+from polyroute.table.batch import picked
 from tests import toy
 
 CHEAP = {"de": 0.85, "es": 0.85, "sw": 0.03}

@@ -8,13 +8,13 @@ import pytest
 from benchmarks.promises import PAIR, TENTH, World, truth
 from polyroute import UserError
 from polyroute.project.summary import summary_lines
-from polyroute.routing.batch import LabelledBatch, picked
 from polyroute.routing.bounds import GroupSample, Repeats
 from polyroute.routing.classifiers.dense import Linear
 from polyroute.routing.policies import play
 from polyroute.routing.policies.economy import Economy
 from polyroute.routing.policies.verify import Verify
 from polyroute.routing.saved import RouterFile
+from polyroute.table.batch import LabelledBatch, picked
 from polyroute.training.experiment import evaluate, run_experiment
 from polyroute.training.fitting import Recipe, Tuning
 from polyroute.training.splits import Holdout
@@ -82,7 +82,7 @@ def test_the_questions_that_test_the_rule_never_shape_it():
         and agreeing.rule.agreement == differing.rule.agreement
     )
     assert agreeing.rule.plan.cost == 0.1 and agreeing.rule.plan.bound < 0.03
-    assert differing.rule.plan.cost == 1 and differing.rule.members == [1]
+    assert differing.rule.plan.cost == 1 and differing.rule.routes_in_use == [1]
 
 
 def test_graded_agreement_counts_by_its_shortfall():

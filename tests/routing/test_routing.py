@@ -6,7 +6,7 @@ import pytest
 
 from polyroute import UserError
 from polyroute.project.config import build
-from polyroute.routing.batch import UNPARSED, picked
+from polyroute.table.batch import UNPARSED, picked
 from polyroute.training.experiment import predict, run_experiment
 from polyroute.training.loading import MissingResponses
 from polyroute.training.metrics import calibration, paired_bootstrap, summarise

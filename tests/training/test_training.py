@@ -9,10 +9,10 @@ import pytest
 from polyroute import UserError
 from polyroute.features import FeatureGroup
 from polyroute.project.config import build
-from polyroute.routing.batch import LabelledBatch, picked
 from polyroute.routing.classifiers.trees import Xgb
 from polyroute.routing.policies import play
 from polyroute.routing.policies.untrained import Retry, fit_baselines
+from polyroute.table.batch import LabelledBatch, picked
 from polyroute.training.experiment import predict, run_experiment
 from polyroute.training.importance import _loss
 from polyroute.training.metrics import mixed_accuracy, summarise

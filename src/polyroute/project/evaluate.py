@@ -18,13 +18,13 @@ from polyroute.project.stored import configured_prices
 from polyroute.project.summary import summary_lines
 from polyroute.project.train_data import load, loader_for
 from polyroute.routes import Route
-from polyroute.routing.batch import Flags, LabelledBatch
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile, is_uri
 from polyroute.runs.folders import RunFolder, resolve_router
 from polyroute.runs.tracking import tracking_uri
 from polyroute.store import Store
 from polyroute.table import stored_routes
+from polyroute.table.batch import Flags, LabelledBatch
 from polyroute.training.experiment import evaluate
 from polyroute.training.loading import Loader
 

@@ -18,7 +18,7 @@ from polyroute.project.config import checked, names, setting
 from polyroute.project.endpoints import build_endpoints
 from polyroute.project.invocation import Invocation, override_key
 from polyroute.project.served_router import foreign_routes, served_router
-from polyroute.routing.policies.worth import AskIfWorthIt
+from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.saved import RouterFile
 from polyroute.serving.app import create_app
 from polyroute.serving.proxy import reference_route
@@ -100,7 +100,7 @@ def _notes(invocation: Invocation, saved: RouterFile, settings: Settings) -> Ite
             f"at about {promise.cost_share:.0%} of the cost{translations}."
         )
         yield f"Agreement is not accuracy: where {reference} is wrong, a router that agrees is wrong too."
-    elif isinstance(saved.rule, AskIfWorthIt):
+    elif isinstance(saved.rule, EconomyRule):
         yield f"Expected cost: {saved.rule.plan.cost:.0%} of the best route's{translations}."
     if len(saved.team) < min(2, len(saved.routes)):
         yield f"This router always asks {reference}, and so saves nothing."

@@ -17,18 +17,18 @@ from polyroute.languages import base_code
 from polyroute.project.config import setting
 from polyroute.project.endpoints import build_endpoint
 from polyroute.project.invocation import Invocation
-from polyroute.routing.batch import Floats
 from polyroute.routing.classifiers.base import Inputs, Model
 from polyroute.routing.policies.curve import Plan
+from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.policies.fixed import Fixed, Rates
 from polyroute.routing.policies.upfront import Upfront
-from polyroute.routing.policies.worth import AskIfWorthIt
 from polyroute.routing.router import Router
 from polyroute.routing.saved import Promise, RouterFile, is_uri
 from polyroute.routing.scope import Scope
 from polyroute.runs.folders import resolve_router
 from polyroute.serving.display import is_prose
 from polyroute.store import Store
+from polyroute.table.batch import Floats
 from polyroute.tasks import get_task
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def translation_share(saved: RouterFile, plan: Plan) -> float:
     A translation counts as one more call of its route. Where a plan does not say which routes answer how
     often, every reply counts as that of the dearest that needs one.
     """
-    assert isinstance(saved.rule, AskIfWorthIt)
+    assert isinstance(saved.rule, EconomyRule)
     prices = {route: price or 0.0 for route, price in saved.prices.items()}
     extra = {route: prices[route] / saved.strategy(route).calls for route in foreign_routes(saved)}
     if plan.chosen:
@@ -83,7 +83,7 @@ def translation_share(saved: RouterFile, plan: Plan) -> float:
 
 def _with_translations(saved: RouterFile) -> RouterFile:
     """An economy router whose curve and promise count the calls of `translate_reply`."""
-    if not (isinstance(saved.rule, AskIfWorthIt) and foreign_routes(saved)):
+    if not (isinstance(saved.rule, EconomyRule) and foreign_routes(saved)):
         return saved
     curve = [plan.replace(cost=plan.cost + translation_share(saved, plan)) for plan in saved.rule.curve]
     rule = saved.rule.replace(curve=curve)
@@ -133,7 +133,7 @@ def served_router(invocation: Invocation) -> tuple[Router, str]:
         router = Router(_with_translations(router.saved))
     if is_moved:
         router = router.at(tolerance, max_cost)
-    if isinstance(rule := router.saved.rule, AskIfWorthIt):
+    if isinstance(rule := router.saved.rule, EconomyRule):
         rule.goal.pick(rule.curve)  # Raises if, with its translations, no rule is cheap enough.
     router.saved.check_servable()
     for route in router.saved.team:

@@ -12,8 +12,8 @@ from polyroute.routing.policies import Policy, Rule
 from polyroute.routing.policies.base import short_list
 from polyroute.routing.policies.curve import BEST_ONLY
 from polyroute.routing.policies.economy import Economy
-from polyroute.routing.policies.untrained import team_of
-from polyroute.routing.policies.worth import AskIfWorthIt
+from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.routing.policies.untrained import routes_in_use
 from polyroute.training.experiment import Experiment
 from polyroute.training.splits import Split
 
@@ -122,14 +122,14 @@ def _dataset(name: str, result: Entry) -> Iterator[str]:
         yield from _curve(result)
 
 
-def _team(rule: AskIfWorthIt, experiment: Experiment) -> Iterator[str]:
+def _team(rule: EconomyRule, experiment: Experiment) -> Iterator[str]:
     """Why each route is in the team: its part in the saved rule, on the training questions."""
     data, fit = experiment.trained, experiment.final
     assert data is not None and fit.policy is not None and rule.best is not None
     batch, cost = data.batch, data.spent_alone("cost").mean(axis=0)
     standing = rule.standings(batch, fit.logits(fit.policy, batch))
     [(choice, asked)] = rule.replay([rule.plan], batch, standing)
-    members, best = rule.planned, batch.routes[rule.best]
+    members, best = rule.candidates, batch.routes[rule.best]
     yield f"\nThe team, {len(members)} of {len(batch.routes)} routes, on the training questions:"
     for route in sorted(members, key=cost.__getitem__):
         score = percent(data.correct[:, route].mean())
@@ -152,7 +152,7 @@ def _team(rule: AskIfWorthIt, experiment: Experiment) -> Iterator[str]:
         yield f"To keep policy.language_tolerance, these always go to {best}: {' '.join(held)}."
 
 
-def _promise(policy: Economy, rule: AskIfWorthIt, experiment: Experiment) -> str:
+def _promise(policy: Economy, rule: EconomyRule, experiment: Experiment) -> str:
     data, limits = experiment.trained, policy.limits
     assert data is not None and rule.best is not None and rule.plan.bound is not None
     reference, confidence = data.batch.routes[rule.best], f"{100 * limits.confidence:g}% confidence"
@@ -195,7 +195,7 @@ def summary_lines(metrics: Mapping[str, Entry], experiment: Experiment | None = 
             lines.append(
                 f"Validation showed no gain from learning, so the saved router falls back to: {note}."
             )
-        if isinstance(fit.rule, AskIfWorthIt) and isinstance(fit.policy, Economy):
+        if isinstance(fit.rule, EconomyRule) and isinstance(fit.policy, Economy):
             if len(fit.rule.curve) > 1:
                 lines += _team(fit.rule, experiment)
             if fit.rule.plan.bound is not None:
@@ -248,7 +248,7 @@ def run_facts(split: Split, experiment: Experiment) -> dict[str, Any]:
     routes = data.batch.routes
 
     def team(rule: Rule) -> list[str]:
-        return [routes[route] for route in team_of(rule, len(routes), data.batch.needs)]
+        return [routes[route] for route in routes_in_use(rule, len(routes), data.batch.needs)]
 
     return {
         **_limits(fit.policy, data.reference is not None),

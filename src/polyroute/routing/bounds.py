@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from polyroute.routing.batch import Floats, Integers, Names
+from polyroute.table.batch import Floats, Integers, Names
 
 # No bet can lose more than this share of the wealth.
 _MOST_AT_STAKE = 0.95

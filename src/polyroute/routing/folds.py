@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from polyroute.routing.batch import Flags, Floats, Integers, LabelledBatch, language_mean
+from polyroute.table.batch import Flags, Floats, Integers, LabelledBatch, language_mean
 
 
 def random_ranks(data: LabelledBatch, seed: int) -> Integers:

@@ -21,13 +21,13 @@ from polyroute.generation.strategies import Strategy
 from polyroute.money import Price
 from polyroute.routes import Route
 from polyroute.routing.classifiers import Model
-from polyroute.routing.needs import Needs, needs_of, with_needs
 from polyroute.routing.policies import Policy, Rule
 from polyroute.routing.policies.curve import Goal
 from polyroute.routing.policies.economy import Economy
-from polyroute.routing.policies.untrained import team_of
-from polyroute.routing.policies.worth import AskIfWorthIt
+from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.routing.policies.untrained import routes_in_use
 from polyroute.routing.scope import Scope
+from polyroute.table.needs import Needs, needs_of, with_needs
 
 log = logging.getLogger(__name__)
 FORMAT = 3
@@ -94,7 +94,7 @@ class Promise(Component):
     @classmethod
     def of(cls, policy: Policy, rule: Rule, routes: Sequence[str]) -> Self | None:
         """What was shown of the rule's plan, if anything."""
-        if not (isinstance(policy, Economy) and isinstance(rule, AskIfWorthIt)):
+        if not (isinstance(policy, Economy) and isinstance(rule, EconomyRule)):
             return None
         if rule.plan.bound is None or rule.best is None:
             return None
@@ -155,7 +155,7 @@ class RouterFile:
     @cached_property
     def team(self) -> tuple[str, ...]:
         """The routes that the rule can ask."""
-        return tuple(self.routes[route] for route in team_of(self.rule, len(self.routes), self.needs))
+        return tuple(self.routes[route] for route in routes_in_use(self.rule, len(self.routes), self.needs))
 
     @cached_property
     def models(self) -> tuple[str, ...]:
@@ -193,7 +193,7 @@ class RouterFile:
 
     def moved(self, tolerance: float | None = None, max_cost: float | None = None) -> Self:
         """An economy router at another point of its curve, as if it had been trained with that setting."""
-        if not isinstance(self.rule, AskIfWorthIt):
+        if not isinstance(self.rule, EconomyRule):
             raise UserError(
                 f"This router has policy={self.policy.name}, and only policy=economy has a cost curve. "
                 "Train with that, or leave out tolerance and max_cost."
@@ -212,9 +212,9 @@ class RouterFile:
 
     def narrowed(self) -> Self:
         """The router without the routes that no point of its curve asks, and so without untrained rules."""
-        if not isinstance(self.rule, AskIfWorthIt) or len(self.rule.planned) == len(self.routes):
+        if not isinstance(self.rule, EconomyRule) or len(self.rule.candidates) == len(self.routes):
             return self
-        is_kept = with_needs(np.isin(range(len(self.routes)), self.rule.planned), self.needs)
+        is_kept = with_needs(np.isin(range(len(self.routes)), self.rule.candidates), self.needs)
         kept = np.flatnonzero(is_kept).tolist()
         rule, routes = self.rule.only(kept), tuple(self.routes[route] for route in kept)
         return replace(

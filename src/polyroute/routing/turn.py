@@ -11,13 +11,13 @@ from polyroute.features import Cache, ParsedResponse
 from polyroute.features.responses import parse_responses
 from polyroute.money import Usage
 from polyroute.records import Question, Response
-from polyroute.routing.answers import UNPARSED, AnswerDetails, codes_of
-from polyroute.routing.batch import Flags, Floats, featured_batch, kinds_of
 from polyroute.routing.classifiers.forecast import Forecasting
-from polyroute.routing.needs import askable
 from polyroute.routing.policies import View
 from polyroute.routing.policies.base import with_details
 from polyroute.routing.saved import RouterFile
+from polyroute.table.answers import UNPARSED, AnswerDetails, codes_of
+from polyroute.table.batch import Flags, Floats, featured_batch, kinds_of
+from polyroute.table.needs import askable
 
 # Tokenizers and NLP pipelines are not safe to share between threads.
 _ONE_AT_A_TIME = Lock()

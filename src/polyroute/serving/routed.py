@@ -15,7 +15,7 @@ from polyroute.base.errors import UserError
 from polyroute.chat.calls import Call
 from polyroute.records import Response
 from polyroute.routing.inquiry import Inquiry
-from polyroute.routing.policies.worth import AskIfWorthIt
+from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving import display
@@ -139,7 +139,7 @@ class RoutedRequest:
         saved, rule = self._saved, self._saved.rule
         if len(wanted) > 1 or any(saved.needs):
             return False
-        asks_one = rule.asks_one or (isinstance(rule, AskIfWorthIt) and rule.plan.level is None)
+        asks_one = rule.asks_one or (isinstance(rule, EconomyRule) and rule.plan.level is None)
         if wanted[0] == self._served.reference:
             return asks_one or saved.promise is not None
         return asks_one and not self.chat.wants_json

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from polyroute.features import Cache, FeatureSet, ParsedResponse
 from polyroute.features.grams import question_grams
 from polyroute.routes import split_sample
-from polyroute.routing.answers import UNPARSED as UNPARSED
-from polyroute.routing.answers import AnswerDetails, codes_of
-from polyroute.routing.needs import Needs, needs_among, with_needs
+from polyroute.table.answers import UNPARSED as UNPARSED
+from polyroute.table.answers import AnswerDetails, codes_of
+from polyroute.table.needs import Needs, needs_among, with_needs
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from polyroute.routing.batch import Flags, LabelledBatch, Names, picked
 from polyroute.routing.policies import Policy
 from polyroute.routing.policies.curve import Goal
-from polyroute.routing.policies.worth import AskIfWorthIt
+from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.table.batch import Flags, LabelledBatch, Names, picked
 from polyroute.training.fitting import Fit
 from polyroute.training.metrics import USAGE, known_mean
 
@@ -35,7 +35,7 @@ def asked_names(asked: Flags, routes: Sequence[str]) -> Names:
 def trace(policy: Policy, tested: Tested, final: Fit | None = None) -> list[Point]:
     """The points that every fit can be moved to. A higher `max_cost` that changes nothing is left out."""
     fits = [fit for fit, _ in tested] + ([final] if final else [])
-    rules = [fit.rule for fit in fits if isinstance(fit.rule, AskIfWorthIt)]
+    rules = [fit.rule for fit in fits if isinstance(fit.rule, EconomyRule)]
     if len(rules) < len(fits):
         return []
     least = max(rule.curve[0].cost for rule in rules)

@@ -11,11 +11,11 @@ import pandas as pd
 from polyroute.base.errors import UserError
 from polyroute.base.parallel import run_all
 from polyroute.languages import selects
-from polyroute.routing.batch import Flags, LabelledBatch, picked
 from polyroute.routing.policies import Policy, play
 from polyroute.routing.policies.fixed import Fixed
 from polyroute.routing.policies.untrained import fit_baselines
 from polyroute.routing.saved import Promise, RouterFile
+from polyroute.table.batch import Flags, LabelledBatch, picked
 from polyroute.training.curves import Point, asked_names, curve_of, trace
 from polyroute.training.fitting import Fit, Recipe
 from polyroute.training.metrics import USAGE, baseline_outcomes, best_route, summarise

@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from polyroute.base.components import Component
-from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch, picked
 from polyroute.routing.classifiers import Classifier, Model
 from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies import Policy, Rule, play
 from polyroute.routing.policies.fixed import Fixed, safest
 from polyroute.routing.policies.untrained import Retry, fit_baselines
+from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch, picked
 
 
 class Tuning(Component):

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from polyroute.features import FeatureSet
-from polyroute.routing.batch import LabelledBatch
 from polyroute.routing.policies import Policy
+from polyroute.table.batch import LabelledBatch
 from polyroute.training.fitting import Fit
 
 _MAX_QUESTIONS = 3000

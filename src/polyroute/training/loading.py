@@ -20,8 +20,6 @@ from polyroute.languages import selects, warn_of_missing_cues
 from polyroute.money import Prices
 from polyroute.records import Question
 from polyroute.routes import Route
-from polyroute.routing.batch import LabelledBatch
-from polyroute.routing.needs import Needs, needs_of
 from polyroute.store import Shard, Store
 from polyroute.store.catalog import worth_workers
 from polyroute.store.grades import grades_path
@@ -35,6 +33,8 @@ from polyroute.table import (
     groups_of,
     stored_languages,
 )
+from polyroute.table.batch import LabelledBatch
+from polyroute.table.needs import Needs, needs_of
 from polyroute.tasks import SpanMetric
 from polyroute.training.parts import LanguagePart, Usable, check_left_out, language_part, warn_of_serving
 

@@ -15,10 +15,10 @@ from polyroute.features.responses import reading_version
 from polyroute.generation.hosts import Served, uneven_serving
 from polyroute.records import Example, Question
 from polyroute.routes import Route
-from polyroute.routing.batch import LabelledBatch, make_batch
-from polyroute.routing.needs import Needs
 from polyroute.store.lines import response_key
 from polyroute.table import Labels, ReferenceAgreement, Table, identities
+from polyroute.table.batch import LabelledBatch, make_batch
+from polyroute.table.needs import Needs
 from polyroute.tasks import get_task
 from polyroute.tasks.span import span_tokens
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from polyroute.routing.batch import Flags, LabelledBatch
+from polyroute.table.batch import Flags, LabelledBatch
 from polyroute.training.splits import shared_questions
 
 

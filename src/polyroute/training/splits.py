@@ -9,8 +9,8 @@ from pydantic import Field, PositiveInt
 
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
-from polyroute.routing.batch import Flags, LabelledBatch
 from polyroute.routing.folds import held_out_folds, random_ranks
+from polyroute.table.batch import Flags, LabelledBatch
 
 
 class Split(Component):

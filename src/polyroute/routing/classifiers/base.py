@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from polyroute.base.components import Component
-from polyroute.routing.batch import Flags, Floats, Names, Rows
+from polyroute.table.batch import Flags, Floats, Names, Rows
 
 if TYPE_CHECKING:
     from optuna import Trial

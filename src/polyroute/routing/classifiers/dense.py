@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from polyroute.routing.batch import Flags, Floats, Names
 from polyroute.routing.classifiers.base import Classifier, Inputs, Model, weighted_rows
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
+from polyroute.table.batch import Flags, Floats, Names
 
 if TYPE_CHECKING:
     from optuna import Trial

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from polyroute.base.components import Component
-from polyroute.routing.batch import Floats, Integers
 from polyroute.routing.classifiers.base import Inputs
+from polyroute.table.batch import Floats, Integers
 
 _MAX_NAMES = 200
 _MAX_DEVIATIONS = 4

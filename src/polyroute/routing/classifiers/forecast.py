@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import field_serializer, field_validator
 
 from polyroute.base.components import Component
-from polyroute.routing.batch import Batch, Floats, LabelledBatch
 from polyroute.routing.classifiers.base import Inputs, Model
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
+from polyroute.table.batch import Batch, Floats, LabelledBatch
 
 _PENALTY = 10.0
 # What a standardised feature and a category count for, beside n-grams of length 1 in all.

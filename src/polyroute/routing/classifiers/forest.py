@@ -3,7 +3,7 @@
 import numpy as np
 import orjson
 
-from polyroute.routing.batch import Floats
+from polyroute.table.batch import Floats
 
 _LEAF = -1
 

@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from polyroute.base.components import Component
 from polyroute.base.extras import require
-from polyroute.routing.batch import Flags, Floats, Names
 from polyroute.routing.classifiers.base import Classifier, Inputs, Model
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
+from polyroute.table.batch import Flags, Floats, Names
 
 if TYPE_CHECKING:
     from optuna import Trial

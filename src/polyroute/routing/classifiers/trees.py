@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from polyroute.base.errors import UserError
-from polyroute.routing.batch import Flags, Floats, Names
 from polyroute.routing.classifiers.base import Classifier, Inputs, Model
 from polyroute.routing.classifiers.dense import DenseModel, Linear
 from polyroute.routing.classifiers.encoding import Vocabulary
 from polyroute.routing.classifiers.forest import Forest
+from polyroute.table.batch import Flags, Floats, Names
 
 if TYPE_CHECKING:
     from optuna import Trial

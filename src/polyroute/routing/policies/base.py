@@ -11,8 +11,9 @@ from pydantic import Field
 
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
-from polyroute.routing.answers import AnswerDetails
-from polyroute.routing.batch import (
+from polyroute.routing.classifiers.base import Classifier, Constant, Inputs, Model
+from polyroute.table.answers import AnswerDetails
+from polyroute.table.batch import (
     UNPARSED,
     Batch,
     Flags,
@@ -23,8 +24,7 @@ from polyroute.routing.batch import (
     language_mean,
     picked,
 )
-from polyroute.routing.classifiers.base import Classifier, Constant, Inputs, Model
-from polyroute.routing.needs import askable
+from polyroute.table.needs import askable
 
 MIN_LABELS = 10
 

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 
 from polyroute.base.components import Component
-from polyroute.routing.batch import UNPARSED, Batch, Flags, Floats, Integers, LabelledBatch
 from polyroute.routing.classifiers.base import weighted_rows
-from polyroute.routing.needs import with_needs
 from polyroute.routing.policies.base import View, with_details
 from polyroute.routing.policies.fixed import route_order
 from polyroute.routing.policies.signals import signals_of
+from polyroute.table.batch import UNPARSED, Batch, Flags, Floats, Integers, LabelledBatch
+from polyroute.table.needs import with_needs
 
 _MAX_SUBSETS = 6
 _MAX_ROWS = 30_000

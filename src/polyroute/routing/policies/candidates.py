@@ -10,10 +10,10 @@ from itertools import combinations
 
 import numpy as np
 
-from polyroute.routing.answers import AnswerDetails
-from polyroute.routing.batch import Floats, LabelledBatch
 from polyroute.routing.classifiers.encoding import Scaler
 from polyroute.routing.policies.fixed import route_order
+from polyroute.table.answers import AnswerDetails
+from polyroute.table.batch import Floats, LabelledBatch
 
 # The planner's states double with each route.
 TEAM_SIZE = 5

@@ -8,9 +8,9 @@ from pydantic import AliasChoices, Field
 
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
-from polyroute.routing.batch import Floats, LabelledBatch
 from polyroute.routing.folds import held_out_folds, standard_error
 from polyroute.routing.policies.planner import Payoff, Planner
+from polyroute.table.batch import Floats, LabelledBatch
 
 DEFAULT_TOLERANCE = 1.0
 # The level of a language that always takes the best route.

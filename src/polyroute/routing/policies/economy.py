@@ -9,14 +9,13 @@ from pydantic import Field, PositiveInt
 
 from polyroute.base.errors import UserError
 from polyroute.routes import Route
-from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch, picked
 from polyroute.routing.classifiers.base import Classifier, Constant, Model
 from polyroute.routing.classifiers.forecast import Forecast, Forecasting
 from polyroute.routing.classifiers.trees import Blend
 from polyroute.routing.folds import held_out_folds, random_ranks
-from polyroute.routing.needs import with_needs
 from polyroute.routing.policies.base import Rule, TrainingRows, short_list
 from polyroute.routing.policies.calibration import AgreementModel
+from polyroute.routing.policies.candidates import TEAM_SIZE, cascade_worth, choose_team, one_call_worth
 from polyroute.routing.policies.curve import (
     Estimator,
     Goal,
@@ -26,12 +25,13 @@ from polyroute.routing.policies.curve import (
     held_out_payoff,
     useful,
 )
+from polyroute.routing.policies.economy_rule import EconomyRule, OneCallRule, Standing, StepWorth
 from polyroute.routing.policies.fixed import Rates, route_order
 from polyroute.routing.policies.planner import START, Payoff, Planner, State, Stop, after, possible_moves
 from polyroute.routing.policies.promise import Limits, hold_back
-from polyroute.routing.policies.team import TEAM_SIZE, cascade_worth, choose_team, one_call_worth
 from polyroute.routing.policies.verify import Verify
-from polyroute.routing.policies.worth import AskIfWorthIt, AskOne, Standing, StepWorth
+from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch, picked
+from polyroute.table.needs import with_needs
 
 DEFAULT_DISAGREEMENT, DEFAULT_CONFIDENCE = 0.1, 0.95
 # Planning keeps every row's payoff in every state and at every level, so it samples a larger training set.
@@ -146,12 +146,12 @@ class Economy(Verify):
         rule = self.rule(logits, data)
         return rule.plan.accuracy if self.max_cost else 1 - rule.plan.cost
 
-    def rule(self, logits: Floats, data: LabelledBatch) -> AskIfWorthIt:
+    def rule(self, logits: Floats, data: LabelledBatch) -> EconomyRule:
         if self.team is None:
             return self.for_data(data).rule(logits, data)
         data, rows = _sampled(data)
         logits, voters = logits[rows], self._voters(data)
-        rule = (AskOne if self.max_calls == 1 else AskIfWorthIt)(
+        rule = (OneCallRule if self.max_calls == 1 else EconomyRule)(
             agreement=AgreementModel.fit(logits[:, voters], data.only(voters)),
             goal=Goal(max_disagreement=self.limits.overall) if self.promises(data) else self.goal,
             curve=[],
@@ -170,7 +170,7 @@ class Economy(Verify):
         return _finished(rule.replace(curve=useful(rule.curve)), data.batch, standing)
 
     def certify(self, rule: Rule, model: Model, data: LabelledBatch, held: Flags, seed: int) -> Rule:
-        if not (self.promises(data) and isinstance(rule, AskIfWorthIt)):
+        if not (self.promises(data) and isinstance(rule, EconomyRule)):
             return rule
         logits = self.logits(model, data.batch)
         rule = self.limits.certify(rule, logits[held], data, held, seed)
@@ -194,9 +194,9 @@ class Economy(Verify):
         return expected
 
     def _planner(
-        self, rule: AskIfWorthIt, standing: Callable[[State], Standing], data: LabelledBatch
+        self, rule: EconomyRule, standing: Callable[[State], Standing], data: LabelledBatch
     ) -> Planner:
-        moves = possible_moves(data, rule.planned, lambda state: self._may_ask(data, state))
+        moves = possible_moves(data, rule.candidates, lambda state: self._may_ask(data, state))
         cost, stops = _relative(data.cost, data), {}
         for state in dict.fromkeys([START, *(after(*move) for move in moves)]):
             known, choice = standing(state)
@@ -204,13 +204,13 @@ class Economy(Verify):
             stops[state] = Stop(*(each.astype(np.float32) for each in values))
         return Planner(moves, stops, len(rule.languages)).refined()
 
-    def _planned(self, rule: AskIfWorthIt, planner: Planner, data: LabelledBatch) -> AskIfWorthIt:
+    def _planned(self, rule: EconomyRule, planner: Planner, data: LabelledBatch) -> EconomyRule:
         """The rule with its steps, its languages' levels, and a plan for each level and fixed route."""
         assert rule.best is not None
         weights = planner.fit()
         fitted, held_out = planner.follow(weights), held_out_payoff(planner, data, self.folds)
         alone = Payoff(*map(data.batch.by_kind, (data.correct, _relative(data.spent_alone("cost"), data))))
-        best, fixed, highest = Payoff(*(values[:, [rule.best]] for values in alone)), rule.planned, None
+        best, fixed, highest = Payoff(*(values[:, [rule.best]] for values in alone)), rule.candidates, None
         estimator = Estimator(data, best, self._team_margin(len(data.batch.routes)))
         if self.language_tolerance is not None and not self.promises(data):
             margin = self._margin(len(rule.languages), _LANGUAGE_MARGIN)
@@ -265,7 +265,7 @@ def _relative(cost: Floats, data: LabelledBatch) -> Floats:
     return cost / (data.batch.by_kind(data.spent_alone("cost"))[:, route_order(data)[0]].mean() or 1)
 
 
-def _finished(rule: AskIfWorthIt, batch: Batch, standing: Callable[[State], Standing]) -> AskIfWorthIt:
+def _finished(rule: EconomyRule, batch: Batch, standing: Callable[[State], Standing]) -> EconomyRule:
     """The rule with each plan's shares of answers, and only the weights of the levels that it can be at."""
     curve: list[Plan] = []
     for plan, (choice, _) in zip(rule.curve, rule.replay(rule.curve, batch, standing), strict=True):

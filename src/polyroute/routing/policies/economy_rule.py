@@ -9,14 +9,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polyroute.base.components import Component
-from polyroute.routing.batch import UNPARSED, Batch, Flags, Floats, Integers, Names
-from polyroute.routing.needs import with_needs
 from polyroute.routing.policies.base import View, one_hot
 from polyroute.routing.policies.calibration import view_of
 from polyroute.routing.policies.curve import BEST_ONLY, Goal, Plan
 from polyroute.routing.policies.fixed import Rates
 from polyroute.routing.policies.planner import START, State, after, situation
 from polyroute.routing.policies.verify import AskAll
+from polyroute.table.batch import UNPARSED, Batch, Flags, Floats, Integers, Names
+from polyroute.table.needs import with_needs
 
 _NO_ROUTE = -1
 
@@ -48,7 +48,7 @@ class Replay(NamedTuple):
     asked: Flags
 
 
-class AskIfWorthIt(AskAll):
+class EconomyRule(AskAll):
     """Follows the plan that `goal` picks from `curve`. On a task that is new to it, that is a fixed route.
 
     Its logits have a column per route, and then those of a forecast. It asks only `team` and what they need.
@@ -75,7 +75,7 @@ class AskIfWorthIt(AskAll):
     def routes_in_use(self) -> list[int]:
         """The routes that the plan can ask, with the best route, which stands in for one that fails."""
         if self.plan.level is not None or self.best is None:
-            return self.planned
+            return self.candidates
         routes = {self.best, self.plan.first, self._route_for_new_tasks}
         return sorted(route for route in routes if route is not None)
 
@@ -86,7 +86,7 @@ class AskIfWorthIt(AskAll):
     @cached_property
     def voters(self) -> list[int]:
         """The routes whose answers `agreement` weighs."""
-        return [route for route in self.planned if not (self.follows_best and route == self.best)]
+        return [route for route in self.candidates if not (self.follows_best and route == self.best)]
 
     def only(self, routes: list[int]) -> Self:
         """The same rule where there are only these routes, in their order. They must include its team."""
@@ -104,7 +104,7 @@ class AskIfWorthIt(AskAll):
                 for step in self.steps
             ],
             accuracy=self.accuracy.only(routes),
-            team=[place[route] for route in self.planned],
+            team=[place[route] for route in self.candidates],
             best=None if self.best is None else place[self.best],
         )
 
@@ -135,7 +135,7 @@ class AskIfWorthIt(AskAll):
             self.confidence(view)
             + one_hot(fixed, width)
             + is_reference
-            - ~np.isin(range(width), self.planned)
+            - ~np.isin(range(width), self.candidates)
         )
 
     def wanted(self, view: View) -> Flags:
@@ -144,9 +144,9 @@ class AskIfWorthIt(AskAll):
         if (is_planned := routes == _NO_ROUTE).any():
             confidence = self.confidence(view).max(axis=1)
             known = situation(confidence, view.languages, self.languages, view.forecast)
-            asked = view.asked[:, self.planned]
+            asked = view.asked[:, self.candidates]
             for marks in {tuple(row) for row in asked[is_planned].tolist()}:
-                state = tuple(route for route, mark in zip(self.planned, marks, strict=True) if mark)
+                state = tuple(route for route, mark in zip(self.candidates, marks, strict=True) if mark)
                 rows = is_planned & (asked == marks).all(axis=1)
                 routes[rows] = self._next(state, known[rows], levels[rows], self.plan.first)
         return one_hot(routes, view.asked.shape[1])
@@ -234,7 +234,7 @@ class AskIfWorthIt(AskAll):
         return np.where(goes_on, np.array(routes)[worth.argmax(axis=1)], _NO_ROUTE)
 
 
-class AskOne(AskIfWorthIt):
+class OneCallRule(EconomyRule):
     """The same where no step follows the first, so that the reply can be streamed."""
 
     asks_one = True

@@ -6,9 +6,9 @@ import numpy as np
 
 from polyroute.base.components import Component
 from polyroute.routes import best_route
-from polyroute.routing.batch import Flags, Floats, LabelledBatch, Names, picked
 from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies.base import Rule, View, one_hot
+from polyroute.table.batch import Flags, Floats, LabelledBatch, Names, picked
 
 # A language's rates start from this many questions at the overall rates.
 _PRIOR_QUESTIONS = 10

@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from polyroute.routing.batch import Flags, Floats, LabelledBatch, Names
-from polyroute.routing.needs import needs_among
+from polyroute.table.batch import Flags, Floats, LabelledBatch, Names
+from polyroute.table.needs import needs_among
 
 State = tuple[int, ...]
 Move = tuple[State, int]

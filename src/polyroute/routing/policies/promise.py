@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyroute.routing.batch import Flags, Floats, LabelledBatch, picked
 from polyroute.routing.bounds import GroupSample, Repeats, groups_needed
 from polyroute.routing.policies.curve import BEST_ONLY, Plan, useful
-from polyroute.routing.policies.worth import AskIfWorthIt
+from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
 
 HELD_BACK_SHARE = 0.6
 
@@ -54,8 +54,8 @@ class Limits:
         return needed
 
     def certify(
-        self, rule: AskIfWorthIt, logits: Floats, data: LabelledBatch, held: Flags, seed: int
-    ) -> AskIfWorthIt:
+        self, rule: EconomyRule, logits: Floats, data: LabelledBatch, held: Flags, seed: int
+    ) -> EconomyRule:
         """The rule with the reference and the plans that pass. `logits` are those of the `held` rows."""
         test, plans = data.take(held), rule.curve
         [reference] = [plan.replace(bound=0.0) for plan in plans if plan.first == rule.best]

@@ -4,13 +4,13 @@ import numpy as np
 from pydantic import Field
 
 from polyroute.base.errors import UserError
-from polyroute.routing.batch import Flags, Floats, LabelledBatch, picked
 from polyroute.routing.folds import standard_error
-from polyroute.routing.needs import with_needs
 from polyroute.routing.policies.base import Rule, View, one_hot, play
 from polyroute.routing.policies.calibration import AgreementModel
 from polyroute.routing.policies.fixed import Fixed, Rates, safest
 from polyroute.routing.policies.verify import AskAll, Verify
+from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
+from polyroute.table.needs import with_needs
 
 _BISECTIONS = 12
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polyroute.routing.batch import Floats
 from polyroute.routing.policies.base import View
+from polyroute.table.batch import Floats
 
 # An option is never taken to be less likely than this, however sure a model claims to be.
 _LEAST_PROBABILITY = 1e-3

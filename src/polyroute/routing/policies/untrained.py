@@ -4,10 +4,10 @@ from typing import Self
 
 import numpy as np
 
-from polyroute.routing.batch import Flags, Floats, LabelledBatch, picked
-from polyroute.routing.needs import Needs, with_needs
 from polyroute.routing.policies.base import Rule, View, one_hot, play, reveal
 from polyroute.routing.policies.fixed import Fixed, Rates, route_order
+from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
+from polyroute.table.needs import Needs, with_needs
 
 
 class Retry(Fixed):
@@ -145,7 +145,7 @@ def fit_baselines(data: LabelledBatch) -> dict[str, Rule]:
     return rules
 
 
-def team_of(rule: Rule, width: int, needs: Needs) -> list[int]:
+def routes_in_use(rule: Rule, width: int, needs: Needs) -> list[int]:
     """The routes that a rule can ask, of so many. One that keeps to some lists them as `members`."""
     members = getattr(rule, "routes_in_use", range(width))
     return np.flatnonzero(with_needs(np.isin(range(width), members), needs)).tolist()

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch
 from polyroute.routing.classifiers import Inputs
 from polyroute.routing.policies.base import Policy, Rule, View, one_hot, per_route
 from polyroute.routing.policies.calibration import Logistic
+from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch
 
 
 class AskBest(Rule):

@@ -4,10 +4,10 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from polyroute.base.errors import UserError
-from polyroute.routing.batch import Batch, Flags, Floats, LabelledBatch
 from polyroute.routing.classifiers import Inputs, Model
 from polyroute.routing.policies.base import MIN_LABELS, Policy, Rule, TrainingRows, View
 from polyroute.routing.policies.calibration import AgreementModel, sigmoid, view_of
+from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch
 
 
 class AskAll(Rule):
