@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -81,7 +82,18 @@ def models_dir():
 
 @pytest.fixture(scope="session")
 def new_root(tmp_path_factory):
-    return lambda: tmp_path_factory.mktemp("root")
+    """Makes project folders. Each gets a copy of an empty MLflow database, which takes seconds to set up."""
+    import mlflow
+
+    empty = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    mlflow.MlflowClient(f"sqlite:///{empty}")
+
+    def make():
+        folder = tmp_path_factory.mktemp("root")
+        shutil.copy(empty, folder)
+        return folder
+
+    return make
 
 
 @pytest.fixture

@@ -141,20 +141,15 @@ def test_a_sweep_is_compared_and_named_and_a_saved_config_runs_again(project, ro
     assert again != first and pd.read_parquet(again).equals(pd.read_parquet(first))
 
 
-def test_an_import_that_does_not_start_mlflow_is_a_run_like_any_other(tmp_path, monkeypatch):
+def test_an_import_is_a_run_in_mlflow(tmp_path):
     import mlflow
 
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    Project(tmp_path / "first").import_responses(pd.DataFrame(toy.rows(2)))
-    with monkeypatch.context() as patch:
-        patch.setattr(mlflow, "MlflowClient", lambda *_: pytest.fail("MLflow was started"))
-        Project(tmp_path / "second").import_responses(pd.DataFrame(toy.rows(2)))
-    [first], [second] = (tracked_runs(tmp_path / name, "import") for name in ("first", "second"))
-    assert (second.info.status, second.data.metrics) == ("FINISHED", {"rows": 18, "added": 18})
-    assert second.data.tags == first.data.tags
-    assert second.data.params == first.data.params | {"paths.root": str(tmp_path / "second")}
-    client = mlflow.MlflowClient(f"sqlite:///{tmp_path}/second/mlflow.db")
-    assert [each.path for each in client.list_artifacts(second.info.run_id)] == [".hydra"]
+    Project(tmp_path).import_responses(pd.DataFrame(toy.rows(2)))
+    [run] = tracked_runs(tmp_path, "import")
+    assert (run.info.status, run.data.metrics) == ("FINISHED", {"rows": 18, "added": 18})
+    assert run.data.params["paths.root"] == str(tmp_path)
+    client = mlflow.MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
+    assert [each.path for each in client.list_artifacts(run.info.run_id)] == [".hydra"]
 
 
 def test_a_saved_router_is_tried_on_other_responses_without_fitting(project, caplog):

@@ -1,19 +1,20 @@
 """A saved router as an MLflow model. Its folder gains an MLmodel file and an environment, and no code."""
 
 import json
-import platform
+import shutil
+import warnings
+from collections.abc import Sequence
 from importlib.metadata import distribution, version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from polyroute.routing.router import Router
 from polyroute.routing.saved import FILE
 
 _DETAILS = ("language", "task", "options", "context", "subject", "category", "dataset")
-_PYTHON_ENV, _CONDA_ENV = "python_env.yaml", "conda.yaml"
 # MLflow itself, and the libraries whose version shapes a default router's features.
 _PINNED = ("mlflow", "icu4py", "py3langid", "wordfreq")
 
@@ -27,26 +28,36 @@ def _own_requirement() -> str:
     return f"polyroute @ {origin['url']}" if origin else f"polyroute=={installed.version}"
 
 
-def _write_environment(folder: Path) -> None:
-    """The files from which MLflow builds an environment with pip, uv or conda."""
-    python = platform.python_version()
-    requirements = [_own_requirement(), *(f"{name}=={version(name)}" for name in _PINNED)]
-    (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in requirements))
-    virtualenv = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
-    conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
-    (folder / _PYTHON_ENV).write_text(yaml.safe_dump(virtualenv))
-    (folder / _CONDA_ENV).write_text(yaml.safe_dump({"name": "polyroute", **conda}))
+def _signature(routes: Sequence[str]) -> Any:
+    """The columns that `RouterModel.predict` takes and gives."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import Array, ColSpec, DataType, Schema
+
+    inputs = [ColSpec("string", "question")]
+    for name in dict.fromkeys([*routes, *_DETAILS]):
+        kind = Array(DataType.string) if name == "options" else DataType.string
+        inputs.append(ColSpec(kind, name, required=False))
+    outputs = [
+        ColSpec("string", "strategy"),
+        ColSpec("string", "answer", required=False),
+        ColSpec("double", "confidence", required=False),
+    ]
+    return ModelSignature(Schema(inputs), Schema(outputs))
 
 
 def describe_model(folder: Path) -> None:
+    """Add the files that make a router's folder an MLflow model."""
     import mlflow.pyfunc
 
-    _write_environment(folder)
-    model = mlflow.models.Model(artifact_path=folder.name)
-    mlflow.pyfunc.add_to_model(
-        model, loader_module=__name__, data=FILE, conda_env=_CONDA_ENV, python_env=_PYTHON_ENV
-    )
-    model.save(str(folder / "MLmodel"))
+    routes = json.loads((folder / FILE).read_bytes())["routes"]
+    requirements = [_own_requirement(), *(f"{name}=={version(name)}" for name in _PINNED)]
+    # MLflow writes only into an empty folder. It warns of a missing input example, which it would run.
+    with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=UserWarning):
+        mlflow.pyfunc.save_model(
+            scratch, loader_module=__name__, signature=_signature(routes), pip_requirements=requirements
+        )
+        for file in Path(scratch).iterdir():
+            shutil.copyfile(file, folder / file.name)
 
 
 class RouterModel:

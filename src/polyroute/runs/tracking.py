@@ -5,6 +5,7 @@ import math
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
@@ -23,20 +24,13 @@ from polyroute.base.errors import UserError
 from polyroute.base.files import locked
 from polyroute.base.nesting import flatten
 from polyroute.base.secrets import without_secrets
-from polyroute.runs.database import (
-    MlflowExperiment,
-    add_finished_run,
-    deleted_runs,
-    keep_as_empty,
-    prepare_database,
-    start_from_empty,
-)
 from polyroute.runs.folders import ARTIFACTS, Paths, RunFolder, find_runs
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 log = logging.getLogger(__name__)
+DATABASE = "mlflow.db"
 _SQLITE = "sqlite:///"
 
 
@@ -128,64 +122,71 @@ class TrackedRun:
 
 
 def tracking_uri(paths: Paths) -> str:
-    """The URI of the runs. A SQLite file is first checked, and told where the project folder now is."""
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{paths.root / 'mlflow.db'}"
-    if file := _sqlite_file(uri):
-        prepare_database(file, paths.root)
-    return uri
+    """Where MLflow lists the runs: MLFLOW_TRACKING_URI, or else a SQLite file in the project."""
+    return os.environ.get("MLFLOW_TRACKING_URI") or _own_uri(paths)
 
 
-def _sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(_SQLITE)).resolve() if uri.startswith(_SQLITE) else None
+def _own_uri(paths: Paths) -> str:
+    return f"{_SQLITE}{paths.root / DATABASE}"
 
 
 def experiment_name(command: str) -> str:
     return f"polyroute {command}"
 
 
-def _experiment(paths: Paths, command: str) -> MlflowExperiment:
-    artifacts = (paths.root / ARTIFACTS / command).as_uri()
-    return MlflowExperiment(
-        experiment_name(command), artifacts, {"mlflow.experimentKind": "custom_model_development"}
-    )
-
-
-def _fix(paths: Paths, error: Exception) -> str:
-    if "out-of-date database schema" in str(error) or "locate revision" in str(error):
-        return (
-            "Another version of MLflow made this database. If that one was newer, run `pip install --upgrade "
-            f"mlflow`; if older, `mlflow db upgrade {_SQLITE}{paths.root / 'mlflow.db'}`."
+def _unusable(uri: str, error: Exception) -> UserError:
+    """The message for a database or a tracking server that MLflow could not open."""
+    cause = getattr(error, "orig", error)
+    if type(cause) is sqlite3.DatabaseError:
+        return UserError(
+            f"{uri.removeprefix(_SQLITE)} is damaged ({cause}), and was left as it is. It only lists the "
+            f"runs: the responses in store/ and the routers in outputs/ and {ARTIFACTS}/ are whole. Restore "
+            "it from a backup, or rename it and run this again; training again takes no new call."
         )
-    return "Check MLFLOW_TRACKING_URI, or unset it."
+    if "out-of-date database schema" in str(error) or "locate revision" in str(error):
+        fix = (
+            "Another version of MLflow made this database. If that one was newer, run `pip install --upgrade "
+            f"mlflow`; if older, `mlflow db upgrade {without_secrets(uri)}`."
+        )
+    elif uri.startswith(_SQLITE):
+        fix = f"Check the permissions of {uri.removeprefix(_SQLITE)}, and the free space."
+    else:
+        fix = "Check MLFLOW_TRACKING_URI, or unset it."
+    return UserError(f"MLflow cannot be used ({_in_brief(cause)}). {fix}")
+
+
+def _experiment_id(client: "MlflowClient", paths: Paths, command: str) -> str:
+    """The id of the command's experiment, which is created or restored if need be."""
+    name, uri = experiment_name(command), tracking_uri(paths)
+    artifacts = (paths.root / ARTIFACTS / command).as_uri() if uri.startswith("sqlite") else None
+    if experiment := client.get_experiment_by_name(name):
+        if experiment.lifecycle_stage == "deleted":
+            client.restore_experiment(experiment.experiment_id)
+        has_moved = uri == _own_uri(paths) and experiment.artifact_location != artifacts
+        if not has_moved:
+            return experiment.experiment_id
+        # MLflow cannot change where an experiment keeps its files, and would write into the old folder.
+        client.rename_experiment(experiment.experiment_id, f"{name} (before move {experiment.experiment_id})")
+    return client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
 
 
 def connect(paths: Paths, command: str) -> tuple["MlflowClient", str]:
-    """The client, and the command's experiment id. A new database survives one migration at a time."""
+    """MLflow's client, and the id of the command's experiment."""
     import mlflow
+    from sqlalchemy.exc import DBAPIError
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    name, artifacts, tags = _experiment(paths, command)
+    uri = tracking_uri(paths)
     try:
-        with locked(paths.root / "mlflow.db"):
-            uri = tracking_uri(paths)
-            if file := _sqlite_file(uri):
-                start_from_empty(file, paths.root)
-            is_new = file is not None and not file.exists()
+        # Two processes that set up a new database at the same time crash in its migration.
+        with locked(paths.root / DATABASE):
             client = mlflow.MlflowClient(uri)
-            if file and is_new:
-                keep_as_empty(file)
-            if (experiment := client.get_experiment_by_name(name)) is None:
-                return client, client.create_experiment(
-                    name, artifacts if uri.startswith("sqlite") else None, tags
-                )
-            if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(experiment.experiment_id)
-            return client, experiment.experiment_id
-    except mlflow.MlflowException as error:
-        raise UserError(f"MLflow cannot be used ({_in_brief(error)}). {_fix(paths, error)}") from None
+            return client, _experiment_id(client, paths, command)
+    except (mlflow.MlflowException, DBAPIError) as error:
+        raise _unusable(uri, error) from None
 
 
 @contextmanager
@@ -217,31 +218,23 @@ def tracked(cfg: DictConfig, paths: Paths, command: str, name: str) -> Iterator[
 def record_finished(
     cfg: DictConfig, paths: Paths, command: str, name: str, tags: dict[str, str], metrics: dict[str, float]
 ) -> None:
-    """Record work that took less time than MLflow takes to import, straight into its SQLite file if any."""
-    with locked(paths.root / "mlflow.db"):
-        if file := _sqlite_file(tracking_uri(paths)):
-            start_from_empty(file, paths.root)
-        is_recorded = file and add_finished_run(
-            file,
-            _experiment(paths, command),
-            {"mlflow.runName": name, **_source_tags(command), **tags},
-            _as_params(_settings(cfg)),
-            {_key(name): value for name, value in metrics.items() if not math.isnan(value)},
-            paths.output,
-        )
-    if not is_recorded:
-        with tracked(cfg, paths, command, name) as run:
-            run.tags(**tags)
-            run.metrics(metrics)
+    """Record work that is already done, so that a fault of MLflow's cannot hold the work up."""
+    with tracked(cfg, paths, command, name) as run:
+        run.tags(**tags)
+        run.metrics({name: value for name, value in metrics.items() if not math.isnan(value)})
 
 
-def _search(client: "MlflowClient", experiment: str, query: str) -> Iterator[Any]:
+def _search(client: "MlflowClient", command: str, query: str = "", deleted: bool = False) -> Iterator[Any]:
+    """The `RunInfo` of each of the command's runs that matches, those from before a move included."""
     import mlflow
+    from mlflow.entities import ViewType
 
-    token = None
+    experiments = client.search_experiments(filter_string=f"name LIKE '{experiment_name(command)}%'")
+    ids = [experiment.experiment_id for experiment in experiments]
+    view, token = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY, None
     while True:
         try:
-            page = client.search_runs([experiment], query, page_token=token)
+            page = client.search_runs(ids, query, view, page_token=token)
         except mlflow.MlflowException as error:
             raise UserError(f"MLflow refuses runs.filter: {error.message}") from None
         yield from (run.info for run in page)
@@ -249,22 +242,26 @@ def _search(client: "MlflowClient", experiment: str, query: str) -> Iterator[Any
             return
 
 
-def listed_runs(paths: Paths, command: str, query: str = "") -> list[RunFolder]:
-    """`find_runs`, less those that were deleted in MLflow or that its search `query` leaves out.
+def _fetch_files(client: "MlflowClient", info: Any, paths: Paths, command: str) -> None:
+    """Download the files of a run that only a tracking server has."""
+    copy = paths.root / ARTIFACTS / command / info.run_id / "artifacts"
+    if info.artifact_uri.startswith(("file:", "/")) or copy.exists():
+        return
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=paths.root) as scratch:
+        shutil.move(client.download_artifacts(info.run_id, "", f"{scratch}/artifacts"), copy)
 
-    The files of runs that only a tracking server has are fetched first.
-    """
-    if (file := _sqlite_file(tracking_uri(paths))) and not query:
-        deleted = deleted_runs(file)
+
+def listed_runs(paths: Paths, command: str, query: str = "") -> list[RunFolder]:
+    """`find_runs`, less those that were deleted in MLflow or that its search `query` leaves out."""
+    client, _ = connect(paths, command)
+    if tracking_uri(paths).startswith(_SQLITE) and not query:
+        # A run's folder counts even if the database has been replaced, and no longer lists it.
+        deleted = {info.run_id for info in _search(client, command, deleted=True)}
         return [run for run in find_runs(paths.root, command) if run.id not in deleted]
-    client, experiment = connect(paths, command)
     finished = "attributes.status = 'FINISHED' and tags.configuration LIKE '%'"
-    matching = list(_search(client, experiment, f"{finished} and {query}" if query else finished))
+    matching = list(_search(client, command, f"{finished} and {query}" if query else finished))
     for info in matching:
-        copy = paths.root / ARTIFACTS / command / info.run_id / "artifacts"
-        if not info.artifact_uri.startswith(("file:", "/")) and not copy.exists():
-            with TemporaryDirectory(dir=paths.root) as scratch:
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(client.download_artifacts(info.run_id, "", f"{scratch}/artifacts"), copy)
+        _fetch_files(client, info, paths, command)
     ids = {info.run_id for info in matching}
     return [run for run in find_runs(paths.root, command) if run.id in ids]
