@@ -1,26 +1,21 @@
-"""Writes down what a release stores, decides and offers: `python -m tests.released.freeze FOLDER`.
+"""Writes down what a release stores and decides: `python freeze.py FOLDER`.
 
-Run it once per format, in a checkout of the release and with that commit's tests. It wrote `1/` at 78e9be6,
-and `2/` at b9b14af.
+Run it once per release, with that release installed and its own `tests` on PYTHONPATH. It wrote `3/` at
+ddf0bee. Its earlier forms wrote `1/` at 78e9be6 and `2/` at b9b14af.
 """
 
-import inspect
 import json
-import re
 import shutil
 import sys
-from importlib import import_module
 from pathlib import Path
 from tempfile import mkdtemp
 
 from omegaconf import OmegaConf
-from polyroute.commands.config import CONFIG_FOLDER
-from polyroute.nesting import flatten
 
 from polyroute import Router
 from polyroute.commands.cli import COMMANDS
 from polyroute.store import Store
-from tests import toy
+from tests import tickets, toy
 from tests.conftest import latest, succeed, write_rows
 from tests.server import Server, completion
 
@@ -47,33 +42,19 @@ JOBS = [
     *([f"strategy={name}"] for name in ("native", "translate", "self_translate", "prompt_routing")),
     *([f"strategy={name}"] for name in ("scot_native", "scot_trans", "sel_trans", "english", "judge")),
     ["strategy=direct", "strategy.top_logprobs=0"],
+    ["strategy=direct_translate", "strategy.top_logprobs=0"],
+    ["strategy=pivot"],
+    ["strategy=as_is"],
     [f"plugins=[{PLUGIN}]", f"strategy._target_={PLUGIN}.Twice", "strategy.name=twice"],
 ]
-PACKAGES = (
-    "",
-    ".tasks",
-    ".features",
-    ".routing.classifiers",
-    ".routing.policies",
-    ".routing.scope",
-    ".store",
-)
-DOCUMENTED = (
-    "generation.strategies.Strategy",
-    "benchmarks.base.Dataset",
-    "records.Example",
-    "records.Reference",
-    "generation.strategies.inherited",
-    "generation.runner.Job",
-    "training.loading.Loader",
-    "training.experiment.run_experiment",
-    "training.fitting.Recipe",
-    "store.importing.import_responses",
-    "serving.app.create_app",
-    "prices.Price",
-    "usage.Usage",
-    "routes.Route",
-)
+GRADE = ["grade", "models=[toy]", "datasets=[chat]"]
+TICKET_PRICES = "prices={cheap:{input:1,output:1},dear:{input:10,output:10}}"
+SMALL_TALK = ["Hallo, wie geht es dir?", "Schreibe ein Gedicht über das Meer."]
+
+
+def open_rows():
+    place = {"model": "toy", "dataset": "chat", "strategy": "native", "language": "de", "task": "open"}
+    return [{**place, "id": n, "question": f"Frage {n}?", "response": f"Antwort {n}."} for n in range(2)]
 
 
 def freeze_store(folder, root):
@@ -86,7 +67,10 @@ def freeze_store(folder, root):
             succeed(
                 root, "generate", *model, "dataset=file", "dataset.name=toy", f"dataset.path={file}", *job
             )
-    succeed(root, "import", f"path={write_rows(folder / 'imported.jsonl', toy.rows(1)[:1])}")
+        imported = write_rows(folder / "imported.jsonl", [*toy.rows(1)[:1], *open_rows()])
+        succeed(root, "import", f"path={imported}")
+        server.reply = lambda request: "Score: 8" if "Antwort 0." in request.prompt else "Score: 3"
+        succeed(root, *GRADE, *model)
     shutil.copytree(root / "store", folder / "generated", ignore=shutil.ignore_patterns("*.lock"))
     responses = {
         f"{shard.header.model} {shard.header.strategy} {key}": [
@@ -95,7 +79,12 @@ def freeze_store(folder, root):
         for shard in Store(root / "store").shards()
         for key, (_, response) in shard.read().rows.items()
     }
-    return {"jobs": JOBS, "responses": responses}
+    grades = {
+        key: example.reference.score
+        for shard in Store(root / "store").shards("toy", "chat")
+        for key, (example, _) in shard.read().rows.items()
+    }
+    return {"jobs": JOBS, "responses": responses, "grade": GRADE, "grades": grades}
 
 
 def freeze_routers(folder, root):
@@ -115,36 +104,47 @@ def freeze_routers(folder, root):
             for question, responses in asked.items()
         )
         decisions[name] = [[d.strategy, d.answer, d.confidence, d.asked] for d in chosen]
+    scope = Router.load(folder / "routers" / "economy.json").saved.scope
     return {
+        "scope": {text: scope.task_of(text, "de", (), ["number"]) for text in [toy.QUESTION, *SMALL_TALK]},
         "asked": [[*question, responses] for question, responses in asked.items()],
         "decisions": decisions,
     }
 
 
-def parameters(function):
-    return [name for name in inspect.signature(function).parameters if name != "self"]
-
-
-def offered(value):
-    """A function's parameters, or those of a class's constructor and of each public method."""
-    if not inspect.isclass(value):
-        return {"": parameters(value)} if inspect.isfunction(value) else {}
-    own = (name for base in value.__mro__ if "polyroute" in base.__module__ for name in vars(base))
-    members = {name: getattr(value, name) for name in own if not name.startswith(("_", "model_"))}
-    found = {name: parameters(m) if callable(m) else None for name, m in members.items()}
-    return found if issubclass(value, Exception) else {"": parameters(value), **found}
-
-
-def freeze_names(folder):
-    files = [*CONFIG_FOLDER.rglob("*.yaml"), *folder.glob("routers/*.json")]
-    names = {
-        name for file in files for name in re.findall(r'_target_"?: ?"?(polyroute[\w.]+)', file.read_text())
+def freeze_log_router(folder, root):
+    """A router that learned from an application's log without gold, and so has a promise."""
+    succeed(root, "import", f"path={write_rows(root / 'log.jsonl', tickets.rows('label'))}")
+    succeed(
+        root,
+        *("train", "dataset=toy", "routes=all", "reference=dear/as_is", TICKET_PRICES),
+        *("policy=economy", "policy.max_disagreement=0.1", "classifier=linear"),
+    )
+    router = Router.load(shutil.copy(latest(root, "train", "router.json"), folder / "routers" / "log.json"))
+    decisions = []
+    for language, templates in tickets.TICKETS.items():
+        for topic, template in templates.items():
+            for cheap in (topic, "Hm."):
+                text, responses = template.format(77), {"cheap/as_is": cheap, "dear/as_is": topic}
+                request = {"messages": [tickets.SYSTEM, {"role": "user", "content": text}]}
+                d = router.choose(text, language, responses=responses, request=request)
+                decisions.append([text, language, request, responses, [d.strategy, d.answer, d.asked]])
+    user = {"role": "user", "content": tickets.TICKET}
+    other_system = {"role": "system", "content": "You are a cheerful travel guide. Suggest one city."}
+    requests = [{"messages": turns} for turns in ([tickets.SYSTEM, user], [other_system, user], [user])]
+    return {
+        "decisions": decisions,
+        "promise": router.saved.promise.model_dump(),
+        "prompts": [[request, router.saved.scope.tasks_by_prompt(request)] for request in requests],
     }
-    names |= {f"polyroute{p}.{name}" for p in PACKAGES for name in import_module(f"polyroute{p}").__all__}
-    names = {name for name in names if name.startswith("polyroute.")}
-    names |= {f"polyroute.{name}" for name in DOCUMENTED}
-    places = (name.rpartition(".") for name in sorted(names))
-    return {f"{module}.{name}": offered(getattr(import_module(module), name)) for module, _, name in places}
+
+
+def dotted_keys(tree, prefix=""):
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            yield from dotted_keys(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}"
 
 
 def freeze_overrides():
@@ -152,13 +152,15 @@ def freeze_overrides():
     groups = {"generate": "model provider dataset strategy", "train": "features classifier policy split"}
     choices = [[command] for command in COMMANDS]
     for command, names in groups.items():
-        files = (file for group in names.split() for file in sorted((CONFIG_FOLDER / group).glob("*.yaml")))
+        files = (
+            file for group in names.split() for file in sorted(toy.CONFIG_FOLDER.glob(f"{group}/*.yaml"))
+        )
         choices += [[command, f"{file.parent.name}={file.stem}"] for file in files]
     keys = {}
     for command, *choice in choices:
         tree = OmegaConf.to_container(toy.config(*choice, command=command))
         group = "".join(choice).partition("=")[0]
-        keys[" ".join([command, *choice])] = " ".join(k for k, _ in flatten(tree) if k.startswith(group))
+        keys[" ".join([command, *choice])] = " ".join(k for k in dotted_keys(tree) if k.startswith(group))
     return keys
 
 
@@ -166,7 +168,7 @@ def main(folder):
     parts = {
         "store": freeze_store(folder, Path(mkdtemp())),
         "routers": freeze_routers(folder, Path(mkdtemp())),
-        "names": freeze_names(folder),
+        "log": freeze_log_router(folder, Path(mkdtemp())),
         "overrides": freeze_overrides(),
     }
     for name, content in parts.items():

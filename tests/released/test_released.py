@@ -1,4 +1,4 @@
-"""What releases 78e9be6 and b9b14af stored, decided and offered. `released/freeze.py` wrote the files."""
+"""What releases 78e9be6, b9b14af and ddf0bee stored, decided and offered. `freeze.py` wrote the files."""
 
 import json
 import shutil
@@ -13,7 +13,10 @@ from tests import toy
 from tests.conftest import latest, succeed, write_rows
 from tests.released import plugin
 
-RELEASES = [Path(__file__).parents[1] / "released" / name for name in "12"]
+RELEASES = [Path(__file__).parents[1] / "released" / name for name in "123"]
+LATEST = RELEASES[-1]
+# The overrides that were removed on purpose. CHANGELOG.md has the step for each.
+REMOVED = {"strategy.edition", "update"}
 
 
 def frozen(release, name):
@@ -69,11 +72,40 @@ def test_its_routers_decide_as_they_did(release, key, entry):
         ] == expected
 
 
+@pytest.mark.slow
+def test_its_grades_are_kept_and_not_bought_again(root, server):
+    then, store = frozen(LATEST, "store"), Store(shutil.copytree(LATEST / "generated", root / "store"))
+
+    def grades():
+        [shard] = store.shards("toy", "chat")
+        return {key: example.reference.score for key, (example, _) in shard.read().rows.items()}
+
+    assert grades() == then["grades"]
+    succeed(root, *then["grade"], "model=llama", "provider=vllm", f"provider.base_url={server.url}")
+    assert grades() == then["grades"] and not server.requests
+
+
+def test_its_router_from_a_log_keeps_its_decisions_its_promise_and_its_prompt():
+    then, router = frozen(LATEST, "log"), Router.load(LATEST / "routers" / "log.json")
+    for text, language, request, responses, expected in then["decisions"]:
+        found = router.choose(text, language, responses=responses, request=request)
+        assert [found.strategy, found.answer, list(found.asked)] == expected
+    assert {name: getattr(router.saved.promise, name) for name in then["promise"]} == then["promise"]
+    for request, tasks in then["prompts"]:
+        assert router.saved.scope.tasks_by_prompt(request) == tasks
+
+
+def test_its_router_still_tells_its_questions_from_small_talk():
+    scope = Router.load(LATEST / "routers" / "economy.json").saved.scope
+    for text, task in frozen(LATEST, "routers")["scope"].items():
+        assert scope.task_of(text, "de", (), ["number"]) == task
+
+
 @in_each_release("overrides")
 def test_its_overrides_still_exist(release, key, entry):
     command, *overrides = key.split()
     tree = OmegaConf.to_container(toy.config(*overrides, command=command))
-    for setting in entry.split():
+    for setting in set(entry.split()) - REMOVED:
         node = tree
         for part in setting.split("."):
             assert part in node, setting
