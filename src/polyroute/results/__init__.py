@@ -1,1 +1,4 @@
-"""What was trained and what it scored: `Run`, `Results`, `compare` and `describe`."""
+"""What was trained and how well it did: `Run`, `Results`, `compare` and `describe`.
+
+Import from the modules. `run`, `comparison` and `wording` load no pandas, so that `status` answers at once.
+"""
