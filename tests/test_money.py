@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from polyroute import Response
-from polyroute.money import Price, Prices
+from polyroute import Response, UserError
+from polyroute.money import Price, Prices, list_price
 from polyroute.routes import Route
 from tests.jobs import make_job, only_response
 from tests.server import completion
@@ -34,9 +34,46 @@ def test_a_given_price_outranks_a_computed_cost_and_a_preset_does_not(job, given
     assert Price(**price.model_dump()).of(only_response(job(1, "self_translate"))) == pytest.approx(cost)
 
 
-def test_a_reported_or_imported_cost_outranks_every_price(server, job):
+def test_a_given_price_outranks_a_reported_or_logged_cost_and_a_models_own_does_not(server, job):
     server.script(completion("7") | {"usage": {"prompt_tokens": 100, "completion_tokens": 50, "cost": 0.5}})
-    assert [Price(call=3).of(each) for each in (only_response(job()), Response("7", cost=0.5))] == [0.5, 0.5]
+    responses = only_response(job()), Response("7", prompt_tokens=100, completion_tokens=50, cost=0.5)
+    for given, cost in (({}, 0.5), ({"m": Price(call=3)}, 3), ({"m": Price(input=0, output=0)}, 0)):
+        price = Prices(given, PRESETS).for_route(NATIVE)
+        assert [price.of(each) for each in responses] == [cost, cost]
+
+
+def test_the_prices_of_a_training_rank_between_the_given_and_the_models_own():
+    given_then, own_then = {"native": Price(call=2)}, {"native": Price(call=2, is_preset=True)}
+    assert Prices({}, PRESETS, given_then).for_route(NATIVE) == Price(call=2)
+    assert Prices({"m": Price(call=3)}, PRESETS, given_then).for_route(NATIVE) == Price(call=3)
+    assert Prices({}, PRESETS, own_then).for_route(NATIVE).input == 100
+    assert Prices({}, {}, own_then).for_route(NATIVE).of(Response("7")) == 2
+
+
+def test_an_unknown_cost_is_never_zero_and_half_a_price_is_refused(caplog):
+    assert Prices().for_route(NATIVE).of(Response("7", prompt_tokens=1, completion_tokens=1)) is None
+    assert Price(input=1, output=1).of(Response("7")) is None
+    assert Price(input=1, output=7).of(Response("7", cost=0.5)) == 0.5
+    assert "no token counts" in caplog.text
+    with pytest.raises(UserError, match="price of m is incomplete"):
+        Prices({"m": Price(input=1)}).for_route(NATIVE)
+
+
+@pytest.mark.parametrize(
+    ("model", "entry"),
+    [
+        (("gpt-4o-mini-2024-07-18",), "gpt-4o-mini at OpenAI"),
+        (("gpt-4o-mini", "custom", "http://127.0.0.1:1/v1"), "gpt-4o-mini at OpenAI"),
+        (("openai/gpt-4o-mini", "custom", "https://openrouter.ai/api/v1"), "openai/gpt-4o-mini at OpenRouter"),
+        (("gpt-4o-mini", "anthropic"), None),
+        (("mine", "openai"), None),
+        (("mine",), None),
+    ],
+)
+def test_a_list_price_is_that_of_the_provider_or_else_of_the_maker(model, entry):
+    listed = list_price(*model)
+    assert (listed and listed.entry) == entry
+    assert listed is None or (listed.price.input, listed.price.output) == (0.15, 0.6)
 
 
 @pytest.mark.parametrize(("thinking", "tokens"), [(True, 1200), (False, 16)])

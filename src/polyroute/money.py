@@ -1,69 +1,85 @@
-"""Prices, usage and what a reply cost. A cost is reported by the provider, or computed from a price."""
+"""Prices and usage. `Prices.for_route` and `Price.of` are the one place that decides what a response costs.
 
+A response costs the first of these that is known:
+
+1. the price given to this command, with `prices=`;
+2. the price that was given in that way when the router was trained;
+3. the cost recorded with it: reported by the provider, logged, or computed when it was generated;
+4. its model's own price: the one set for the model, or else its `list_price`.
+"""
+
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field
 
 from polyroute.base.components import Component
+from polyroute.base.errors import UserError
 from polyroute.base.json_values import amount
 from polyroute.records import Response
 from polyroute.routes import Route, split_sample
 
+log = logging.getLogger(__name__)
+
 # What a cached prompt token costs beside a plain one, at OpenAI from GPT-5.6 and at Anthropic.
 CACHE_READ_FACTOR, CACHE_WRITE_FACTOR = 0.1, 1.25
 
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
 
 class Price(Component):
-    """Dollars per million prompt (`input`) and completion (`output`) tokens, and dollars per call.
+    """Dollars per million prompt (`input`) and completion (`output`) tokens, or else dollars per `call`.
 
-    A price that `is_preset` comes from a model's file, and not from the user's command.
+    Prompt tokens that are read from the provider's cache, or written to it, may have prices of their own.
+    `is_preset` marks a model's own price, as opposed to one that the user gave with `prices=`.
     """
 
-    input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
-    output: float | None = Field(default=None, ge=0, allow_inf_nan=False)
-    call: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    input: Dollars | None = None
+    output: Dollars | None = None
+    call: Dollars | None = None
+    cache_read: Dollars | None = Field(default=None, exclude_if=lambda price: price is None)
+    cache_write: Dollars | None = Field(default=None, exclude_if=lambda price: price is None)
     is_preset: bool = False
 
-    def of(self, response: Response) -> float | None:
-        """A response's cost: the reported one, else a given price, else the computed one, else a preset.
+    @property
+    def is_per_token(self) -> bool:
+        return self.input is not None and self.output is not None
 
-        A cost of zero gives way to the next, so that a model that you run yourself can be given a price.
+    @property
+    def is_known(self) -> bool:
+        return self.is_per_token or self.call is not None
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the user gave it, so that it outranks a response's recorded cost."""
+        return self.is_known and not self.is_preset
+
+    def of(self, response: Response) -> float | None:
+        """What a stored response costs, or None if that is unknown.
+
+        A recorded cost of zero gives way to the model's price, so that a model that you run can have one.
         """
         if not response.calls:
             return 0.0
-        by_tokens = self.of_tokens(response.prompt_tokens, response.completion_tokens)
-        by_calls = None if self.call is None else self.call * response.calls
-        if response.cost_is_computed and not self.is_preset:
-            ranked = by_tokens, by_calls, response.cost
-        else:
-            ranked = response.cost, by_tokens, by_calls
-        known = [cost for cost in ranked if cost is not None]
-        return next(filter(None, known), 0.0) if known else None
+        priced = self.of_tokens(response.prompt_tokens, response.completion_tokens)
+        if priced is None and self.call is not None:
+            priced = self.call * response.calls
+        if priced is None:
+            if self.is_given and response.cost is not None:
+                _warn_of_uncounted_tokens(self)
+            return response.cost
+        return priced if self.is_given or not response.cost else response.cost
 
-    def of_tokens(self, prompt: int | None, completion: int | None) -> float | None:
-        return Tariff(self.input, self.output).of(prompt, completion)
-
-
-class Tariff(NamedTuple):
-    """What a provider charges for a model: dollars per million tokens, or else per call.
-
-    Prompt tokens that are read from its cache, or written to it, may have prices of their own.
-    """
-
-    input: float | None
-    output: float | None
-    call: float | None = None
-    cache_read: float | None = None
-    cache_write: float | None = None
-
-    def of(
+    def of_tokens(
         self, prompt: float | None, completion: float | None, read: float = 0, written: float = 0
     ) -> float | None:
-        """The cost of one call with these tokens. `read` and `written` are among those of the prompt."""
+        """The cost of these tokens. `read` and `written` are the prompt's tokens that used the cache."""
         if prompt is None or completion is None or self.input is None or self.output is None:
-            return self.call
+            return None
         read_price = self.input if self.cache_read is None else self.cache_read
         write_price = CACHE_WRITE_FACTOR * self.input if self.cache_write is None else self.cache_write
         plain = prompt - read - written
@@ -71,15 +87,46 @@ class Tariff(NamedTuple):
             plain * self.input + read * read_price + written * write_price + completion * self.output
         ) / 1e6
 
+    def of_call(
+        self, prompt: float | None, completion: float | None, read: float = 0, written: float = 0
+    ) -> float | None:
+        """The cost of one call: by its tokens if they are counted and priced, and else the price per call."""
+        by_tokens = self.of_tokens(prompt, completion, read, written)
+        return self.call if by_tokens is None else by_tokens
+
     def usage(self, prompt: int, completion: int, calls: int = 1) -> "Usage":
-        """That many calls, each with these tokens."""
-        cost = self.of(prompt, completion)
+        """The usage of that many calls, each with these tokens."""
+        cost = self.of_call(prompt, completion)
         return Usage(calls, calls * prompt, calls * completion, cost and calls * cost)
 
     def worst_case(self, prompt: int, completion: int) -> "Usage":
-        """One call with these tokens, which writes its whole prompt to the cache if that costs more."""
+        """The usage of one call that writes its whole prompt to the cache, if that costs more."""
         written = prompt if (self.cache_write or 0) > (self.input or 0) else 0
-        return Usage(1, prompt, completion, self.of(prompt, completion, written=written))
+        return Usage(1, prompt, completion, self.of_call(prompt, completion, written=written))
+
+    def updated(self, given: "Price") -> "Price":
+        """This price with the parts that `given` sets. A price per call alone replaces those per token."""
+        parts = given.model_dump(exclude_none=True, exclude={"is_preset"})
+        if not parts:
+            return self
+        if parts.keys() == {"call"} and self.is_per_token:
+            return Price(**parts)
+        old_cache_prices = {"cache_read": None, "cache_write": None} if "input" in parts else {}
+        return self.replace(**(old_cache_prices | parts), is_preset=False)
+
+    def describe(self) -> str:
+        if self.is_per_token:
+            return f"${self.input:g} in and ${self.output:g} out per million tokens"
+        return "unknown" if self.call is None else f"${self.call:g} per call"
+
+
+@cache
+def _warn_of_uncounted_tokens(price: Price) -> None:
+    log.warning(
+        "Some responses have no token counts, so the given price of %s cannot apply, and they keep their "
+        "recorded cost. A price per call applies to every response.",
+        price.describe(),
+    )
 
 
 def price_names(route: Route) -> tuple[str, ...]:
@@ -90,21 +137,80 @@ def price_names(route: Route) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Prices:
-    """The prices given `by_name` of a model, a strategy or a route, and each model's own in `presets`."""
+    """Every price that a command knows.
 
-    by_name: Mapping[str, Price] = field(default_factory=dict)
-    presets: Mapping[str, Price] = field(default_factory=dict)
+    `given` are this command's, by the name of a model, a strategy or a route. `own` are the models' own, by
+    model. `trained` are those that a router or a run was trained with, by route.
+    """
+
+    given: Mapping[str, Price] = field(default_factory=dict)
+    own: Mapping[str, Price] = field(default_factory=dict)
+    trained: Mapping[str, Price] = field(default_factory=dict)
 
     def for_route(self, route: Route) -> Price:
-        """The more exact name wins, and its price per call replaces a more general one per token."""
-        price = self.presets[route.model].replace(is_preset=True) if route.model in self.presets else Price()
-        for name in price_names(route):
-            given = self.by_name.get(name, Price()).model_dump(exclude_defaults=True)
-            if given.keys() == {"call"} and price.of_tokens(0, 0) is not None:
-                price = Price(**given)
-            elif given:
-                price = price.replace(**{"is_preset": False, **given})
+        """The route's price. Among the given ones, the most exact name wins."""
+        trained = self.trained.get(route.name, Price())
+        own = self.own.get(route.model, Price())
+        price = own.replace(is_preset=True) if own.is_known and not trained.is_given else trained
+        names = [name for name in price_names(route) if name in self.given]
+        for name in names:
+            price = price.updated(self.given[name])
+        if names and not price.is_known:
+            raise UserError(
+                f"The price of {names[-1]} is incomplete. Give both prices per million tokens, as in "
+                f'"prices={{{names[-1]}:{{input:2,output:8}}}}", or one number of dollars per call.'
+            )
         return price
+
+
+class ListPrice(NamedTuple):
+    """A published price, and the entry of genai-prices that it comes from."""
+
+    price: Price
+    entry: str
+
+    def __str__(self) -> str:
+        return f"{self.price.describe()}, the list price of {self.entry} in genai-prices"
+
+
+@cache
+def list_price(model_id: str, provider: str | None = None, base_url: str | None = None) -> ListPrice | None:
+    """A model's published price, from the data that ships with genai-prices. Nothing is downloaded.
+
+    It is the price of the provider that the URL or the name identifies. At any other server, such as a
+    gateway, it is the price of the model's maker, or OpenRouter's for an id of the form `maker/model`.
+    """
+    from genai_prices.data_snapshot import get_snapshot
+
+    snapshot = get_snapshot()
+    clues = (
+        (None, None, base_url),
+        (None, provider, None),
+        (None, "openrouter", None) if "/" in model_id else (model_id.lower(), None, None),
+    )
+    for clue in clues:
+        try:
+            seller = snapshot.find_provider(*clue)
+        except LookupError:
+            continue
+        model = seller.find_model(model_id.lower(), all_providers=snapshot.providers)
+        if model is None:
+            return None
+        # Some providers charge less at night. A cap must hold at any hour, so the dearest one counts.
+        today = datetime.now(UTC)
+        by_hour = [_token_price(model.get_prices(today.replace(hour=hour))) for hour in range(24)]
+        price = max(by_hour, key=lambda each: each.output or 0)
+        return ListPrice(price, f"{model.id} at {seller.name}") if price.is_known else None
+    return None
+
+
+def _token_price(listed: Any) -> Price:
+    """A price of genai-prices as ours. Of a price that rises for very long prompts, it is the first tier."""
+    parts = {}
+    for name in ("input", "output", "cache_read", "cache_write"):
+        if (dollars_per_million := vars(listed).get(f"{name}_mtok")) is not None:
+            parts[name] = float(getattr(dollars_per_million, "base", dollars_per_million))
+    return Price(**parts, is_preset=True)
 
 
 @dataclass

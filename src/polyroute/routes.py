@@ -1,6 +1,5 @@
 """A route: a model, a strategy and a sample number, written `MODEL/STRATEGY@SAMPLE`."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,9 +57,3 @@ def best_route(accuracy: Sequence[float], servable: Sequence[bool] | None = None
     return max(
         range(len(accuracy)), key=lambda at: (servable is None or servable[at], round(accuracy[at], 9))
     )
-
-
-def cheapest_route(cost: Sequence[float | None]) -> int | None:
-    """The position of the route with the lowest mean cost. None if no cost is known."""
-    known = {at: each for at, each in enumerate(cost) if each is not None and not math.isnan(each)}
-    return min(known, key=known.__getitem__, default=None)

@@ -1,6 +1,6 @@
 """What a command's settings pick from the store: names, a selection, and prices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from omegaconf import DictConfig
@@ -76,7 +76,9 @@ def _check_price_names(given: Sequence[str], routes: Sequence[Route], store: Sto
             )
 
 
-def configured_prices(invocation: Invocation, routes: Sequence[Route]) -> Prices:
+def configured_prices(
+    invocation: Invocation, routes: Sequence[Route], trained: Mapping[str, Price] | None = None
+) -> Prices:
     """The prices that the command gives, in which a bare number is one per call, and the models' own."""
     cfg = invocation.cfg
     typed = setting(cfg, "prices", dict[str, Any] | None) or {}
@@ -87,6 +89,7 @@ def configured_prices(invocation: Invocation, routes: Sequence[Route]) -> Prices
         given[str(cfg.model.name)] = _token_prices(cfg.model) | given.get(str(cfg.model.name), {})
     own = _own_prices(invocation, {route.model for route in routes})
     return Prices(
-        by_name={name: checked(Price, price, f"prices.{name}") for name, price in given.items()},
-        presets={name: checked(Price, price, "model") for name, price in own.items()},
+        given={name: checked(Price, price, f"prices.{name}") for name, price in given.items()},
+        own={name: checked(Price, price, "model") for name, price in own.items()},
+        trained=trained or {},
     )
