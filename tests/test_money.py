@@ -64,7 +64,10 @@ def test_an_unknown_cost_is_never_zero_and_half_a_price_is_refused(caplog):
     [
         (("gpt-4o-mini-2024-07-18",), "gpt-4o-mini at OpenAI"),
         (("gpt-4o-mini", "custom", "http://127.0.0.1:1/v1"), "gpt-4o-mini at OpenAI"),
-        (("openai/gpt-4o-mini", "custom", "https://openrouter.ai/api/v1"), "openai/gpt-4o-mini at OpenRouter"),
+        (
+            ("openai/gpt-4o-mini", "custom", "https://openrouter.ai/api/v1"),
+            "openai/gpt-4o-mini at OpenRouter",
+        ),
         (("gpt-4o-mini", "anthropic"), None),
         (("mine", "openai"), None),
         (("mine",), None),

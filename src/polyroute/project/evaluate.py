@@ -67,11 +67,8 @@ def _loader(invocation: Invocation, saved: RouterFile) -> Loader:
     reference = saved.promise.reference if saved.promise and not setting(cfg, "gold", bool) else None
     ignored = tuple(saved.trained_on.get("ignored_fields", ()))
     loader = loader_for(invocation, routes, saved.features, reference=reference, ignored_fields=ignored)
-    prices = configured_prices(invocation, routes)
-    if not cfg.prices and all(route == saved.route(route.name) for route in routes):
-        prices = replace(
-            prices, by_name={name: price for name, price in saved.token_prices.items() if not price.is_preset}
-        )
+    is_as_trained = all(route == saved.route(route.name) for route in routes)
+    prices = configured_prices(invocation, routes, saved.token_prices if is_as_trained else None)
     return replace(loader, prices=prices)
 
 
