@@ -24,8 +24,8 @@ def _place(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def current_tag(target: str) -> str:
-    """The tag of a shipped class that a file of format 1 names by its place. Other names stay."""
+def tag_of(target: str) -> str:
+    """The tag of the shipped class that a config names by its module. Any other name is returned as it is."""
     return _TAGS.get(target, target)
 
 
@@ -58,7 +58,7 @@ class Component(BaseModel):
 
     def spec(self) -> dict[str, Any]:
         """The settings as JSON data, with the class's tag."""
-        tag = vars(type(self)).get("stored_as") or current_tag(_place(type(self)))
+        tag = vars(type(self)).get("stored_as") or tag_of(_place(type(self)))
         return {"_target_": tag, **self.model_dump(mode="json")}
 
     def replace(self, **changes: Any) -> Self:

@@ -107,9 +107,4 @@ class FeatureSet(Component):
                 raise UserError(
                     f"The feature group '{name}' has changed since this router was saved. Train it again."
                 )
-        # Format 1 told a question's columns by their names.
-        columns = (column for group in groups.values() for column in group.columns)
-        by_name = [column for column in columns if column.startswith("question_")]
-        return cls(
-            name=spec["name"], groups=groups, saved_question_columns=spec.get("question_columns", by_name)
-        )
+        return cls(name=spec["name"], groups=groups, saved_question_columns=spec["question_columns"])

@@ -27,10 +27,10 @@ from polyroute.routing.policies.economy import Economy
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.policies.untrained import routes_in_use
 from polyroute.routing.scope import Scope
+from polyroute.routing.upgrade import FORMAT, upgrade
 from polyroute.table.needs import Needs, needs_of, with_needs
 
 log = logging.getLogger(__name__)
-FORMAT = 3
 FILE = "router.json"
 
 
@@ -63,12 +63,14 @@ def _warn_if_read_differently(file: Path, then: dict[str, Any] | None) -> None:
     now = _reader()
     if then == now:
         return
-    changes = [] if then and then["code"] == now["code"] else ["another version of the answer reader"]
-    if then and (codes := sorted({code for code, _ in then["languages"].items() ^ now["languages"].items()})):
-        changes.append(f"other language files ({' '.join(codes)})")
+    if then and then["code"] == now["code"]:
+        codes = sorted({code for code, _ in then["languages"].items() ^ now["languages"].items()})
+        change = f"other language files ({' '.join(codes)})"
+    else:
+        change = "another version of the answer reader"
     log.warning(
         "%s was trained with %s, so a few replies may be read or scored differently now. It still works; "
-        "training it again takes no new call.", file, " and ".join(changes),
+        "training it again takes no new call.", file, change,
     )  # fmt: skip
 
 
@@ -143,7 +145,7 @@ class RouterFile:
         return digest([self.routes, self.dataset, self.rule.spec(), self.model.spec()])[:12]
 
     def route(self, name: str) -> Route:
-        """A route with its model. In format 1, all routes have the one model and are named by strategy."""
+        """A route with its model. A router that was never trained has one model, and lists no routes."""
         if own := self.trained_on.get("routes", {}).get(name):
             return Route(name, own["model"], own["strategy"], own["sample"])
         return Route(name, self.trained_on["model"], name)
@@ -254,10 +256,11 @@ class RouterFile:
                 raise UserError(
                     f"{file} has format {content['format']}, from a newer polyroute. Upgrade to read it."
                 )
+            upgrade(content)
             for group in content["features"]["groups"].values():
                 if models_dir and "models_dir" in group:
                     group["models_dir"] = models_dir
-            _warn_if_read_differently(file, content.get("reader"))
+            _warn_if_read_differently(file, content["reader"])
             return cls(
                 routes=tuple(content["routes"]),
                 **{name: content[name] for name in ("dataset", "trained_on", "fallback")},
@@ -266,11 +269,11 @@ class RouterFile:
                 policy=Policy.from_spec(content["policy"]),
                 rule=Rule.from_spec(content["rule"]),
                 model=Model.from_spec(content["model"]),
-                scope=Scope.model_validate(content["scope"]) if content.get("scope") else None,
-                promise=Promise(**content["promise"]) if content.get("promise") else None,
-                token_prices={name: Price(**each) for name, each in content.get("token_prices", {}).items()},
-                best=content.get("best"),
-                baselines={name: Rule.from_spec(spec) for name, spec in content.get("baselines", {}).items()},
+                scope=Scope.model_validate(content["scope"]) if content["scope"] else None,
+                promise=Promise(**content["promise"]) if content["promise"] else None,
+                token_prices={name: Price(**each) for name, each in content["token_prices"].items()},
+                best=content["best"],
+                baselines={name: Rule.from_spec(spec) for name, spec in content["baselines"].items()},
             )
         except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError, ImportError) as error:
             problem = " ".join(str(error).split())[:200]

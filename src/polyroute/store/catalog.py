@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from polyroute.base.components import current_tag, digest
+from polyroute.base.components import digest, tag_of
 from polyroute.base.files import locked
 from polyroute.base.groups import grouped
 from polyroute.records import Example
@@ -43,7 +43,7 @@ def _folder_name(name: str) -> str:
 
 def _class_name(header: Header) -> str:
     """The name of the strategy's class, which outlives a move to another module."""
-    return current_tag((header.prompt or {}).get("_target_", "")).rpartition(".")[2]
+    return tag_of((header.prompt or {}).get("_target_", "")).rpartition(".")[2]
 
 
 def _oldest_first(files: Iterable[StoreFile]) -> list[StoreFile]:
