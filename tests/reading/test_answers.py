@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from polyroute import Question, Response, UserError, extract_answer
 from polyroute.chat.calls import Token
+from polyroute.chat.thinking import split_thinking
 from polyroute.generation.probabilities import with_option_logprobs
 from polyroute.languages import get_prompts, known_languages
 from polyroute.languages.cldr import spell
 from polyroute.languages.words import words
-from polyroute.reading.text import plain, split_thinking
+from polyroute.reading.text import plain
 from polyroute.reading.verdicts import read_verdict
 from polyroute.tasks import read_answer, score
 from tests.conftest import read_rows

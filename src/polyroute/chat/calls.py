@@ -1,21 +1,18 @@
 """One request to a model, the reply that it got, and reading that reply as a `Response`."""
 
-import json
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import orjson
 import xxhash
 
-from polyroute.base.json_values import mapping, number
+from polyroute.base.json_values import first_mapping, listed, mapping, number
+from polyroute.chat.messages import INSTRUCTION_ROLES, Message, message_text, thinking_and_text
 from polyroute.chat.usage import billed_cost, token_counts
 from polyroute.money import Usage
-from polyroute.reading.text import split_thinking
 from polyroute.records import Response
 
-Message = dict[str, Any]
 # The names under which a request may limit its reply's tokens.
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 USAGE_FIELDS = ("prompt_tokens", "completion_tokens", "latency", "cost")
@@ -24,9 +21,6 @@ REFUSED = "content_filter"
 CUT_SHORT = ("abort", "aborted", "error", "insufficient_system_resource", "network_error")
 # What OpenAI sends for a token with no chance. Others send -Infinity.
 LEAST_LOGPROB = -9999.0
-_INSTRUCTION_ROLES = ("system", "developer")
-_THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
-_THINKING_PARTS = ("thinking", "reasoning")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +45,7 @@ class Call:
     @property
     def text(self) -> str:
         """The messages as one prompt, for a model that takes no other."""
-        return "\n\n".join(_text(message.get("content")) for message in self.messages)
+        return "\n\n".join(message_text(message, separator="") for message in self.messages)
 
     def within(self, request: str | None) -> Self:
         """The call as a part of an application's request: with its instructions, earlier turns and format.
@@ -63,9 +57,9 @@ class Call:
         body = orjson.loads(request)
         theirs, (*shots, prompt) = body["messages"], self.messages
         asked_at = max((at for at, turn in enumerate(theirs) if turn["role"] == "user"), default=0)
-        instructions = [each for each in (*theirs, *shots) if each["role"] in _INSTRUCTION_ROLES]
-        turns = [each for each in (*shots, *theirs[:asked_at]) if each["role"] not in _INSTRUCTION_ROLES]
-        if system := "\n\n".join(filter(None, (_text(each.get("content")) for each in instructions))):
+        instructions = [each for each in (*theirs, *shots) if each["role"] in INSTRUCTION_ROLES]
+        turns = [each for each in (*shots, *theirs[:asked_at]) if each["role"] not in INSTRUCTION_ROLES]
+        if system := "\n\n".join(filter(None, (message_text(each, separator="") for each in instructions))):
             turns.insert(0, {"role": "system", "content": system})
         form = {"response_format": body["response_format"]} if "response_format" in body else {}
         return replace(self, messages=(*turns, prompt), fields=form | self.fields)
@@ -89,43 +83,8 @@ class Token(NamedTuple):
     alternatives: list[tuple[str, float]]
 
 
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _string(value: Any) -> str | None:
     return value if isinstance(value, str) else None
-
-
-def _text(value: Any, levels: int = 6) -> str:
-    """The text of a string, a number, a part, or a list of those."""
-    if isinstance(value, list) and levels:
-        return "".join(_text(part, levels - 1) for part in value)
-    if isinstance(value, dict) and levels:
-        return _text(value.get("text") or value.get("summary") or value.get("thinking"), levels - 1)
-    return str(value) if type(value) in (str, int, float) else ""
-
-
-def _tool_calls(message: dict[str, Any]) -> str:
-    """A message's calls of tools as one JSON object, so that two replies can be compared. Empty if none."""
-    calls = []
-    for call in _list(message.get("tool_calls")):
-        function = mapping(mapping(call).get("function"))
-        arguments = function.get("arguments")
-        with suppress(orjson.JSONDecodeError):
-            arguments = orjson.loads(arguments) if isinstance(arguments, str) else arguments
-        calls.append({"name": function.get("name"), "arguments": arguments})
-    return json.dumps({"tool_calls": calls}, ensure_ascii=False) if calls else ""
-
-
-def _content(message: dict[str, Any]) -> tuple[str, str]:
-    """(thinking, visible text) of a message's content, which may be a list with thinking parts."""
-    content = message.get("content") or message.get("refusal")
-    thinking, visible = list[Any](), list[Any]()
-    for part in content if isinstance(content, list) else [content]:
-        (thinking if mapping(part).get("type") in _THINKING_PARTS else visible).append(part)
-    inline, text = split_thinking(_text(visible))
-    return "\n\n".join(filter(None, [_text(thinking), inline])), text or _tool_calls(message)
 
 
 def finite_logprob(value: Any) -> float:
@@ -135,11 +94,11 @@ def finite_logprob(value: Any) -> float:
 
 
 def _token_entries(entries: Any) -> list[dict[str, Any]]:
-    return [entry for entry in _list(entries) if mapping(entry).get("logprob") is not None]
+    return [entry for entry in listed(entries) if mapping(entry).get("logprob") is not None]
 
 
 def _token(entry: dict[str, Any]) -> tuple[str, float]:
-    return _text(entry.get("token")), finite_logprob(entry["logprob"])
+    return message_text({"content": entry.get("token")}), finite_logprob(entry["logprob"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +120,11 @@ class Reply:
 
     @property
     def choice(self) -> dict[str, Any]:
-        return mapping(next(iter(_list(mapping(self.body).get("choices"))), None))
+        return first_mapping(mapping(self.body).get("choices"))
+
+    @property
+    def message(self) -> Message:
+        return mapping(self.choice.get("message"))
 
     @property
     def finish_reason(self) -> str | None:
@@ -178,18 +141,15 @@ class Reply:
     def _read(self) -> Response:
         if self.body is None:
             return self.response or Response("")
-        message = mapping(self.choice.get("message"))
-        inline, visible = _content(message)
-        separate = next(filter(None, (_text(message.get(name)) for name in _THINKING_FIELDS)), "")
-        thinking = [separate] if inline in separate else [separate, inline]
+        thinking, visible = thinking_and_text(self.message)
         prompt_tokens, completion_tokens = token_counts(self.body)
         if self.refused:
             prompt_tokens, completion_tokens = prompt_tokens or 0, completion_tokens or 0
-        elif visible or any(thinking):
+        elif visible or thinking:
             completion_tokens = completion_tokens or None  # Text takes tokens, so a 0 was not counted.
         return Response(
             text=visible,
-            reasoning="\n\n".join(filter(None, thinking)) or None,
+            reasoning=thinking or None,
             finish_reason=self.finish_reason,
             prompt_tokens=prompt_tokens,
             completion_tokens=completion_tokens,

@@ -1,4 +1,4 @@
-"""Chat requests and completions as APIs and their loggers spell them, each brought into OpenAI's form."""
+"""Finding a chat request or a completion in a cell of a log. The `chat` package knows their formats."""
 
 import json
 import re
@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from polyroute.base.json_values import amount, mapping
+from polyroute.base.json_values import amount, first_mapping, mapping
 from polyroute.chat.calls import Reply
+from polyroute.chat.completions import completion_in
+from polyroute.chat.messages import are_messages, message_text, system_prompt_of
+from polyroute.chat.responses import as_chat_message, as_chat_request
 from polyroute.chat.usage import billed_cost
 from polyroute.datasets.cells import NO_NUMBER, cell_text, column_key, parse_structure
 
+text_of = message_text
 Cells = Mapping[str, Any]
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _LANGCHAIN_ROLES = {"system": "system", "human": "user", "ai": "assistant"}
 # The settings that a log may hold beside the messages, or in an object under one of `_SETTINGS_COLUMNS`.
 _WHOLE_SETTINGS = ("max_tokens", "max_completion_tokens", "seed", "top_k")
@@ -20,6 +23,10 @@ _DECIMAL_SETTINGS = ("temperature", "top_p", "presence_penalty", "frequency_pena
 _SETTINGS = (
     *(*_WHOLE_SETTINGS, *_DECIMAL_SETTINGS, "stop", "logit_bias", "reasoning_effort", "verbosity"),
     *("response_format", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
+)
+# What is kept of a Responses request. A further field would change the keys of calls that are stored.
+_RESPONSES_FIELDS = (
+    *("model", "temperature", "top_p", "messages", "max_tokens", "reasoning_effort", "response_format"),
 )
 _GROUPED = re.compile(r"\d{1,3}(?:[,.\s']\d{3})+")
 _SETTINGS_COLUMNS = ("model_parameters", "modelparameters", "parameters", "params", "settings")
@@ -35,7 +42,6 @@ _TOKEN_NAMES = {
     "completion_tokens": ("completion_tokens", "output_tokens", "completiontokens", "eval_count"),
 }
 _SHORT_TOKEN_NAMES = {"prompt_tokens": ("prompt", "input"), "completion_tokens": ("completion", "output")}
-_FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length"}
 _TEXT_KEYS = ("content", "output", "text", "response")
 _HOLDS_CHAT = re.compile(
     r"""\s*[\[{].*?["'](?:role|messages?|input|choices|error|content|usage|generations|candidates|done)["']\s*:""",
@@ -74,22 +80,6 @@ def _object(cell: Any) -> dict[str, Any]:
     return mapping(parse_structure(cell.strip()) if isinstance(cell, str) and "{" in cell else cell)
 
 
-def _first_object(value: Any) -> dict[str, Any]:
-    return mapping(value[0]) if isinstance(value, list) and value else {}
-
-
-def text_of(message: Mapping[str, Any]) -> str:
-    """A message's text, less any images and the like."""
-    content = message.get("content")
-    parts = content if isinstance(content, list) else [content]
-    texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
-    return "\n".join(text for text in texts if isinstance(text, str))
-
-
-def _are_messages(value: Any) -> bool:
-    return isinstance(value, list) and any(mapping(item).get("role") in _ROLES for item in value)
-
-
 def _without_nulls(value: Any) -> Any:
     """Parquet gives every object of a column the keys that any has. Only a schema may mean a null."""
     if isinstance(value, list):
@@ -103,28 +93,13 @@ def _without_nulls(value: Any) -> Any:
 def _message(given: Any) -> dict[str, Any]:
     if not isinstance(mapping(given).get("role"), str):
         raise UnreadableChat("one of its messages has no 'role'")
-    message = {"content": None, **given}
-    if message.get("type") == "message":
-        message = {"role": message["role"], "content": message["content"]}
-    for part in message["content"] if isinstance(message["content"], list) else ():
-        if mapping(part).get("type") in ("input_text", "output_text"):
-            part["type"] = "text"
-    return message
+    return as_chat_message({"content": None, **given})
 
 
-def _chat_twin(request: dict[str, Any]) -> dict[str, Any]:
-    """A request to the Responses API, as one for a chat completion."""
-    given, form = request["input"], mapping(mapping(request.get("text")).get("format"))
-    if form.get("type") == "json_schema":
-        form = {"type": "json_schema", "json_schema": {key: form[key] for key in form if key != "type"}}
-    return {
-        **{name: request.get(name) for name in ("model", "temperature", "top_p")},
-        "system": request.get("instructions"),
-        "messages": [{"role": "user", "content": given}] if isinstance(given, str) else given,
-        "max_tokens": request.get("max_output_tokens"),
-        "reasoning_effort": mapping(request.get("reasoning")).get("effort"),
-        "response_format": form or None,
-    }
+def _from_responses_api(request: dict[str, Any]) -> dict[str, Any]:
+    """A logged Responses request as a chat request. Its instructions count as its row's system prompt."""
+    chat = as_chat_request({**request, "instructions": None})
+    return {name: chat.get(name) for name in _RESPONSES_FIELDS} | {"system": request.get("instructions")}
 
 
 def request_in(cell: Any) -> dict[str, Any] | None:
@@ -133,15 +108,15 @@ def request_in(cell: Any) -> dict[str, Any] | None:
     if isinstance(value, str) and _OPENS_MESSAGES.match(value):
         raise UnreadableChat("its messages are not whole JSON, and may have been cut off")
     if isinstance(value, dict):
-        if _are_messages([value]) and "content" in value:
+        if are_messages([value]) and "content" in value:
             return {"messages": [value]}
-        if "model" in value and (isinstance(value.get("input"), str) or _are_messages(value.get("input"))):
-            return _chat_twin(value)
-        if _are_messages(messages := _structure(value.get("messages"))):
+        if "model" in value and (isinstance(value.get("input"), str) or are_messages(value.get("input"))):
+            return _from_responses_api(value)
+        if are_messages(messages := _structure(value.get("messages"))):
             whole = {**value, **mapping(value.get("extra_body")), "messages": messages, "extra_body": None}
             return {name: part for name, part in whole.items() if not _CLIENT_ARGUMENT.search(name)}
         return request_in(value.get("body") or value.get("json") or value.get("kwargs"))
-    return {"messages": value} if _are_messages(value) else None
+    return {"messages": value} if are_messages(value) else None
 
 
 def number_in(cell: Any, name: str) -> int | float | None:
@@ -181,14 +156,10 @@ def whole_request(request: dict[str, Any], cells: Cells, system_prompt: Any) -> 
     settings = {name: _setting(name, beside[name]) for name in _SETTINGS if name in beside}
     whole = _without_nulls(settings) | _without_nulls(request)
     messages = list(map(_message, whole["messages"]))
-    system = text_of({"content": whole.pop("system", None) or system_prompt})
+    system = message_text({"content": whole.pop("system", None) or system_prompt})
     if system.strip() and not system_prompt_of(messages):
         messages.insert(0, {"role": "system", "content": system})
     return whole | {"messages": messages}
-
-
-def system_prompt_of(messages: list[dict[str, Any]]) -> str:
-    return "\n".join(text_of(each) for each in messages if each["role"] in ("system", "developer"))
 
 
 def usage_in(holder: Cells) -> dict[str, Any]:
@@ -206,51 +177,20 @@ def usage_in(holder: Cells) -> dict[str, Any]:
     return usage
 
 
-def _streamed(chunks: list[Any]) -> dict[str, Any]:
-    choices = [choice for chunk in chunks if (choice := _first_object(mapping(chunk).get("choices")))]
-    text = "".join(text_of(mapping(choice.get("delta"))) for choice in choices)
-    last = choices[-1] if choices else {}
-    return {**mapping(chunks[-1]), "choices": [{**last, "message": {"content": text}}]}
-
-
 def _completion_in(value: Any) -> dict[str, Any] | None:
-    """The chat completion that an API's reply, its list of choices or one message amounts to."""
-    if isinstance(value, list) and value:
-        first = mapping(value[0])
-        if "delta" in _first_object(first.get("choices")) or first.get("object") == "chat.completion.chunk":
-            return _streamed(value)
-        if first.get("type") in ("text", "output_text", "thinking") and "role" not in first:
-            return {"choices": [{"message": {"content": value}}]}
-        return _completion_in(value[-1] if _are_messages(value) else first)
-    if not isinstance(value, dict):
-        return None
-    if isinstance(choices := _structure(value.get("choices")), list):
-        choice = _first_object(choices)
-        if isinstance(choice.get("message"), dict):
-            return {**value, "choices": choices}
-        if ("usage" in value or "object" in value) and ("text" in choice or not choices):
-            return {**value, "choices": [{**choice, "message": {"content": choice.get("text")}}]}
-    if "status_code" in value and "body" in value:
+    """The completion in a cell's value, whose `choices` or HTTP `body` may still be JSON text."""
+    if isinstance(value, dict) and isinstance(choices := _structure(value.get("choices")), list):
+        value = {**value, "choices": choices}
+    elif isinstance(value, dict) and "status_code" in value and "body" in value:
         return _completion_in(_structure(value["body"])) or {}
-    if value.get("object") == "response" and isinstance(value.get("output"), list):
-        message = _first_object([item for item in value["output"] if mapping(item).get("type") == "message"])
-        return {**value, "choices": [{"message": message}]}
-    message = value if "role" in value else mapping(value.get("message"))
-    if message.get("role") == "assistant" and message.keys() & {"content", "tool_calls"}:
-        reason = value.get("finish_reason") or value.get("stop_reason") or value.get("done_reason")
-        return {
-            **value,
-            "choices": [{"message": message, "finish_reason": _FINISH_REASONS.get(str(reason), reason)}],
-        }
-    error = mapping(value.get("error"))
-    return {} if "message" in error and error.keys() & {"type", "code"} else None
+    return completion_in(value)
 
 
 def _is_wrapper(value: dict[str, Any]) -> bool:
     """Whether an object is some client's record of a reply, and not the reply as an application parsed it."""
     parts = {column_key(key): part for key, part in value.items()}
     has_usage = any(isinstance(parts.get(key), dict) for key in (*_USAGE_COLUMNS, "response_metadata"))
-    candidate = _first_object(parts.get("candidates"))
+    candidate = first_mapping(parts.get("candidates"))
     is_ollamas = parts.keys() >= {"model", "response", "done"}
     is_known = is_ollamas or (parts.get("type") == "ai" and "content" in parts) or "generations" in parts
     return is_known or has_usage or "finish_reason" in parts or "content" in candidate

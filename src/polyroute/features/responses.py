@@ -10,10 +10,10 @@ from string import ascii_uppercase
 import orjson
 
 from polyroute.base.components import digest
+from polyroute.chat.thinking import split_thinking
 from polyroute.features.cache import Cache
 from polyroute.languages import known_languages
 from polyroute.reading.measures import clip
-from polyroute.reading.text import split_thinking
 from polyroute.records import Question, Response
 from polyroute.tasks import ParsedResponse, Reading, get_task, read_answer
 

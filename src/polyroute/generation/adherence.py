@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from polyroute.chat.thinking import split_thinking
 from polyroute.generation.strategies import Strategy, translation_failed
 from polyroute.languages import base_code, display_order
 from polyroute.languages.phrases import every_language, lower, phrases
 from polyroute.reading.markup import COLONS
 from polyroute.reading.parts import bare_translation, split_translation
-from polyroute.reading.text import first_sentence, split_thinking
+from polyroute.reading.text import first_sentence
 from polyroute.records import Question, Response
 from polyroute.routes import split_sample
 from polyroute.tasks import read_answer

@@ -6,9 +6,9 @@ from pydantic import Field, PositiveInt
 
 from polyroute.backends.backend import Generate
 from polyroute.base.components import digest
+from polyroute.chat.thinking import split_thinking
 from polyroute.generation.strategies import Instructed, Wording, inherited, prompt
 from polyroute.reading.measures import clip
-from polyroute.reading.text import split_thinking
 from polyroute.records import Question, Response
 from polyroute.tasks import get_task, read_answer
 

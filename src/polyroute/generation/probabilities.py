@@ -7,10 +7,11 @@ from dataclasses import replace
 from string import ascii_uppercase
 
 from polyroute.chat.calls import Token
+from polyroute.chat.thinking import split_thinking
 from polyroute.languages.spelling import normalize
 from polyroute.reading.candidates import expected_languages
 from polyroute.reading.options import Options
-from polyroute.reading.text import plain, split_thinking
+from polyroute.reading.text import plain
 from polyroute.records import Question, Response
 from polyroute.tasks import get_task, read_answer
 

@@ -13,10 +13,11 @@ from pydantic import Field, NonNegativeInt, field_validator
 from polyroute.backends.backend import Generate
 from polyroute.base.components import Component, digest
 from polyroute.base.errors import UserError, suggest
-from polyroute.chat.calls import Call, Message, Reply, Send, chain
+from polyroute.chat.calls import Call, Reply, Send, chain
+from polyroute.chat.messages import Message
+from polyroute.chat.thinking import split_thinking
 from polyroute.generation.probabilities import with_option_logprobs
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
-from polyroute.reading.text import split_thinking
 from polyroute.records import Question, Response
 from polyroute.tasks import get_task, known_tasks
 

@@ -5,9 +5,10 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+from polyroute.chat.thinking import split_thinking
 from polyroute.languages.phrases import every_language, lower, phrases
 from polyroute.reading.markup import COLONS, boxes, first_and_last
-from polyroute.reading.text import plain, split_thinking
+from polyroute.reading.text import plain
 
 _MARKUP = r"(?:[ \t*_#`$\[\]{}(\"']|\\boxed|\\[(\[\])])*+"
 _RANGE = r"[01] ?(?:[-–~]|to) ?"

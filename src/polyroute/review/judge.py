@@ -2,7 +2,7 @@
 
 import re
 
-from polyroute.reading.text import split_thinking
+from polyroute.chat.thinking import split_thinking
 from polyroute.records import Response
 from polyroute.review.sheet import SheetRow
 

@@ -10,9 +10,9 @@ import orjson
 
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
+from polyroute.chat.thinking import split_thinking
 from polyroute.generation.strategies import labels, layout
 from polyroute.reading.measures import clip
-from polyroute.reading.text import split_thinking
 from polyroute.records import Question
 from polyroute.review.disagreements import VERDICTS, Disagreement, Verdict
 from polyroute.rows.cells import XLSX_CELL_CHARS, cell_text, guarded

@@ -19,12 +19,12 @@ from starlette.types import Receive, Scope, Send
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.transport import CHAT
+from polyroute.chat.completions import error
+from polyroute.chat.responses import RESPONSES
 from polyroute.routing.router import Router
-from polyroute.serving.completions import error
 from polyroute.serving.exchange import Refusal
 from polyroute.serving.proxy import Proxy
 from polyroute.serving.relay import EMBEDDINGS
-from polyroute.serving.responses import RESPONSES
 from polyroute.serving.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -4,14 +4,13 @@ from string import ascii_uppercase
 
 import regex
 
-from polyroute.base.json_values import mapping
 from polyroute.chat.calls import Reply
+from polyroute.chat.thinking import split_thinking
 from polyroute.languages import base_code, language_name
 from polyroute.languages.detection import written_in
 from polyroute.reading.markup import TAG_CLOSES, TAG_OPENS
 from polyroute.reading.measures import clip
 from polyroute.reading.parts import without_translation
-from polyroute.reading.text import split_thinking
 from polyroute.routing.turn import Decision
 from polyroute.serving.triage import Routable
 from polyroute.tasks import get_task
@@ -34,7 +33,7 @@ def is_prose(task: str) -> bool:
 
 def written_text(reply: Reply) -> str:
     """A reply's text as its model wrote it."""
-    content = mapping(reply.choice.get("message")).get("content")
+    content = reply.message.get("content")
     return content if isinstance(content, str) else reply.read().text
 
 

@@ -11,7 +11,8 @@ from urllib.parse import quote
 import orjson
 from starlette.types import Send
 
-from polyroute.serving.completions import error, event
+from polyroute.chat.completions import error
+from polyroute.chat.streams import event
 from polyroute.serving.spending import Account
 
 Headers = Iterable[tuple[bytes, bytes]]

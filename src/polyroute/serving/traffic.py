@@ -12,14 +12,13 @@ import orjson
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError
-from polyroute.base.json_values import mapping
 from polyroute.chat.calls import USAGE_FIELDS, Reply
+from polyroute.chat.requests import ChatRequest
 from polyroute.generation.plan import shard_header
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving.exchange import Exchange
-from polyroute.serving.requests import ChatRequest
 from polyroute.serving.routed import RoutedRequest
 from polyroute.serving.triage import detected_language
 from polyroute.tasks import known_tasks
@@ -102,7 +101,7 @@ class TrafficFile:
     def add_relayed(self, exchange: Exchange, chat: ChatRequest, reply: Reply) -> None:
         """A row of free text, if the user's last turn and the reply are text."""
         last, response = chat.messages[-1], reply.read()
-        has_calls = mapping(reply.choice.get("message")).get("tool_calls")
+        has_calls = reply.message.get("tool_calls")
         if last.role == "user" and (last.text or "").strip() and response.text and not has_calls:
             task = next(name for name, task in known_tasks().items() if task.free_form)
             question = Question(last.text or "", detected_language(chat), task)

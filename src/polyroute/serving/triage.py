@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from polyroute.chat.requests import ChatRequest
 from polyroute.generation.as_is import AsIs
 from polyroute.languages import base_code, language_code
 from polyroute.languages.detection import detect, ranking
@@ -12,7 +13,6 @@ from polyroute.records import Question
 from polyroute.routing.router import Router
 from polyroute.routing.scope import Scope
 from polyroute.serving.options import Typed, split_options
-from polyroute.serving.requests import ChatRequest
 from polyroute.tasks import get_task
 
 # A shorter turn, such as "ok, and then?", takes its language from the user's earlier ones too.

@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import ClassVar, Literal, Protocol
 
 from polyroute.base.errors import UserError, suggest
+from polyroute.chat.thinking import split_thinking
 from polyroute.languages import get_language, get_prompts, language_code, language_name
 from polyroute.reading.candidates import Reading
-from polyroute.reading.text import split_thinking
 from polyroute.records import Question, Reference, Response
 
 SpanMetric = Literal["contains", "exact", "f1"]

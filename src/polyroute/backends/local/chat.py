@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from polyroute.base.errors import UserError
-from polyroute.chat.calls import Call, Message
-from polyroute.reading.text import split_thinking
+from polyroute.chat.messages import Message, message_text
+from polyroute.chat.thinking import split_thinking
 
 log = logging.getLogger(__name__)
 # Messages by which to find out what a template does.
@@ -23,7 +23,7 @@ _TAG = re.compile(r"<.+>|\[.+\]")
 def _as_text(message: Message) -> Message:
     """A logged message as every template takes it: without parts, and with no `developer` role."""
     role = "system" if message["role"] == "developer" else message["role"]
-    return {**message, "role": role, "content": Call((message,)).text}
+    return {**message, "role": role, "content": message_text(message, separator="")}
 
 
 class ChatFormat:

@@ -10,6 +10,7 @@ import orjson
 from xxhash import xxh32_intdigest
 
 from polyroute.base.components import Component
+from polyroute.chat.messages import message_text
 from polyroute.languages.words import words
 from polyroute.records import Question
 
@@ -31,12 +32,6 @@ def _runs(text: str) -> set[int]:
     return {xxh32_intdigest(" ".join(found[at : at + _RUN_WORDS]).encode()) for at in starts}
 
 
-def _text(message: Mapping[str, Any]) -> str:
-    content = message.get("content")
-    parts = content if isinstance(content, list) else [{"text": content}]
-    return "\n".join(str(part.get("text") or "") for part in parts if isinstance(part, dict))
-
-
 def has_history(request: Mapping[str, Any]) -> bool:
     return any(message.get("role") in ("user", "assistant") for message in request["messages"][:-1])
 
@@ -52,11 +47,11 @@ class RequestShape(NamedTuple):
     @classmethod
     def of(cls, request: Mapping[str, Any]) -> Self:
         *earlier, last = request["messages"]
-        before = {run for message in earlier for run in _runs(_text(message))}
+        before = {run for message in earlier for run in _runs(message_text(message))}
         form = [each for name in ("response_format", "tools") if (each := request.get(name))]
         if not before and form not in ([], [{"type": "text"}]):
             before = _runs(orjson.dumps(form, option=orjson.OPT_SORT_KEYS).decode())
-        return cls(before, _runs(_text(last)), has_history(request), bool(request.get("tools")))
+        return cls(before, _runs(message_text(last)), has_history(request), bool(request.get("tools")))
 
 
 def _shared(texts: Iterable[set[int]], least: float) -> set[int]:

@@ -1,0 +1,93 @@
+"""Chat messages in OpenAI's form, and the text that they hold."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from polyroute.base.json_values import listed, mapping
+from polyroute.chat.thinking import split_thinking
+
+Message = dict[str, Any]
+INSTRUCTION_ROLES = ("system", "developer")
+ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool", "function")
+_THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+_THINKING_PARTS = ("thinking", "reasoning")
+_MAX_NESTING = 6
+
+
+def _texts(value: Any, levels: int = _MAX_NESTING) -> list[str]:
+    """The texts in a string, a number, a content part, or a list of those."""
+    if isinstance(value, list) and levels:
+        return [text for part in value for text in _texts(part, levels - 1)]
+    if isinstance(value, dict) and levels:
+        inner = value.get("text") or value.get("summary") or value.get("thinking")
+        return _texts(inner or value.get("text"), levels - 1)
+    return [str(value)] if type(value) in (str, int, float) else []
+
+
+def _parts(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else [content]
+
+
+def _is_thinking(part: Any) -> bool:
+    return mapping(part).get("type") in _THINKING_PARTS
+
+
+def message_text(message: Mapping[str, Any], separator: str = "\n") -> str:
+    """The text of a message, without its images, tool calls and thinking parts.
+
+    The parts of a request are separate paragraphs. Those of a reply are pieces of one text, so its reader
+    passes an empty `separator`.
+    """
+    content = message.get("content")
+    if isinstance(content, str):
+        return content
+    return separator.join(_texts([part for part in _parts(content) if not _is_thinking(part)]))
+
+
+def is_text(message: Mapping[str, Any]) -> bool:
+    """Whether a message holds text and nothing else, such as an image or a tool call."""
+    if message.get("tool_calls") or message.get("function_call"):
+        return False
+    content = message.get("content")
+    if isinstance(content, list):
+        return all(isinstance(mapping(part).get("text"), str) for part in content)
+    return isinstance(content, str)
+
+
+def are_messages(value: Any) -> bool:
+    return any(mapping(item).get("role") in ROLES for item in listed(value))
+
+
+def system_prompt_of(messages: Iterable[Message], separator: str = "\n") -> str:
+    """The text of all the system and developer messages."""
+    return separator.join(message_text(each) for each in messages if each["role"] in INSTRUCTION_ROLES)
+
+
+def tool_calls_text(message: Mapping[str, Any]) -> str:
+    """A message's tool calls as one JSON object, so that two replies can be compared. Empty if none."""
+    calls = []
+    for call in listed(message.get("tool_calls")):
+        function = mapping(mapping(call).get("function"))
+        arguments = function.get("arguments")
+        with suppress(orjson.JSONDecodeError):
+            arguments = orjson.loads(arguments) if isinstance(arguments, str) else arguments
+        calls.append({"name": function.get("name"), "arguments": arguments})
+    return json.dumps({"tool_calls": calls}, ensure_ascii=False) if calls else ""
+
+
+def thinking_and_text(message: Mapping[str, Any]) -> tuple[str, str]:
+    """A reply's thinking and its visible text. A reply that only calls tools has those calls as its text.
+
+    Servers put thinking into a field of its own, into content parts, inline between tags, or into several.
+    """
+    content = message.get("content") or message.get("refusal")
+    in_tags, visible = split_thinking(message_text({"content": content}, separator=""))
+    in_parts = "".join(_texts([part for part in _parts(content) if _is_thinking(part)]))
+    in_content = "\n\n".join(filter(None, [in_parts, in_tags]))
+    in_field = next(filter(None, ("".join(_texts(message.get(name))) for name in _THINKING_FIELDS)), "")
+    thinking = [in_field] if in_content in in_field else [in_field, in_content]
+    return "\n\n".join(filter(None, thinking)), visible or tool_calls_text(message)

@@ -1,0 +1,125 @@
+"""Streamed replies: putting their chunks together, and writing a completion as a stream."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from polyroute.base.json_values import listed, mapping
+from polyroute.chat.messages import message_text
+
+DONE = b"data: [DONE]\n\n"
+# The text that a chunk adds to a message, by field: `content` or `reasoning_content`.
+Delta = dict[str, str]
+_DATA = b"data:"
+# Fields of the whole reply, which any chunk may carry.
+_REPLY_FIELDS = ("model", "provider", "usage", "error")
+
+
+def _string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [mapping(item) for item in listed(value)]
+
+
+def json_object(content: bytes) -> dict[str, Any]:
+    """The JSON object that the bytes spell, or an empty one for anything else, such as `[DONE]`."""
+    with suppress(orjson.JSONDecodeError):
+        return mapping(orjson.loads(content))
+    return {}
+
+
+class StreamAccumulator:
+    """Builds a chat completion from the chunks of a stream, live or from a log. It keeps the first choice.
+
+    Of a text completion or a Responses stream it takes only the usage, the error and `generated_bytes`, the
+    size of all that the model wrote. The openai package has an accumulator too, but that one fails on a tool
+    call without an `index`.
+    """
+
+    def __init__(self) -> None:
+        self.generated_bytes = 0
+        self.finish_reason: str | None = None
+        self._fields: dict[str, Any] = {}
+        self._texts: dict[str, list[str]] = {"content": [], "reasoning_content": []}
+        self._functions: dict[str, dict[str, str]] = {}
+        self._logprobs: list[dict[str, Any]] = []
+
+    def add_lines(self, lines: bytes) -> Delta:
+        """Take in whole lines of server-sent events, and return the text that they add."""
+        added: Delta = {}
+        for line in lines.splitlines():
+            if line.startswith(_DATA):
+                for name, text in self.add(json_object(line.removeprefix(_DATA))).items():
+                    added[name] = added.get(name, "") + text
+        return added
+
+    def add(self, chunk: dict[str, Any]) -> Delta:
+        """Take in one chunk, and return the text that it adds."""
+        reply = mapping(chunk.get("response")) or chunk
+        self._fields |= {name: reply[name] for name in _REPLY_FIELDS if reply.get(name)}
+        self.generated_bytes += len(_string(chunk.get("delta")).encode(errors="replace"))
+        added: Delta = {}
+        for choice in _objects(chunk.get("choices")):
+            self._count_bytes(choice)
+            if not choice.get("index"):
+                added = self._add_choice(choice)
+        return added
+
+    def completion(self) -> dict[str, Any]:
+        """The chat completion that the chunks so far amount to."""
+        message: dict[str, Any] = {name: "".join(texts) for name, texts in self._texts.items()}
+        message["tool_calls"] = [{"function": function} for function in self._functions.values()]
+        choice = {
+            "message": message,
+            "finish_reason": self.finish_reason,
+            "logprobs": {"content": self._logprobs},
+        }
+        return {**self._fields, "choices": [choice]}
+
+    def _count_bytes(self, choice: dict[str, Any]) -> None:
+        delta = mapping(choice.get("delta"))
+        written = [choice.get("text"), *delta.values()]
+        for call in _objects(delta.get("tool_calls")):
+            written += mapping(call.get("function")).values()
+        self.generated_bytes += len("".join(map(_string, written)).encode(errors="replace"))
+
+    def _add_choice(self, choice: dict[str, Any]) -> Delta:
+        delta = mapping(choice.get("delta"))
+        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        self._logprobs += _objects(mapping(choice.get("logprobs")).get("content"))
+        for call in _objects(delta.get("tool_calls")):
+            function = self._functions.setdefault(str(call.get("index")), {"name": "", "arguments": ""})
+            for name in function:
+                function[name] += _string(mapping(call.get("function")).get(name))
+        added = {
+            "content": message_text(delta, separator="") or _string(delta.get("refusal")),
+            "reasoning_content": _string(delta.get("reasoning_content") or delta.get("reasoning")),
+        }
+        added = {name: text for name, text in added.items() if text}
+        for name, text in added.items():
+            self._texts[name].append(text)
+        return added
+
+
+def event(content: dict[str, Any]) -> bytes:
+    return b"data: " + orjson.dumps(content) + b"\n\n"
+
+
+def chunk(heading: dict[str, Any], delta: dict[str, Any], finish_reason: str | None = None) -> dict[str, Any]:
+    """One chunk of a stream. `heading` has the fields that all of its chunks share."""
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    return {**heading, "object": "chat.completion.chunk", "choices": [choice], "usage": None}
+
+
+def completion_events(completion: dict[str, Any], with_usage: bool) -> Iterator[bytes]:
+    """A finished completion as a stream."""
+    [choice] = completion["choices"]
+    yield event(chunk(completion, choice["message"]))
+    yield event(chunk(completion, {}, choice["finish_reason"]))
+    if with_usage:
+        yield event({**chunk(completion, {}), "choices": [], "usage": completion["usage"]})
+    yield DONE

@@ -1,0 +1,83 @@
+"""Reading an upstream's reply while it arrives, as a stream or whole."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import orjson
+from aiohttp import ClientResponse
+
+from polyroute.backends.connection import Connection
+from polyroute.chat.calls import Reply
+from polyroute.chat.streams import Delta, StreamAccumulator, json_object
+from polyroute.chat.usage import token_counts
+from polyroute.serving.exchange import Exchange
+
+# Called when a stream has more lines, with the content and reasoning that they add.
+OnLines = Callable[[Delta], Awaitable[None]]
+_BYTES_PER_TOKEN = 4
+# Headers that describe the connection to the upstream, or that only its own site may set.
+_NOT_RELAYED = {
+    *(b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"content-encoding"),
+    *(b"date", b"server", b"set-cookie", b"alt-svc", b"strict-transport-security", b"upgrade", b"trailer"),
+}
+_OWN_PREFIXES = (b"access-control-", b"x-polyroute-")
+
+
+class Incoming:
+    """A reply to `request`, with the provider's key masked. `content` is read and not passed on."""
+
+    def __init__(self, reply: ClientResponse, connection: Connection, request: dict[str, Any] | None) -> None:
+        self._reply, self._connection, self._request = reply, connection, request
+        self.status = reply.status
+        self.is_stream = reply.status == 200 and reply.content_type == "text/event-stream"
+        self.headers = [
+            (name.lower(), connection.mask.in_bytes(value))
+            for name, value in reply.raw_headers
+            if name.lower() not in _NOT_RELAYED and not name.lower().startswith(_OWN_PREFIXES)
+        ]
+        self.content = bytearray()
+        self._stream = StreamAccumulator()
+
+    async def read(self, on_lines: OnLines | None = None) -> None:
+        async for lines in self._connection.lines(self._reply):
+            self.content += (masked := self._connection.mask.in_bytes(lines))
+            added = self._stream.add_lines(masked) if self.is_stream else None
+            if on_lines and added is not None:
+                await on_lines(added)
+
+    async def pass_on(self, exchange: Exchange, is_last: bool = False) -> None:
+        """Send the client what a stream has brought since the last time."""
+        content, self.content = bytes(self.content), bytearray()
+        if not exchange.has_begun:
+            await exchange.start(self.status, self.headers)
+        await (exchange.end(content) if is_last else exchange.write(content))
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """For a stream, the completion that its first choice comes to so far."""
+        return self._stream.completion() if self.is_stream else json_object(bytes(self.content))
+
+    def priced(self) -> Reply:
+        """The reply with its cost. Where it reports no usage, that is estimated from the sizes."""
+        body, endpoint = self.body, self._connection.endpoint
+        if (cost := endpoint.cost(body)) is None:
+            cost = endpoint.price(*self._tokens(body))
+        return Reply(body, endpoint.address, cost=cost)
+
+    def as_whole(self) -> dict[str, Any]:
+        """A stream's completion, with its tokens estimated if the client did not ask for their count."""
+        body = self.body
+        prompt, completion = self._tokens(body)
+        return {
+            **body,
+            "usage": body.get("usage") or {"prompt_tokens": prompt, "completion_tokens": completion},
+        }
+
+    def _tokens(self, body: dict[str, Any]) -> tuple[int, int]:
+        prompt, completion = token_counts(body)
+        if prompt:  # An embedding has no other.
+            return prompt, completion or 0
+        generated = (
+            -(-self._stream.generated_bytes // _BYTES_PER_TOKEN) or self._connection.endpoint.expected_tokens
+        )
+        return len(orjson.dumps(self._request)) // _BYTES_PER_TOKEN, completion or generated
