@@ -225,7 +225,9 @@ class Budget:
         """Whether the amount would fit if the living processes gave back all that they have claimed."""
         if not self._ledger or self._spent + amount > self._own_limit:
             return False
-        return self._ledger.final < self._ledger.committed and self._ledger.final + amount <= self._shared_limit
+        return (
+            self._ledger.final < self._ledger.committed and self._ledger.final + amount <= self._shared_limit
+        )
 
     def _spend(self, cost: float) -> None:
         self._spent += cost

@@ -43,10 +43,10 @@ def preset(server, monkeypatch):
     return make
 
 
-def ask(endpoint, **variant):
+def ask(endpoint, call=None, **options):
     async def asking():
         async with Connection(endpoint) as connection:
-            return await connection.variant(**variant).generate("?")
+            return (await connection.send(call or Call.of("?"), **options)).read()
 
     return asyncio.run(asking())
 
@@ -102,7 +102,8 @@ def test_a_variant_keeps_a_clients_fields_and_hands_back_a_429(server, preset):
     server.script(error(429, f"slow down, {KEY}", {"Retry-After": "7"}))
     system = {"role": "system", "content": "Be brief."}
     with pytest.raises(RequestFailed) as failure:
-        ask(preset("openai"), fields={"max_tokens": 9, "user": "u"}, retries=0, before=[system])
+        call = Call((system, *Call.of("?").messages), fields={"max_tokens": 9, "user": "u"})
+        ask(preset("openai"), call, retries=0)
     [request] = server.requests
     assert (request.body["max_completion_tokens"], request.body["user"]) == (9, "u")
     assert "max_tokens" not in request.body and request.body["messages"][0] == system
@@ -273,8 +274,8 @@ def test_a_limit_that_passes_is_waited_out(server, job, reply):
 
 def test_a_long_wait_is_shown_before_it_ends(server, preset, caplog):
     async def give_up_soon():
-        async with preset("vllm").session() as generate:
-            waiting = asyncio.create_task(generate("?"))
+        async with preset("vllm").session() as session:
+            waiting = asyncio.create_task(session.send(Call.of("?")))
             while not (caplog.text or waiting.done()):
                 await asyncio.sleep(0.01)
             waiting.cancel()

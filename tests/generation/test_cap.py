@@ -1,6 +1,5 @@
 """What is counted as billed, and the caps of a job and of a multirun."""
 
-import asyncio
 import json
 import re
 import threading
@@ -12,8 +11,7 @@ import pytest
 
 from polyroute import Endpoint, Question, Router, UserError
 from polyroute.backends.backend import most_prompt_tokens
-from polyroute.generation.budget import CapReached, CostCap
-from polyroute.generation.ledger import SharedCap
+from polyroute.budget import SharedLimit, sqlite_url
 from polyroute.records import Example, Reference
 from tests.billing import PRICES, WITH_USAGE, WITHOUT_USAGE, BillingModel
 from tests.conftest import REPOSITORY, hub_model, latest, run_cli, succeed
@@ -150,7 +148,8 @@ def test_a_job_waits_for_what_another_has_reserved(server, tmp_path):
 
     def run(name, count):
         job = make_job(server.url, tmp_path / name, count, max_tokens=1000, **PRICES)
-        return job.run(ledger=SharedCap(tmp_path / "shared", 0.02))  # Room for one worst case at a time.
+        room_for_one_call = SharedLimit(0.02, sqlite_url(tmp_path / "shared.db"))
+        return job.run(shared=room_for_one_call)
 
     server.reply = reply
     with ThreadPoolExecutor() as pool:
@@ -159,21 +158,6 @@ def test_a_job_waits_for_what_another_has_reserved(server, tmp_path):
         second = run("second", 100)
     assert not first.result().capped and second.capped and second.total("generated") > 10
     assert model.bill <= 0.02
-
-
-def test_a_killed_jobs_claim_stays_counted_and_holds_nobody_up(tmp_path):
-    killed = SharedCap(tmp_path, 1.0)
-    assert killed.claim(0.0, 0.6, False)
-    del killed  # Its lock goes with it, as with a process.
-    cap = CostCap(None, SharedCap(tmp_path, 1.0))
-
-    async def spend(dollars):
-        async with asyncio.timeout(10), cap.reserved(dollars, 0) as reservation:
-            reservation.spent = dollars
-
-    asyncio.run(spend(0.3))
-    with pytest.raises(CapReached):
-        asyncio.run(spend(0.3))
 
 
 def command(server, *overrides):

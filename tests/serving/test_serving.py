@@ -13,12 +13,9 @@ import openai
 import pytest
 
 from polyroute import Endpoint, Router
-from polyroute.backends.meter import Meter
 from polyroute.exchange.importer import import_responses
 from polyroute.project.served_router import fixed_router
 from polyroute.rows.layout import Layout
-from polyroute.serving.settings import Spending
-from polyroute.serving.spending import SpendingWindow
 from polyroute.store import Store
 from tests import toy
 from tests.conftest import REPOSITORY, read_rows
@@ -320,20 +317,6 @@ def test_past_the_spending_limit_it_refuses_or_asks_the_cheapest_route(router, u
     dearer = Router(replace(router.saved, strategies=two_calls_first))
     with proxy(dearer, upstream, spending={**spending, "then": "cheapest"}) as client:
         assert [chat(client).polyroute["asked"] for _ in range(2)] == [["native", "translate"], ["translate"]]
-
-
-def test_the_window_counts_requests_in_progress_and_forgets_old_ones():
-    now, meter = [0.0], Meter()
-    window = SpendingWindow(Spending(limit=1, per="hour"), first_guess=0.6, clock=lambda: now[0])
-    meter.usage.cost = 0.6
-    with window.request(meter):
-        assert window.seconds_to_wait() is None
-        with window.request(meter):
-            assert window.seconds_to_wait() == 1
-    now[0] = 3000
-    assert window.seconds_to_wait() == 600
-    now[0] = 3600
-    assert window.seconds_to_wait() is None
 
 
 def test_each_request_is_logged_and_counted_without_its_text(client, upstream, caplog):

@@ -1,10 +1,9 @@
-"""What the runner and the live router need of a model."""
+"""The interface of a model: a `Backend` holds its settings, and opens a `Session` that takes calls."""
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import partial
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
@@ -29,19 +28,14 @@ class UpstreamError(Exception):
     status: int | None = None
     body: str = ""
     retry_after: float | None = None
-    # Whether a filter refused the prompt, which asking again does not change.
+    # Whether a content filter refused the prompt, which asking again does not change.
     refused: bool = False
+    # An unusable reply that was billed all the same.
+    reply: Reply | None = None
 
 
 class RequestFailed(UpstreamError):
     """One request got no usable reply. That is never a wrong answer: the next run asks again."""
-
-    def __init__(self, message: str, paid: Response | None = None, reply: Reply | None = None) -> None:
-        """`reply` is an unusable reply that was billed all the same, and `paid` its reading."""
-        super().__init__(message)
-        self.reply = Reply(response=paid) if paid else reply
-        self.paid = self.reply.read() if self.reply else None
-        self.refused = bool(self.reply and self.reply.refused)
 
 
 class Hopeless(UpstreamError, UserError):
@@ -49,49 +43,36 @@ class Hopeless(UpstreamError, UserError):
 
 
 class Session(ABC):
-    """An open model. It takes whole calls, and also works as a function from a prompt to a response."""
+    """An open model, which takes calls."""
 
     @abstractmethod
-    async def send(self, call: Call) -> Reply:
-        """The reply. Raises `RequestFailed`, or `UserError` if every call would fail."""
+    async def send(self, call: Call, meter: Meter | None = None) -> Reply:
+        """The reply to a call. Every request that it takes is counted on the meter.
 
-    def turn(self) -> AbstractAsyncContextManager[None]:
-        """What a request waits for before it leaves and holds until it ends, such as a rate limit."""
-        return nullcontext()
-
-    async def send_once(self, call: Call, attempt: Attempt, failures: int = 0) -> None:
-        """Make one request for a call that has had so many `failures`, and note in `attempt` how it ended."""
-        try:
-            attempt.answered(await self.send(call))
-        except Exception as error:
-            attempt.failed(error.reply if isinstance(error, RequestFailed) else None)
-            attempt.error = error
-
-    async def send_metered(self, call: Call, meter: Meter) -> Reply:
-        """`send`, with each request that it takes counted on the meter."""
-        async with meter.attempt() as attempt:
-            await self.send_once(call, attempt)
-        return attempt.result()
+        Raises `RequestFailed`, or `UserError` if every call would fail.
+        """
 
     async def __call__(self, prompt: str) -> Response:
         return (await self.send(Call.of(prompt))).read()
 
 
-class _FunctionSession(Session):
-    def __init__(self, generate: Generate) -> None:
-        self._generate = generate
+class FunctionSession(Session):
+    """A function in this process that replies to calls. A `backend` gives the calls their prices."""
 
-    async def send(self, call: Call) -> Reply:
-        return Reply(response=await self._generate(call.text))
+    def __init__(self, reply_to: Send, backend: "Backend | None" = None) -> None:
+        self._reply_to, self._backend = reply_to, backend
 
-
-def as_session(generate: Generate) -> Session:
-    """A session itself, or one that gives each call to a plain function as one prompt."""
-    return generate if isinstance(generate, Session) else _FunctionSession(generate)
-
-
-def sender(generate: Generate, meter: Meter | None = None) -> Send:
-    return partial(as_session(generate).send_metered, meter=meter or Meter())
+    async def send(self, call: Call, meter: Meter | None = None) -> Reply:
+        attempt = Attempt(self._backend.worst_case(call).cost if self._backend else None)
+        async with (meter or Meter()).counting(attempt):
+            try:
+                reply = await self._reply_to(call)
+            except Exception as error:
+                attempt.end()
+                attempt.error = error
+                raise
+            attempt.end(reply)
+        return reply
 
 
 def message_text(message: Any) -> str:
@@ -134,8 +115,8 @@ class Backend(Component):
         """How many requests to keep in flight."""
 
     @abstractmethod
-    def session(self) -> AbstractAsyncContextManager[Generate]:
-        """A `Session`, or a plain function from a prompt to a response."""
+    def session(self) -> AbstractAsyncContextManager[Any]:
+        """Open the model, for the length of an `async with` block."""
 
     @property
     def address(self) -> str | None:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, Final, NamedTuple, TypeVar
@@ -17,11 +16,11 @@ from urllib.parse import parse_qsl, quote
 
 import orjson
 
-from polyroute.backends.backend import Hopeless
+from polyroute.backends.backend import Hopeless, UpstreamError
 from polyroute.backends.endpoint import Endpoint
-from polyroute.backends.meter import Attempt
-from polyroute.backends.rejections import Rejection, RetryRule
+from polyroute.backends.rejections import Rejection
 from polyroute.backends.replies import Received
+from polyroute.backends.retries import RetryRule, is_transient
 from polyroute.base.errors import UserError
 from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import Call
@@ -39,6 +38,10 @@ class BatchError(UserError):
     def __init__(self, message: str, rejection: Rejection) -> None:
         super().__init__(message)
         self.rejection = rejection
+
+
+class BatchUnknown(BatchError):
+    """The provider could not be asked whether it has started a batch."""
 
 
 @dataclass(kw_only=True)
@@ -98,10 +101,9 @@ def _objects(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
             yield mapping(json.loads(line.decode(errors="replace"), strict=False))
 
 
-def _id_of(created: Any) -> str:
-    if found := getattr(created, "id", None) or mapping(created).get("id"):
-        return str(found)
-    raise Rejection(None, f"its answer has no id: {created}")
+def may_have_started(rejection: Rejection) -> bool:
+    """Whether the provider may have taken a batch although the request to start it failed."""
+    return is_transient(rejection) and not rejection.is_overload
 
 
 def _keep_own_headers(host: bytes, own_headers: dict[str, str], request: Any) -> None:
@@ -129,8 +131,8 @@ class BatchApi(ABC):
         return None
 
     @abstractmethod
-    def create(self, batch: ProviderBatch) -> str:
-        """Start the batch and return its id. It is tried once: a lost reply may hide that it started."""
+    def create(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str:
+        """Start the batch exactly once, and return its id. `known_ids` are those of other batches."""
 
     @abstractmethod
     def find(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str | None:
@@ -173,11 +175,11 @@ class OpenAiBatches(BatchApi):
 
         def send() -> str:
             with batch.requests_path.open("rb") as file:
-                return _id_of(self._client.files.create(file=file, purpose=purpose))
+                return self._id_of(self._client.files.create(file=file, purpose=purpose))
 
         return self._ask("take a file of requests", send)
 
-    def create(self, batch: ProviderBatch) -> str:
+    def create(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str:
         start = partial(
             self._client.batches.create,
             input_file_id=str(batch.file_id),
@@ -185,7 +187,7 @@ class OpenAiBatches(BatchApi):
             completion_window="24h",
             metadata={"polyroute": batch.name},
         )
-        return self._ask("start a batch", lambda: _id_of(start()), retries=0)
+        return self._start_once(start, batch, known_ids)
 
     def find(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str | None:
         def search() -> str | None:
@@ -197,7 +199,10 @@ class OpenAiBatches(BatchApi):
                     break
             return None
 
-        return self._ask("list its batches, to show whether it took the last one", search)
+        try:
+            return self._ask("list its batches, to show whether it took the last one", search)
+        except BatchError as error:
+            raise BatchUnknown(str(error), error.rejection) from None
 
     def progress(self, batch: ProviderBatch) -> Progress:
         def retrieve() -> dict[str, Any]:
@@ -222,33 +227,65 @@ class OpenAiBatches(BatchApi):
         name = mapping(listed.get("metadata")).get("polyroute")
         return name == batch.name if name else listed.get("input_file_id") == batch.file_id
 
+    def _id_of(self, created: Any) -> str:
+        if found := getattr(created, "id", None) or mapping(created).get("id"):
+            return str(found)
+        raise Rejection(None, self.endpoint.provider.mask().in_error(f"its answer has no id: {created}"))
+
     def _download(self, file_id: str, file: IO[bytes]) -> None:
         file.truncate(file.seek(0))
         with self._client.files.with_streaming_response.content(file_id) as reply:
             file.writelines(reply.iter_bytes())
 
-    def _ask(self, what: str, request: Callable[[], _Result], retries: int | None = None) -> _Result:
-        """The result of one of the SDK's requests, under the retry rule of live ones."""
+    def _start_once(
+        self, start: Callable[[], Any], batch: ProviderBatch, known_ids: Collection[str | None]
+    ) -> str:
+        """The new batch's id. A lost reply may hide that it started, so a retry looks for it first."""
+        was_sent = False
+
+        def find_or_start() -> str:
+            nonlocal was_sent
+            if was_sent and (found := self.find(batch, known_ids)):
+                return found
+            was_sent = True
+            try:
+                return self._id_of(self._translated(start))
+            except Rejection as rejection:
+                was_sent = may_have_started(rejection)
+                raise
+
+        return self._ask("start a batch", find_or_start)
+
+    def _ask(self, what: str, request: Callable[[], _Result]) -> _Result:
+        """The result of one of the SDK's requests, which is retried as a live one is."""
+        provider = self.endpoint.provider
+        try:
+            for attempt in RetryRule(self.endpoint, provider.retries).attempts({}):
+                time.sleep(attempt.delay)
+                try:
+                    result = self._translated(request)
+                except Rejection as error:
+                    attempt.error = rejection = error
+        except UpstreamError as error:
+            # A 404 is about a batch or the Batch API here, and not about the model.
+            if isinstance(error, Hopeless) and rejection.status not in (404, 410):
+                raise BatchError(str(error), rejection) from None
+            raise BatchError(f"{provider.base_url} did not {what} ({rejection}).", rejection) from None
+        return result
+
+    def _translated(self, request: Callable[[], _Result]) -> _Result:
+        """Make one of the SDK's requests, and raise its errors as a `Rejection` with the key masked."""
         import httpx2
         import openai
 
-        provider = self.endpoint.provider
-        rule = RetryRule(self.endpoint, provider.retries if retries is None else retries)
-        for failures in count():
-            try:
-                return request()
-            except openai.APIStatusError as error:
-                received = Received(error.status_code, error.response.headers, error.response.content)
-                rejection = Rejection(received.status, received.text(provider.mask()), received.retry_after)
-            except (openai.APIError, httpx2.TransportError, Rejection) as error:
-                rejection = Rejection(None, provider.mask().in_error(str(error)))
-            rule.apply(rejection, {}, attempt := Attempt(None), failures, was_answered=False)
-            if attempt.retry_in is None:
-                break
-            time.sleep(attempt.retry_in)
-        if isinstance(attempt.error, Hopeless) and rejection.status not in (404, 410):
-            raise BatchError(str(attempt.error), rejection)
-        raise BatchError(f"{provider.base_url} did not {what} ({rejection}).", rejection)
+        mask = self.endpoint.provider.mask()
+        try:
+            return request()
+        except openai.APIStatusError as error:
+            received = Received(error.status_code, error.response.headers, error.response.content)
+            raise Rejection(received.status, received.text(mask), received.retry_after) from None
+        except (openai.APIError, httpx2.TransportError) as error:
+            raise Rejection(None, mask.in_error(str(error))) from None
 
 
 class OpenRouterBatches(OpenAiBatches):
@@ -261,7 +298,7 @@ class OpenRouterBatches(OpenAiBatches):
     def upload(self, batch: ProviderBatch) -> str | None:
         return None
 
-    def create(self, batch: ProviderBatch) -> str:
+    def create(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str:
         hosts = self.endpoint.provider.hosts
         with batch.requests_path.open("rb") as file:
             requests = [
@@ -270,7 +307,7 @@ class OpenRouterBatches(OpenAiBatches):
         choice = {"provider": {"only": hosts}} if hosts else {}
         body = {"endpoint": _URL, "model": self.endpoint.id, **choice, "requests": requests}  # These go last.
         start = partial(self._client.post, "/batches", body=body, cast_to=object)
-        return self._ask("start a batch", lambda: _id_of(start()), retries=0)
+        return self._start_once(start, batch, known_ids)
 
     def progress(self, batch: ProviderBatch) -> Progress:
         progress = super().progress(batch)
@@ -303,7 +340,7 @@ class VllmBatches(BatchApi):
         super().__init__(endpoint)
         self._cancelled: set[str] = set()
 
-    def create(self, batch: ProviderBatch) -> str:
+    def create(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str:
         return batch.name
 
     def find(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str | None:

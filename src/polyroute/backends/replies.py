@@ -7,17 +7,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.masking import KeyMask
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
 from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import CUT_SHORT, LEAST_LOGPROB, Reply
 from polyroute.chat.usage import billed_cost, token_counts
-
-if TYPE_CHECKING:
-    from polyroute.backends.endpoint import Endpoint
 
 MAX_DEPTH = 100
 _LARGEST_INTEGER = 2**63 - 1
@@ -97,22 +95,24 @@ def _error_in(received: Received, reply: Reply, mask: KeyMask) -> Rejection | No
     return None
 
 
-def judge(
-    received: Received, endpoint: "Endpoint", mask: KeyMask, attempt: Attempt, latency: float | None = None
+def accept(
+    received: Received, endpoint: Endpoint, mask: KeyMask, attempt: Attempt, latency: float | None = None
 ) -> Reply:
-    """End the attempt with what was billed. Returns the reply, or raises a `Rejection` if it is unusable."""
+    """The reply that was received. Raises a `Rejection` if it is unusable. The attempt ends either way."""
     problem = None
     try:
         parsed = parse_body(received.content, mask)
     except Unreadable as error:
         parsed, problem = received.text(mask), error
     body = parsed if isinstance(parsed, dict) else {"unreadable": parsed}
-    attempt.answered(reply := Reply(body, endpoint.address, latency, endpoint.cost(body)))
+    reply = Reply(body, endpoint.address, latency, endpoint.cost(body))
+    attempt.end(reply)
+    attempt.token_cost = endpoint.token_cost(body)
     if rejection := _error_in(received, reply, mask):
         if rejection.is_refusal:
-            attempt.failed(replace(reply, cost=reply.cost or 0.0, refused=True))
+            attempt.end(replace(reply, cost=reply.cost or 0.0, refused=True))
         elif not (reply.choice or any(token_counts(body)) or billed_cost(body, None)):
-            attempt.failed()
+            attempt.end()
         raise rejection
     if isinstance(problem, OverLimit):
         raise Rejection(None, str(problem), is_final=True)

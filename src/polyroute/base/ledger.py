@@ -56,7 +56,9 @@ def open_database(url: str, tables: sql.MetaData) -> sql.Engine:
         options = {"timeout": _LOCK_TIMEOUT_SECONDS}
         engine = sql.create_engine(address, poolclass=sql.NullPool, connect_args=options)
     else:
-        engine = sql.create_engine(address, poolclass=sql.StaticPool, connect_args={"check_same_thread": False})
+        engine = sql.create_engine(
+            address, poolclass=sql.StaticPool, connect_args={"check_same_thread": False}
+        )
     for table in tables.sorted_tables:
         if not sql.inspect(engine).has_table(table.name):
             _create(engine, table)
@@ -184,7 +186,9 @@ class Ledger:
     def _is_in_window(self) -> sql.ColumnElement[bool]:
         """A claim may be spent until it runs out, so it counts for that much longer."""
         column, start = _SPENDING.c, max(-1.0, self._clock() - self._window)
-        return (column.written_at > start) | ((column.claimed > 0) & (column.written_at > start - CLAIM_SECONDS))
+        return (column.written_at > start) | (
+            (column.claimed > 0) & (column.written_at > start - CLAIM_SECONDS)
+        )
 
     def _read(self, database: sql.Connection) -> None:
         column, now = _SPENDING.c, self._clock()

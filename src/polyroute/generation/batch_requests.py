@@ -2,13 +2,11 @@
 
 import logging
 import time
-from itertools import count
 
 from tqdm import tqdm
 
-from polyroute.backends.batches import BatchApi, BatchError, Progress
-from polyroute.backends.meter import Attempt
-from polyroute.backends.rejections import RetryRule
+from polyroute.backends.batches import BatchApi, BatchError, BatchUnknown, Progress, may_have_started
+from polyroute.backends.retries import is_transient
 from polyroute.generation.batch_files import BatchFolder, BatchRecord
 
 # Batches, each with the API to ask about it.
@@ -23,22 +21,17 @@ log = logging.getLogger(__name__)
 def start(batch: BatchRecord, api: BatchApi, folder: BatchFolder) -> None:
     """Its record is saved first, so that whoever finds it without an id knows to ask the provider."""
     batch.file_id = api.upload(batch)
-    rule = RetryRule(api.endpoint, api.endpoint.provider.retries)
-    for failures in count():
-        batch.save()
-        try:
-            batch.id = api.create(batch)
-            break
-        except BatchError as error:
-            rule.apply(error.rejection, {}, attempt := Attempt(None), failures, was_answered=False)
-            time.sleep(attempt.retry_in or 0)
-            may_have_started = error.rejection.is_transient and not error.rejection.is_overload
-            if may_have_started and _find(batch, api, folder):
-                break
-            if attempt.retry_in is None:
-                if not may_have_started:
-                    batch.delete()
-                raise
+    batch.save()
+    try:
+        batch.id = api.create(batch, {each.id for each in folder.batches()})
+    except BatchUnknown:
+        raise
+    except BatchError as error:
+        if not may_have_started(error.rejection):
+            batch.delete()
+            raise
+        if not _find(batch, api, folder):
+            raise
     batch.status = "submitted" if api.runs_by_itself else "waiting for vllm"
     batch.save()
     if api.runs_by_itself:
@@ -70,7 +63,7 @@ def wait_for_any(watched: Watched) -> set[str]:
             try:
                 states = {batch.name: api.progress(batch) for api, batch in batches}
             except BatchError as error:
-                if (failures := failures + 1) >= _FAILED_POLLS or not error.rejection.is_transient:
+                if (failures := failures + 1) >= _FAILED_POLLS or not is_transient(error.rejection):
                     raise BatchError(f"{error} {TRY_LATER}", error.rejection) from None
                 continue
             failures, bar.n = 0, sum(state.done for state in states.values())

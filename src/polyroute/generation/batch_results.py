@@ -10,7 +10,7 @@ from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.masking import KeyMask
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
-from polyroute.backends.replies import judge
+from polyroute.backends.replies import accept
 from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import Reply
 from polyroute.chat.usage import billed_cost
@@ -35,10 +35,10 @@ def _at_batch_price(reply: Reply, endpoint: Endpoint) -> Reply:
 
 
 def _attempt(result: dict[str, Any], batched: BatchedCall, endpoint: Endpoint, mask: KeyMask) -> Attempt:
-    """A line of results, judged as a live reply is. Its `error` is a `Rejection`."""
+    """A line of results, checked as a live reply is. Its `error` is a `Rejection`."""
     attempt = Attempt(batched.worst_cost)
     try:
-        judge(as_received(result), endpoint, mask, attempt)
+        accept(as_received(result), endpoint, mask, attempt)
     except Rejection as rejection:
         is_refused = attempt.reply and attempt.reply.refused
         attempt.error = None if is_refused else rejection
@@ -60,7 +60,7 @@ def _without_result(progress: Progress, line: int, mask: KeyMask) -> Rejection:
     at_fault = [error for error in errors if error.get("line") in (line, None)]
     text = mask.in_error(json.dumps((at_fault or errors)[:3], ensure_ascii=False))
     rejection = Rejection(400 if at_fault else None, f"its batch failed: {text}")
-    return replace(rejection, status=429) if rejection.says(_QUEUE_IS_FULL) else rejection
+    return replace(rejection, status=429) if rejection.mentions(_QUEUE_IS_FULL) else rejection
 
 
 def _ending(rejection: Rejection, progress: Progress) -> list[Any]:

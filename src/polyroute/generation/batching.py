@@ -4,42 +4,23 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 
-from polyroute.backends.backend import Hopeless
+from polyroute.backends.backend import Hopeless, UpstreamError
 from polyroute.backends.batches import BatchApi, BatchError, batch_api, request_line
 from polyroute.backends.endpoint import Endpoint
-from polyroute.backends.meter import Attempt
-from polyroute.backends.rejections import Rejection, RetryRule
+from polyroute.backends.rejections import Rejection
+from polyroute.backends.retries import RetryRule
 from polyroute.base.errors import UserError
+from polyroute.budget import Budget, SharedLimit
 from polyroute.generation.batch_files import BatchedCall, BatchFolder, BatchRecord, BatchWriter
 from polyroute.generation.batch_requests import TRY_LATER, Watched, progress_of, start
 from polyroute.generation.batch_results import QUEUE_WAS_FULL, collect
-from polyroute.generation.ledger import SharedCap
 from polyroute.generation.plan import Gap, JobPlan, Order
 from polyroute.store.header import setup_id
 
 log = logging.getLogger(__name__)
-
-
-class Allowance:
-    """What a job may still reserve for new batches, under its own cap and its multirun's."""
-
-    def __init__(self, left: float, shared_cap: SharedCap | None, is_closed: bool = False) -> None:
-        """One that `is_closed`, as on cancelling, allows nothing, and that is no cap's doing."""
-        self._left, self._shared_cap, self._reserved = left, shared_cap, 0.0
-        self.is_shared, self.is_closed = shared_cap is not None, is_closed
-        # The worst case of the first call that did not fit.
-        self.unaffordable: float | None = None
-
-    def reserve(self, dollars: float) -> bool:
-        fits = self._reserved + dollars <= self._left
-        if fits and (not self._shared_cap or self._shared_cap.claim(self._reserved, dollars, True)):
-            self._reserved += dollars
-        else:
-            self.unaffordable = dollars
-        return self.unaffordable is None
 
 
 class JobBatches:
@@ -79,10 +60,11 @@ class JobBatches:
         """What the job's batches have cost, and have reserved."""
         return sum(batch.cost + batch.reserved for batch in self._own())
 
-    def _count_against(self, shared_cap: SharedCap | None) -> None:
-        if shared_cap:
+    def _count_against(self, budget: Budget) -> None:
+        """Count every batch that was bought under a shared limit against that limit."""
+        if budget.shared:
             shared = [batch for batch in self.folder.batches() if batch.is_shared]
-            shared_cap.hold("batches", sum(batch.cost + batch.reserved for batch in shared))
+            budget.hold("batches", sum(batch.cost + batch.reserved for batch in shared))
 
     def cancel(self) -> None:
         """Ask the provider to stop the job's batches. One that it does not know is given up."""
@@ -143,33 +125,33 @@ class JobBatches:
         self._plan.outcome.batches = self._awaited()
         self._close()
 
-    def catch_up(self, shared_cap: SharedCap | None) -> float:
-        """Before buying live, store what batches have delivered. Returns what they take of the job's cap."""
-        if self.folder.batches():
-            with self.folder.lock():
-                try:
-                    self.collect()
-                except BatchError as error:
-                    log.warning("%s", error)
-                self._count_against(shared_cap)
-        return self._committed()
+    def catch_up(self, max_cost: float, shared: SharedLimit | None) -> Budget:
+        """Store what batches have delivered, and return the budget that they leave for live calls."""
+        if not self.folder.batches():
+            return Budget(max_cost, shared)
+        with self.folder.lock():
+            try:
+                self.collect()
+            except BatchError as error:
+                log.warning("%s", error)
+            return self._budget(max_cost, shared)
 
     @contextmanager
-    def allowance(
-        self, max_cost: float, shared_cap: SharedCap | None, is_closed: bool
-    ) -> Iterator[Allowance]:
-        """Wraps one round's planning and submitting, and gives what it may reserve."""
-        outcome = self._plan.outcome
+    def round(self, max_cost: float, shared: SharedLimit | None) -> Iterator[Budget]:
+        """Wraps one round's planning and submitting, and gives the budget for its new batches."""
         self.read_state()
-        self._count_against(shared_cap)
-        allowance = Allowance(max_cost - self._committed(), shared_cap, is_closed)
-        try:
-            yield allowance
-        finally:
-            self._count_against(shared_cap)
-            if shared_cap:
-                shared_cap.release(0.0)
-        outcome.capped, outcome.unaffordable = allowance.unaffordable is not None, allowance.unaffordable
+        self._plan.outcome.unaffordable = None
+        with closing(self._budget(max_cost, shared)) as budget:
+            try:
+                yield budget
+            finally:
+                self._count_against(budget)
+
+    def _budget(self, max_cost: float, shared: SharedLimit | None) -> Budget:
+        """What is left to spend after the batches that have been submitted."""
+        budget = Budget(max_cost - self._committed(), shared)
+        self._count_against(budget)
+        return budget
 
     def _close(self) -> None:
         """If the job has no batch pending, end its allowance: the next run may spend, and retry, anew."""
@@ -181,32 +163,38 @@ class JobBatches:
                 batch.headers = []  # Under max_total_cost, it counts until every job's batches have ended.
                 batch.save() if batch.is_shared else batch.delete()
 
-    async def write(self, gaps: Sequence[Gap], allowance: Allowance) -> tuple[list[BatchRecord], list[Gap]]:
-        """Write the gaps' next calls to new batches, as far as allowed. Returns those, and the gaps left."""
+    async def write(
+        self, gaps: Sequence[Gap], budget: Budget, may_buy: bool
+    ) -> tuple[list[BatchRecord], list[Gap]]:
+        """Write the gaps' next calls to new batches, within the budget. Returns those, and the gaps left."""
         plan, provider, left = self._plan, self._provider, list[Gap]()
         shard_numbers = {place: number for number, place in enumerate(plan.shards)}
-        room, new_batch = self._room_in_queue(), partial(self._new_batch, allowance.is_shared)
+        room, new_batch = self._room_in_queue(), partial(self._new_batch, budget.shared is not None)
         self.folder.delete_strays()
         with BatchWriter(new_batch, provider.batch_requests, provider.batch_megabytes * 1e6) as writer:
             async for order in plan.orders(gaps):
-                is_new = order.key not in plan.pending and not allowance.is_closed
+                is_new = may_buy and order.key not in plan.pending
                 if is_new and (error := self._final_error(order)):
                     plan.fail(order.gap, error)
                     continue
                 left.append(order.gap)
-                if is_new and room > 0 and allowance.unaffordable is None:
-                    body = self.api.body(order.call)
-                    worst_cost = self._endpoint.worst_case_of(body).cost
-                    worst_cost = worst_cost and worst_cost * provider.batch_price
-                    if allowance.reserve(worst_cost or 0.0):
-                        batched = BatchedCall(
-                            order.key, order.call, shard_numbers[order.gap.place], worst_cost
-                        )
-                        plan.pending[order.key] = writer.add(batched, request_line(order.key, body)).name
-                        room -= 1
+                if is_new and room > 0 and not plan.outcome.capped:
+                    self._add(order, shard_numbers[order.gap.place], writer, budget)
+                    room -= 1
                 if order.key in plan.pending:
                     plan.wait_for(order)
         return writer.batches, left
+
+    def _add(self, order: Order, shard_number: int, writer: BatchWriter, budget: Budget) -> None:
+        """Put a call into a new batch, or note that the budget has no room for it."""
+        body = self.api.body(order.call)
+        live_cost = self._endpoint.worst_case_of(body).cost
+        worst_cost = live_cost and live_cost * self._provider.batch_price
+        if budget.is_limited and not budget.try_reserve(worst_cost or 0.0):
+            self._plan.outcome.unaffordable = worst_cost or 0.0
+            return
+        call = BatchedCall(order.key, order.call, shard_number, worst_cost)
+        self._plan.pending[order.key] = writer.add(call, request_line(order.key, body)).name
 
     def submit(self, batches: Sequence[BatchRecord]) -> None:
         """Start each batch. Where the provider takes no more for now, the rest wait for the next round."""
@@ -238,12 +226,12 @@ class JobBatches:
         """The error of a call that a batch did not answer, unless the retry rule says to ask again."""
         if (rejection := self._rejections.get(order.key)) is None:
             return None
-        attempt, rule = Attempt(None), RetryRule(self._endpoint, self._provider.retries)
         was_answered = bool(self._plan.just_bought)
-        rule.apply(rejection, self.api.body(order.call), attempt, self._failures[order.key] - 1, was_answered)
-        if isinstance(attempt.error, Hopeless):
-            raise attempt.error
-        return attempt.error if attempt.retry_in is None else None
+        rule = RetryRule(self._endpoint, self._provider.retries, was_answered=lambda: was_answered)
+        verdict = rule.verdict(rejection, self.api.body(order.call), self._failures[order.key])
+        if isinstance(verdict, Hopeless):
+            raise verdict
+        return verdict if isinstance(verdict, UpstreamError) else None
 
     def _room_in_queue(self) -> float:
         """How many more requests to submit: half of the smallest batch that the provider had no room for."""

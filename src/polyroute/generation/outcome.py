@@ -28,7 +28,6 @@ class Outcome:
     counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     usage: Usage = field(default_factory=Usage)
     errors: Counter[str] = field(default_factory=Counter)
-    capped: bool = False
     # The worst case of the request that the cap left no room for.
     unaffordable: float | None = None
     # How many responses wait for a batch, and the batches that the job waits for.
@@ -39,6 +38,11 @@ class Outcome:
     latest: dict[str, deque[tuple[Question, Response]]] = field(
         default_factory=lambda: defaultdict(lambda: deque(maxlen=500)), repr=False
     )
+
+    @property
+    def capped(self) -> bool:
+        """Whether the job stopped at a cost cap."""
+        return self.unaffordable is not None
 
     def total(self, name: str) -> int:
         return sum(counts[name] for counts in self.counts.values())

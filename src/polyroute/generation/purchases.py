@@ -2,19 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
-from itertools import count
 from tempfile import TemporaryFile
 
 from tqdm import tqdm
 
 from polyroute.backends.backend import RequestFailed, Session
-from polyroute.backends.meter import Attempt
+from polyroute.backends.meter import Attempt, Meter
+from polyroute.budget import Budget
 from polyroute.chat.calls import Call, Reply
-from polyroute.chat.usage import billed_cost
-from polyroute.generation.budget import CostCap, Reservation
 from polyroute.generation.outcome import FailureStreak
 from polyroute.generation.plan import Gap, JobPlan, Order, Unpaid
 from polyroute.generation.strategies import NoLogprobs
@@ -26,11 +24,26 @@ _PROGRESS_SECONDS = 1
 log = logging.getLogger(__name__)
 
 
+class _StoringMeter(Meter):
+    """A meter whose requests are in flight inside the context that `storing` returns."""
+
+    def __init__(
+        self, budget: Budget, rank: int, storing: Callable[[Attempt], AbstractContextManager[None]]
+    ) -> None:
+        super().__init__(budget, rank)
+        self._storing = storing
+
+    @contextmanager
+    def sending(self, attempt: Attempt) -> Iterator[None]:
+        with self._storing(attempt), super().sending(attempt):
+            yield
+
+
 class Purchases:
     """Fetches each call from the store, or buys it within the cap."""
 
-    def __init__(self, plan: JobPlan, session: Session, cap: CostCap) -> None:
-        self._plan, self._session, self._cap = plan, session, cap
+    def __init__(self, plan: JobPlan, session: Session, budget: Budget) -> None:
+        self._plan, self._session, self._budget = plan, session, budget
         self._failures = FailureStreak(plan.backend.capacity)
         self._being_bought: dict[str, asyncio.Event] = {}
         self._in_flight = 0
@@ -83,35 +96,32 @@ class Purchases:
         if order.key in self._plan.pending:
             raise Unpaid(order)
         self._being_bought[order.key] = asyncio.Event()
+        meter = _StoringMeter(self._budget, rank, partial(self._storing, order))
         try:
-            for failures in count():
-                attempt = await self._buy(order, rank, failures)
-                if attempt.retry_in is None:
-                    break
-                await asyncio.sleep(attempt.retry_in)
+            return await self._session.send(order.call, meter)
+        except RequestFailed as error:
+            if error.refused and error.reply:  # A content filter's refusal is a reply too.
+                return error.reply
+            raise
         finally:
             self._being_bought.pop(order.key).set()
-        # A filter's refusal is a reply too.
-        return attempt.reply if attempt.reply and attempt.reply.refused else attempt.result()
 
-    async def _buy(self, order: Order, rank: int, failures: int) -> Attempt:
-        """One request: reserve its worst case, send it, store how it ended, and charge it."""
-        attempt = Attempt(self._plan.backend.worst_case(order.call).cost)
-        async with self._cap.reserved(attempt.worst_cost or 0.0, rank) as reservation, self._session.turn():
-            if self._first_error:
-                raise RuntimeError("the job is stopping")
-            self._plan.writers[order.gap.place].add_sent(order.key, attempt.worst_cost)
-            self._in_flight += 1
-            self._all_landed.clear()
-            try:
-                await self._session.send_once(order.call, attempt, failures)
-                self._store(order, attempt)
-            finally:  # A request that Ctrl-C broke off is charged too.
-                self._charge(attempt, reservation)
-                self._in_flight -= 1
-                if not self._in_flight:
-                    self._all_landed.set()
-        return attempt
+    @contextmanager
+    def _storing(self, order: Order, attempt: Attempt) -> Iterator[None]:
+        """Wraps one request: the store notes it before it leaves, and gets its reply as soon as it ends."""
+        if self._first_error:
+            raise RuntimeError("the job is stopping")
+        self._plan.writers[order.gap.place].add_sent(order.key, attempt.worst_cost)
+        self._in_flight += 1
+        self._all_landed.clear()
+        try:
+            yield
+        finally:  # A request that Ctrl-C broke off is counted too.
+            self._plan.outcome.usage.add(attempt.usage())
+            self._in_flight -= 1
+            if not self._in_flight:
+                self._all_landed.set()
+            self._store(order, attempt)
 
     def _store(self, order: Order, attempt: Attempt) -> None:
         write = partial(store_attempt, self._plan.writers[order.gap.place], order.key, order.call, attempt)
@@ -121,18 +131,6 @@ class Purchases:
             self._spare_room.close()
             write()
             raise
-
-    def _charge(self, attempt: Attempt, reservation: Reservation) -> None:
-        usage = attempt.usage()
-        self._plan.outcome.usage.add(usage)
-        if attempt.reply and usage.cost and attempt.worst_cost is not None:
-            # A cost that was computed follows from the prices, those of a cache included.
-            is_computed = attempt.reply.body and not billed_cost(attempt.reply.body, None)
-            by_tokens = self._plan.backend.price(usage.prompt_tokens, usage.completion_tokens)
-            priced = usage.cost if is_computed else by_tokens
-            allowed = min(priced or attempt.worst_cost, attempt.worst_cost)
-            self._cap.learn(usage.cost, allowed, attempt.worst_cost)
-        reservation.spent = None if usage.estimated_calls else usage.cost
 
     async def _stop(self, error: Exception) -> None:
         """Send no more, and wait for the requests in flight, which are paid for."""

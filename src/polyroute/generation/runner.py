@@ -8,14 +8,13 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from polyroute.backends.backend import Backend, as_session
+from polyroute.backends.backend import Backend
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
+from polyroute.budget import Budget, LimitReached, SharedLimit
 from polyroute.generation.batch_requests import Watched, wait_for_any
 from polyroute.generation.batching import JobBatches
-from polyroute.generation.budget import CapReached, CostCap
-from polyroute.generation.ledger import SharedCap
 from polyroute.generation.materials import Supply, benchmark_english
 from polyroute.generation.outcome import MAX_FAILURES_IN_A_ROW, Outcome
 from polyroute.generation.plan import Gap, JobPlan
@@ -80,15 +79,15 @@ class Job:
     def run(
         self,
         max_cost: float | None = None,
-        ledger: SharedCap | None = None,
+        shared: SharedLimit | None = None,
         wait: bool = True,
         cancel: bool = False,
     ) -> Outcome:
-        """Get the missing responses, within `max_cost` and within the cap that `ledger` shares out.
+        """Get the missing responses, within `max_cost` and within the limit that is `shared` with other jobs.
 
         A job in batches can `wait` for them, or return at once. `cancel` stops them, and buys nothing.
         """
-        if (max_cost is not None or ledger) and self.backend.price(0, 0) is None:
+        if (max_cost is not None or shared) and self.backend.price(0, 0) is None:
             raise UserError(
                 f"{'max_total_cost' if max_cost is None else 'max_cost'} needs prices: set model.input_price "
                 "and model.output_price ($ per million tokens)."
@@ -96,30 +95,30 @@ class Job:
         cap = math.inf if max_cost is None else max_cost
         if self._batches is None:
             if not cancel:
-                self._buy_live(cap, ledger)
+                self._buy_live(Budget(cap, shared))
             return self.outcome
         with self._batches.session():
             if self.is_batched or cancel:
-                self._buy_in_batches(self._batches, cap, ledger, wait, cancel)
+                self._buy_in_batches(self._batches, cap, shared, wait, cancel)
             else:
-                self._buy_live(cap - self._batches.catch_up(ledger), ledger)
+                self._buy_live(self._batches.catch_up(cap, shared))
         return self.outcome
 
     def watched(self) -> Watched:
         """The batches that the job waits for, for `wait_for_any`."""
         return self._batches.watched() if self._batches else []
 
-    def _buy_live(self, max_cost: float, ledger: SharedCap | None) -> None:
+    def _buy_live(self, budget: Budget) -> None:
         try:
-            with self._plan.writing(), closing(CostCap(max_cost, ledger)) as cap:
+            with closing(budget), self._plan.writing():
                 if self._batches:  # Only now, since whoever held the shards may have sent a batch.
                     self._batches.read_state()
-                _run(self._ask(self._plan.gaps(), cap))
-        except CapReached as reached:
-            self.outcome.capped, self.outcome.unaffordable = True, reached.worst_cost
+                _run(self._ask(self._plan.gaps(), budget))
+        except LimitReached as reached:
+            self.outcome.unaffordable = reached.worst_cost
 
     def _buy_in_batches(
-        self, batches: JobBatches, max_cost: float, ledger: SharedCap | None, wait: bool, cancel: bool
+        self, batches: JobBatches, max_cost: float, shared: SharedLimit | None, wait: bool, cancel: bool
     ) -> None:
         """In rounds: store what has come back, plan the calls that are missing now, and submit them."""
         gaps = None
@@ -128,8 +127,9 @@ class Job:
                 if cancel:
                     batches.cancel()
                 batches.collect()
-                with self._plan.writing(), batches.allowance(max_cost, ledger, cancel) as allowance:
-                    new, gaps = _run(batches.write(self._plan.gaps() if gaps is None else gaps, allowance))
+                with self._plan.writing(), batches.round(max_cost, shared) as budget:
+                    gaps = self._plan.gaps() if gaps is None else gaps
+                    new, gaps = _run(batches.write(gaps, budget, may_buy=not cancel))
                     batches.submit(new)
             if not (wait and (watched := batches.watched())):
                 return
@@ -148,10 +148,10 @@ class Job:
                 estimates[name] = self.backend.estimate(order.call, later)
         return estimates
 
-    async def _ask(self, gaps: list[Gap], cap: CostCap) -> None:
+    async def _ask(self, gaps: list[Gap], budget: Budget) -> None:
         if unpaid := [order.gap async for order in self._plan.orders(gaps)]:
-            async with self.backend.session() as generate:
-                await Purchases(self._plan, as_session(generate), cap).fill(unpaid)
+            async with self.backend.session() as session:
+                await Purchases(self._plan, session, budget).fill(unpaid)
 
 
 def _run(work: Coroutine[Any, Any, _Result]) -> _Result:

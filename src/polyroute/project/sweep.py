@@ -16,9 +16,9 @@ from omegaconf import DictConfig, OmegaConf
 from polyroute.backends.batches import batch_api
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
+from polyroute.budget import IN_MEMORY, SharedLimit, sqlite_url
 from polyroute.generation.batch_files import end_shared_cap, pending_batches
 from polyroute.generation.batch_requests import wait_for_any
-from polyroute.generation.ledger import SharedCap
 from polyroute.generation.runner import Job
 from polyroute.money import Usage, estimate_text
 from polyroute.project import perform
@@ -43,17 +43,19 @@ def _leave(invocation: Invocation, name: str, content: Any) -> None:
             scratch.write_bytes(orjson.dumps(content))
 
 
-def shared_cap(max_total_cost: float | None, invocation: Invocation) -> SharedCap | None:
+def shared_cap(max_total_cost: float | None, invocation: Invocation) -> SharedLimit | None:
     """A job's share in the cap of its multirun. A single run has the cap to itself."""
     if max_total_cost is None:
         return None
-    folder = _shared_folder(invocation) if invocation.sweep_folder else invocation.paths.output / _FOLDER
+    if not invocation.sweep_folder:
+        return SharedLimit(max_total_cost, IN_MEMORY)
+    folder = _shared_folder(invocation)
     if folder is None:
         raise UserError(
             "max_total_cost needs one folder that every job can write to, and this job cannot see the "
             "multirun's. Give a single paths.root, on a disk that all machines share."
         )
-    return SharedCap(folder, max_total_cost)
+    return SharedLimit(max_total_cost, sqlite_url(folder / "spending.db"))
 
 
 def add_to_total(kind: str, parts: dict[str, Usage], invocation: Invocation) -> None:
@@ -61,7 +63,7 @@ def add_to_total(kind: str, parts: dict[str, Usage], invocation: Invocation) -> 
     _leave(invocation, f"{uuid.uuid4().hex}.{kind}", parts)
 
 
-def run_job(job: Job, invocation: Invocation, max_cost: float | None, cap: SharedCap | None = None) -> bool:
+def run_job(job: Job, invocation: Invocation, max_cost: float | None, cap: SharedLimit | None = None) -> bool:
     """Run a command's job. Returns whether it left batches for the end of its multirun to wait for."""
     wait, cancel = (setting(invocation.cfg, key, bool) for key in ("wait", "cancel"))
     if OmegaConf.select(invocation.cfg, "provider.batch") and not job.is_batched:

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import NamedTuple, Self
 
-from polyroute.backends.backend import Generate, Hopeless, RequestFailed, UpstreamError, sender
+from polyroute.backends.backend import Hopeless, RequestFailed, Session, UpstreamError
 from polyroute.backends.meter import Meter
 from polyroute.base.errors import UserError
 from polyroute.chat.calls import Send
@@ -56,7 +57,7 @@ class Inquiry:
         self,
         saved: RouterFile,
         question: Question,
-        sessions: Mapping[str, Generate],
+        sessions: Mapping[str, Session],
         meter: Meter,
         take_step: TakeStep | None = None,
     ) -> None:
@@ -77,7 +78,7 @@ class Inquiry:
             return await self._take_step(self._turn.question, self._received, is_last)
         return await asyncio.to_thread(Step.of, self._turn, self._received, is_last)
 
-    async def ask(self, routes: Sequence[str], through: Generate | None = None) -> None:
+    async def ask(self, routes: Sequence[str], through: Session | None = None) -> None:
         """Ask routes at once, each through its model's session unless another is given."""
         attempts = [asyncio.create_task(self._attempt(route, through)) for route in routes]
         try:
@@ -98,9 +99,10 @@ class Inquiry:
             raise self._failure()
         return replace(step.decision, usage=self._meter.usage)
 
-    async def _attempt(self, name: str, through: Generate | None) -> Response | None:
+    async def _attempt(self, name: str, through: Session | None) -> Response | None:
         route, question = self._saved.route(name), self._turn.question
-        send = sender(through or self._sessions.get(name) or self._sessions[route.model], self._meter)
+        session = through or self._sessions.get(name) or self._sessions[route.model]
+        send = partial(session.send, meter=self._meter)
         try:
             strategy, earlier = self._saved.strategy(name), self._turn.earlier(name)
             if strategy.after and not earlier:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from polyroute.backends.backend import Backend, Generate, Session
+from polyroute.backends.backend import Backend, FunctionSession, Generate, Session
 from polyroute.backends.meter import Meter
 from polyroute.base.errors import UserError, suggest
+from polyroute.chat.calls import Call, Reply
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
 from polyroute.languages.detection import detect
 from polyroute.records import Question, Response, canonical_request
@@ -23,7 +24,7 @@ from polyroute.runs.folders import resolve_router
 from polyroute.tasks import default_task, get_task
 
 MAX_OPTIONS = 26
-Llm = Backend | Generate
+Llm = Backend | Session | Generate
 _Model = TypeVar("_Model")
 ResponseLike = str | Response | Mapping[str, Any] | None
 
@@ -57,17 +58,17 @@ def _likely_task(options: Sequence[str], context: str | None, trained: Sequence[
     return "label" if list(trained) == ["label"] else default_task(options, context, trained)
 
 
-async def _open(llm: Llm, stack: AsyncExitStack) -> Generate:
+async def _open(llm: Llm, stack: AsyncExitStack) -> Session:
     """A backend's session, one that is open, or a function, which may return any `ResponseLike`."""
     if isinstance(llm, Backend):
         return await stack.enter_async_context(llm.session())
     if isinstance(llm, Session):
         return llm
 
-    async def generate(prompt: str) -> Response:
-        return _as_response(await llm(prompt)) or Response("")
+    async def reply_to(call: Call) -> Reply:
+        return Reply(response=_as_response(await llm(call.text)) or Response(""))
 
-    return generate
+    return FunctionSession(reply_to)
 
 
 @dataclass(frozen=True)

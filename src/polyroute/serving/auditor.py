@@ -118,12 +118,12 @@ class Auditor:
 
     def _has_room(self, account: Account) -> bool:
         is_resting = self._served.upstream(self._served.reference).health.is_resting
-        return len(self._pending) < _MOST_PENDING and account.window.has_room_for_audit() and not is_resting
+        return len(self._pending) < _MOST_PENDING and account.spender.has_room_for_audit() and not is_resting
 
     async def _audit(self, routed: RoutedRequest, is_drawn: bool) -> None:
         """In a shadow, the router first makes its choice."""
         exchange, tally, is_audited = routed.exchange, Tally(), False
-        account = Account(exchange.meter.window, is_audit=True)
+        account = Account(exchange.meter.spender, is_audit=True)
         choice = None if exchange.mode == "shadow" else routed.decision
         try:
             async with asyncio.timeout(self._settings.deadline):

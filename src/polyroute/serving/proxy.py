@@ -27,7 +27,7 @@ from polyroute.serving.requests import ChatRequest, parse_object, without_detail
 from polyroute.serving.responses import RESPONSES, chat_twin
 from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
-from polyroute.serving.spending import Account, RouteCosts, SpendingWindow, check_prices
+from polyroute.serving.spending import Account, RouteCosts, Spender, check_prices
 from polyroute.serving.traffic import TrafficFile
 from polyroute.serving.triage import Routable, Triage
 from polyroute.serving.upstream import REQUEST_STATUSES, Upstream
@@ -122,7 +122,7 @@ class Proxy:
         if settings.spending.limit is not None:
             check_prices(endpoints)
         self.monitor = monitor = Monitor(saved.trained_on["languages"])
-        self._window, self._costs = SpendingWindow(settings.spending), RouteCosts(saved, endpoints)
+        self._spender, self._costs = Spender(settings.spending, root), RouteCosts(saved, endpoints)
         self._traffic = TrafficFile(settings.record, saved, endpoints) if settings.record else None
         self._upstreams = {
             model: Upstream(model, each, settings, monitor) for model, each in endpoints.items()
@@ -136,6 +136,7 @@ class Proxy:
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
+            stack.callback(self._spender.budget.close)
             for upstream in self._upstreams.values():
                 await stack.enter_async_context(upstream.connected())
             await stack.enter_async_context(self._served.workers.running())
@@ -157,7 +158,7 @@ class Proxy:
         return None
 
     def new_exchange(self, send: Send) -> Exchange:
-        return Exchange(send, Account(self._window), self._settings.deadline)
+        return Exchange(send, Account(self._spender), self._settings.deadline)
 
     async def handle(self, request: Request, exchange: Exchange, path: str = CHAT) -> None:
         """Reply to a request. Raises a `Refusal` that is still to be sent, or `ClientDisconnect`."""
@@ -206,7 +207,7 @@ class Proxy:
 
     async def _within_limit(self, serve: Callable[[], Awaitable[None]], account: Account) -> None:
         """Past the spending limit a request is refused, or else served outside it at the least cost."""
-        if (wait := self._window.seconds_to_wait()) is None:
+        if (wait := self._spender.budget.seconds_to_wait()) is None:
             try:
                 return await serve()
             except RequestFailed as failure:
@@ -215,7 +216,7 @@ class Proxy:
                 wait = failure.retry_after or 1
         account.met_limit = True
         if self._settings.spending.then == "refuse":
-            raise Refusal(429, str(self._window.refusal()), wait)
+            raise Refusal(429, str(self._spender.refusal()), wait)
         account.is_exempt = True
         return await serve()
 

@@ -236,7 +236,7 @@ class RoutedRequest:
         call = Call.of(display.translation_prompt(text, decision.language))
         try:
             async with upstream.calling(exchange, exchange.meter, lambda: [True]) as (connection, meter):
-                response = (await connection.variant(retries=0).send_metered(call, meter)).read()
+                response = (await connection.send(call, meter, retries=0)).read()
         except UpstreamError as failure:
             log.warning("A reply is shown untranslated: %s", failure)
             return None

@@ -45,10 +45,7 @@ class RouteSession(Session):
         self._strategy, self._routable, self._exchange = strategy, routable, exchange
         self._alternatives = alternatives
 
-    async def send(self, call: Call) -> Reply:
-        raise TypeError("The proxy makes no call without an account.")
-
-    async def send_metered(self, call: Call, meter: Meter) -> Reply:
+    async def send(self, call: Call, meter: Meter | None = None) -> Reply:
         """A resting model is skipped by an audit, and else if something else may answer."""
         assert isinstance(meter, Account)
         if known := next((reply for made, reply in self.replies if made == call), None):
@@ -74,13 +71,13 @@ class RouteSession(Session):
         body = self._unchanged(call) if self.is_as_is else self._reworded(call)
         # A lost call is made once more, unless a part of its stream may have reached the client.
         retries = 0 if on_lines else min(1, connection.endpoint.provider.retries)
-        connection = connection.variant(retries=retries, waits=False)
+        send = partial(connection.send, meter=meter, retries=retries, waits=False)
         if not is_live:
             body = {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
         elif on_lines and not self.is_as_is:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         elif not self.is_as_is:
-            return await connection.request(body, meter)
+            return await send(body)
 
         async def read(arriving: ClientResponse) -> Received:
             incoming = self.incoming = Incoming(arriving, connection, body)
@@ -89,7 +86,7 @@ class RouteSession(Session):
                 return Received(arriving.status, arriving.headers, bytes(incoming.content))
             return Received(arriving.status, arriving.headers, orjson.dumps(incoming.as_whole()))
 
-        return await connection.request(body, meter, read)
+        return await send(body, read=read)
 
     def _unchanged(self, call: Call) -> dict[str, Any]:
         """The client's request, with only what the user set for this model or strategy in its training."""

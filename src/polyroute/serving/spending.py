@@ -1,26 +1,23 @@
-"""Holding what the proxy spends in an hour or a day to a limit, by reserving each call's worst case."""
+"""How `spending.limit` applies to the proxy's requests and audits, and which route is the cheapest."""
 
 import asyncio
-import itertools
-import time
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from pathlib import Path
 
 from polyroute.backends.backend import RequestFailed
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.meter import Attempt, Meter
 from polyroute.base.errors import UserError
+from polyroute.budget import IN_MEMORY, Budget, LimitReached, SharedLimit, sqlite_url
 from polyroute.chat.calls import Call
-from polyroute.generation.budget import CapReached, CostCap
 from polyroute.money import Usage
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile
 from polyroute.serving.settings import Spending
 
 _SECONDS = {"hour": 3600, "day": 86400}
-_BUCKET_SECONDS = 10
+_STATE_FILE = "state.db"
 # Audits leave the rest of the limit to live requests.
 _AUDITS_SHARE = 0.9
 # A prompt of a usual length, to compare routes' prices by.
@@ -62,145 +59,73 @@ class RouteCosts:
         return min(self._expected, key=(self._expected | measured).__getitem__)
 
 
-@dataclass
-class _Bucket:
-    start: float
-    cost: float = 0.0
+class Spender:
+    """The proxy's budget. With a `root`, the proxies of that project share it, and it outlasts a restart."""
 
-
-class SpendingWindow:
-    """The cost of the last hour or day. Work that reserves nothing counts at `first_guess` until it ends."""
-
-    def __init__(
-        self, spending: Spending, first_guess: float = 0.0, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self.limit, self._per = spending.limit, spending.per
-        self._first_guess, self._clock = first_guess, clock
-        self._buckets: deque[_Bucket] = deque()
-        self._spent, self._in_progress = 0.0, 0
-        self._cap, self._arrivals, self._alone = CostCap(spending.limit), itertools.count(), asyncio.Lock()
-
-    def seconds_to_wait(self, amount: float = 0.0) -> float | None:
-        """None while there is room for an amount; else how long until there may be."""
-        if self.limit is None:
-            return None
-        self._forget_the_past()
-        if self._spent + self._in_progress * self._first_guess + amount < self.limit:
-            return None
-        left, wait = self._spent + amount, 1.0
-        for bucket in self._buckets:
-            if left < self.limit:
-                break
-            left, wait = left - bucket.cost, bucket.start + _SECONDS[self._per] - self._clock()
-        return wait
+    def __init__(self, spending: Spending, root: Path | None = None) -> None:
+        self._per, shared = spending.per, None
+        if spending.limit is not None:
+            url = sqlite_url(root / _STATE_FILE) if root else IN_MEMORY
+            shared = SharedLimit(spending.limit, url, f"serve per {spending.per}", _SECONDS[spending.per])
+        self.budget = Budget(shared=shared)
+        # Held by a call whose worst case is more than the whole limit.
+        self.one_at_a_time = asyncio.Lock()
 
     def has_room_for_audit(self, amount: float = 0.0) -> bool:
-        self._forget_the_past()
-        return self.limit is None or self._cap.committed + amount < _AUDITS_SHARE * self.limit
+        return self.budget.committed() + amount < _AUDITS_SHARE * self.budget.limit
 
     def refusal(self, amount: float = 0.0) -> RequestFailed:
         failure = RequestFailed(f"This server has reached its spending limit per {self._per}.")
-        failure.status, failure.retry_after = 429, self.seconds_to_wait(amount) or 1.0
+        failure.status, failure.retry_after = 429, self.budget.seconds_to_wait(amount) or 1.0
         return failure
-
-    @contextmanager
-    def request(self, meter: Meter) -> Iterator[None]:
-        """Counts work that reserves nothing, by what its meter shows at the end."""
-        self._in_progress += 1
-        try:
-            yield
-        finally:
-            self._in_progress -= 1
-            self._cap.adjust(meter.usage.cost or 0.0)
-            self._add(meter.usage.cost)
-
-    @asynccontextmanager
-    async def reserved(self, worst_cost: float, meter: Meter) -> AsyncIterator[None]:
-        """Holds a call's worst case once that fits, and then counts its meter. Raises `CapReached`."""
-        if self.seconds_to_wait(worst_cost) is not None:
-            raise CapReached(worst_cost)
-        async with self._cap.reserved(worst_cost, next(self._arrivals)) as reservation:
-            try:
-                yield
-            finally:
-                reservation.spent = cost = meter.usage.cost or 0.0
-                if cost and not meter.usage.estimated_calls:
-                    self._cap.learn(cost, worst_cost, worst_cost)
-                self._add(cost)
-
-    @asynccontextmanager
-    async def alone(self, meter: Meter) -> AsyncIterator[None]:
-        """For calls that no limit this small could reserve: one at a time, until it is spent."""
-        async with self._alone:
-            if self.seconds_to_wait() is not None:
-                raise CapReached(0.0)
-            with self.request(meter):
-                yield
-
-    def _add(self, cost: float | None) -> None:
-        if self.limit is None or not cost:
-            return
-        now = self._clock()
-        if not self._buckets or now - self._buckets[-1].start >= _BUCKET_SECONDS:
-            self._buckets.append(_Bucket(now))
-        self._buckets[-1].cost += cost
-        self._spent += cost
-
-    def _forget_the_past(self) -> None:
-        while self._buckets and self._buckets[0].start + _SECONDS[self._per] <= self._clock():
-            cost = self._buckets.popleft().cost
-            self._spent -= cost
-            self._cap.adjust(-cost)
 
 
 class Account(Meter):
-    """What one request has used, or its audit, and how the spending limit applies to its calls."""
+    """The meter of one client's request, or of its audit. A call that the limit refuses fails with a 429."""
 
-    def __init__(self, window: SpendingWindow, is_audit: bool = False) -> None:
-        super().__init__()
-        self.window, self.is_audit = window, is_audit
+    def __init__(self, spender: Spender, is_audit: bool = False) -> None:
+        super().__init__(spender.budget)
+        self.spender, self.is_audit = spender, is_audit
+        # Whether it is served past the limit, under `spending.then=cheapest`.
         self.is_exempt = False
         # Whether the client limited the reply's tokens itself, and whether a call was refused.
         self.is_bounded = self.met_limit = False
 
     @asynccontextmanager
-    async def allowed(self, worst_cost: float, meter: Meter) -> AsyncIterator[None]:
-        """Holds room for one call, whose cost `meter` will show. Raises `RequestFailed` if there is none."""
-        window = self.window
+    async def reserving(self, attempt: Attempt) -> AsyncIterator[None]:
         try:
-            if window.limit is None or self.is_exempt:
-                with window.request(meter):
-                    yield
-            elif self.is_audit and not window.has_room_for_audit(worst_cost):
-                raise CapReached(worst_cost)
-            elif worst_cost >= window.limit and not self.is_bounded:
-                async with window.alone(meter):
-                    yield
-            else:
-                async with window.reserved(worst_cost, meter):
-                    yield
-        except CapReached as reached:
+            async with self._allowed(attempt) if self.spender.budget.is_limited else nullcontext():
+                yield
+        except LimitReached as reached:
             self.met_limit = True
-            raise window.refusal(reached.worst_cost) from None
-
-
-class CallMeter(Meter):
-    """The usage of one call's attempts, each made only if its account allows it."""
-
-    def __init__(self, account: Account) -> None:
-        super().__init__()
-        self._account = account
-        self.was_sent = False
+            raise self.spender.refusal(reached.worst_cost) from None
 
     @asynccontextmanager
-    async def attempt(
-        self, worst_case: Usage | None = None, turn: AbstractAsyncContextManager[object] | None = None
-    ) -> AsyncIterator[Attempt]:
-        own, worst_cost = Meter(), (worst_case.cost if worst_case else None) or 0.0
+    async def _allowed(self, attempt: Attempt) -> AsyncIterator[None]:
+        budget, worst_cost = self.spender.budget, attempt.worst_cost or 0.0
+        if self.is_exempt:
+            with self._unreserved(attempt):
+                yield
+        elif self.is_audit and not self.spender.has_room_for_audit(worst_cost):
+            raise LimitReached(worst_cost)
+        elif worst_cost >= budget.limit and not self.is_bounded:  # It could never be reserved.
+            async with self.spender.one_at_a_time:
+                self._check_room(0.0)
+                with self._unreserved(attempt):
+                    yield
+        else:
+            self._check_room(worst_cost)
+            async with super().reserving(attempt):
+                yield
+
+    def _check_room(self, amount: float) -> None:
+        """Refuse at once what would not fit even if every call in flight were free."""
+        if self.spender.budget.seconds_to_wait(amount) is not None:
+            raise LimitReached(amount)
+
+    @contextmanager
+    def _unreserved(self, attempt: Attempt) -> Iterator[None]:
         try:
-            async with self._account.allowed(worst_cost, own), own.attempt(worst_case, turn) as attempt:
-                self.was_sent = True
-                yield attempt
+            yield
         finally:
-            self.usage.add(own.usage)
-            self._account.usage.add(own.usage)
+            self.spender.budget.charge(attempt.usage().cost or 0.0)

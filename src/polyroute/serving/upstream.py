@@ -10,10 +10,11 @@ from contextlib import asynccontextmanager
 from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.backends.connection import Connection
 from polyroute.backends.endpoint import Endpoint
+from polyroute.backends.meter import Meter
 from polyroute.serving.exchange import Exchange
 from polyroute.serving.monitoring import Monitor
 from polyroute.serving.settings import Settings
-from polyroute.serving.spending import Account, CallMeter
+from polyroute.serving.spending import Account
 
 log = logging.getLogger(__name__)
 # For each thing that could answer in a call's place, whether it is sound: not a resting model.
@@ -124,9 +125,9 @@ class Upstream:
     @asynccontextmanager
     async def calling(
         self, exchange: Exchange, account: Account, alternatives: Alternatives
-    ) -> AsyncIterator[tuple[Connection, CallMeter]]:
+    ) -> AsyncIterator[tuple[Connection, Meter]]:
         """Wraps one call. Raises `RequestFailed` if the queue is full, or the call has had its time."""
-        meter, started = CallMeter(account), time.monotonic()
+        meter, started = Meter(within=account), time.monotonic()
         try:
             async with (
                 self._spare_place() if account.is_audit else self._place(account) as connection,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from polyroute.backends.backend import Backend, Generate, RequestFailed, Session
+from polyroute.backends.backend import Backend, FunctionSession, RequestFailed, Session
 from polyroute.backends.local.chat import ChatFormat
 from polyroute.backends.local.drafts import Decoder, Draft
 from polyroute.base.extras import require
@@ -19,7 +19,9 @@ _CPU_BATCH, _GPU_BATCH = 64, 128
 _GATHERING = 0.02
 
 
-class LocalSession(Session):
+class _Batcher:
+    """Collects the calls that are waiting, and has the decoder advance them together."""
+
     def __init__(
         self, backend: "LocalModel", chat: ChatFormat, decoder: Decoder, context_tokens: int | None
     ) -> None:
@@ -28,7 +30,7 @@ class LocalSession(Session):
         self._unfinished: dict[Draft, asyncio.Future[None]] = {}
         self._worker: asyncio.Task[None] | None = None
 
-    async def send(self, call: Call) -> Reply:
+    async def reply_to(self, call: Call) -> Reply:
         draft, started = self._draft(call), time.monotonic()
         self._unfinished[draft] = finished = asyncio.get_running_loop().create_future()
         if self._worker is None or self._worker.done():
@@ -83,14 +85,15 @@ class LocalModel(Backend):
         return {**super().settings(), **chosen}
 
     @asynccontextmanager
-    async def session(self) -> AsyncIterator[Generate]:
+    async def session(self) -> AsyncIterator[Session]:
         device = self._device()
         from polyroute.backends.local.loading import decoder_for, load
 
         tokenizer, model = load(self.id, device, self.precision)
         decoder = decoder_for(tokenizer, model, self._batch_size(), self.temperature)
         context_tokens = getattr(model.config, "max_position_embeddings", None)
-        yield LocalSession(self, ChatFormat(tokenizer, self.thinking), decoder, context_tokens)
+        batcher = _Batcher(self, ChatFormat(tokenizer, self.thinking), decoder, context_tokens)
+        yield FunctionSession(batcher.reply_to, self)
 
     def _device(self) -> str:
         require("local", f"Running {self.id} in this process")
