@@ -1,4 +1,4 @@
-"""One question on its way through a policy."""
+"""Running a router's rule on one live question, as its responses arrive."""
 
 import os
 from dataclasses import dataclass, replace
@@ -13,7 +13,6 @@ from polyroute.money import Usage
 from polyroute.records import Question, Response
 from polyroute.routing.classifiers.forecast import Forecasting
 from polyroute.routing.policies import View
-from polyroute.routing.policies.base import with_details
 from polyroute.routing.saved import RouterFile
 from polyroute.table.answers import UNPARSED, AnswerDetails, codes_of
 from polyroute.table.batch import Flags, Floats, featured_batch, kinds_of
@@ -64,7 +63,7 @@ class Turn:
         self._state: tuple[View, list[ParsedResponse]] | None = None
 
     def wanted(self) -> list[str]:
-        """The routes to ask now. If all that the rule wants have failed, any other of its team will do."""
+        """Return the routes to ask now. If all that the rule wants have failed, another is asked instead."""
         saved, (view, _) = self._saved, self._look()
         routes = self._askable(saved.rule.wanted(view))
         if routes or any(self._responses.values()):
@@ -87,11 +86,16 @@ class Turn:
         self._state = None
 
     def decision(self) -> Decision:
+        """Return the decision among the responses so far. Raises a `UserError` if there is none."""
         routes, (view, replies) = self._saved.routes, self._look()
         answered = {route: response for route, response in self._responses.items() if response}
-        [choice], [confidence] = self._saved.rule.choose(
-            view, np.array([[route in answered for route in routes]])
-        )
+        if not answered:
+            raise UserError(
+                f"This router asks only {', '.join(self._responses)}, and reads no other route's response. "
+                "Pass responses= with at least one of those keys."
+            )
+        available = np.array([[route in answered for route in routes]])
+        [choice], [confidence] = self._saved.rule.choose(view, available)
         usage = Usage.of(answered.values())
         missing = tuple(route for route in self._responses if route not in answered)
         answer, route = replies[choice].reading.answer, routes[choice]
@@ -107,7 +111,7 @@ class Turn:
         )
 
     def plan(self) -> Decision:
-        """Before any response: the one route to ask first."""
+        """Return the one route to ask first, as a decision without a response."""
         routes = self.wanted()
         if len(routes) > 1:
             raise UserError(
@@ -134,7 +138,7 @@ class Turn:
                 if rule.reads != "nothing":
                     logits = self._logits(distinct, places, details)
             language, task = (np.array([name], object) for name in (question.language, question.task))
-            self._state = with_details(rule.view(language, task, asked, answers, logits), details), replies
+            self._state = rule.view(language, task, asked, answers, logits, details), replies
         return self._state
 
     def _parsed(self) -> tuple[list[ParsedResponse], list[int]]:
@@ -153,6 +157,7 @@ class Turn:
         return parse_responses(items, self._cache), places
 
     def _logits(self, distinct: list[ParsedResponse], places: list[int], details: AnswerDetails) -> Floats:
+        """Return the policy's logits. A forecast depends on the question alone, so it is computed once."""
         saved = self._saved
         with _ONE_AT_A_TIME:
             batch = featured_batch(saved.features, saved.routes, [distinct], self._cache, details)

@@ -13,7 +13,10 @@ from polyroute.base.components import Component
 from polyroute.routing.classifiers import Classifier, Model
 from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies import Policy, Rule, play
-from polyroute.routing.policies.fixed import Fixed, safest
+from polyroute.routing.policies.economy import Economy
+from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.routing.policies.fixed import Fixed, best_fixed_rule
+from polyroute.routing.policies.promise import hold_out
 from polyroute.routing.policies.untrained import Retry, fit_baselines
 from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch, picked
 
@@ -27,7 +30,7 @@ class Tuning(Component):
 
 
 class Trial(NamedTuple):
-    """`accuracy` is the policy's objective, which for a tolerance is the share of the cost that is saved."""
+    """One trial of tuning. `accuracy` is the policy's objective: under a tolerance, the share saved."""
 
     settings: dict[str, Any]
     accuracy: float
@@ -82,20 +85,29 @@ class Recipe:
     def fit(self, data: LabelledBatch) -> Fit:
         # One thread, so that a result does not depend on the machine's cores.
         with threadpool_limits(1):
-            held = self.policy.held_back(data, self.seed)
-            learning = data.take(~held) if held.any() else data
-            recipe = replace(
-                self, policy=self.policy.for_data(learning), classifier=self.policy.suited(self.classifier)
-            )
-            tuned, trials = recipe._tune(learning) if self.tuning.trials else (recipe, ())
-            fit = tuned.settle(learning, *tuned.learn(learning))
-            if held.any():
-                fit = replace(fit, ids=frozenset(data.groups)).with_baselines(data)
-            rule = tuned.policy.certify(fit.rule, fit.model, data, held, self.seed)
-            return replace(fit, rule=rule, trials=trials)
+            if isinstance(self.policy, Economy):
+                return self._fit_economy(self.policy, data)
+            return self._tune_and_fit(data)
+
+    def _tune_and_fit(self, data: LabelledBatch) -> Fit:
+        recipe, trials = self._tune(data) if self.tuning.trials else (self, ())
+        model, logits = recipe.learn(data)
+        return replace(recipe.settle(data, model, logits), trials=trials)
+
+    def _fit_economy(self, policy: Economy, data: LabelledBatch) -> Fit:
+        """Choose the candidate routes first. For a promise, also hold out questions to certify it on."""
+        if not policy.promises(data):
+            return replace(self, policy=policy.with_candidates(data))._tune_and_fit(data)
+        held_out = hold_out(data, self.seed)
+        learning = data.take(~held_out)
+        policy = policy.with_candidates(learning)
+        fit = replace(self, policy=policy)._tune_and_fit(learning)
+        if isinstance(fit.rule, EconomyRule):  # An untrained fallback promises nothing.
+            fit = replace(fit, rule=policy.certified(fit.rule, fit.model, data, held_out, self.seed))
+        return replace(fit, ids=frozenset(data.groups)).with_baselines(data)
 
     def learn(self, data: LabelledBatch) -> tuple[Model, Floats]:
-        """The classifier fitted on all training rows, and held-out scores for them."""
+        """Return the classifier fitted on all training rows, and held-out scores for them."""
         model = self.policy.fit_model(self.classifier, data, self.seed)
         if not (self.policy.validates or self.policy.fallback):
             return model, np.zeros(data.correct.shape)
@@ -103,7 +115,7 @@ class Recipe:
         return model, logits
 
     def settle(self, data: LabelledBatch, model: Model, logits: Floats) -> Fit:
-        """The fit with the policy's rule, or with the untrained one if that validates as well."""
+        """Return the fit with the policy's rule, or with the untrained one if that validates as well."""
         policy = self.policy
         fallback = fallback_for(policy, logits, data, self.seed) if policy.fallback else None
         learned = policy.rule(logits, data)
@@ -120,18 +132,18 @@ class Recipe:
         )
 
     def _held_out(self, data: LabelledBatch, folds: int) -> Iterator[tuple[Flags, Floats]]:
-        """After each fold: the rows that are done, and their scores from a classifier fitted without them."""
+        """Yield after each fold the rows that are done, and their logits from a model fitted without them."""
         done, logits = np.zeros(len(data), bool), None
-        for held in held_out_folds(data, folds, self.seed):
-            fitting = data if held.all() else data.take(~held)
+        for held_out in held_out_folds(data, folds, self.seed):
+            fitting = data if held_out.all() else data.take(~held_out)
             model = self.policy.fit_model(self.classifier, fitting, self.seed)
-            scores = self.policy.logits(model, data.batch.take(held))
+            scores = self.policy.logits(model, data.batch.take(held_out))
             logits = np.zeros((len(data), scores.shape[1])) if logits is None else logits
-            logits[held], done = scores, done | held
+            logits[held_out], done = scores, done | held_out
             yield done, logits
 
     def _tune(self, data: LabelledBatch) -> tuple["Recipe", tuple[Trial, ...]]:
-        """The recipe that is best by the policy's objective on validation folds, and the trials."""
+        """Return the recipe that is best by the policy's objective on validation folds, and the trials."""
         import optuna
 
         def objective(trial: optuna.Trial) -> float:
@@ -160,25 +172,25 @@ class Recipe:
 
 
 def untrained_rule(policy: Policy, data: LabelledBatch) -> Fixed:
-    """`retry`, or its first route alone if the policy cannot afford the further calls."""
-    first, _ = safest(data, policy.folds, policy.margin)
+    """Return `retry`, or its first route alone if the policy cannot afford the further calls."""
+    first = best_fixed_rule(data, policy.folds, policy.margin)
     retry = Retry.after(first, data)
     calls = data.spent("calls", play(retry, data.batch).asked).mean()
     return retry if policy.may_retry(calls) else first
 
 
 def fallback_for(policy: Policy, logits: Floats, data: LabelledBatch, seed: int) -> Fixed | None:
-    """The untrained rule, unless the policy's own beats it by `policy.margin` standard errors.
+    """Return the untrained rule, unless the policy's own beats it by `policy.margin` standard errors.
 
     Each fold is decided by both rules as fitted to the other folds, so that neither is scored on what it saw.
     """
     learned, untrained = np.zeros(len(data)), np.zeros(len(data))
-    for held in held_out_folds(data, policy.folds, seed):
-        if held.all():
+    for held_out in held_out_folds(data, policy.folds, seed):
+        if held_out.all():
             continue
-        rest, test = data.take(~held), data.take(held)
-        learned[held] = _scores(policy.rule(logits[~held], rest), test, logits[held])
-        untrained[held] = _scores(untrained_rule(policy, rest), test)
+        rest, test = data.take(~held_out), data.take(held_out)
+        learned[held_out] = _scores(policy.rule(logits[~held_out], rest), test, logits[held_out])
+        untrained[held_out] = _scores(untrained_rule(policy, rest), test)
     return None if gains(learned, untrained, data, policy.margin) else untrained_rule(policy, data)
 
 

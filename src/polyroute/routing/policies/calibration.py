@@ -1,4 +1,4 @@
-"""From a classifier's scores to probabilities, in the light of what the other routes answered."""
+"""Calibration: from a classifier's scores, and from which routes agree, to the probability of being right."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,19 +9,26 @@ import numpy as np
 
 from polyroute.base.components import Component
 from polyroute.routing.classifiers.base import weighted_rows
-from polyroute.routing.policies.base import View, with_details
+from polyroute.routing.policies.base import View
 from polyroute.routing.policies.fixed import route_order
-from polyroute.routing.policies.signals import signals_of
-from polyroute.table.batch import UNPARSED, Batch, Flags, Floats, Integers, LabelledBatch
+from polyroute.table.batch import Flags, Floats, Integers, LabelledBatch
 from polyroute.table.needs import with_needs
 
-_MAX_SUBSETS = 6
+_MAX_SUBSETS_PER_SIZE = 6
 _MAX_ROWS = 30_000
-_FORMAT_1_SIGNALS = (
-    *("lone_score", "shared_score", "other_backers", "best_rival_score", "largest_rival_group"),
-    *("silent_routes", "contested_backers_by_kind"),
+# An option is never taken to be less likely than this, however sure a model claims to be.
+_LEAST_PROBABILITY = 1e-3
+SIGNALS = (
+    "lone_score",
+    "shared_score",
+    "other_backers",
+    "best_rival_score",
+    "largest_rival_group",
+    "silent_routes",
+    "contested_backers_by_kind",
+    "implausible",
+    "log_support",
 )
-SIGNALS = (*_FORMAT_1_SIGNALS, "implausible", "log_support")
 # The classifier's scores mean nothing on a task that it never saw. Agreement still does.
 NEW_TASK_SIGNALS = ("other_backers", "largest_rival_group", "contested_backers_by_kind", "implausible")
 
@@ -31,12 +38,14 @@ def sigmoid(logits: Floats) -> Floats:
 
 
 class Logistic(Component):
+    """A fitted logistic regression."""
+
     weights: list[float]
     bias: float
 
     @classmethod
     def fit(cls, matrix: Floats, labels: Flags | Floats) -> Self:
-        """A logistic regression. One blank row of each class is added, so that any training set will do."""
+        """Fit it. One row of zeros is added to each class, so that any training set will do."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
@@ -51,79 +60,105 @@ class Logistic(Component):
         return sigmoid(matrix @ np.array(self.weights) + self.bias)
 
 
-def _likely_subsets(data: LabelledBatch) -> list[Flags]:
-    """Sets of routes that a policy may have asked: a few of each size, the most accurate first."""
-    width, order = len(data.batch.routes), route_order(data)
-    subsets: list[Flags] = []
-    for size in range(1, width + 1):
-        marked = (np.isin(np.arange(width), routes) for routes in combinations(order, size))
-        askable = (marks for marks in marked if (with_needs(marks, data.batch.needs) == marks).all())
-        subsets += islice(askable, _MAX_SUBSETS)
-    return subsets
+def signals_of(view: View, kinds: Sequence[int]) -> dict[str, Floats]:
+    """Return what speaks for and against each route's answer: each signal by [question, route, column].
+
+    An answer's backers are the routes that give it, its own included, and its rivals those that give another.
+    `contested_backers_by_kind` has a column for each value in `kinds`, which samples of a strategy share.
+    """
+    details = view.details
+    other_votes = view.votes[:, None, :]
+    backers = other_votes & details.agrees  # [question, route, other route]
+    rivals = other_votes & ~details.agrees
+    is_contested = rivals.any(axis=2)
+
+    backer_count = backers.sum(axis=2)
+    mean_backer_score = (backers * view.logits[:, None, :]).sum(axis=2) / backer_count.clip(min=1)
+    best_rival_score = np.where(rivals, mean_backer_score[:, None, :], -np.inf).max(axis=2)
+    routes_without_answer = (view.asked & ~view.parsed).sum(axis=1, keepdims=True)
+    log_support = np.nan_to_num(np.log(details.support.clip(min=_LEAST_PROBABILITY)))
+
+    single_columns: dict[str, np.ndarray] = {
+        "lone_score": mean_backer_score * (backer_count == 1),
+        "shared_score": mean_backer_score * (backer_count > 1),
+        "other_backers": backer_count - 1,
+        "best_rival_score": np.where(is_contested, best_rival_score, 0),
+        "largest_rival_group": (rivals * (backer_count[:, None, :] - 1)).max(axis=2),
+        "silent_routes": np.broadcast_to(routes_without_answer, backer_count.shape),
+        "implausible": ~details.plausible,
+        "log_support": np.where(other_votes, log_support, 0).sum(axis=2),
+    }
+    signals = {name: values[:, :, None] for name, values in single_columns.items()}
+    is_of_kind = np.array(kinds)[:, None] == np.unique(kinds)
+    signals["contested_backers_by_kind"] = (backers * is_contested[:, :, None]) @ is_of_kind.astype(float)
+    return signals
 
 
-def _routes_heard(view: View) -> Integers:
-    """The number of routes asked, less those that only repeat another."""
-    return (view.asked & ~view.details.inherited).sum(axis=1)
-
-
-def _matrix(signals: dict[str, Floats], names: Sequence[str]) -> Floats:
+def _signal_matrix(signals: dict[str, Floats], names: Sequence[str]) -> Floats:
     return np.concatenate([signals[name] for name in names], axis=2)
 
 
-def view_of(batch: Batch, logits: Floats, asked: Flags) -> View:
-    """What is known of every question once the same routes, marked in `asked`, have been paid for."""
-    asked = np.broadcast_to(asked, logits.shape)
-    view = View(batch.languages, batch.tasks, asked, np.where(asked, batch.answers, UNPARSED), logits * asked)
-    return with_details(view, batch.details)
+def _likely_subsets(data: LabelledBatch) -> list[Flags]:
+    """Return sets of routes that a policy may have asked: a few of each size, the most accurate first."""
+    width, order = len(data.batch.routes), route_order(data)
+    subsets: list[Flags] = []
+    for size in range(1, width + 1):
+        of_size = (np.isin(np.arange(width), routes) for routes in combinations(order, size))
+        with_all_needs = (asked for asked in of_size if (with_needs(asked, data.batch.needs) == asked).all())
+        subsets += islice(with_all_needs, _MAX_SUBSETS_PER_SIZE)
+    return subsets
+
+
+def _independent_routes(view: View) -> Integers:
+    """Return the number of routes asked, less those that only repeat another's answer."""
+    return (view.asked & ~view.details.inherited).sum(axis=1)
 
 
 class AgreementModel(Component):
-    """The probability that an answer is right, from `signals`, with a model for each number of routes asked.
+    """The probability that an answer is right, by logistic regression on its `signals`.
 
-    On a task outside `tasks`, `new_task` takes its place. The defaults are those of a router of format 1.
+    `models` has a regression for each number of routes asked. On a task outside `tasks`, the model `new_task`
+    is used instead.
     """
 
     models: list[Logistic]
-    signals: tuple[str, ...] = _FORMAT_1_SIGNALS
+    signals: tuple[str, ...] = SIGNALS[:7]
     kinds: list[int] | None = None
     tasks: list[str] = []
     new_task: "AgreementModel | None" = None
 
     @classmethod
     def fit(cls, logits: Floats, data: LabelledBatch) -> Self:
+        """Fit it to the training questions, each seen with several sets of routes asked."""
         rows = np.arange(0, len(data), 1 + len(data) // _MAX_ROWS)
         sample = data.take(rows)
-        views = [view_of(sample.batch, logits[rows], asked) for asked in _likely_subsets(sample)]
         kinds = [data.batch.kinds.index(kind) for kind in data.batch.kinds]
+        views = [View.of_batch(sample.batch, logits[rows], asked) for asked in _likely_subsets(sample)]
         signals = [signals_of(view, kinds) for view in views]
         votes = np.concatenate([view.votes for view in views])
-        heard = np.concatenate([_routes_heard(view) for view in views])
-        rows_by_count = [votes & (heard == count)[:, None] for count in range(1, len(kinds) + 1)]
+        counts = np.concatenate([_independent_routes(view) for view in views])
         labels = np.tile(sample.labels, (len(views), 1))
 
-        def fitted(names: tuple[str, ...]) -> list[Logistic]:
-            matrix = np.concatenate([_matrix(each, names) for each in signals])
-            return [Logistic.fit(matrix[rows], labels[rows]) for rows in rows_by_count]
+        def fit_models(names: tuple[str, ...]) -> list[Logistic]:
+            matrix = np.concatenate([_signal_matrix(each, names) for each in signals])
+            models = []
+            for count in range(1, len(kinds) + 1):
+                own = votes & (counts == count)[:, None]
+                models.append(Logistic.fit(matrix[own], labels[own]))
+            return models
 
-        new_task = cls(models=fitted(NEW_TASK_SIGNALS), signals=NEW_TASK_SIGNALS, kinds=kinds)
+        new_task = cls(models=fit_models(NEW_TASK_SIGNALS), signals=NEW_TASK_SIGNALS, kinds=kinds)
         tasks = sorted(set(data.batch.tasks))
-        return cls(models=fitted(SIGNALS), signals=SIGNALS, kinds=kinds, tasks=tasks, new_task=new_task)
+        return cls(models=fit_models(SIGNALS), signals=SIGNALS, kinds=kinds, tasks=tasks, new_task=new_task)
 
     def confidence(self, view: View) -> Floats:
-        """By [question, route]; 0 for a route that was not asked or gave no answer."""
-        probability, heard = np.zeros(view.asked.shape), _routes_heard(view)
-        if not heard.any():
+        """Return the probabilities by [question, route], with 0 for a route that gave no answer."""
+        probability, counts = np.zeros(view.asked.shape), _independent_routes(view)
+        if not counts.any():
             return probability
-        matrix = _matrix(signals_of(view, self.kinds or range(len(self.models))), self.signals)
-        for count in set(heard.tolist()) - {0}:
-            probability[heard == count] = self.models[count - 1](matrix[heard == count])
-        if self.new_task and (is_new := view.is_outside(self.tasks)).any():
+        matrix = _signal_matrix(signals_of(view, self.kinds or range(len(self.models))), self.signals)
+        for count in set(counts.tolist()) - {0}:
+            probability[counts == count] = self.models[count - 1](matrix[counts == count])
+        if self.new_task and (is_new := view.has_new_task(self.tasks)).any():
             probability[is_new] = self.new_task.confidence(view)[is_new]
         return probability * view.parsed
-
-    def __call__(self, logits: Floats, answers: Integers, asked: Flags) -> Floats:
-        """`confidence`, on a known task, from scores and answer codes alone."""
-        unnamed = np.full(len(logits), "", object)
-        view = View(unnamed, unnamed, asked, np.where(asked, answers, UNPARSED), logits)
-        return self.replace(new_task=None).confidence(view)

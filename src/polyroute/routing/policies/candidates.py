@@ -1,101 +1,133 @@
-"""Picking the few routes that work best together.
+"""Choosing the few candidate routes that an economy router plans over.
 
-A team is worth what its best simple cascades achieve, at several exchange rates between accuracy and cost.
-So a route earns its place by what it adds: one that a cheaper route beats may be the best second opinion.
+A set of routes is valued by what its best simple cascade achieves, at several exchange rates between accuracy
+and cost. A route therefore earns its place by what it adds to the others: one that a cheaper route beats may
+still be the best second opinion.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from polyroute.routing.classifiers.encoding import Scaler
 from polyroute.routing.policies.fixed import route_order
 from polyroute.table.answers import AnswerDetails
-from polyroute.table.batch import Floats, LabelledBatch
+from polyroute.table.batch import Flags, Floats, LabelledBatch
 
-# The planner's states double with each route.
-TEAM_SIZE = 5
+# The planner's states double with each candidate.
+MAX_CANDIDATES = 5
+_MAX_CASCADE_LENGTH = 4
 _COST_WEIGHTS = np.geomspace(0.02, 0.4, 6)
-_KEPT_SHARES = np.array([0.3, 0.5, 0.7, 0.85])
-_PENALTY = 50.0
+# A cascade of two routes is tried with the first answering each of these shares of the questions.
+_ACCEPTED_SHARES = np.array([0.3, 0.5, 0.7, 0.85])
+_RIDGE_PENALTY = 50.0
 
-# A team's accuracy less its weighted cost, for each of the cost weights.
-Worth = Callable[[Sequence[int]], Floats]
+# From a set of routes to its accuracy less its weighted cost, for each of the cost weights.
+Utility = Callable[[Sequence[int]], Floats]
 
 
-def _quick_scores(data: LabelledBatch, route: int) -> Floats:
-    """How right each response looks: a ridge regression's prediction, with that response left out."""
+class _Opening(NamedTuple):
+    """A cascade without its last route: its summed utility, and the questions that it leaves to that route."""
+
+    utility: Floats
+    is_open: Flags
+
+
+def _utilities(scores: Floats, cost: Floats) -> Floats:
+    """Return each score less its weighted cost, by [question, route, cost weight]."""
+    return scores[:, :, None] - cost[..., None] * _COST_WEIGHTS
+
+
+def _leave_one_out_scores(data: LabelledBatch, route: int) -> Floats:
+    """Return how right each response of a route looks to a ridge regression that was fitted without it."""
     features, correct = data.batch.responses[:, route], data.correct[:, route]
     matrix = Scaler.fit(features)(features).astype(float)
     matrix -= matrix.mean(axis=0)
-    solved = matrix @ np.linalg.inv(matrix.T @ matrix + _PENALTY * np.eye(matrix.shape[1]))
-    target, leverage = correct - correct.mean(), (solved * matrix).sum(axis=1)
-    return (solved @ (matrix.T @ target) - leverage * target) / (1 - leverage)
+    target = correct - correct.mean()
+    solved = matrix @ np.linalg.inv(matrix.T @ matrix + _RIDGE_PENALTY * np.eye(matrix.shape[1]))
+    fitted = solved @ (matrix.T @ target)
+    leverage = (solved * matrix).sum(axis=1)
+    return (fitted - leverage * target) / (1 - leverage)
 
 
-def cascade_worth(data: LabelledBatch, cost: Floats, most_calls: int) -> Worth:
-    """Cascades that stop at a response that looks right, or once two agree, and else ask a last route."""
+def _threshold_openings(data: LabelledBatch, cost: Floats, route: int) -> list[_Opening]:
+    """Ask one route, and accept the responses that look best."""
+    scores = _leave_one_out_scores(data, route)
+    weighted_cost = cost[:, route].sum() * _COST_WEIGHTS
+    openings = []
+    for threshold in np.quantile(scores, 1 - _ACCEPTED_SHARES):
+        is_accepted = scores > threshold
+        openings.append(_Opening(data.correct[:, route] @ is_accepted - weighted_cost, ~is_accepted))
+    return openings
+
+
+def _agreement_opening(data: LabelledBatch, cost: Floats, agrees: Flags, routes: tuple[int, ...]) -> _Opening:
+    """Ask the routes in turn, and accept an answer as soon as two of them give it."""
+    is_open = np.ones(len(data), bool)
+    correct, spent = np.zeros(1), cost[:, routes[0]].sum()
+    for turn, route in enumerate(routes[1:], 1):
+        is_accepted = is_open & agrees[:, route, routes[:turn]].any(axis=1)
+        correct += data.correct[:, route] @ is_accepted
+        spent += cost[:, route] @ is_open
+        is_open = is_open & ~is_accepted
+    return _Opening(correct - spent * _COST_WEIGHTS, is_open)
+
+
+def cascade_utility(data: LabelledBatch, cost: Floats, max_calls: int) -> Utility:
+    """Value a set of routes by the best cascade of them, which asks cheaper routes first."""
     agrees = (data.batch.details or AnswerDetails.from_codes(data.batch.answers)).agrees
-    gains = data.correct[:, :, None] - cost[:, :, None] * _COST_WEIGHTS  # [question, route, weight]
+    utilities = _utilities(data.correct, cost)
     price = cost.mean(axis=0)
 
     @cache
-    def openings(routes: tuple[int, ...]) -> list[tuple[Floats, Floats]]:
-        """For each way to begin with these routes: its worth so far, and the questions left open."""
-        first = routes[0]
+    def openings(routes: tuple[int, ...]) -> list[_Opening]:
         if len(routes) == 1:
-            scores = _quick_scores(data, first)
-            stops = [scores > level for level in np.quantile(scores, 1 - _KEPT_SHARES)]
-            return [
-                (data.correct[:, first] @ stop - cost[:, first].sum() * _COST_WEIGHTS, ~stop)
-                for stop in stops
-            ]
-        is_open, correct, spent = np.ones(len(data), bool), np.zeros(1), cost[:, first].sum()
-        for turn, route in enumerate(routes[1:], 1):
-            stop = is_open & agrees[:, route, routes[:turn]].any(axis=1)
-            correct += data.correct[:, route] @ stop
-            spent += cost[:, route] @ is_open
-            is_open = is_open & ~stop
-        return [(correct - spent * _COST_WEIGHTS, is_open)]
+            return _threshold_openings(data, cost, routes[0])
+        return [_agreement_opening(data, cost, agrees, routes)]
 
     @cache
-    def cascade(routes: tuple[int, ...], last: int) -> Floats:
-        worths = [so_far + is_open @ gains[:, last] for so_far, is_open in openings(routes)]
-        return np.max(worths, axis=0) / len(data)
+    def of_cascade(routes: tuple[int, ...]) -> Floats:
+        last = utilities[:, routes[-1]]
+        totals = [opening.utility + opening.is_open @ last for opening in openings(routes[:-1])]
+        return np.max(totals, axis=0) / len(data)
 
-    def cascades(team: Sequence[int]) -> Iterator[Floats]:
-        yield from gains[:, team].mean(axis=0)
-        for size in range(2, min(4, most_calls) + 1):
-            for *routes, last in combinations(sorted(team, key=lambda route: price[route]), size):
-                yield cascade(tuple(routes), last)
+    def of_set(routes: Sequence[int]) -> Floats:
+        cheapest_first = sorted(routes, key=lambda route: price[route])
+        found = list(utilities[:, routes].mean(axis=0))
+        for length in range(2, min(_MAX_CASCADE_LENGTH, max_calls) + 1):
+            found += [of_cascade(cascade) for cascade in combinations(cheapest_first, length)]
+        return np.max(found, axis=0)
 
-    return lambda team: np.max(list(cascades(team)), axis=0)
-
-
-def one_call_worth(data: LabelledBatch, cost: Floats, expected: Floats) -> Worth:
-    """Asking the one route whose `expected` score, which is a held-out forecast, is worth most."""
-    promised = expected[:, :, None] - cost.mean(axis=0)[:, None] * _COST_WEIGHTS
-    gains = data.correct[:, :, None] - cost[:, :, None] * _COST_WEIGHTS
-
-    def worth(team: Sequence[int]) -> Floats:
-        choice = promised[:, team].argmax(axis=1, keepdims=True)
-        return np.take_along_axis(gains[:, team], choice, axis=1).mean(axis=0)[0]
-
-    return worth
+    return of_set
 
 
-def choose_team(
-    data: LabelledBatch, candidates: Sequence[int], given: Sequence[int], worth: Worth
+def one_call_utility(data: LabelledBatch, cost: Floats, forecast: Floats) -> Utility:
+    """Value a set of routes by asking only the one that a held-out `forecast` of their scores favours."""
+    expected = _utilities(forecast, cost.mean(axis=0))
+    actual = _utilities(data.correct, cost)
+
+    def of_set(routes: Sequence[int]) -> Floats:
+        choice = expected[:, routes].argmax(axis=1, keepdims=True)
+        return np.take_along_axis(actual[:, routes], choice, axis=1).mean(axis=0)[0]
+
+    return of_set
+
+
+def choose_candidates(
+    data: LabelledBatch, eligible: Sequence[int], required: Sequence[int], utility: Utility
 ) -> list[int]:
-    """The `given` routes, joined one by one by the candidate that adds most."""
-    team, kinds = list(dict.fromkeys(given)), data.batch.kinds
-    waiting = [route for route in route_order(data) if route in candidates and route not in team]
-    while waiting and len(team) < TEAM_SIZE:
-        next_samples = {kinds[route]: route for route in sorted(waiting, reverse=True)}
-        joiners = (route for route in waiting if route == next_samples[kinds[route]])
-        joiner = max(joiners, key=lambda route: worth([*team, route]).sum().round(9))
-        team.append(joiner)
-        waiting.remove(joiner)
-    return sorted(team)
+    """Return the `required` routes, joined one at a time by the eligible route that adds most utility."""
+    kinds = data.batch.kinds
+    chosen = list(dict.fromkeys(required))
+    remaining = [route for route in route_order(data) if route in eligible and route not in chosen]
+    while remaining and len(chosen) < MAX_CANDIDATES:
+        # Samples of one strategy join in the order of their numbers.
+        first_sample = {kinds[route]: route for route in sorted(remaining, reverse=True)}
+        offered = [route for route in remaining if route == first_sample[kinds[route]]]
+        winner = max(offered, key=lambda route: utility([*chosen, route]).sum().round(9))
+        chosen.append(winner)
+        remaining.remove(winner)
+    return sorted(chosen)

@@ -1,7 +1,15 @@
-"""Cheap routes first, and a dear one only where it is expected to be worth its price."""
+"""The economy policy: ask cheap routes first, and an expensive one only where it pays.
+
+Training has four steps, each with its own module:
+
+1. `candidates` picks the few routes that work best together.
+2. `planner` fits the Q-value of asking each of them next, at many exchange rates between accuracy and cost.
+3. `curve` estimates the cost and the loss at each rate, so that a goal can pick one.
+4. Without gold, `promise` keeps only the plans that held-out questions show to stay close to the reference.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -11,40 +19,55 @@ from polyroute.base.errors import UserError
 from polyroute.routes import Route
 from polyroute.routing.classifiers.base import Classifier, Constant, Model
 from polyroute.routing.classifiers.forecast import Forecast, Forecasting
-from polyroute.routing.classifiers.trees import Blend
 from polyroute.routing.folds import held_out_folds, random_ranks
-from polyroute.routing.policies.base import Rule, TrainingRows, short_list
+from polyroute.routing.policies.base import TrainingRows, short_list
 from polyroute.routing.policies.calibration import AgreementModel
-from polyroute.routing.policies.candidates import TEAM_SIZE, cascade_worth, choose_team, one_call_worth
+from polyroute.routing.policies.candidates import (
+    MAX_CANDIDATES,
+    cascade_utility,
+    choose_candidates,
+    one_call_utility,
+)
 from polyroute.routing.policies.curve import (
-    Estimator,
+    CurveEstimator,
     Goal,
-    Plan,
     capped,
     deviations,
     held_out_payoff,
-    useful,
+    undominated,
 )
-from polyroute.routing.policies.economy_rule import EconomyRule, OneCallRule, Standing, StepWorth
+from polyroute.routing.policies.economy_rule import (
+    EconomyRule,
+    OneCallRule,
+    QFunction,
+    StoredStates,
+    play_plans,
+)
 from polyroute.routing.policies.fixed import Rates, route_order
-from polyroute.routing.policies.planner import START, Payoff, Planner, State, Stop, after, possible_moves
-from polyroute.routing.policies.promise import Limits, hold_back
+from polyroute.routing.policies.planner import START, Payoff, Planner, State, Stop, Weights, after, possible_moves
+from polyroute.routing.policies.promise import Limits
 from polyroute.routing.policies.verify import Verify
 from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch, picked
 from polyroute.table.needs import with_needs
 
-DEFAULT_DISAGREEMENT, DEFAULT_CONFIDENCE = 0.1, 0.95
+DEFAULT_DISAGREEMENT = 0.1
+DEFAULT_CONFIDENCE = 0.95
 # Planning keeps every row's payoff in every state and at every level, so it samples a larger training set.
 _MAX_ROWS = 20_000
 # Without a confidence, a language aims this many standard errors inside its tolerance.
 _LANGUAGE_MARGIN = 1.0
+# The fixed routes together get only this share of the risk, so that a lucky one is seldom preferred to the
+# learned plans, whose smoothed curve is the steadier estimate.
+_FIXED_ROUTES_RISK_SHARE = 1 / 4
+# Under max_cost, the budget should cover this many calls of the cheapest candidate, to leave room to route.
+_CHEAP_CALLS_IN_BUDGET = 2
 
 
 class Economy(Verify):
-    """The rule that meets a `Goal`, with a team of the routes and at most `max_calls` of them per question.
+    """Fits the rule that meets a `Goal`, with a few candidate routes and at most `max_calls` per question.
 
     It aims `margin` standard errors inside a tolerance, or as many as `confidence` takes. It needs no
-    fallback, as the best route is a point of its curve. `for_data` sets `team`.
+    fallback, because the best route is a point of its curve.
     """
 
     name: str = "economy"
@@ -57,6 +80,7 @@ class Economy(Verify):
     folds: int = Field(default=3, ge=2)
     margin: float = Field(default=0.25, ge=0)
     fallback: bool = False
+    # The candidate routes, under the name that saved routers use. `with_candidates` sets them.
     team: list[int] | None = None
 
     @property
@@ -65,9 +89,11 @@ class Economy(Verify):
 
     @property
     def limits(self) -> Limits:
-        by_language = None if self.language_tolerance is None else self.language_tolerance / 100
-        overall = self.max_disagreement or DEFAULT_DISAGREEMENT
-        return Limits(overall, by_language, self.confidence or DEFAULT_CONFIDENCE)
+        return Limits(
+            overall=self.max_disagreement or DEFAULT_DISAGREEMENT,
+            by_language=None if self.language_tolerance is None else self.language_tolerance / 100,
+            confidence=self.confidence or DEFAULT_CONFIDENCE,
+        )
 
     def promises(self, data: LabelledBatch) -> bool:
         """Whether its goal is a bound on disagreement, which is the default with a reference route."""
@@ -77,7 +103,7 @@ class Economy(Verify):
         self.goal.check()
 
     def check_labels(self, data: LabelledBatch) -> None:
-        if data.reference is not None:  # Cheap routes that always agree, or never, have an answer too.
+        if data.reference is not None:  # A rule can be fitted even if cheap routes always agree, or never.
             return
         if self.max_disagreement is not None:
             dearest = data.batch.routes[np.nan_to_num(data.cost).mean(axis=0).argmax()]
@@ -87,43 +113,41 @@ class Economy(Verify):
         super().check_labels(data)
 
     def check_data(self, data: LabelledBatch) -> None:
-        check_prices(data.batch.routes, data.cost)
+        routes = data.batch.routes
+        check_prices(routes, data.cost)
+        if not data.cost.any():
+            raise _no_price("every route is free", routes)
         best = route_order(data)[0]
-        name, alone = data.batch.routes[best], data.spent_alone("cost")[:, best]
-        if not alone.any():
-            raise _no_price(f"the best route, {name}, is free", [name])
-        if not self._may_ask(data, (best,)):
+        if not data.spent_alone("cost")[:, best].any():
+            raise _no_price(f"the best route, {routes[best]}, is free", [routes[best]])
+        if not self._is_within_max_calls((best,), data.batch):
             raise UserError(
-                f"The best route, {name}, reads other routes, so it takes more than policy.max_calls="
+                f"The best route, {routes[best]}, reads other routes, so it takes more than policy.max_calls="
                 f"{self.max_calls}. Raise that, or leave it out of routes."
             )
 
-    def held_back(self, data: LabelledBatch, seed: int) -> Flags:
-        return hold_back(data, seed) if self.promises(data) else super().held_back(data, seed)
-
-    def for_data(self, data: LabelledBatch) -> Self:
+    def with_candidates(self, data: LabelledBatch) -> Self:
+        """Return the policy with its candidate routes chosen. The classifier learns from those alone."""
         if self.team is not None:
             return self
-        candidates = [route for route in range(len(data.batch.routes)) if self._may_ask(data, (route,))]
-        if len(candidates) <= TEAM_SIZE:
-            return self.replace(team=candidates)
-        data = _sampled(data)[0]
-        given, cost = [route_order(data)[0]], _relative(data.spent_alone("cost"), data)
-        if self.max_calls == 1:
-            worth = one_call_worth(data, cost, self._expected_scores(data))
-        else:
-            worth = cascade_worth(data, cost, self.max_calls or TEAM_SIZE)
-        team, price = choose_team(data, candidates, given, worth), cost.mean(axis=0)
-        if self.max_cost is not None and 2 * price[team].min() > self.max_cost:
-            team = choose_team(data, candidates, [*given, min(candidates, key=price.__getitem__)], worth)
-        return self.replace(team=team)
+        routes = range(len(data.batch.routes))
+        eligible = [route for route in routes if self._is_within_max_calls((route,), data.batch)]
+        if len(eligible) <= MAX_CANDIDATES:
+            return self.replace(team=eligible)
 
-    def suited(self, classifier: Classifier) -> Classifier:
-        """The default blend takes a fifth of the trees at five times the rate, which decides as well here."""
-        default = Blend()
-        if classifier != default:
-            return classifier
-        return default.replace(trees=default.trees.replace(n_estimators=40, learning_rate=0.25))
+        data, _ = _planning_sample(data)
+        best, cost = route_order(data)[0], _relative(data.spent_alone("cost"), data)
+        if self.max_calls == 1:
+            utility = one_call_utility(data, cost, self._held_out_forecast(data))
+        else:
+            utility = cascade_utility(data, cost, self.max_calls or MAX_CANDIDATES)
+        candidates = choose_candidates(data, eligible, [best], utility)
+
+        price = cost.mean(axis=0)
+        if self.max_cost is not None and _CHEAP_CALLS_IN_BUDGET * price[candidates].min() > self.max_cost:
+            cheapest = min(eligible, key=lambda route: price[route])
+            candidates = choose_candidates(data, eligible, [best, cheapest], utility)
+        return self.replace(team=candidates)
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
         return super().examples(data.only(self._voters(data)))
@@ -132,26 +156,66 @@ class Economy(Verify):
         reads_responses = self.max_calls != 1
         return Forecasting(
             responses=super().fit_model(classifier, data, seed) if reads_responses else Constant(),
-            forecast=Forecast.fit(data.only(self._members(data.batch))),
+            forecast=Forecast.fit(data.only(self._candidates(data.batch))),
         )
 
     def logits(self, model: Model, batch: Batch) -> Floats:
-        """A score for each question and route, and then the forecast's columns."""
-        members, scores = self._members(batch), np.zeros(batch.answers.shape)
-        scores[:, members] = super().logits(model, batch.only(members))
+        """Return a score for each question and route, followed by the columns of the forecast."""
+        candidates = self._candidates(batch)
+        scores = np.zeros(batch.answers.shape)
+        scores[:, candidates] = super().logits(model, batch.only(candidates))
         return np.hstack([scores, model.forecast(batch)]) if isinstance(model, Forecasting) else scores
 
     def objective(self, logits: Floats, data: LabelledBatch) -> float:
-        """The accuracy within `max_cost`, or else the share of the best route's cost that is saved."""
-        rule = self.rule(logits, data)
-        return rule.plan.accuracy if self.max_cost else 1 - rule.plan.cost
+        """Return the accuracy within `max_cost`, or else the share of the best route's cost that is saved."""
+        plan = self.rule(logits, data).plan
+        return plan.accuracy if self.max_cost else 1 - plan.cost
 
     def rule(self, logits: Floats, data: LabelledBatch) -> EconomyRule:
+        """Fit the rule. One that promises a bound is not ready until it has been through `certified`."""
         if self.team is None:
-            return self.for_data(data).rule(logits, data)
-        data, rows = _sampled(data)
-        logits, voters = logits[rows], self._voters(data)
-        rule = (OneCallRule if self.max_calls == 1 else EconomyRule)(
+            return self.with_candidates(data).rule(logits, data)
+        data, rows = _planning_sample(data)
+        logits = logits[rows]
+        rule = self._rule_without_plans(logits, data)
+        states = StoredStates(rule, data.batch, logits)
+        rule = self._with_plans(rule, self._planner(rule, states, data), data)
+        if self.promises(data):
+            return rule
+        rule.goal.pick(rule.curve)  # Raises if no plan is cheap enough.
+        return _ready_to_save(rule.replace(curve=undominated(rule.curve)), states)
+
+    def certified(
+        self, rule: EconomyRule, model: Model, data: LabelledBatch, held_out: Flags, seed: int
+    ) -> EconomyRule:
+        """Return the rule with only the plans that keep to `limits` on rows that nothing was fitted to."""
+        logits = self.logits(model, data.batch)
+        rule = self.limits.certify(rule, logits, data, held_out, seed)
+        return _ready_to_save(rule, StoredStates(rule, data.batch, logits))
+
+    def _candidates(self, batch: Batch) -> list[int]:
+        return self.team or list(range(len(batch.routes)))
+
+    def _voters(self, data: LabelledBatch) -> list[int]:
+        return [route for route in self._candidates(data.batch) if route != data.reference]
+
+    def _is_within_max_calls(self, state: State, batch: Batch) -> bool:
+        return self.max_calls is None or _paid_for(state, batch).sum() <= self.max_calls
+
+    def _held_out_forecast(self, data: LabelledBatch) -> Floats:
+        """Return each route's score on each question, as forecast from the other folds."""
+        expected = np.tile(data.correct.mean(axis=0), (len(data), 1))
+        for held_out in held_out_folds(data, self.folds, seed=0):
+            if not held_out.all():
+                forecast = Forecast.fit(data.take(~held_out))
+                expected[held_out] += forecast(data.batch.take(held_out))[:, :-1]  # The last is the cost.
+        return expected
+
+    def _rule_without_plans(self, logits: Floats, data: LabelledBatch) -> EconomyRule:
+        """Return a rule that can weigh answers, but does not yet know what to ask."""
+        voters = self._voters(data)
+        kind = OneCallRule if self.max_calls == 1 else EconomyRule
+        return kind(
             agreement=AgreementModel.fit(logits[:, voters], data.only(voters)),
             goal=Goal(max_disagreement=self.limits.overall) if self.promises(data) else self.goal,
             curve=[],
@@ -162,137 +226,129 @@ class Economy(Verify):
             best=route_order(data)[0],
             follows_best=data.reference is not None,
         )
-        standing = rule.standings(data.batch, logits)
-        rule = self._planned(rule, self._planner(rule, standing, data), data)
-        if self.promises(data):  # Its curve is settled on the questions that were held back.
-            return rule
-        rule.goal.pick(rule.curve)  # Raises if no rule is that cheap.
-        return _finished(rule.replace(curve=useful(rule.curve)), data.batch, standing)
 
-    def certify(self, rule: Rule, model: Model, data: LabelledBatch, held: Flags, seed: int) -> Rule:
-        if not (self.promises(data) and isinstance(rule, EconomyRule)):
-            return rule
-        logits = self.logits(model, data.batch)
-        rule = self.limits.certify(rule, logits[held], data, held, seed)
-        return _finished(rule, data.batch, rule.standings(data.batch, logits))
-
-    def _members(self, batch: Batch) -> list[int]:
-        return self.team or list(range(len(batch.routes)))
-
-    def _voters(self, data: LabelledBatch) -> list[int]:
-        return [route for route in self._members(data.batch) if route != data.reference]
-
-    def _may_ask(self, data: LabelledBatch, state: State) -> bool:
-        return self.max_calls is None or _asked(state, data.batch).sum() <= self.max_calls
-
-    def _expected_scores(self, data: LabelledBatch) -> Floats:
-        """Each route's score on each question, as forecast from the other folds."""
-        expected = np.tile(data.correct.mean(axis=0), (len(data), 1))
-        for held in held_out_folds(data, self.folds, seed=0):
-            if not held.all():
-                expected[held] += Forecast.fit(data.take(~held))(data.batch.take(held))[:, :-1]
-        return expected
-
-    def _planner(
-        self, rule: EconomyRule, standing: Callable[[State], Standing], data: LabelledBatch
-    ) -> Planner:
-        moves = possible_moves(data, rule.candidates, lambda state: self._may_ask(data, state))
-        cost, stops = _relative(data.cost, data), {}
-        for state in dict.fromkeys([START, *(after(*move) for move in moves)]):
-            known, choice = standing(state)
-            values = known, picked(data.correct, choice), cost @ _asked(state, data.batch)
-            stops[state] = Stop(*(each.astype(np.float32) for each in values))
+    def _planner(self, rule: EconomyRule, states: StoredStates, data: LabelledBatch) -> Planner:
+        moves = possible_moves(
+            data, rule.candidates, is_allowed=lambda state: self._is_within_max_calls(state, data.batch)
+        )
+        reachable = dict.fromkeys([START, *(after(state, route) for state, route in moves)])
+        cost = _relative(data.cost, data)
+        stops = {}
+        for state in reachable:
+            features, choice = states.at(state)
+            stops[state] = Stop(
+                features=features.astype(np.float32),
+                correct=picked(data.correct, choice).astype(np.float32),
+                cost=(cost @ _paid_for(state, data.batch)).astype(np.float32),
+            )
         return Planner(moves, stops, len(rule.languages)).refined()
 
-    def _planned(self, rule: EconomyRule, planner: Planner, data: LabelledBatch) -> EconomyRule:
-        """The rule with its steps, its languages' levels, and a plan for each level and fixed route."""
+    def _with_plans(self, rule: EconomyRule, planner: Planner, data: LabelledBatch) -> EconomyRule:
+        """Return the rule with its Q-functions, and a plan for each level and each fixed route."""
         assert rule.best is not None
-        weights = planner.fit()
-        fitted, held_out = planner.follow(weights), held_out_payoff(planner, data, self.folds)
-        alone = Payoff(*map(data.batch.by_kind, (data.correct, _relative(data.spent_alone("cost"), data))))
-        best, fixed, highest = Payoff(*(values[:, [rule.best]] for values in alone)), rule.candidates, None
-        estimator = Estimator(data, best, self._team_margin(len(data.batch.routes)))
+        weights, fitted = planner.fit()
+        held_out = held_out_payoff(planner, data, self.folds)
+        best = _fixed_payoff([rule.best], data)
+        estimator = CurveEstimator(data, rule.best, best)
+
+        fixed_routes, highest_levels = rule.candidates, None
         if self.language_tolerance is not None and not self.promises(data):
-            margin = self._margin(len(rule.languages), _LANGUAGE_MARGIN)
-            highest = estimator.language_levels(fitted, held_out, self.language_tolerance, margin)
-            by_question = [highest[language] for language in data.batch.languages]
-            fitted, held_out = (capped(each, best, by_question) for each in (fitted, held_out))
-            fixed = [rule.best]  # No language can be held back from another fixed route.
-        own = Payoff(*(values[:, fixed] for values in alone))
-        curve = [
-            *estimator.fixed(fixed, own, rule.best, self._margin(4 * len(data.batch.routes), self.margin)),
-            *estimator.learned(fitted, held_out),
-        ]
-        steps = [
-            StepWorth(
-                asked=list(state), route=route, weights=dict(enumerate(own.T.astype(float).round(7).tolist()))
-            )
-            for (state, route), own in weights.items()
-        ]
-        return rule.replace(steps=steps, curve=curve, highest_levels=highest)
+            margin = self._margin(claims=len(rule.languages), default=_LANGUAGE_MARGIN)
+            highest_levels = estimator.language_levels(fitted, held_out, self.language_tolerance, margin)
+            by_question = [highest_levels[language] for language in data.batch.languages]
+            fitted, held_out = capped(fitted, best, by_question), capped(held_out, best, by_question)
+            fixed_routes = [rule.best]  # Any other fixed route would apply to every language alike.
 
-    def _team_margin(self, routes: int) -> float:
-        """The margin of a team that was picked from so many routes, on the questions that estimate its loss.
+        route_count = len(data.batch.routes)
+        fixed_margin = self._margin(claims=route_count / _FIXED_ROUTES_RISK_SHARE, default=self.margin)
+        curve = estimator.fixed_plans(fixed_routes, _fixed_payoff(fixed_routes, data), fixed_margin)
+        curve += estimator.learned_plans(fitted, held_out, self._learned_margin(route_count))
+        return rule.replace(steps=_q_functions(weights), curve=curve, highest_levels=highest_levels)
 
-        That flatters it by about the expected luck of the luckiest of the whole teams that the routes make.
+    def _learned_margin(self, route_count: int) -> float:
+        """Return the margin of the learned plans, which grows with the routes that there were to pick from.
+
+        The candidates were picked on the same questions that estimate their loss. That flatters them by about
+        the expected maximum of as many normal errors as there are disjoint sets of candidates.
         """
-        luck = deviations(1 / (1 + max(1, routes // TEAM_SIZE)))
-        return self._margin(math.ceil(routes / TEAM_SIZE), self.margin + luck)
+        disjoint_sets = max(1, route_count // MAX_CANDIDATES)
+        selection_bias = deviations(1 / (1 + disjoint_sets))
+        return self._margin(claims=math.ceil(route_count / MAX_CANDIDATES), default=self.margin + selection_bias)
 
-    def _margin(self, claims: int, default: float) -> float:
-        """The standard errors that each of so many claims needs, for all to hold with the confidence.
+    def _margin(self, claims: float, default: float) -> float:
+        """Return the standard errors that each claim needs, by Bonferroni, for all to hold with `confidence`.
 
-        With a tolerance by language, the languages and the overall loss have half of the risk each.
+        With a tolerance by language, the languages and the overall loss get half of the risk each.
         """
         if self.confidence is None:
             return default
-        return deviations((1 - self.confidence) / claims / (1 if self.language_tolerance is None else 2))
+        risk = (1 - self.confidence) / claims
+        return deviations(risk if self.language_tolerance is None else risk / 2)
 
 
-def _sampled(data: LabelledBatch) -> tuple[LabelledBatch, Flags]:
+def _planning_sample(data: LabelledBatch) -> tuple[LabelledBatch, Flags]:
+    """Return at most about `_MAX_ROWS` rows, in whole groups, and which rows those are."""
     if len(data) <= _MAX_ROWS:
         return data, np.ones(len(data), bool)
-    rows = random_ranks(data, seed=0) % (1 + len(data) // _MAX_ROWS) == 0
+    stride = 1 + len(data) // _MAX_ROWS
+    rows = random_ranks(data, seed=0) % stride == 0
     return data.take(rows), rows
 
 
-def _asked(state: State, batch: Batch) -> Flags:
+def _paid_for(state: State, batch: Batch) -> Flags:
+    """Return flags for the routes of a state, and for the routes that those read."""
     return with_needs(np.isin(range(len(batch.routes)), state), batch.needs)
 
 
 def _relative(cost: Floats, data: LabelledBatch) -> Floats:
-    """Costs as shares of the best route's mean."""
-    return cost / (data.batch.by_kind(data.spent_alone("cost"))[:, route_order(data)[0]].mean() or 1)
+    """Return costs as shares of the best route's mean cost."""
+    best = route_order(data)[0]
+    best_cost = data.batch.by_kind(data.spent_alone("cost"))[:, best].mean()
+    return cost / (best_cost or 1)
 
 
-def _finished(rule: EconomyRule, batch: Batch, standing: Callable[[State], Standing]) -> EconomyRule:
-    """The rule with each plan's shares of answers, and only the weights of the levels that it can be at."""
-    curve: list[Plan] = []
-    for plan, (choice, _) in zip(rule.curve, rule.replay(rule.curve, batch, standing), strict=True):
-        shares = np.bincount(choice, minlength=len(batch.routes)) / len(batch)
+def _fixed_payoff(routes: list[int], data: LabelledBatch) -> Payoff:
+    """Return the payoff of always taking one route, with a column for each of these."""
+    correct = data.batch.by_kind(data.correct)
+    cost = data.batch.by_kind(_relative(data.spent_alone("cost"), data))
+    return Payoff(correct[:, routes], cost[:, routes])
+
+
+def _q_functions(weights: Weights) -> list[QFunction]:
+    """Return the planner's weights in the form that a router saves."""
+    functions = []
+    for (state, route), matrix in weights.items():
+        by_level = matrix.T.astype(float).round(7).tolist()
+        functions.append(QFunction(asked=list(state), route=route, weights=dict(enumerate(by_level))))
+    return functions
+
+
+def _ready_to_save(rule: EconomyRule, states: StoredStates) -> EconomyRule:
+    """Return the rule with each plan's shares of answers, and without the weights of unused levels."""
+    batch = states.batch
+    curve = []
+    for plan, outcome in zip(rule.curve, play_plans(rule, rule.curve, states), strict=True):
+        shares = np.bincount(outcome.choice, minlength=len(batch.routes)) / len(batch)
         curve.append(plan.replace(chosen=shares.round(4).tolist()))
-    levels = {plan.level for plan in curve}.union((rule.highest_levels or {}).values())
+    used_levels = {plan.level for plan in curve} | set((rule.highest_levels or {}).values())
     steps = [
-        step.replace(weights={level: own for level, own in step.weights.items() if level in levels})
+        step.replace(weights={level: own for level, own in step.weights.items() if level in used_levels})
         for step in rule.steps
     ]
     return rule.replace(curve=curve, steps=steps)
 
 
 def check_prices(routes: Sequence[str], cost: Floats) -> None:
-    """Raise a `UserError` unless every response has a cost, by [question, route], and some are not free."""
+    """Raise a `UserError` unless every response has a cost. `cost` is by [question, route]."""
     if unpriced := [route for route, own in zip(routes, cost.T, strict=True) if np.isnan(own).any()]:
         raise _no_price(f"some responses of {short_list(unpriced)} have no recorded cost", unpriced)
-    if not cost.any():
-        raise _no_price("every route is free", list(routes))
 
 
-def _no_price(reason: str, routes: list[str]) -> UserError:
-    names = dict.fromkeys(
-        route.model or route.strategy for route in (Route.parse(name, "") for name in routes)
-    )
+def _no_price(reason: str, routes: Sequence[str]) -> UserError:
+    parsed = [Route.parse(name, "") for name in routes]
+    names = list(dict.fromkeys(route.model or route.strategy for route in parsed))
     per_call = ",".join(f"{name}:0.001" for name in names)
-    per_token = f"{next(iter(names))}:{{input:2,output:8}}"
+    per_token = f"{names[0]}:{{input:2,output:8}}"
     return UserError(
         f"policy=economy needs prices, and {reason}. Give each model's or route's price in dollars per call, "
         f'as in "prices={{{per_call}}}", or per million tokens, as in "prices={{{per_token}}}".'

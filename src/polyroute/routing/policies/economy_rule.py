@@ -1,69 +1,67 @@
-"""The rule of an economy router: ask the route that is worth most next, until none is worth its price."""
+"""The rule of an economy router: ask the route with the highest Q-value, until none has a positive one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from polyroute.base.components import Component
-from polyroute.routing.policies.base import View, one_hot
-from polyroute.routing.policies.calibration import view_of
+from polyroute.routing.policies.base import View, one_hot, reveal, top_ranked
 from polyroute.routing.policies.curve import BEST_ONLY, Goal, Plan
 from polyroute.routing.policies.fixed import Rates
-from polyroute.routing.policies.planner import START, State, after, situation
+from polyroute.routing.policies.planner import START, State, after, state_features
 from polyroute.routing.policies.verify import AskAll
-from polyroute.table.batch import UNPARSED, Batch, Flags, Floats, Integers, Names
+from polyroute.table.answers import AnswerDetails
+from polyroute.table.batch import Batch, Flags, Floats, Integers, Names
 from polyroute.table.needs import with_needs
 
 _NO_ROUTE = -1
 
 
-class StepWorth(Component):
-    """The worth of asking `route` after those in `asked`: weights of `planner.situation`, by level."""
+class QFunction(Component):
+    """The Q-value of asking `route` after the routes in `asked`: weights of `state_features`, by level."""
 
     asked: list[int]
     route: int
     weights: dict[int, list[float]]
 
 
-@dataclass(frozen=True)
-class ForecastView(View):
-    """A view with what the question alone says, which costs nothing."""
+@dataclass(frozen=True, kw_only=True)
+class EconomyView(View):
+    """A view with the confidence in each answer, and the state features that follow from it."""
 
-    forecast: Floats = field(default_factory=lambda: np.empty((0, 0)))
-
-
-class Standing(NamedTuple):
-    """For each question in one state: what is known there, and whose answer would be given."""
-
-    situation: Floats
-    choice: Integers
+    confidence: Floats
+    features: Floats
 
 
-class Replay(NamedTuple):
-    choice: Integers
-    asked: Flags
+class Assignment(NamedTuple):
+    """How a plan treats each question: by a fixed route, or where there is none, by a level's Q-values."""
+
+    fixed_routes: Integers
+    levels: Integers
 
 
 class EconomyRule(AskAll):
-    """Follows the plan that `goal` picks from `curve`. On a task that is new to it, that is a fixed route.
+    """Follows the plan that `goal` picks from `curve`.
 
-    Its logits have a column per route, and then those of a forecast. It asks only `team` and what they need.
-    With `follows_best`, the route `best` is a reference: once asked, it answers. `highest_levels` holds each
-    language back from the bolder plans, and a language that it lacks takes the best route.
+    Its logits have a column per route, followed by the columns of the forecast. On a task that it was not
+    trained on, it takes a fixed route.
     """
 
     goal: Goal
     curve: list[Plan]
-    steps: list[StepWorth]
+    steps: list[QFunction]
     languages: list[str]
     accuracy: Rates
+    # The candidate routes, under the name that saved routers use. None means every route.
     team: list[int] | None = None
     best: int | None = None
+    # Whether `best` is a reference route, whose answer is given whenever it was asked.
     follows_best: bool = False
+    # With a tolerance by language: the highest level of each. Any other language takes the best route.
     highest_levels: dict[str, int] | None = None
     reads = "question"
 
@@ -72,169 +70,220 @@ class EconomyRule(AskAll):
         return self.goal.pick(self.curve)
 
     @cached_property
+    def candidates(self) -> list[int]:
+        """The routes that some plan of the curve may ask."""
+        return self.team or list(range(len(self.accuracy.overall)))
+
+    @cached_property
     def routes_in_use(self) -> list[int]:
-        """The routes that the plan can ask, with the best route, which stands in for one that fails."""
+        """The routes that the present plan may ask, and the best route, which replaces one that fails."""
         if self.plan.level is not None or self.best is None:
             return self.candidates
         routes = {self.best, self.plan.first, self._route_for_new_tasks}
         return sorted(route for route in routes if route is not None)
 
     @cached_property
-    def candidates(self) -> list[int]:
-        return self.team or list(range(len(self.accuracy.overall)))
-
-    @cached_property
     def voters(self) -> list[int]:
-        """The routes whose answers `agreement` weighs."""
-        return [route for route in self.candidates if not (self.follows_best and route == self.best)]
+        """The routes whose answers `agreement` weighs: every candidate but the reference."""
+        return [route for route in self.candidates if route != self.reference]
 
-    def only(self, routes: list[int]) -> Self:
-        """The same rule where there are only these routes, in their order. They must include its team."""
-        place = {route: at for at, route in enumerate(routes)}
-        return self.replace(
-            curve=[
-                plan.replace(
-                    first=None if plan.first is None else place[plan.first],
-                    chosen=[plan.chosen[route] for route in routes],
-                )
-                for plan in self.curve
-            ],
-            steps=[
-                step.replace(asked=[place[route] for route in step.asked], route=place[step.route])
-                for step in self.steps
-            ],
-            accuracy=self.accuracy.only(routes),
-            team=[place[route] for route in self.candidates],
-            best=None if self.best is None else place[self.best],
-        )
+    @property
+    def reference(self) -> int | None:
+        return self.best if self.follows_best else None
 
-    def view(self, languages: Names, tasks: Names, asked: Flags, answers: Integers, logits: Floats) -> View:
+    def view(
+        self,
+        languages: Names,
+        tasks: Names,
+        asked: Flags,
+        answers: Integers,
+        logits: Floats,
+        details: AnswerDetails | None,
+    ) -> EconomyView:
         scores, forecast = np.hsplit(logits, [asked.shape[1]])
-        shown = np.where(asked, answers, UNPARSED), np.where(asked, scores, 0.0)
-        return ForecastView(languages, tasks, asked, *shown, forecast=forecast)
+        paid = View.hiding_unasked(languages, tasks, asked, answers, scores, details)
+        confidence = np.zeros(asked.shape)
+        has_only_voters = len(self.voters) == asked.shape[1]
+        confidence[:, self.voters] = self.agreement.confidence(
+            paid if has_only_voters else paid.of_routes(self.voters)
+        )
+        if self.reference is not None:
+            confidence[:, self.reference] = asked[:, self.reference]
+        features = state_features(confidence.max(axis=1), languages, self.languages, forecast)
+        return EconomyView(
+            languages,
+            tasks,
+            asked,
+            paid.answers,
+            paid.logits,
+            paid.given_details,
+            confidence=confidence,
+            features=features,
+        )
 
     def prior(self, view: View) -> Floats:
         return self.accuracy.of(view.languages)
 
     def confidence(self, view: View) -> Floats:
-        voters, details = self.voters, view.given_details
-        shown = view.asked[:, voters], view.answers[:, voters], view.logits[:, voters]
-        narrowed = View(view.languages, view.tasks, *shown, details and details.of_routes(voters))
-        confidence = np.zeros(view.asked.shape)
-        confidence[:, voters] = self.agreement.confidence(narrowed)
-        if self.follows_best:
-            confidence[:, self.best] = view.asked[:, self.best]
-        return confidence
+        assert isinstance(view, EconomyView)
+        return view.confidence
 
     def ranking(self, view: View) -> Floats:
-        """A fixed route leads, and the team leads the routes that were asked only for it to read."""
-        fixed, _ = self._course(self.plan, view.languages, view.tasks)
-        width = view.asked.shape[1]
-        is_reference = self.follows_best & (np.arange(width) == self.best)
-        return (
-            self.confidence(view)
-            + one_hot(fixed, width)
-            + is_reference
-            - ~np.isin(range(width), self.candidates)
-        )
+        """Rank routes by: being the fixed route or the reference, being a candidate, then confidence."""
+        fixed_routes, _ = self.assignment(self.plan, view.languages, view.tasks)
+        return self.learned_ranking(view) + one_hot(fixed_routes, view.asked.shape[1])
+
+    def learned_ranking(self, view: View) -> Floats:
+        """Return the ranking for questions without a fixed route, which is the same under every plan."""
+        routes = np.arange(view.asked.shape[1])
+        is_reference = routes == self.reference
+        is_only_a_prerequisite = ~np.isin(routes, self.candidates)
+        return self.confidence(view) + is_reference - is_only_a_prerequisite
 
     def wanted(self, view: View) -> Flags:
-        assert isinstance(view, ForecastView)
-        routes, levels = self._course(self.plan, view.languages, view.tasks)
-        if (is_planned := routes == _NO_ROUTE).any():
-            confidence = self.confidence(view).max(axis=1)
-            known = situation(confidence, view.languages, self.languages, view.forecast)
-            asked = view.asked[:, self.candidates]
-            for marks in {tuple(row) for row in asked[is_planned].tolist()}:
-                state = tuple(route for route, mark in zip(self.candidates, marks, strict=True) if mark)
-                rows = is_planned & (asked == marks).all(axis=1)
-                routes[rows] = self._next(state, known[rows], levels[rows], self.plan.first)
+        assert isinstance(view, EconomyView)
+        routes, levels = self.assignment(self.plan, view.languages, view.tasks)
+        is_learned = routes == _NO_ROUTE
+        asked = view.asked[:, self.candidates]
+        for marks in {tuple(row) for row in asked[is_learned].tolist()}:
+            state = tuple(route for route, is_asked in zip(self.candidates, marks, strict=True) if is_asked)
+            rows = is_learned & (asked == marks).all(axis=1)
+            routes[rows] = self.next_routes(self.plan, state, view.features[rows], levels[rows])
         return one_hot(routes, view.asked.shape[1])
 
-    def standings(self, batch: Batch, logits: Floats) -> Callable[[State], Standing]:
-        """A function from a state to how these stored questions stand in it."""
-        voters, narrowed = np.array(self.voters), batch.only(self.voters)
-        scores, forecast = logits[:, voters], logits[:, len(batch.routes) :]
-
-        @cache
-        def standing(state: State) -> Standing:
-            if self.follows_best and self.best in state:
-                return Standing(np.empty((len(batch), 0)), np.full(len(batch), self.best))
-            view = view_of(narrowed, scores, np.isin(voters, state))
-            confidence = self.agreement.confidence(view)
-            # As `Rule.choose` does, but without weighing the answers twice.
-            details = view.details
-            keys = (details.tiebreak, view.logits, ~details.inherited, confidence.round(9), view.asked)
-            choice = np.lexsort(keys, axis=1)[:, -1]
-            known = situation(confidence.max(axis=1), batch.languages, self.languages, forecast)
-            return Standing(known, voters[choice])
-
-        return standing
-
-    def replay(
-        self, plans: Sequence[Plan], batch: Batch, standing: Callable[[State], Standing]
-    ) -> list[Replay]:
-        """What `play` gives under each plan, at the price of looking at each state once for all of them."""
-        replays = []
-        for plan in plans:
-            choice, levels = self._course(plan, batch.languages, batch.tasks)
-            asked = one_hot(choice, len(batch.routes))
-            waiting = {START: choice == _NO_ROUTE}
-            while waiting:
-                state = min(waiting, key=len)
-                rows, (known, stopping_choice) = np.flatnonzero(waiting.pop(state)), standing(state)
-                routes = self._next(state, known[rows], levels[rows], plan.first)
-                choice[rows] = stopping_choice[rows]
-                for route in set(routes.tolist()) - {_NO_ROUTE}:
-                    moved = rows[routes == route]
-                    asked[moved, route] = True
-                    waiting.setdefault(after(state, route), np.zeros(len(batch), bool))[moved] = True
-            replays.append(Replay(choice, with_needs(asked, batch.needs)))
-        return replays
-
-    def _course(self, plan: Plan, languages: Names, tasks: Names) -> tuple[Integers, Integers]:
-        """For each question, its fixed route if it has one, and otherwise its level."""
+    def assignment(self, plan: Plan, languages: Names, tasks: Names) -> Assignment:
+        """Return each question's fixed route or level under a plan."""
         levels = np.full(len(languages), plan.level or 0)
-        routes = np.full(len(languages), plan.first if plan.level is None else _NO_ROUTE)
+        fixed_routes = np.full(len(languages), plan.first if plan.level is None else _NO_ROUTE)
         if self.highest_levels is not None and plan.level is not None:
-            levels = np.minimum(levels, [self.highest_levels.get(code, BEST_ONLY) for code in languages])
-            routes[levels == BEST_ONLY] = self.best
+            highest = [self.highest_levels.get(language, BEST_ONLY) for language in languages]
+            levels = np.minimum(levels, highest)
+            fixed_routes[levels == BEST_ONLY] = self.best
         if new_tasks := set(tasks).difference(self.agreement.tasks):
-            routes[np.isin(tasks, list(new_tasks))] = self._route_for_new_tasks
-        return routes, levels
+            fixed_routes[np.isin(tasks, list(new_tasks))] = self._route_for_new_tasks
+        return Assignment(fixed_routes, levels)
+
+    def next_routes(self, plan: Plan, state: State, features: Floats, levels: Integers) -> Integers:
+        """Return the route with the highest Q-value for each question in a state, or `_NO_ROUTE` to stop.
+
+        The first route is asked whatever its Q-value, and a later one only if its Q-value is positive.
+        """
+        if state == START and plan.first is not None:
+            return np.full(len(features), plan.first)
+        if state not in self._weights:
+            return np.full(len(features), _NO_ROUTE)
+        by_route = self._weights[state]
+        q_values = np.column_stack(
+            [np.einsum("qf,qf->q", features, weights[levels]) for weights in by_route.values()]
+        )
+        best_routes = np.array(list(by_route))[q_values.argmax(axis=1)]
+        if state == START:
+            return best_routes
+        return np.where(q_values.max(axis=1) > 0, best_routes, _NO_ROUTE)
+
+    def only(self, routes: list[int]) -> Self:
+        """Return the same rule for a batch of only these routes, which must include its candidates."""
+        position = {route: at for at, route in enumerate(routes)}
+        curve = [
+            plan.replace(
+                first=None if plan.first is None else position[plan.first],
+                chosen=[plan.chosen[route] for route in routes],
+            )
+            for plan in self.curve
+        ]
+        steps = [
+            step.replace(asked=[position[route] for route in step.asked], route=position[step.route])
+            for step in self.steps
+        ]
+        return self.replace(
+            curve=curve,
+            steps=steps,
+            accuracy=self.accuracy.only(routes),
+            team=[position[route] for route in self.candidates],
+            best=None if self.best is None else position[self.best],
+        )
 
     @cached_property
     def _route_for_new_tasks(self) -> int | None:
-        if self.follows_best:
-            return self.best
-        fixed = [plan for plan in self.curve if plan.level is None]
-        is_within_reach = self.goal.max_cost is None or fixed[0].cost <= self.goal.max_cost
-        return (self.goal.pick(fixed) if is_within_reach else fixed[0]).first
+        """The reference, or else the fixed route that the goal picks, or the cheapest if none is so cheap."""
+        if self.reference is not None:
+            return self.reference
+        fixed_plans = [plan for plan in self.curve if plan.level is None]
+        cheapest = fixed_plans[0]
+        if self.goal.max_cost is not None and cheapest.cost > self.goal.max_cost:
+            return cheapest.first
+        return self.goal.pick(fixed_plans).first
 
     @cached_property
     def _weights(self) -> dict[State, dict[int, Floats]]:
-        """By state and next route: the weights, [level, column]."""
+        """The weights of `steps` as arrays of [level, state feature], by state and next route."""
         weights: dict[State, dict[int, Floats]] = defaultdict(dict)
         for step in self.steps:
             if step.weights:
-                by_level = np.zeros((max(step.weights) + 1, len(step.weights[max(step.weights)])))
+                top_level = max(step.weights)
+                by_level = np.zeros((top_level + 1, len(step.weights[top_level])))
                 by_level[list(step.weights)] = list(step.weights.values())
                 weights[tuple(step.asked)][step.route] = by_level
         return dict(weights)
 
-    def _next(self, state: State, known: Floats, levels: Integers, first: int | None) -> Integers:
-        """The worthiest next route: at the start whatever its worth, and later if it is worth anything."""
-        if state == START and first is not None:
-            return np.full(len(known), first)
-        if state not in self._weights:
-            return np.full(len(known), _NO_ROUTE)
-        routes, weights = zip(*self._weights[state].items(), strict=True)
-        worth = np.column_stack([np.einsum("qc,qc->q", known, each[levels]) for each in weights])
-        goes_on = (state == START) | (worth.max(axis=1) > 0)
-        return np.where(goes_on, np.array(routes)[worth.argmax(axis=1)], _NO_ROUTE)
-
 
 class OneCallRule(EconomyRule):
-    """The same where no step follows the first, so that the reply can be streamed."""
+    """An economy rule that never asks a second route, so that its reply can be streamed."""
 
     asks_one = True
+
+
+class StoredStates:
+    """Stored questions as a rule sees them in each state. That is the same under every plan, so it is kept."""
+
+    def __init__(self, rule: EconomyRule, batch: Batch, logits: Floats) -> None:
+        self.batch = batch
+        self._reference = rule.reference
+        # Among many routes, it saves time to leave out those that are no candidates.
+        self._candidates = np.array(rule.candidates)
+        self._rule = rule.replace(curve=[], steps=[]).only(rule.candidates)
+        self._batch = batch.only(rule.candidates)
+        self._logits = np.hstack([logits[:, rule.candidates], logits[:, len(batch.routes) :]])
+        self._seen: dict[State, tuple[Floats, Integers]] = {}
+
+    def at(self, state: State) -> tuple[Floats, Integers]:
+        """Return each question's state features, and the route that would answer if no more were asked."""
+        if self._reference is not None and self._reference in state:  # No move follows, so none are needed.
+            return np.empty((len(self.batch), 0)), np.full(len(self.batch), self._reference)
+        if state not in self._seen:
+            asked = np.broadcast_to(np.isin(self._candidates, state), self._batch.answers.shape)
+            view = reveal(self._rule, self._batch, self._logits, asked)
+            assert isinstance(view, EconomyView)
+            choice = top_ranked(view, self._rule.learned_ranking(view), asked)
+            self._seen[state] = view.features, self._candidates[choice]
+        return self._seen[state]
+
+
+class Outcome(NamedTuple):
+    """For each question: the route that answers, and the routes that were asked."""
+
+    choice: Integers
+    asked: Flags
+
+
+def play_plans(rule: EconomyRule, plans: Sequence[Plan], states: StoredStates) -> list[Outcome]:
+    """Return what `play` gives under each plan, without weighing the same answers again for each."""
+    return [_play_plan(rule, plan, states) for plan in plans]
+
+
+def _play_plan(rule: EconomyRule, plan: Plan, states: StoredStates) -> Outcome:
+    batch = states.batch
+    choice, levels = rule.assignment(plan, batch.languages, batch.tasks)
+    asked = one_hot(choice, len(batch.routes))
+    waiting = {START: choice == _NO_ROUTE}
+    while waiting:
+        state = min(waiting, key=len)  # Every way into a state is taken before the state is left.
+        rows = np.flatnonzero(waiting.pop(state))
+        features, choice_on_stopping = states.at(state)
+        choice[rows] = choice_on_stopping[rows]
+        next_routes = rule.next_routes(plan, state, features[rows], levels[rows])
+        for route in set(next_routes.tolist()) - {_NO_ROUTE}:
+            moved = rows[next_routes == route]
+            asked[moved, route] = True
+            waiting.setdefault(after(state, route), np.zeros(len(batch), bool))[moved] = True
+    return Outcome(choice, with_needs(asked, batch.needs))

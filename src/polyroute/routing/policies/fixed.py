@@ -1,6 +1,6 @@
 """Always one route, or one per language: the baselines, and where `retry` starts."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,20 +10,25 @@ from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies.base import Rule, View, one_hot
 from polyroute.table.batch import Flags, Floats, LabelledBatch, Names, picked
 
-# A language's rates start from this many questions at the overall rates.
+# A language's rates are shrunk toward the overall rates, which count as this many of its questions.
 _PRIOR_QUESTIONS = 10
 
 
 def best_first(*scores: Floats) -> list[int]:
-    """The routes from the highest score down. Later scores break ties, and then the routes' own order."""
+    """Return the routes from the highest score down. Later scores break ties, and then the routes' order."""
     return np.lexsort([-score.round(9) for score in reversed(scores)]).tolist()
 
 
 def route_order(data: LabelledBatch) -> list[int]:
-    """The best route, which is the reference if there is one, and the others from the most accurate down."""
+    """Return the best route, which is the reference if there is one, and then the others by accuracy."""
     accuracy = data.batch.by_kind(data.correct).mean(axis=0)
     best = best_route(accuracy.tolist()) if data.reference is None else data.reference
     return [best, *(route for route in best_first(accuracy) if route != best)]
+
+
+def smoothed_rate(successes: Any, trials: Any) -> Any:
+    """Return a rate with half a success and half a failure added, so that it is never 0, 1 or undefined."""
+    return (successes + 0.5) / (trials + 1)
 
 
 class Rates(Component):
@@ -34,9 +39,9 @@ class Rates(Component):
 
     @classmethod
     def fit(cls, outcomes: Floats, languages: Names, trials: Floats | None = None) -> Self:
-        """The rates of `outcomes` per `trials`, which are one per question by default."""
+        """Fit the rates of `outcomes` per `trials`, which are one per question by default."""
         trials = np.ones(outcomes.shape) if trials is None else trials
-        overall = (outcomes.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)
+        overall = smoothed_rate(outcomes.sum(axis=0), trials.sum(axis=0))
         by_language = {}
         for code in sorted(set(languages)):
             own = languages == code
@@ -64,13 +69,11 @@ class Fixed(Rule):
     @classmethod
     def fit(cls, data: LabelledBatch, per_language: bool) -> Self:
         languages, correct = data.batch.languages, data.batch.by_kind(data.correct)
-        overall = correct.mean(axis=0)
-        by_language = {
-            code: best_first(correct[languages == code].mean(axis=0), overall)[0]
-            for code in (sorted(set(languages)) if per_language else ())
-        }
-        if data.reference is not None:
-            by_language = {}
+        by_language = {}
+        if per_language and data.reference is None:
+            overall = correct.mean(axis=0)
+            for code in sorted(set(languages)):
+                by_language[code] = best_first(correct[languages == code].mean(axis=0), overall)[0]
         return cls(
             default=route_order(data)[0], by_language=by_language, accuracy=Rates.fit(correct, languages)
         )
@@ -85,7 +88,7 @@ class Fixed(Rule):
         return self.accuracy.of(view.languages)
 
     def ranking(self, view: View) -> Floats:
-        """Its own route leads those that were asked only for that route to read."""
+        """Rank its own route above those that were asked only because that route reads them."""
         return self.confidence(view) + self.wanted(view)
 
     def describe(self, routes: tuple[str, ...]) -> str:
@@ -97,14 +100,16 @@ class Fixed(Rule):
         return f"always {routes[self.default]}"
 
 
-def safest(data: LabelledBatch, folds: int, margin: float) -> tuple[Fixed, Floats]:
-    """The best route, or each language's if that holds up on held-out questions; and its scores there."""
-    fixed = Fixed.fit(data, per_language=False)
-    always, by_language = data.correct[:, fixed.default], data.correct[:, fixed.default].copy()
-    for held in held_out_folds(data, folds, seed=0):
-        if not held.all():
-            choice = Fixed.fit(data.take(~held), per_language=True).routes(data.batch.languages[held])
-            by_language[held] = picked(data.correct[held], choice)
-    if gains(by_language, always, data, margin):
-        return Fixed.fit(data, per_language=True), by_language
-    return fixed, always
+def best_fixed_rule(data: LabelledBatch, folds: int, margin: float) -> Fixed:
+    """Return the best route, or each language's best if that gains `margin` standard errors when held out."""
+    overall = Fixed.fit(data, per_language=False)
+    overall_scores = data.correct[:, overall.default]
+    per_language_scores = overall_scores.copy()
+    for held_out in held_out_folds(data, folds, seed=0):
+        if not held_out.all():
+            rule = Fixed.fit(data.take(~held_out), per_language=True)
+            choice = rule.routes(data.batch.languages[held_out])
+            per_language_scores[held_out] = picked(data.correct[held_out], choice)
+    if gains(per_language_scores, overall_scores, data, margin):
+        return Fixed.fit(data, per_language=True)
+    return overall

@@ -1,8 +1,8 @@
-"""Keeping the plans that are shown to stay close to a reference route. Agreement is not accuracy.
+"""Certifying that an economy rule stays close to a reference route. Agreement is not accuracy.
 
-The rule is fitted without the questions that are held back here. Its plans are tested on those from the most
-careful to the boldest, and testing stops at the first that fails. So all that pass hold together, and picking
-the cheapest of them takes nothing from the confidence.
+The rule is fitted without the questions that are held out here. Its plans are then tested on those questions
+in a fixed sequence, from the most careful plan to the boldest, and testing stops at the first that fails. All
+that pass therefore hold together, and picking the cheapest of them takes nothing from the confidence.
 """
 
 import math
@@ -11,18 +11,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyroute.routing.bounds import GroupSample, Repeats, groups_needed
-from polyroute.routing.policies.curve import BEST_ONLY, Plan, useful
-from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.routing.policies.curve import BEST_ONLY, Plan, undominated
+from polyroute.routing.policies.economy_rule import EconomyRule, Outcome, StoredStates, play_plans
 from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
 
-HELD_BACK_SHARE = 0.6
+HELD_OUT_SHARE = 0.6
 
 
-def hold_back(data: LabelledBatch, seed: int) -> Flags:
-    """The rows of a random share of the groups. At least one group is left to learn from."""
+def hold_out(data: LabelledBatch, seed: int) -> Flags:
+    """Return the rows to certify on: a random share of the groups. At least one is left to learn from."""
     groups, group = np.unique(data.groups, return_inverse=True)
-    count = min(math.ceil(HELD_BACK_SHARE * len(groups)), len(groups) - 1)
-    return (np.random.default_rng(seed).permutation(len(groups)) < count)[group]
+    count = min(math.ceil(HELD_OUT_SHARE * len(groups)), len(groups) - 1)
+    is_held_out = np.random.default_rng(seed).permutation(len(groups)) < count
+    return is_held_out[group]
 
 
 @dataclass(frozen=True)
@@ -35,73 +36,95 @@ class Limits:
 
     @property
     def risk(self) -> float:
-        """The chance that the overall limit is passed. Any limit by language gets as much again."""
-        return (1 - self.confidence) / (1 if self.by_language is None else 2)
+        """The probability that the overall limit is exceeded. Limits by language share as much again."""
+        total = 1 - self.confidence
+        return total if self.by_language is None else total / 2
 
     def questions_needed(self, data: LabelledBatch) -> int | None:
-        """The fewest training questions, repeated as these are, that pass a rule which never disagrees."""
-        sizes, repeats = np.unique(data.groups, return_counts=True)[1], Repeats.of(data.groups)
-        claims = [(self.overall, self.risk, sizes.mean())]
-        if self.by_language is not None:  # The language with most questions is the first to pass.
-            languages = data.batch.languages
-            most = max(len(set(data.groups[languages == code])) for code in set(languages))
-            claims.append((self.by_language, self.risk / len(set(languages)), len(data) / most))
-        needed = 0
-        for limit, risk, rows_per_group in claims:
-            if (groups := groups_needed(limit, risk, sizes, repeats)) is None:
-                return None
-            needed = max(needed, math.ceil(groups / HELD_BACK_SHARE * rows_per_group))
-        return needed
+        """Return the fewest training questions that would certify a rule which never disagrees.
+
+        They are taken to repeat as these do. None means that so many repeats rule out any number.
+        """
+        _, sizes = np.unique(data.groups, return_counts=True)
+        repeats = Repeats.of(data.groups)
+
+        def needed(limit: float, risk: float, rows_per_group: float) -> int | None:
+            groups = groups_needed(limit, risk, sizes, repeats)
+            return None if groups is None else math.ceil(groups / HELD_OUT_SHARE * rows_per_group)
+
+        overall = needed(self.overall, self.risk, sizes.mean())
+        if overall is None or self.by_language is None:
+            return overall
+        # The language with the most questions is the first to pass.
+        languages = set(data.batch.languages)
+        largest = max(len(set(data.groups[data.batch.languages == code])) for code in languages)
+        by_language = needed(self.by_language, self.risk / len(languages), len(data) / largest)
+        return None if by_language is None else max(overall, by_language)
 
     def certify(
-        self, rule: EconomyRule, logits: Floats, data: LabelledBatch, held: Flags, seed: int
+        self, rule: EconomyRule, logits: Floats, data: LabelledBatch, held_out: Flags, seed: int
     ) -> EconomyRule:
-        """The rule with the reference and the plans that pass. `logits` are those of the `held` rows."""
-        test, plans = data.take(held), rule.curve
-        [reference] = [plan.replace(bound=0.0) for plan in plans if plan.first == rule.best]
+        """Return the rule with a curve of the reference and the plans that pass on the held-out rows."""
+        [reference] = [plan.replace(bound=0.0) for plan in rule.curve if plan.first == rule.best]
+        test = data.take(held_out)
         if not len(test):
             return rule.replace(curve=[reference])
-        chain = [plan for plan in plans if plan.level is not None]
-        standing = rule.standings(test.batch, logits)
+        states = StoredStates(rule, test.batch, logits[held_out])
 
-        def disagreement(chain: list[Plan]) -> Floats:
-            replays = rule.replay(chain, test.batch, standing)
-            return np.column_stack([1 - picked(test.correct, each.choice) for each in replays]).clip(0, 1)
-
-        if self.by_language is None:
-            chain.append(min((plan for plan in plans if plan.level is None), key=lambda plan: plan.cost))
-            failures = disagreement(chain)
-        else:
-            # A language may be held at any lower level, so a question fails if it does at any.
-            failures = disagreement(chain)
-            rule = rule.replace(highest_levels=self._language_levels(failures, data, held, seed))
+        sequence = self._test_sequence(rule.curve)
+        failures = _disagreement(play_plans(rule, sequence, states), test)
+        if self.by_language is not None:
+            rule = rule.replace(highest_levels=self._language_levels(failures, data, held_out, seed))
+            # A language may be capped at any lower level, so a question fails if it fails at any of them.
             failures = np.maximum.accumulate(failures, axis=1)
-        sample = GroupSample.of(failures, test.groups, Repeats.of(data.groups), seed)
-        passed = [
-            plan.replace(bound=self.overall)
-            for plan in chain[: sample.leading_below(self.overall, self.risk)]
-        ]
-        if len(passed) == len(chain):  # Only then is there confidence left for a lower limit.
-            passed[-1] = passed[-1].replace(bound=sample.tightened(-1, self.overall, self.risk))
-        measured = []
-        for plan, (choice, asked) in zip(passed, rule.replay(passed, test.batch, standing), strict=True):
-            accuracy = picked(test.correct, choice).mean()
-            cost = test.spent("cost", asked).sum() / test.spent_alone("cost")[:, rule.best].sum()
-            loss = 100 * min(1 - accuracy, self.overall)
-            measured.append(plan.replace(cost=round(cost, 6), accuracy=accuracy, loss=loss))
+        passed = self._passing(sequence, GroupSample.of(failures, test.groups, Repeats.of(data.groups), seed))
+
+        outcomes = play_plans(rule, passed, states)
+        measured = [self._measured(plan, each, test) for plan, each in zip(passed, outcomes, strict=True)]
         savers = [plan for plan in reversed(measured) if plan.cost < 1]
-        return rule.replace(curve=useful([reference, *savers]))
+        return rule.replace(curve=undominated([reference, *savers]))
+
+    def _test_sequence(self, curve: list[Plan]) -> list[Plan]:
+        """Return the learned plans by level, and last the cheapest fixed route, unless languages are capped."""
+        sequence = [plan for plan in curve if plan.level is not None]
+        if self.by_language is None:
+            fixed = [plan for plan in curve if plan.level is None]
+            sequence.append(min(fixed, key=lambda plan: plan.cost))
+        return sequence
+
+    def _passing(self, sequence: list[Plan], sample: GroupSample) -> list[Plan]:
+        """Return the plans before the first that fails, each with its bound."""
+        count = sample.leading_below(self.overall, self.risk)
+        passed = [plan.replace(bound=self.overall) for plan in sequence[:count]]
+        if count == len(sequence):  # Only then is there confidence left for a lower bound.
+            passed[-1] = passed[-1].replace(bound=sample.tightened(-1, self.overall, self.risk))
+        return passed
+
+    def _measured(self, plan: Plan, outcome: Outcome, test: LabelledBatch) -> Plan:
+        """Return the plan with its cost and its agreement on the held-out questions."""
+        agreement = picked(test.correct, outcome.choice).mean()
+        cost = test.spent("cost", outcome.asked).sum() / test.spent_alone("cost")[:, test.reference].sum()
+        loss = 100 * min(1 - agreement, self.overall)
+        return plan.replace(cost=round(cost, 6), accuracy=agreement, loss=loss)
 
     def _language_levels(
-        self, failures: Floats, data: LabelledBatch, held: Flags, seed: int
+        self, failures: Floats, data: LabelledBatch, held_out: Flags, seed: int
     ) -> dict[str, int]:
+        """Return each language's highest level that passes. `failures` has the held-out rows, by level."""
         assert self.by_language is not None
-        languages, levels = data.batch.languages, {}
-        risk = self.risk / len(set(languages))
-        for language in sorted(set(languages)):
-            own, levels[language] = languages == language, BEST_ONLY
-            if (own & held).any():
+        languages = sorted(set(data.batch.languages))
+        risk = self.risk / len(languages)
+        levels = dict.fromkeys(languages, BEST_ONLY)
+        for language in languages:
+            own = data.batch.languages == language
+            if (own & held_out).any():
                 repeats = Repeats.of(data.groups[own])
-                sample = GroupSample.of(failures[own[held]], data.groups[own & held], repeats, seed)
+                sample = GroupSample.of(failures[own[held_out]], data.groups[own & held_out], repeats, seed)
                 levels[language] = sample.leading_below(self.by_language, risk) - 1
         return levels
+
+
+def _disagreement(outcomes: list[Outcome], test: LabelledBatch) -> Floats:
+    """Return how far each answer differs from the reference's, from 0 to 1, by [question, plan]."""
+    agreement = np.column_stack([picked(test.correct, outcome.choice) for outcome in outcomes])
+    return (1 - agreement).clip(0, 1)

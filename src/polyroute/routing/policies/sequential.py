@@ -1,4 +1,4 @@
-"""Ask one route at a time, and stop when another is not worth its calls: the cascade and the vote."""
+"""Ask one route at a time, and stop when another would add too little: the cascade and the vote."""
 
 import numpy as np
 from pydantic import Field
@@ -7,7 +7,7 @@ from polyroute.base.errors import UserError
 from polyroute.routing.folds import standard_error
 from polyroute.routing.policies.base import Rule, View, one_hot, play
 from polyroute.routing.policies.calibration import AgreementModel
-from polyroute.routing.policies.fixed import Fixed, Rates, safest
+from polyroute.routing.policies.fixed import Fixed, Rates, best_fixed_rule
 from polyroute.routing.policies.verify import AskAll, Verify
 from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
 from polyroute.table.needs import with_needs
@@ -16,14 +16,15 @@ _BISECTIONS = 12
 
 
 class AskInTurn(AskAll):
-    """Asks `first`, and then the worthiest route for as long as its worth tops `threshold`.
+    """Asks `first`, and then the route with the highest expected gain per call, while that tops `threshold`.
 
-    A route's worth is the doubt in the best answer so far, times its rate of `rescue`, over its `calls`.
+    A route's expected gain is the doubt in the best answer so far, times the route's rate of `rescue`.
     """
 
     first: Fixed
     # How often each route is right where the first is wrong.
     rescue: Rates
+    # The mean calls that each route adds.
     calls: list[float]
     most_routes: int
     threshold: float
@@ -37,24 +38,25 @@ class AskInTurn(AskAll):
         waits_for_first = (first & ~view.asked).any(axis=1, keepdims=True)
         if waits_for_first.all():
             return first
-        worth = self._doubt(view)[:, None] * self.rescue.of(view.languages) / np.array(self.calls)
-        worth[view.asked] = -1
+        expected_gain = self._doubt(view)[:, None] * self.rescue.of(view.languages)
+        gain_per_call = np.where(view.asked, -np.inf, expected_gain / np.array(self.calls))
         has_room = view.asked.sum(axis=1) < self.most_routes
-        goes_on = has_room & (worth.max(axis=1) > self.threshold)
-        worthiest = one_hot(worth.argmax(axis=1), len(self.calls))
-        return np.where(waits_for_first, first, worthiest & goes_on[:, None])
+        goes_on = has_room & (gain_per_call.max(axis=1) > self.threshold)
+        next_route = one_hot(gain_per_call.argmax(axis=1), len(self.calls))
+        return np.where(waits_for_first, first, next_route & goes_on[:, None])
 
     def _doubt(self, view: View) -> Floats:
-        """The chance that the best answer so far is wrong.
+        """Return the probability that the best answer so far is wrong.
 
-        The threshold keeps the budget only on the training tasks, so on another only a missing answer counts.
+        The threshold keeps to the budget only on the training tasks. On any other task, the doubt is
+        therefore 1 if there is no answer yet, and 0 otherwise.
         """
         has_no_answer = ~view.parsed.any(axis=1)
-        return np.where(view.is_outside(self.tasks), has_no_answer, 1 - self.confidence(view).max(axis=1))
+        return np.where(view.has_new_task(self.tasks), has_no_answer, 1 - self.confidence(view).max(axis=1))
 
 
 class Cascade(Verify):
-    """The most promising route, and one more when in doubt.
+    """Asks the most promising route, and one more when in doubt.
 
     `budget` limits the mean number of calls. Training aims slightly under it, so that new questions stay
     within it.
@@ -70,7 +72,8 @@ class Cascade(Verify):
         return calls <= self.budget
 
     def rule(self, logits: Floats, data: LabelledBatch) -> Rule:
-        batch, (first, _) = data.batch, safest(data, self.folds, self.margin)
+        batch = data.batch
+        first = best_fixed_rule(data, self.folds, self.margin)
         missed = ~picked(data.right, first.routes(batch.languages))
         rule = AskInTurn(
             agreement=AgreementModel.fit(logits, data),
@@ -84,7 +87,7 @@ class Cascade(Verify):
         return rule.replace(threshold=self._lowest_threshold(rule, logits, data))
 
     def check_data(self, data: LabelledBatch) -> None:
-        first, _ = safest(data, self.folds, self.margin)
+        first = best_fixed_rule(data, self.folds, self.margin)
         least = picked(data.spent_alone("calls"), first.routes(data.batch.languages)).mean()
         if least > self.budget:
             raise UserError(
@@ -93,14 +96,19 @@ class Cascade(Verify):
 
     @staticmethod
     def _further_calls(data: LabelledBatch) -> Floats:
-        """Each route's mean calls after one other route, which is taken to be one of those that it needs."""
-        calls = data.batch.by_kind(data.calls).mean(axis=0)
-        itself = np.eye(len(calls), dtype=bool)
-        needed = with_needs(itself, data.batch.needs) & ~itself
-        return calls + needed @ calls - (needed * calls).max(axis=1)
+        """Return the mean calls that each route adds, with those of the routes that it reads.
+
+        One route has been asked by then, and it is taken to be the largest of those prerequisites.
+        """
+        own = data.batch.by_kind(data.calls).mean(axis=0)
+        itself = np.eye(len(own), dtype=bool)
+        is_prerequisite = with_needs(itself, data.batch.needs) & ~itself
+        prerequisites = is_prerequisite @ own
+        already_paid = (is_prerequisite * own).max(axis=1)
+        return own + prerequisites - already_paid
 
     def _lowest_threshold(self, rule: AskInTurn, logits: Floats, data: LabelledBatch) -> float:
-        """The lowest threshold at which the mean calls, plus one standard error, are within the budget."""
+        """Return the lowest threshold at which the mean calls plus a standard error are within the budget."""
 
         def is_within_budget(threshold: float) -> bool:
             calls = data.spent("calls", play(rule.replace(threshold=threshold), data.batch, logits).asked)

@@ -4,10 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from polyroute.routing.policies.base import Rule, View, one_hot, play, reveal
-from polyroute.routing.policies.fixed import Fixed, Rates, route_order
+from polyroute.routing.policies.base import Rule, View, one_hot, play
+from polyroute.routing.policies.fixed import Fixed, Rates, route_order, smoothed_rate
 from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
 from polyroute.table.needs import Needs, with_needs
+
+# `agreement` counts a route as cheap up to this share of the best route's cost.
+_CHEAP_SHARE = 1 / 4
 
 
 class Retry(Fixed):
@@ -23,10 +26,10 @@ class Retry(Fixed):
 
     @classmethod
     def after(cls, first: Fixed, data: LabelledBatch) -> Self:
-        """The rule that starts with the routes of `first`."""
+        """Fit the rule that starts with the routes of `first`."""
         batch = data.batch
-        everything = reveal(first, batch, np.zeros(data.correct.shape), np.ones(data.correct.shape, bool))
-        plausible = everything.details.plausible
+        all_routes = np.ones(len(batch.routes), bool)
+        plausible = View.of_batch(batch, np.zeros(data.correct.shape), all_routes).details.plausible
         right, trials = batch.by_kind(data.correct * plausible), batch.by_kind(plausible.astype(float))
         rule = cls(
             default=first.default,
@@ -37,14 +40,14 @@ class Retry(Fixed):
         )
         is_retried = ~picked(plausible, first.routes(batch.languages))
         outcomes = picked(data.correct, play(rule, batch).choice)[is_retried]
-        return rule.replace(retried_accuracy=(outcomes.sum() + 0.5) / (len(outcomes) + 1))
+        return rule.replace(retried_accuracy=smoothed_rate(outcomes.sum(), len(outcomes)))
 
     @classmethod
     def fit(cls, data: LabelledBatch, per_language: bool) -> Self:
         return cls.after(Fixed.fit(data, per_language), data)
 
     def _precedence(self, view: View) -> Floats:
-        """[question, route]: from 0 to below 1, and highest for the route that is asked first."""
+        """Return a number from 0 to below 1 by [question, route]. The route to ask first has the highest."""
         width = len(self.order)
         turn = np.where(super().wanted(view), 0, 1 + np.argsort(self.order))
         return (width - turn) / (width + 1)
@@ -54,6 +57,7 @@ class Retry(Fixed):
         return one_hot(np.where(has_failed, -1, self._precedence(view)).argmax(axis=1), len(self.order))
 
     def ranking(self, view: View) -> Floats:
+        """Rank routes by: having a plausible answer, having any answer, then their order."""
         return self._precedence(view) + view.parsed + view.details.plausible
 
     def confidence(self, view: View) -> Floats:
@@ -95,19 +99,23 @@ class Agreement(Rule):
 
     @classmethod
     def fit(cls, data: LabelledBatch) -> Self | None:
-        """With the most accurate two at a quarter of the best's cost or less, or else the cheapest two.
+        """Fit it with the two most accurate cheap routes, or else with the two cheapest.
 
-        None unless two routes are known to be cheaper than the best.
+        Returns None unless two routes are known to be cheaper than the best.
         """
-        (best, *others), price = route_order(data), data.spent_alone("cost").mean(axis=0)
+        best, *others = route_order(data)
+        price = data.spent_alone("cost").mean(axis=0)
         cheaper = [route for route in others if price[route] < price[best]]
         if len(cheaper) < 2:
             return None
-        first, second, *_ = sorted(cheaper, key=lambda route: max(price[route], price[best] / 4))
+        # All cheap routes tie, and so keep their order by accuracy.
+        cheap_price = _CHEAP_SHARE * price[best]
+        first, second, *_ = sorted(cheaper, key=lambda route: max(price[route], cheap_price))
         rule = cls(cheap=(first, second), best=best)
         choice = play(rule, data.batch).choice
-        scores = (picked(data.correct, choice)[rows] for rows in (choice != best, choice == best))
-        return rule.replace(accuracy=[(each.sum() + 0.5) / (len(each) + 1) for each in scores])
+        scores = picked(data.correct, choice)
+        agreed, escalated = scores[choice != best], scores[choice == best]
+        return rule.replace(accuracy=[smoothed_rate(each.sum(), len(each)) for each in (agreed, escalated)])
 
     @property
     def routes_in_use(self) -> list[int]:
@@ -126,6 +134,7 @@ class Agreement(Rule):
         return np.where(self._agree(view), *self.accuracy)[:, None] * view.asked
 
     def ranking(self, view: View) -> Floats:
+        """Rank the best route first unless the cheap ones agree, and those two in their order."""
         ranking = np.zeros(view.asked.shape)
         ranking[:, self.cheap] = 2, 1
         ranking[:, self.best] = 3 * ~self._agree(view)
@@ -133,7 +142,7 @@ class Agreement(Rule):
 
 
 def fit_baselines(data: LabelledBatch) -> dict[str, Rule]:
-    """All that they take from training questions is the routes' order and prices."""
+    """Return the untrained rules by name. They take only the routes' order and prices from the data."""
     kinds = data.batch.kinds
     best_kinds_first = [kinds[route] for route in route_order(data)]
     rules: dict[str, Rule] = {
@@ -146,6 +155,6 @@ def fit_baselines(data: LabelledBatch) -> dict[str, Rule]:
 
 
 def routes_in_use(rule: Rule, width: int, needs: Needs) -> list[int]:
-    """The routes that a rule can ask, of so many. One that keeps to some lists them as `members`."""
-    members = getattr(rule, "routes_in_use", range(width))
-    return np.flatnonzero(with_needs(np.isin(range(width), members), needs)).tolist()
+    """Return the routes that a rule can ask: those of its own `routes_in_use`, or else all `width`."""
+    wanted = getattr(rule, "routes_in_use", range(width))
+    return np.flatnonzero(with_needs(np.isin(range(width), wanted), needs)).tolist()

@@ -9,6 +9,9 @@ from polyroute.routing.policies.base import Policy, Rule, View, one_hot, per_rou
 from polyroute.routing.policies.calibration import Logistic
 from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch
 
+# Small enough that the preference decides only between equal scores.
+_TIEBREAK_WEIGHT = 1e-6
+
 
 class AskBest(Rule):
     """Asks the route with the best score. `preference` gives a tie to the one that was right most often."""
@@ -19,25 +22,27 @@ class AskBest(Rule):
     asks_one = True
 
     def wanted(self, view: View) -> Flags:
-        best = (view.logits + 1e-6 * np.array(self.preference)).argmax(axis=1)
+        best = (view.logits + _TIEBREAK_WEIGHT * np.array(self.preference)).argmax(axis=1)
         return one_hot(best, len(self.preference))
 
     def confidence(self, view: View) -> Floats:
         return self.calibration(view.logits[:, :, None])
 
     def ranking(self, view: View) -> Floats:
-        """The wanted route leads those that were asked only for it to read."""
+        """Rank the wanted route above those that were asked only because it reads them."""
         return self.confidence(view) + self.wanted(view)
 
 
 class Upfront(Policy):
+    """Learns from the question alone which route will be right."""
+
     name: str = "upfront"
 
     def may_retry(self, calls: float) -> bool:
         return False
 
     def inputs(self, batch: Batch) -> Inputs:
-        """Each question feature also has a column per route, or a linear model could not favour one."""
+        """Return rows that repeat each question feature per route, so that a linear model can favour one."""
         inputs = per_route(batch, with_response=False)
         kinds = dict.fromkeys(batch.kinds)
         is_own = (inputs.categories["route"][:, None] == kind for kind in kinds)

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 from polyroute.base.errors import UserError
 from polyroute.routing.classifiers import Inputs, Model
 from polyroute.routing.policies.base import MIN_LABELS, Policy, Rule, TrainingRows, View
-from polyroute.routing.policies.calibration import AgreementModel, sigmoid, view_of
+from polyroute.routing.policies.calibration import AgreementModel, sigmoid
 from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch
 
 
@@ -16,11 +16,6 @@ class AskAll(Rule):
     model_config = ConfigDict(populate_by_name=True)
     agreement: AgreementModel = Field(validation_alias="jury")
 
-    @property
-    def jury(self) -> AgreementModel:
-        """The name that `agreement` has in formats 1 and 2."""
-        return self.agreement
-
     def wanted(self, view: View) -> Flags:
         return ~view.asked
 
@@ -29,19 +24,23 @@ class AskAll(Rule):
 
 
 class Verify(Policy):
+    """Scores every route's response, and calibrates the scores by which routes agree."""
+
     name: str = "verify"
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
-        """The responses that give an answer of their own, unless those lack a class.
+        """Return the responses that give an answer of their own, or all if those have too few of a class.
 
-        One without an answer is wrong by rule. Learning that from its missing features would make every
-        response to another task look wrong.
+        A response without an answer is wrong by definition. Learning that from its missing features would
+        make every response to another task look wrong.
         """
-        inputs, labels, ids = everything = super().examples(data)
+        inputs, labels, ids = super().examples(data)
         all_routes = np.ones(len(data.batch.routes), bool)
-        voting = view_of(data.batch, np.zeros(data.correct.shape), all_routes).votes.ravel()
-        if min(labels[voting].sum(), voting.sum() - labels[voting].sum()) < MIN_LABELS:
-            return everything
+        voting = View.of_batch(data.batch, np.zeros(data.correct.shape), all_routes).votes.ravel()
+        right = labels[voting].sum()
+        wrong = voting.sum() - right
+        if min(right, wrong) < MIN_LABELS:
+            return TrainingRows(inputs, labels, ids)
         return TrainingRows(inputs.take(voting), labels[voting], ids[voting])
 
     def rule(self, logits: Floats, data: LabelledBatch) -> Rule:
@@ -79,7 +78,7 @@ class Pair(Policy):
         )
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
-        """With fractional scores, the route with the higher one counts as right."""
+        """Return the questions on which the scores differ, labelled by whether the second is higher."""
         decisive = data.take(data.correct[:, 0] != data.correct[:, 1])
         first, second = decisive.correct.T
         return TrainingRows(self.inputs(decisive.batch), second > first, decisive.groups)
