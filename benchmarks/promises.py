@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from polyroute.routing.classifiers.dense import Linear
+from polyroute.routing.policies import play
 from polyroute.routing.policies.economy import Economy
 from polyroute.table.answers import AnswerDetails, codes_of
 from polyroute.table.batch import Batch, LabelledBatch, picked
@@ -68,7 +69,7 @@ class World:
 def truth(fit, population):
     """The rule's loss in points against the dearest route, that in its worst language, and its cost."""
     rule, batch = fit.rule, population.batch
-    [(choice, asked)] = rule.replay([rule.plan], batch, rule.standings(batch, fit.logits(None, batch)))
+    choice, _, asked = play(rule, batch, fit.logits(None, batch))
     behind = 100 * (population.correct[:, -1] - picked(population.correct, choice))
     worst = max(behind[batch.languages == code].mean() for code in LANGUAGES)
     return behind.mean(), worst, population.spent("cost", asked).mean()

@@ -63,6 +63,15 @@ def share_bound(share: float, count: int, confidence: float) -> float:
     return float(betaincinv(share * count + 1, count - share * count, confidence))
 
 
+def rate_with_margin(rate: Floats, error: Floats, count: int, margin: float) -> Floats:
+    """A rate among `count` questions, plus `margin` standard errors.
+
+    As in Wilson's interval, a rate that was rarely or never seen still gets a margin.
+    """
+    unseen = margin / (2 * count)
+    return rate + margin * (unseen + np.hypot(error, unseen))
+
+
 # Means and paired differences
 
 

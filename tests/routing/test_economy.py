@@ -80,6 +80,21 @@ def test_a_judge_is_bought_only_after_its_routes_and_only_if_it_is_worth_it(part
     assert 0 < asked[:, 2].mean() < 0.7 and asked[asked[:, 2]].all()
 
 
+@pytest.mark.parametrize(
+    ("policy", "overrides", "trees", "rate"),
+    [
+        ("verify", [], 200, 0.05),
+        ("economy", [], 40, 0.25),
+        ("economy", ["classifier.linear.C=0.1"], 40, 0.25),
+        ("economy", ["classifier.trees.n_estimators=200", "classifier.trees.learning_rate=0.05"], 200, 0.05),
+    ],
+)
+def test_the_trees_are_those_of_the_config_whatever_else_is_set(parts, policy, overrides, trees, rate):
+    recipe = toy.recipe(policy, "blend", *overrides)
+    used = recipe.fit(parts[0].take(np.arange(60))).classifier.trees
+    assert (used.n_estimators, used.learning_rate) == (trees, rate)
+
+
 def test_missing_and_zero_prices_are_explained(parts):
     train, policy = parts[0], toy.recipe("economy").policy
     with pytest.raises(UserError, match=r"big/translate have no recorded cost.*prices=\{big:0.001\}"):

@@ -8,12 +8,14 @@ import pytest
 from benchmarks.promises import PAIR, TENTH, World, truth
 from polyroute import UserError
 from polyroute.project.summary import summary_lines
-from polyroute.routing.bounds import GroupSample, Repeats
 from polyroute.routing.classifiers.dense import Linear
 from polyroute.routing.policies import play
 from polyroute.routing.policies.economy import Economy
+from polyroute.routing.policies.economy_rule import StoredStates, play_plans
+from polyroute.routing.policies.promise import hold_out
 from polyroute.routing.policies.verify import Verify
 from polyroute.routing.saved import RouterFile
+from polyroute.stats import GroupSample, Repeats
 from polyroute.table.batch import LabelledBatch, picked
 from polyroute.training.experiment import evaluate, run_experiment
 from polyroute.training.fitting import Recipe, Tuning
@@ -72,7 +74,7 @@ def test_the_saved_rule_keeps_its_bound_and_saves(world):
 
 def test_the_questions_that_test_the_rule_never_shape_it():
     data = PAIR.draw(300, 0, with_gold=False)
-    held = TENTH.held_back(data, seed=0)
+    held = hold_out(data, seed=0)
     agreeing, differing = (
         fitted(replace(data, correct=np.where(held[:, None], [score, 1], data.correct)))
         for score in (1.0, 0.0)
@@ -144,17 +146,29 @@ def many():
     return World(routes).draw(500, 0)
 
 
-def test_a_route_that_a_cheaper_one_beats_can_join_the_team_and_only_the_team_is_asked(many):
+def test_a_route_that_a_cheaper_one_beats_can_be_a_candidate_and_only_candidates_are_asked(many):
     fit = fitted(many, language_tolerance=8)
     assert len(fit.rule.team) == 5 and {5, 6, 7} <= set(fit.rule.team)
     played, batch = decisions(fit, many), many.batch
     assert set(np.flatnonzero(played.asked.any(axis=0))) <= set(fit.rule.team)
-    [replayed] = fit.rule.replay([fit.rule.plan], batch, fit.rule.standings(batch, fit.logits(None, batch)))
-    np.testing.assert_equal(tuple(replayed), (played.choice, played.asked))
+    [at_once] = play_plans(fit.rule, [fit.rule.plan], StoredStates(fit.rule, batch, fit.logits(None, batch)))
+    np.testing.assert_equal(tuple(at_once), (played.choice, played.asked))
 
 
 @pytest.mark.parametrize("with_gold", [True, False])
-def test_a_router_decides_the_same_on_the_responses_of_its_team_alone(with_gold):
+def test_every_point_of_the_curve_is_what_the_rule_does_there(with_gold):
+    data = World((*WEAK[:3], *World().routes)).draw(400, 0, with_gold)
+    fit = fitted(data, max_disagreement=None if with_gold else 0.25)
+    rule, logits = fit.rule, fit.logits(None, data.batch)
+    outcomes = play_plans(rule, rule.curve, StoredStates(rule, data.batch, logits))
+    assert len({outcome.asked.tobytes() for outcome in outcomes}) > 2
+    for plan, outcome in zip(rule.curve, outcomes, strict=True):
+        played = play(rule.replace(curve=[plan], goal={"max_cost": 99}), data.batch, logits)
+        np.testing.assert_equal(tuple(outcome), (played.choice, played.asked))
+
+
+@pytest.mark.parametrize("with_gold", [True, False])
+def test_a_router_decides_the_same_on_the_responses_of_its_candidates_alone(with_gold):
     data = World((*WEAK, ("first", 0.9, 0.05), ("dear", 0.95, 1.0))).draw(300, 0, with_gold)
     fit, routes = fitted(data, max_disagreement=None if with_gold else 0.25), data.batch.routes
     saved = RouterFile(routes, "simulated", {"model": "m"}, None, {}, None, fit.policy, fit.rule, fit.model)
@@ -166,8 +180,8 @@ def test_a_router_decides_the_same_on_the_responses_of_its_team_alone(with_gold)
     assert own.predictions["choice"].nunique() > 1
 
 
-def test_a_team_that_was_picked_from_more_routes_gets_a_wider_margin(many):
-    """The further routes are copies that the team does not have, so only the margin can differ."""
+def test_candidates_that_were_picked_from_more_routes_get_a_wider_margin(many):
+    """The further routes are copies that are no candidates, so only the margin can differ."""
     policy = Economy(tolerance=5, team=[5, 6, 7])
     wider = many.only([*range(8), *[0] * 16])
     few, more = (policy.rule(np.zeros(data.correct.shape), data).plan for data in (many, wider))

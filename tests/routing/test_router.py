@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from polyroute import Endpoint, RequestFailed, Response, Router, UserError
+from polyroute.training.saving import router_file
 from tests import toy
 from tests.conftest import latest, run_cli, succeed, tracked_runs, write_rows
 from tests.server import replay
@@ -195,6 +196,20 @@ def test_an_economy_router_moves_along_its_curve_without_training(trained):
             router.at(**goal)
     with pytest.raises(UserError, match="only policy=economy"):
         Router.load(trained("verify")).at(max_cost=0.5)
+
+
+def test_a_response_of_a_route_that_the_rule_never_asks_gets_a_message(tmp_path):
+    accuracy = {f"weak{number}/native": 0.2 for number in range(6)} | {"big/native": 0.9}
+    costs = dict.fromkeys(accuracy, 0.1) | {"big/native": 1}
+    source = toy.loader(tmp_path, toy.hard_rows(20, accuracy, costs), tuple(accuracy))
+    stored, recipe = source.load("toy"), toy.recipe("economy")
+    fit = recipe.fit(stored.data)
+    router = Router(router_file([stored], source.features, recipe.policy, fit))
+    outsider = next(route for at, route in enumerate(router.routes) if at not in fit.rule.candidates)
+    with pytest.raises(UserError, match=r"asks only .*big/native.*at least one"):
+        router.choose(QUESTION, "de", responses={outsider: RIGHT})
+    decision = router.choose(QUESTION, "de", responses={outsider: WRONG, "big/native": RIGHT})
+    assert (decision.answer, decision.asked) == ("9", ("big/native",))
 
 
 def test_an_untrained_rule_can_take_the_learned_ones_place_and_a_router_is_brief(trained):

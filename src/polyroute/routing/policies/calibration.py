@@ -70,7 +70,7 @@ def signals_of(view: View, kinds: Sequence[int]) -> dict[str, Floats]:
     other_votes = view.votes[:, None, :]
     backers = other_votes & details.agrees  # [question, route, other route]
     rivals = other_votes & ~details.agrees
-    is_contested = rivals.any(axis=2)
+    is_contested = rivals.sum(axis=2) > 0
 
     backer_count = backers.sum(axis=2)
     mean_backer_score = (backers * view.logits[:, None, :]).sum(axis=2) / backer_count.clip(min=1)
@@ -122,7 +122,7 @@ class AgreementModel(Component):
     """
 
     models: list[Logistic]
-    signals: tuple[str, ...] = SIGNALS[:7]
+    signals: tuple[str, ...]
     kinds: list[int] | None = None
     tasks: list[str] = []
     new_task: "AgreementModel | None" = None

@@ -30,7 +30,7 @@ Utility = Callable[[Sequence[int]], Floats]
 
 
 class _Opening(NamedTuple):
-    """A cascade without its last route: its summed utility, and the questions that it leaves to that route."""
+    """A cascade without its last route: its summed utility, and the questions that it leaves open."""
 
     utility: Floats
     is_open: Flags

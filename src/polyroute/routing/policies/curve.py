@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
-from polyroute.routing.folds import held_out_folds, standard_error
+from polyroute.routing.folds import held_out_folds
 from polyroute.routing.policies.planner import Payoff, Planner
+from polyroute.stats import rate_with_margin, standard_error
 from polyroute.table.batch import Floats, LabelledBatch
 
 DEFAULT_TOLERANCE = 1.0
@@ -30,7 +30,7 @@ class Plan(Component):
     """
 
     first: int | None = None
-    level: int | None = Field(default=None, validation_alias=AliasChoices("level", "thrift"))
+    level: int | None = None
     cost: float
     loss: float
     accuracy: float
@@ -95,17 +95,6 @@ def undominated(plans: Sequence[Plan]) -> list[Plan]:
         if plan.level is None or has_least_loss or is_most_accurate:
             kept.append(plan)
     return kept
-
-
-def deviations(risk: float) -> float:
-    """Return the number of standard errors that a normal estimate exceeds with that probability."""
-    return NormalDist().inv_cdf(1 - risk)
-
-
-def _upper(mean: Floats, error: Floats, count: int, margin: float) -> Floats:
-    """Return a loss plus `margin` standard errors. As in Wilson's interval, few losses are not none."""
-    unseen = margin / (2 * count)
-    return mean + margin * (unseen + np.hypot(error, unseen))
 
 
 def _rising_curve(costs: Floats, known_costs: Floats, values: Floats) -> Floats:
@@ -195,7 +184,7 @@ class CurveEstimator:
             total = count + _PRIOR_QUESTIONS
             mean = (count * behind[own].mean(axis=0) + _PRIOR_QUESTIONS * overall_mean) / total
             variance = (count * behind[own].var(axis=0) + _PRIOR_QUESTIONS * overall_variance) / total
-            held_out_loss = 100 * _upper(mean, np.sqrt(variance / total), total, margin)
+            held_out_loss = 100 * rate_with_margin(mean, np.sqrt(variance / total), total, margin)
             cost, held_out_cost = fitted.cost[own].mean(axis=0), held_out.cost[own].mean(axis=0)
             is_within = _falling_curve(cost, held_out_cost, held_out_loss) <= tolerance
             leading_levels_within = int(np.cumprod(is_within).sum())
@@ -205,10 +194,10 @@ class CurveEstimator:
     def _cost_share(self, payoff: Payoff) -> Floats:
         """Return each column's mean cost as a share of the best route's, plus one standard error."""
         share = payoff.cost.mean(axis=0, dtype=float)
-        return share + standard_error(payoff.cost - share * self.best.cost, self.data)
+        return share + standard_error(payoff.cost - share * self.best.cost, self.data.groups)
 
     def _loss(self, payoff: Payoff, margin: float) -> Floats:
         """Return each column's points behind the best route, plus the margin."""
         behind = self.best.correct - payoff.correct
-        error = standard_error(behind, self.data)
-        return 100 * _upper(behind.mean(axis=0), error, len(set(self.data.groups)), margin)
+        error = standard_error(behind, self.data.groups)
+        return 100 * rate_with_margin(behind.mean(axis=0), error, len(set(self.data.groups)), margin)

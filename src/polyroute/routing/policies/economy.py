@@ -28,14 +28,7 @@ from polyroute.routing.policies.candidates import (
     choose_candidates,
     one_call_utility,
 )
-from polyroute.routing.policies.curve import (
-    CurveEstimator,
-    Goal,
-    capped,
-    deviations,
-    held_out_payoff,
-    undominated,
-)
+from polyroute.routing.policies.curve import CurveEstimator, Goal, capped, held_out_payoff, undominated
 from polyroute.routing.policies.economy_rule import (
     EconomyRule,
     OneCallRule,
@@ -44,9 +37,19 @@ from polyroute.routing.policies.economy_rule import (
     play_plans,
 )
 from polyroute.routing.policies.fixed import Rates, route_order
-from polyroute.routing.policies.planner import START, Payoff, Planner, State, Stop, Weights, after, possible_moves
+from polyroute.routing.policies.planner import (
+    START,
+    Payoff,
+    Planner,
+    State,
+    Stop,
+    Weights,
+    after,
+    possible_moves,
+)
 from polyroute.routing.policies.promise import Limits
 from polyroute.routing.policies.verify import Verify
+from polyroute.stats import deviations
 from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch, picked
 from polyroute.table.needs import with_needs
 
@@ -273,7 +276,9 @@ class Economy(Verify):
         """
         disjoint_sets = max(1, route_count // MAX_CANDIDATES)
         selection_bias = deviations(1 / (1 + disjoint_sets))
-        return self._margin(claims=math.ceil(route_count / MAX_CANDIDATES), default=self.margin + selection_bias)
+        return self._margin(
+            claims=math.ceil(route_count / MAX_CANDIDATES), default=self.margin + selection_bias
+        )
 
     def _margin(self, claims: float, default: float) -> float:
         """Return the standard errors that each claim needs, by Bonferroni, for all to hold with `confidence`.

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polyroute.base.components import Component
-from polyroute.routing.policies.base import View, one_hot, reveal, top_ranked
+from polyroute.routing.policies.base import View, one_hot, top_ranked
 from polyroute.routing.policies.curve import BEST_ONLY, Goal, Plan
 from polyroute.routing.policies.fixed import Rates
 from polyroute.routing.policies.planner import START, State, after, state_features
@@ -102,14 +102,11 @@ class EconomyRule(AskAll):
     ) -> EconomyView:
         scores, forecast = np.hsplit(logits, [asked.shape[1]])
         paid = View.hiding_unasked(languages, tasks, asked, answers, scores, details)
+        of_voters, features = self.weigh(paid.of_routes(self.voters), forecast)
         confidence = np.zeros(asked.shape)
-        has_only_voters = len(self.voters) == asked.shape[1]
-        confidence[:, self.voters] = self.agreement.confidence(
-            paid if has_only_voters else paid.of_routes(self.voters)
-        )
+        confidence[:, self.voters] = of_voters
         if self.reference is not None:
             confidence[:, self.reference] = asked[:, self.reference]
-        features = state_features(confidence.max(axis=1), languages, self.languages, forecast)
         return EconomyView(
             languages,
             tasks,
@@ -121,6 +118,11 @@ class EconomyRule(AskAll):
             features=features,
         )
 
+    def weigh(self, voters: View, forecast: Floats) -> tuple[Floats, Floats]:
+        """Return the confidence in each voter's answer, and the state features that follow from it."""
+        confidence = self.agreement.confidence(voters)
+        return confidence, state_features(confidence.max(axis=1), voters.languages, self.languages, forecast)
+
     def prior(self, view: View) -> Floats:
         return self.accuracy.of(view.languages)
 
@@ -131,14 +133,11 @@ class EconomyRule(AskAll):
     def ranking(self, view: View) -> Floats:
         """Rank routes by: being the fixed route or the reference, being a candidate, then confidence."""
         fixed_routes, _ = self.assignment(self.plan, view.languages, view.tasks)
-        return self.learned_ranking(view) + one_hot(fixed_routes, view.asked.shape[1])
-
-    def learned_ranking(self, view: View) -> Floats:
-        """Return the ranking for questions without a fixed route, which is the same under every plan."""
         routes = np.arange(view.asked.shape[1])
+        is_fixed = one_hot(fixed_routes, len(routes))
         is_reference = routes == self.reference
         is_only_a_prerequisite = ~np.isin(routes, self.candidates)
-        return self.confidence(view) + is_reference - is_only_a_prerequisite
+        return self.confidence(view) + is_fixed + is_reference - is_only_a_prerequisite
 
     def wanted(self, view: View) -> Flags:
         assert isinstance(view, EconomyView)
@@ -203,6 +202,12 @@ class EconomyRule(AskAll):
             best=None if self.best is None else position[self.best],
         )
 
+    def standings(self, batch: Batch, logits: Floats) -> "StoredStates":
+        return StoredStates(self, batch, logits)
+
+    def replay(self, plans: Sequence[Plan], batch: Batch, states: "StoredStates") -> list["Outcome"]:
+        return play_plans(self, plans, states)
+
     @cached_property
     def _route_for_new_tasks(self) -> int | None:
         """The reference, or else the fixed route that the goal picks, or the cheapest if none is so cheap."""
@@ -234,28 +239,25 @@ class OneCallRule(EconomyRule):
 
 
 class StoredStates:
-    """Stored questions as a rule sees them in each state. That is the same under every plan, so it is kept."""
+    """Stored questions as a rule sees them in each state. No plan changes that, so it is computed once."""
 
     def __init__(self, rule: EconomyRule, batch: Batch, logits: Floats) -> None:
         self.batch = batch
-        self._reference = rule.reference
-        # Among many routes, it saves time to leave out those that are no candidates.
-        self._candidates = np.array(rule.candidates)
-        self._rule = rule.replace(curve=[], steps=[]).only(rule.candidates)
-        self._batch = batch.only(rule.candidates)
-        self._logits = np.hstack([logits[:, rule.candidates], logits[:, len(batch.routes) :]])
+        self._rule = rule
+        self._voters = np.array(rule.voters)
+        self._voter_batch = batch.only(rule.voters)
+        self._scores, self._forecast = logits[:, rule.voters], logits[:, len(batch.routes) :]
         self._seen: dict[State, tuple[Floats, Integers]] = {}
 
     def at(self, state: State) -> tuple[Floats, Integers]:
         """Return each question's state features, and the route that would answer if no more were asked."""
-        if self._reference is not None and self._reference in state:  # No move follows, so none are needed.
-            return np.empty((len(self.batch), 0)), np.full(len(self.batch), self._reference)
+        reference = self._rule.reference
+        if reference is not None and reference in state:  # No move follows, so no features are needed.
+            return np.empty((len(self.batch), 0)), np.full(len(self.batch), reference)
         if state not in self._seen:
-            asked = np.broadcast_to(np.isin(self._candidates, state), self._batch.answers.shape)
-            view = reveal(self._rule, self._batch, self._logits, asked)
-            assert isinstance(view, EconomyView)
-            choice = top_ranked(view, self._rule.learned_ranking(view), asked)
-            self._seen[state] = view.features, self._candidates[choice]
+            view = View.of_batch(self._voter_batch, self._scores, np.isin(self._voters, state))
+            confidence, features = self._rule.weigh(view, self._forecast)
+            self._seen[state] = features, self._voters[top_ranked(view, confidence, view.asked)]
         return self._seen[state]
 
 

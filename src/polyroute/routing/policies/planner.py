@@ -63,7 +63,9 @@ def _prerequisites(data: LabelledBatch, candidates: Sequence[int]) -> dict[int, 
     for route, needed in zip(candidates, needs, strict=True):
         prerequisites[route] = {candidates[position] for position in needed}
         if route != data.reference:
-            earlier_samples = {other for other in candidates if other < route and kinds[other] == kinds[route]}
+            earlier_samples = {
+                other for other in candidates if other < route and kinds[other] == kinds[route]
+            }
             prerequisites[route] |= earlier_samples
     return prerequisites
 
@@ -162,7 +164,7 @@ class Planner:
             return {}
         stop = self.stops[state]
         ridge = self._ridge_matrix(stop.features)
-        weights = {}
+        weights: Weights = {}
         for route, payoff in ahead.items():
             accuracy_gained = ridge @ payoff.correct - (ridge @ stop.correct)[:, None]
             cost_added = ridge @ payoff.cost - (ridge @ stop.cost)[:, None]

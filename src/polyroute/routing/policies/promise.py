@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyroute.routing.bounds import GroupSample, Repeats, groups_needed
 from polyroute.routing.policies.curve import BEST_ONLY, Plan, undominated
 from polyroute.routing.policies.economy_rule import EconomyRule, Outcome, StoredStates, play_plans
+from polyroute.stats import GroupSample, Repeats, groups_needed
 from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
 
 HELD_OUT_SHARE = 0.6
@@ -85,7 +85,7 @@ class Limits:
         return rule.replace(curve=undominated([reference, *savers]))
 
     def _test_sequence(self, curve: list[Plan]) -> list[Plan]:
-        """Return the learned plans by level, and last the cheapest fixed route, unless languages are capped."""
+        """Return the learned plans by level and, without limits by language, the cheapest fixed route."""
         sequence = [plan for plan in curve if plan.level is not None]
         if self.by_language is None:
             fixed = [plan for plan in curve if plan.level is None]

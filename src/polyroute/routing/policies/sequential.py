@@ -4,11 +4,11 @@ import numpy as np
 from pydantic import Field
 
 from polyroute.base.errors import UserError
-from polyroute.routing.folds import standard_error
 from polyroute.routing.policies.base import Rule, View, one_hot, play
 from polyroute.routing.policies.calibration import AgreementModel
 from polyroute.routing.policies.fixed import Fixed, Rates, best_fixed_rule
 from polyroute.routing.policies.verify import AskAll, Verify
+from polyroute.stats import standard_error
 from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
 from polyroute.table.needs import with_needs
 
@@ -112,7 +112,7 @@ class Cascade(Verify):
 
         def is_within_budget(threshold: float) -> bool:
             calls = data.spent("calls", play(rule.replace(threshold=threshold), data.batch, logits).asked)
-            return bool(calls.mean() + standard_error(calls, data) <= self.budget)
+            return bool(calls.mean() + standard_error(calls, data.groups) <= self.budget)
 
         if is_within_budget(0.0):
             return 0.0

@@ -1,7 +1,6 @@
 """Ask every route, and take the answer most likely to be right: `verify`, and the paper's `pair`."""
 
 import numpy as np
-from pydantic import ConfigDict, Field
 
 from polyroute.base.errors import UserError
 from polyroute.routing.classifiers import Inputs, Model
@@ -13,8 +12,7 @@ from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch
 class AskAll(Rule):
     """Asks every route. `agreement` says how likely each answer is to be right."""
 
-    model_config = ConfigDict(populate_by_name=True)
-    agreement: AgreementModel = Field(validation_alias="jury")
+    agreement: AgreementModel
 
     def wanted(self, view: View) -> Flags:
         return ~view.asked
