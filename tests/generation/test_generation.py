@@ -12,7 +12,8 @@ import pytest
 
 from polyroute import Question, UserError
 from polyroute.backends.local import LocalModel
-from polyroute.generation.runner import MAX_FAILURES_IN_A_ROW, Job
+from polyroute.generation.purchases import MAX_FAILURES_IN_A_ROW
+from polyroute.generation.runner import Job
 from polyroute.project.config import build_model
 from polyroute.records import Example, Reference
 from polyroute.store import Store

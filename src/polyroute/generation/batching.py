@@ -2,29 +2,45 @@
 
 import logging
 import math
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property, partial
 
+from tqdm import tqdm
+
 from polyroute.backends.backend import Hopeless, UpstreamError
-from polyroute.backends.batches import BatchApi, BatchError, batch_api, request_line
+from polyroute.backends.batches import (
+    BatchApi,
+    BatchError,
+    BatchUnknown,
+    Progress,
+    batch_api,
+    may_have_started,
+    request_line,
+)
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.rejections import Rejection
-from polyroute.backends.retries import RetryRule
+from polyroute.backends.retries import RetryRule, is_transient
 from polyroute.base.errors import UserError
 from polyroute.budget import Budget, SharedLimit
 from polyroute.generation.batch_files import BatchedCall, BatchFolder, BatchRecord, BatchWriter
-from polyroute.generation.batch_requests import TRY_LATER, Watched, progress_of, start
 from polyroute.generation.batch_results import QUEUE_WAS_FULL, collect
 from polyroute.generation.plan import Gap, JobPlan, Order
 from polyroute.store.header import setup_id
 
+# Batches, each with the API to ask about it.
+Watched = list[tuple[BatchApi, BatchRecord]]
+_TRY_LATER = "Run this again later. If the batch is gone, cancel=true gives it up."
+_LONGEST_POLL_SECONDS = 60
+# So many polls in a row may fail, each after its own retries, before the wait is given up.
+_FAILED_POLLS = 5
 log = logging.getLogger(__name__)
 
 
 class JobBatches:
-    """The batches that bear on a job: its own, and others with calls of its model that it must not buy."""
+    """A job's own batches, and those of other jobs that hold calls which it must not buy again."""
 
     def __init__(self, plan: JobPlan, endpoint: Endpoint) -> None:
         self._plan, self._endpoint, self._provider = plan, endpoint, endpoint.provider
@@ -39,7 +55,7 @@ class JobBatches:
         return batch_api(self._endpoint)
 
     def _related(self) -> list[BatchRecord]:
-        """As for stored calls, those under another model's name count only if they went to this endpoint."""
+        """The batches with this model's settings, under its name or sent to its endpoint."""
         return [
             batch
             for batch in self.folder.batches()
@@ -72,7 +88,7 @@ class JobBatches:
             if not self._can_reach(batch):
                 raise UserError(f"Batch {batch.id} went to {batch.endpoint}. Cancel it with that provider.")
             try:
-                progress = progress_of(batch, self.api, self.folder)
+                progress = _progress_of(batch, self.api, self.folder)
             except BatchError as error:
                 if error.rejection.status not in (404, 405, 410):
                     raise
@@ -88,9 +104,9 @@ class JobBatches:
             if batch.is_collected or not self._can_reach(batch):
                 continue
             try:
-                progress = progress_of(batch, self.api, self.folder)
+                progress = _progress_of(batch, self.api, self.folder)
             except BatchError as error:
-                raise BatchError(f"{error} {TRY_LATER}", error.rejection) from None
+                raise BatchError(f"{error} {_TRY_LATER}", error.rejection) from None
             if progress:
                 batch.status, batch.done = progress.status, progress.done
                 batch.save()
@@ -200,7 +216,7 @@ class JobBatches:
         """Start each batch. Where the provider takes no more for now, the rest wait for the next round."""
         for batch in batches:
             try:
-                start(batch, self.api, self.folder)
+                _start(batch, self.api, self.folder)
             except BatchError as error:
                 if error.rejection.is_overload and any(not each.is_collected for each in self._own()):
                     log.warning("%s The rest are sent when a batch has ended.", error)
@@ -249,3 +265,57 @@ class JobBatches:
         """The awaited batches that will end by themselves, each with the API to ask about it."""
         reachable = [batch for batch in self._awaited() if self._can_reach(batch)]
         return [(self.api, batch) for batch in reachable if self.api.runs_by_itself]
+
+
+def _start(batch: BatchRecord, api: BatchApi, folder: BatchFolder) -> None:
+    """Start a batch. Its record is saved first: whoever finds that without an id asks the provider."""
+    batch.file_id = api.upload(batch)
+    batch.save()
+    try:
+        batch.id = api.create(batch, {each.id for each in folder.batches()})
+    except BatchUnknown:
+        raise
+    except BatchError as error:
+        if not may_have_started(error.rejection):
+            batch.delete()
+            raise
+        if not _find(batch, api, folder):
+            raise
+    batch.status = "submitted" if api.runs_by_itself else "waiting for vllm"
+    batch.save()
+    if api.runs_by_itself:
+        batch.requests_path.unlink()
+        log.info("Submitted batch %s, of %d requests.", batch.id, batch.size)
+
+
+def _find(batch: BatchRecord, api: BatchApi, folder: BatchFolder) -> bool:
+    batch.id = api.find(batch, {each.id for each in folder.batches()})
+    return batch.id is not None
+
+
+def _progress_of(batch: BatchRecord, api: BatchApi, folder: BatchFolder) -> Progress | None:
+    """The batch's progress. If the provider never took it, its record is deleted and this is None."""
+    if batch.id is None and not _find(batch, api, folder):
+        batch.delete()
+        return None
+    return api.progress(batch)
+
+
+def wait_for_any(watched: Watched) -> set[str]:
+    """Show the batches' progress until some have ended, and return their names. Polls grow rarer."""
+    batches = {batch.name: (api, batch) for api, batch in watched}.values()
+    seconds, failures = min(api.endpoint.provider.backoff for api, _ in batches), 0
+    with tqdm(total=sum(batch.size for _, batch in batches), desc="batches", unit=" requests") as bar:
+        while True:
+            time.sleep(seconds)
+            seconds = min(_LONGEST_POLL_SECONDS, 1.5 * seconds)
+            try:
+                states = {batch.name: api.progress(batch) for api, batch in batches}
+            except BatchError as error:
+                if (failures := failures + 1) >= _FAILED_POLLS or not is_transient(error.rejection):
+                    raise BatchError(f"{error} {_TRY_LATER}", error.rejection) from None
+                continue
+            failures, bar.n = 0, sum(state.done for state in states.values())
+            bar.set_postfix_str(", ".join(sorted({state.status for state in states.values()})))
+            if ended := {name for name, state in states.items() if state.has_ended}:
+                return ended

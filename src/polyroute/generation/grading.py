@@ -1,8 +1,9 @@
-"""Scoring stored responses that no gold can score: by a user's function, or by a judge model."""
+"""The graders for responses that no gold can score: a user's function, or a judge model."""
 
+import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -13,20 +14,19 @@ from tqdm import tqdm
 from polyroute.backends.backend import Backend, Generate
 from polyroute.base.components import Component, digest
 from polyroute.base.errors import UserError
-from polyroute.generation.agreement import agreement_key, agreements_path
 from polyroute.generation.runner import Job
 from polyroute.generation.strategies import Strategy, Wording, labels, layout
 from polyroute.languages import language_name
 from polyroute.reading.verdicts import read_verdict
 from polyroute.records import Example, Question, Reference, Response
-from polyroute.store import Shard, Store
-from polyroute.store.grades import JUDGES_FOLDER, grade_key, grades_path, read_grades, save_grades
-from polyroute.tasks import read_answer
+from polyroute.store import Store
+from polyroute.store.grades import JUDGES_FOLDER, read_grades
 
 # By `grade_key` or `agreement_key`. None means that the grader gave no score.
 Scores = dict[str, float | None]
 _SLOT = re.compile(r"\{(language|question|reference|reply)\}")
 _CLOSING_TAG = re.compile(r"</(?=\s*(?:question|reference|reply)\b)", re.IGNORECASE)
+log = logging.getLogger(__name__)
 
 
 class Submission(NamedTuple):
@@ -34,73 +34,6 @@ class Submission(NamedTuple):
 
     example: Example
     answer: str | None
-
-
-class Submissions:
-    """The responses to score, and where their scores go. Routes that replied alike are graded once."""
-
-    def __init__(self) -> None:
-        # By key: those that need a grader, and the scores of those that need none.
-        self.open: dict[str, Submission] = {}
-        self._settled: Scores = {}
-        # The key of every response, under the file that its score goes to.
-        self.keys: dict[Path, list[str]] = defaultdict(list)
-        self.datasets: set[str] = set()
-
-    @classmethod
-    def to_grade(cls, shards: Iterable[Shard], tasks: Collection[str]) -> Self:
-        """Each response, with its question's golds. One without an answer scores 0."""
-        found = cls()
-        for shard in shards:
-            path = grades_path(shard.path, shard.header.language)
-            for example, response in _rows(shard, tasks):
-                answer = read_answer(response.text, example.question).answer
-                found.datasets.add(shard.header.dataset)
-                found._add(
-                    path, grade_key(example, response), example, answer, 0.0 if answer is None else None
-                )
-        return found
-
-    @classmethod
-    def to_compare(cls, shards: Iterable[Shard], references: Sequence[Shard], tasks: Collection[str]) -> Self:
-        """Each response, with the reference route's answer in the gold's place. Equal answers score 1."""
-        found = cls()
-        theirs = {
-            (shard.header.dataset, example.id, example.question.asked): response
-            for shard in references
-            for example, response in _rows(shard, tasks)
-        }
-        for shard in shards:
-            path = agreements_path(shard)
-            for example, response in _rows(shard, tasks):
-                question = example.question
-                if reference := theirs.get((shard.header.dataset, example.id, question.asked)):
-                    answer, other = (
-                        read_answer(each.text, question).answer for each in (response, reference)
-                    )
-                    settled = 0.0 if None in (answer, other) else 1.0 if answer == other else None
-                    found.datasets.add(shard.header.dataset)
-                    compared = Example(example.id, question, Reference(other or ""))
-                    found._add(path, agreement_key(question, response, reference), compared, answer, settled)
-        return found
-
-    def _add(self, path: Path, key: str, example: Example, answer: str | None, settled: float | None) -> None:
-        self.keys[path].append(key)
-        if settled is None:
-            self.open[key] = Submission(example, answer)
-        else:
-            self._settled[key] = settled
-
-    def save(self, grader: str, scores: Scores) -> list[float | None]:
-        """Store the scores, in place of any other grader's. Returns one per response."""
-        every = scores | self._settled
-        for path, keys in self.keys.items():
-            save_grades(path, grader, {key: every.get(key) for key in keys})
-        return [every.get(key) for keys in self.keys.values() for key in keys]
-
-
-def _rows(shard: Shard, tasks: Collection[str]) -> list[tuple[Example, Response]]:
-    return [row for row in shard.read().rows.values() if row[0].question.task in tasks]
 
 
 def graders_in(paths: Iterable[Path]) -> set[str]:
@@ -192,11 +125,18 @@ class JudgeGrader(Component):
         """The score of each submission that the job has a reply for."""
         replies = replies_of(job)
         found = {key: replies.get(self._render(submission)) for key, submission in submissions.items()}
-        return {
+        scores = {
             key: read_verdict(reply.text, self.top_score, bool(reply.truncated))
             for key, reply in found.items()
             if reply
         }
+        if unreadable := list(scores.values()).count(None):
+            log.warning(
+                "%d of the judge's replies end in no score from 0 to grader.top_score, so those responses "
+                "stay ungraded. Try a higher model.max_tokens, or another judge.",
+                unreadable,
+            )
+        return scores
 
     def _render(self, submission: Submission) -> str:
         """The prompt, filled in one pass, so that no text can add a slot or close the tag around it."""

@@ -1,4 +1,4 @@
-"""What a job did, and when its failures mean that it should stop."""
+"""What a job did: its counts by language, its usage, its errors and its pending batches."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
@@ -10,10 +10,6 @@ from polyroute.generation.batch_files import BatchRecord
 from polyroute.generation.hosts import Served
 from polyroute.money import Usage
 from polyroute.records import Question, Response
-
-# This many failures in a row mean that the endpoint is down, not that some requests are bad.
-MAX_FAILURES_IN_A_ROW = 50
-_SMALLEST_WAVE = 8
 
 
 @dataclass
@@ -71,31 +67,3 @@ class Outcome:
         if not self.has_responses:
             raise cause
         return RequestFailed("a reply without log-probabilities, or with only thinking")
-
-
-class FailureStreak:
-    """Stops a job whose first wave of `capacity` requests is all rejected, or whose endpoint is down."""
-
-    def __init__(self, capacity: int) -> None:
-        self._first_wave = max(capacity, _SMALLEST_WAVE)
-        self._length = 0
-        self._is_all_rejected = True
-
-    def end(self) -> None:
-        self._length, self._is_all_rejected = 0, False
-
-    def extend(self, error: RequestFailed) -> None:
-        self._length += 1
-        self._is_all_rejected &= 400 <= (error.status or 0) < 500
-        if self._length >= MAX_FAILURES_IN_A_ROW or (
-            self._is_all_rejected and self._length >= self._first_wave
-        ):
-            suspects = (
-                "model.id, model.max_tokens and the other settings that this names"
-                if self._is_all_rejected
-                else "provider.base_url and the server"
-            )
-            raise UserError(
-                f"Stopped after {self._length} failed requests in a row. The last: {error}\n"
-                f"Check {suspects}, then run this again; stored responses are kept."
-            ) from None

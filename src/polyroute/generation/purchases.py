@@ -11,17 +11,48 @@ from tqdm import tqdm
 
 from polyroute.backends.backend import RequestFailed, Session
 from polyroute.backends.meter import Attempt, Meter
+from polyroute.base.errors import UserError
 from polyroute.budget import Budget
 from polyroute.chat.calls import Call, Reply
-from polyroute.generation.outcome import FailureStreak
 from polyroute.generation.plan import Gap, JobPlan, Order, Unpaid
 from polyroute.generation.strategies import NoLogprobs
 from polyroute.money import dollars
 from polyroute.store import ShardWriter
 
+# This many failures in a row mean that the endpoint is down, not that some requests are bad.
+MAX_FAILURES_IN_A_ROW = 50
+_SMALLEST_WAVE = 8
 _SPARE_BYTES_PER_CALL = 64_000
 _PROGRESS_SECONDS = 1
 log = logging.getLogger(__name__)
+
+
+class FailureStreak:
+    """Stops a job whose first wave of `capacity` requests is all rejected, or whose endpoint is down."""
+
+    def __init__(self, capacity: int) -> None:
+        self._first_wave = max(capacity, _SMALLEST_WAVE)
+        self._length = 0
+        self._is_all_rejected = True
+
+    def end(self) -> None:
+        self._length, self._is_all_rejected = 0, False
+
+    def extend(self, error: RequestFailed) -> None:
+        self._length += 1
+        self._is_all_rejected &= 400 <= (error.status or 0) < 500
+        if self._length >= MAX_FAILURES_IN_A_ROW or (
+            self._is_all_rejected and self._length >= self._first_wave
+        ):
+            suspects = (
+                "model.id, model.max_tokens and the other settings that this names"
+                if self._is_all_rejected
+                else "provider.base_url and the server"
+            )
+            raise UserError(
+                f"Stopped after {self._length} failed requests in a row. The last: {error}\n"
+                f"Check {suspects}, then run this again; stored responses are kept."
+            ) from None
 
 
 class _StoringMeter(Meter):

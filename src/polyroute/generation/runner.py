@@ -13,10 +13,9 @@ from polyroute.backends.endpoint import Endpoint
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.budget import Budget, LimitReached, SharedLimit
-from polyroute.generation.batch_requests import Watched, wait_for_any
-from polyroute.generation.batching import JobBatches
+from polyroute.generation.batching import JobBatches, Watched, wait_for_any
 from polyroute.generation.materials import Supply, benchmark_english
-from polyroute.generation.outcome import MAX_FAILURES_IN_A_ROW, Outcome
+from polyroute.generation.outcome import Outcome
 from polyroute.generation.plan import Gap, JobPlan
 from polyroute.generation.purchases import Purchases
 from polyroute.generation.stored import with_edition
@@ -24,8 +23,6 @@ from polyroute.generation.strategies import Materials, Strategy
 from polyroute.money import Usage
 from polyroute.records import Example
 from polyroute.store import Shard, Store
-
-__all__ = ["MAX_FAILURES_IN_A_ROW", "Job", "Outcome"]
 
 _Result = TypeVar("_Result")
 

@@ -1,6 +1,5 @@
 """The command to run after `generate` and `grade`, ready to paste."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -27,28 +26,6 @@ def train_command(invocation: Invocation, dataset: str, reference: str | None) -
             "policy.max_disagreement=0.1",
         ]
     return invocation.command_line("train", *arguments)
-
-
-def batch_lines(job: Job, invocation: Invocation, goes_on: bool) -> Iterator[str]:
-    """The batches that a job waits for and, unless it `goes_on` by itself, how to get their results."""
-    batches = job.outcome.batches
-    if not batches:
-        return
-    if job.outcome.pending == 1:
-        yield "1 response waits for a batch, and is not bought again."
-    else:
-        yield f"{job.outcome.pending:,} responses wait for a batch, and are not bought again."
-    yield from map(str, batches)
-    for batch in batches:
-        if batch.api == "vllm":
-            files = "-i", str(batch.requests_path), "-o", str(batch.results_path)
-            yield f"Run: {shlex.join(['vllm', 'run-batch', *files, '--model', job.backend.id])}"
-    if goes_on:
-        return
-    if invocation.frame is not None or invocation.sweep_folder:
-        yield "To store the results, run this again."
-    else:
-        yield f"Next, to store the results: {this_command(invocation)}"
 
 
 def _logged_route(shards: Sequence[Shard]) -> str | None:

@@ -18,11 +18,11 @@ from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
 from polyroute.budget import IN_MEMORY, SharedLimit, sqlite_url
 from polyroute.generation.batch_files import end_shared_cap, pending_batches
-from polyroute.generation.batch_requests import wait_for_any
+from polyroute.generation.batching import wait_for_any
 from polyroute.generation.runner import Job
 from polyroute.money import Usage, estimate_text
 from polyroute.project import perform
-from polyroute.project.config import build_model, setting
+from polyroute.project.config import build_model
 from polyroute.project.invocation import Invocation
 from polyroute.project.messages import explained
 from polyroute.store import Store
@@ -44,7 +44,7 @@ def _leave(invocation: Invocation, name: str, content: Any) -> None:
 
 
 def shared_cap(max_total_cost: float | None, invocation: Invocation) -> SharedLimit | None:
-    """A job's share in the cap of its multirun. A single run has the cap to itself."""
+    """The cap that a job shares with the rest of its multirun. A single run has the cap to itself."""
     if max_total_cost is None:
         return None
     if not invocation.sweep_folder:
@@ -63,20 +63,21 @@ def add_to_total(kind: str, parts: dict[str, Usage], invocation: Invocation) -> 
     _leave(invocation, f"{uuid.uuid4().hex}.{kind}", parts)
 
 
-def run_job(job: Job, invocation: Invocation, max_cost: float | None, cap: SharedLimit | None = None) -> bool:
-    """Run a command's job. Returns whether it left batches for the end of its multirun to wait for."""
-    wait, cancel = (setting(invocation.cfg, key, bool) for key in ("wait", "cancel"))
-    if OmegaConf.select(invocation.cfg, "provider.batch") and not job.is_batched:
-        raise UserError(f"{job.backend.name} runs here, and has no Batch API. Leave out provider.batch=true.")
-    is_shared = _shared_folder(invocation) is not None
-    outcome = job.run(max_cost, cap, wait and not is_shared, cancel)
-    if not is_shared:
+def waits_for_jobs(invocation: Invocation) -> bool:
+    """Whether this is a job of a multirun, whose end waits for all jobs' batches together."""
+    return _shared_folder(invocation) is not None
+
+
+def hand_over(job: Job, invocation: Invocation, wait: bool, has_own_cap: bool) -> bool:
+    """Leave a job that has run to the end of its multirun. Returns whether that will wait for its batches."""
+    if not waits_for_jobs(invocation):
         end_shared_cap(job.store)
         return False
+    outcome = job.outcome
     _leave(invocation, "store", str(job.store.folder))
     batches = [batch.name for _, batch in job.watched()]
     # Other jobs' batches may give it the responses that it reads, or give back what they reserved.
-    may_go_on = outcome.total("unavailable") or (outcome.capped and max_cost is None)
+    may_go_on = outcome.total("unavailable") or (outcome.capped and not has_own_cap)
     if not (wait and (batches or (job.is_batched and may_go_on))):
         return False
     hydra, cfg = invocation.hydra, OmegaConf.to_container(invocation.cfg)
@@ -153,7 +154,7 @@ class SweepTotal(Callback):
 
 
 def _waiting_job(path: Path) -> tuple[Invocation, Collection[str]]:
-    """A job as `run_job` left it, and the names of the batches that it waits for."""
+    """A job as `hand_over` left it, and the names of the batches that it waits for."""
     left = orjson.loads(path.read_bytes())
     hydra = OmegaConf.create({**left["hydra"], "mode": RunMode.MULTIRUN})
     return Invocation(left["command"], DictConfig(left["cfg"]), hydra), left["for"]
