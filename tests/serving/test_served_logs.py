@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from polyroute import Project
-from polyroute.serving import upstream as upstream_module
+from polyroute.serving import failover
 from polyroute.serving.audits import summarise_audits
-from polyroute.serving.upstream import Health
+from polyroute.serving.failover import CircuitBreaker
 from polyroute.tasks import get_task
 from tests import tickets
 from tests.conftest import read_rows
@@ -247,7 +247,7 @@ def test_a_hung_model_is_failed_over_and_fills_only_its_own_queue(models):
 
 def test_a_model_that_keeps_failing_is_skipped_unless_it_is_the_last(models, monkeypatch):
     cheap, dear, both = models
-    monkeypatch.setattr(upstream_module, "_FIRST_REST_SECONDS", 60)
+    monkeypatch.setattr(failover, "_FIRST_OPEN_SECONDS", 60)
     cheap.script(DOWN)
     with proxy(tickets.router(), both, {"retries": 0}) as client:
         assert [ask(client).json()["id"] for _ in range(5)] == ["dear"] * 5
@@ -262,7 +262,7 @@ def test_a_model_that_keeps_failing_is_skipped_unless_it_is_the_last(models, mon
 
 def test_a_skipped_model_that_has_recovered_answers_when_the_other_hangs(models, monkeypatch):
     cheap, dear, both = models
-    monkeypatch.setattr(upstream_module, "_FIRST_REST_SECONDS", 60)
+    monkeypatch.setattr(failover, "_FIRST_OPEN_SECONDS", 60)
     cheap.script(DOWN, DOWN, DOWN, "refund")
     with proxy(tickets.router(), both, {"retries": 0}, deadline=2) as client:
         assert [ask(client).headers["x-polyroute-model"] for _ in range(4)] == ["dear"] * 4
@@ -270,20 +270,20 @@ def test_a_skipped_model_that_has_recovered_answers_when_the_other_hangs(models,
         assert ask(client).headers["x-polyroute-model"] == "cheap"
 
 
-def test_a_resting_model_is_tried_again_by_one_call_after_longer_and_longer():
+def test_an_open_circuit_breaker_lets_one_call_through_after_longer_and_longer():
     now = [0.0]
-    health = Health("cheap", lambda: now[0])
+    breaker = CircuitBreaker("cheap", lambda: now[0])
     for _ in range(3):
-        assert not health.is_resting
-        health.failed("down")
+        assert not breaker.is_open
+        breaker.failed("down")
     for rest in (5, 10, 20, 40, 60, 60):
         now[0] += rest - 1
-        assert health.is_resting
+        assert breaker.is_open
         now[0] += 1
-        assert not health.is_resting
-        health.called()
-    health.answered()
-    assert not health.is_resting
+        assert not breaker.is_open
+        breaker.called()
+    breaker.answered()
+    assert not breaker.is_open
 
 
 def test_another_model_stands_in_for_an_unrouted_request_unless_that_is_ruled_out(models):

@@ -105,10 +105,10 @@ class Auditor:
         """
         exchange = routed.exchange
         if self._is_on:
-            self._count(routed, Tally(int(bool(routed.decision)), _dollars(exchange.meter.usage.cost)))
+            self._count(routed, Tally(int(bool(routed.decision)), _dollars(exchange.account.usage.cost)))
         is_drawn = random.random() < self._settings.audit.share
-        if routed.decision and (is_drawn or self._settings.shadow) and not exchange.meter.met_limit:
-            if self._has_room(exchange.meter):
+        if routed.decision and (is_drawn or self._settings.shadow) and not exchange.account.met_limit:
+            if self._has_room(exchange.account):
                 self._pending.add(task := asyncio.create_task(self._audit(routed, is_drawn)))
                 task.add_done_callback(self._pending.discard)
                 return
@@ -117,13 +117,13 @@ class Auditor:
             self._traffic.add_routed(routed, None if exchange.mode == "shadow" else routed.decision, False)
 
     def _has_room(self, account: Account) -> bool:
-        is_resting = self._served.upstream(self._served.reference).health.is_resting
-        return len(self._pending) < _MOST_PENDING and account.spender.has_room_for_audit() and not is_resting
+        is_failing = self._served.upstream(self._served.reference).breaker.is_open
+        return len(self._pending) < _MOST_PENDING and account.spender.has_room_for_audit() and not is_failing
 
     async def _audit(self, routed: RoutedRequest, is_drawn: bool) -> None:
         """In a shadow, the router first makes its choice."""
         exchange, tally, is_audited = routed.exchange, Tally(), False
-        account = Account(exchange.meter.spender, is_audit=True)
+        account = Account(exchange.account.spender, is_audit=True)
         choice = None if exchange.mode == "shadow" else routed.decision
         try:
             async with asyncio.timeout(self._settings.deadline):
@@ -153,7 +153,7 @@ class Auditor:
         own = (
             Usage.of(responses[route] for route in choice.asked)
             if is_shadowed
-            else routed.exchange.meter.usage
+            else routed.exchange.account.usage
         )
         tally = Tally(
             paired=1,

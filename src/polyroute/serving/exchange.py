@@ -30,11 +30,14 @@ class Refusal(Exception):
 
 
 class Exchange:
-    """`mode`, `route`, `model` and `reason` are set once they are known, and go into the reply's headers."""
+    """One request and the way back to its client.
 
-    def __init__(self, send: Send, meter: Account, deadline: float) -> None:
+    `mode`, `route`, `model` and `reason` are set once they are known, and go into the reply's headers.
+    """
+
+    def __init__(self, send: Send, account: Account, deadline: float) -> None:
         self.id = f"chatcmpl-{uuid.uuid4().hex}"
-        self.meter = meter
+        self.account = account
         # On the event loop's clock.
         self.ends_at = asyncio.get_running_loop().time() + deadline
         self.mode: Literal["routed", "shadow", "passed", "none"] = "none"
@@ -56,12 +59,17 @@ class Exchange:
     def has_begun(self) -> bool:
         return self.status is not None
 
+    @property
+    def is_streaming(self) -> bool:
+        """Whether the client has a part of a reply, and waits for the rest."""
+        return self.has_begun and not self.has_ended
+
     def heading(self, model: str) -> dict[str, Any]:
         """The fields that a completion and all its chunks share."""
         return {"id": self.id, "created": self.created, "model": model}
 
     async def start(self, status: int, headers: Headers) -> None:
-        if self.meter.met_limit:
+        if self.account.met_limit:
             self.reason = "spending-limit"
         own = {
             b"x-polyroute-id": self.id,
@@ -86,7 +94,7 @@ class Exchange:
         await self.end(content)
 
     async def refuse(self, refusal: Refusal) -> None:
-        """An error reply; or an error event, which OpenAI's clients raise, if a stream has begun."""
+        """Send an error reply. If a stream has begun, send an error event, which OpenAI's clients raise."""
         own = error(refusal.status, str(refusal))
         if self.has_begun:
             self.status = refusal.status

@@ -68,7 +68,7 @@ class Monitor:
             "audits_skipped", "Audits lost to load, failures or the spending limit."
         )
         self.in_progress = gauge("requests_in_progress", "Served or waiting.")
-        self.resting = gauge("model_skipped", "1 while a model that keeps failing is skipped.", "model")
+        self.skipped_models = gauge("model_skipped", "1 while a model's circuit breaker is open.", "model")
         self.restarts = gauge("worker_restarts", "Scoring workers that died and were replaced.")
 
     @property
@@ -103,7 +103,7 @@ class Monitor:
         route, mode, usage, seconds = (
             exchange.route or "none",
             exchange.mode,
-            exchange.meter.usage,
+            exchange.account.usage,
             exchange.seconds,
         )
         served = route, mode, self.language_label(exchange.language)

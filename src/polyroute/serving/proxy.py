@@ -16,6 +16,8 @@ from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.transport import CHAT
 from polyroute.base.errors import UserError, suggest
 from polyroute.chat.calls import LIMIT_FIELDS
+from polyroute.chat.requests import ChatRequest, parse_object, without_details
+from polyroute.chat.responses import RESPONSES, chat_twin
 from polyroute.generation.as_is import AsIs
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile
@@ -23,8 +25,6 @@ from polyroute.serving.auditor import Auditor
 from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.monitoring import Monitor
 from polyroute.serving.relay import EMBEDDINGS, Relay
-from polyroute.serving.requests import ChatRequest, parse_object, without_details
-from polyroute.serving.responses import RESPONSES, chat_twin
 from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
 from polyroute.serving.spending import Account, RouteCosts, Spender, check_prices
@@ -147,13 +147,13 @@ class Proxy:
         self.monitor.in_progress.set(self._in_progress)
         self.monitor.restarts.set(self._served.workers.restarts)
         for model, upstream in self._upstreams.items():
-            self.monitor.resting.labels(model).set(upstream.health.is_resting)
+            self.monitor.skipped_models.labels(model).set(upstream.breaker.is_open)
         return self.monitor.metrics(self._auditor.audits.summary())
 
     def why_not_ready(self) -> str | None:
         if not self._served.workers.are_alive:
             return "a scoring worker is being restarted"
-        if all(upstream.health.is_resting for upstream in self._upstreams.values()):
+        if all(upstream.breaker.is_open for upstream in self._upstreams.values()):
             return "every model keeps failing"
         return None
 
@@ -169,7 +169,7 @@ class Proxy:
             async with asyncio.timeout_at(exchange.ends_at) as timer:
                 body, chat, routable = await self._understand(request, path)
                 limits = (*LIMIT_FIELDS, "max_output_tokens")
-                exchange.meter.is_bounded = any((body or {}).get(name) for name in limits)
+                exchange.account.is_bounded = any((body or {}).get(name) for name in limits)
                 if isinstance(routable, str):
                     exchange.reason = routable
                     serve = partial(self._relay, path, body, chat, exchange)
@@ -177,7 +177,7 @@ class Proxy:
                     timer.reschedule(exchange.ends_at + _LAST_REPLY_SECONDS)
                     serve = partial(self._route, routable, exchange)
                 async with _while_connected(request, exchange):
-                    await self._within_limit(serve, exchange.meter)
+                    await self._within_limit(serve, exchange.account)
         except TimeoutError:
             raise Refusal(
                 504, f"No whole reply within this server's {self._settings.deadline:g} s."
@@ -239,7 +239,7 @@ class Proxy:
 
     async def _route(self, routable: Routable, exchange: Exchange) -> None:
         exchange.mode, exchange.language, first_choice = "routed", routable.question.language, None
-        if exchange.meter.is_exempt:
+        if exchange.account.is_exempt:
             first_choice = self._costs.cheapest()
         elif self._auditor.shadows:
             exchange.mode, first_choice = "shadow", self._served.reference

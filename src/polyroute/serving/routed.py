@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,18 +13,21 @@ import orjson
 from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.base.errors import UserError
 from polyroute.chat.calls import Call
+from polyroute.chat.completions import completion, with_routing
+from polyroute.chat.responses import as_response, response_events
+from polyroute.chat.streams import chunk, completion_events, event
 from polyroute.records import Response
 from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving import display
-from polyroute.serving.completions import chunk, completion, event, events, with_routing
 from polyroute.serving.exchange import EVENT_STREAM, JSON, Exchange, Refusal
-from polyroute.serving.responses import RoutedTurns, as_response, response_events
+from polyroute.serving.failover import Fallback, fail_over
 from polyroute.serving.sessions import RouteSession
 from polyroute.serving.spending import Account
 from polyroute.serving.triage import Routable
+from polyroute.serving.turns import RoutedTurns
 from polyroute.serving.upstream import Upstream
 from polyroute.serving.workers import Workers
 from polyroute.tasks import get_task, read_answer
@@ -48,7 +51,7 @@ class ServedRouter:
 
     @cached_property
     def routes(self) -> list[str]:
-        """The router's team, and then the routes of further models that were given an endpoint."""
+        """The router's candidate routes, and then the spare routes of other models with an endpoint."""
         saved = self.saved
         further = self.upstreams.keys() - set(saved.models)
         spare = [
@@ -79,7 +82,7 @@ class RoutedRequest:
         """Reply to the client. `first_choice` takes the policy's place, unless it fails."""
         try:
             async with asyncio.timeout_at(self.exchange.ends_at):
-                decision = await self.decide(self.exchange.meter, first_choice)
+                decision = await self.decide(self.exchange.account, first_choice)
         except TimeoutError:
             if self.exchange.has_begun or not self.responses:
                 raise
@@ -110,8 +113,8 @@ class RoutedRequest:
         try:
             decision = await inquiry.decide()
         except (RequestFailed, UserError):
-            decision = await self._insist(inquiry)
-        if decision.answer is None and self.chat.wants_json and not self._is_streaming:
+            decision = await self._last_resort(inquiry)
+        if decision.answer is None and self.chat.wants_json:
             return await self._in_format(decision, account)
         return decision
 
@@ -130,10 +133,6 @@ class RoutedRequest:
             each.is_as_is for each in self._sessions.values()
         )
 
-    @property
-    def _is_streaming(self) -> bool:
-        return self.exchange.has_begun and not self.exchange.has_ended
-
     def _is_final(self, wanted: list[str]) -> bool:
         """Whether the rule will believe the one route that it wants, whatever that replies."""
         saved, rule = self._saved, self._saved.rule
@@ -146,18 +145,18 @@ class RoutedRequest:
 
     def _new_session(self, route: str) -> RouteSession:
         strategy, upstream = self._saved.strategy(route), self._served.upstream(route)
-        return RouteSession(strategy, upstream, self._routable, self.exchange, self._alternatives)
+        return RouteSession(route, strategy, upstream, self._routable, self.exchange, self._fallback)
 
     def _new_inquiry(self, account: Account) -> Inquiry:
         take_step = self._served.workers.step_taker(self.question)
         self._inquiries.append(Inquiry(self._saved, self.question, self._sessions, account, take_step))
         return self._inquiries[-1]
 
-    def _alternatives(self, asking: RouteSession) -> list[bool]:
-        """A call may be given up for a route that has answered, or for one that is still unasked."""
+    def _fallback(self, asking: RouteSession) -> Fallback:
+        """A call may be given up for a route that has answered, or for one that is still to be asked."""
         others = (each for each in self._sessions.values() if each is not asking)
-        free = [each for each in others if not (each.is_calling or each.has_failed)]
-        return [bool(each.replies) or not each.upstream.health.is_resting for each in free]
+        idle = [each for each in others if not (each.is_calling or each.has_failed)]
+        return Fallback.SOUND if any(each.replies for each in idle) else Fallback.among(idle)
 
     async def _ask(self, inquiry: Inquiry, route: str) -> None:
         """Ask a route, after those that it reads."""
@@ -189,35 +188,45 @@ class RoutedRequest:
             session.on_lines = relay if session.is_as_is else relay_answer
         await self._ask(inquiry, route)
         session.on_lines = None
-        if self._is_streaming and route not in inquiry.responses:
+        if self.exchange.is_streaming and route not in inquiry.responses:
             raise Refusal(502, "The model's reply broke off.")
 
-    async def _insist(self, inquiry: Inquiry) -> Decision:
-        """When nothing else has answered, the routes that were skipped or are spare are asked."""
-        for route, session in self._sessions.items():
-            if not (session.has_failed or inquiry.responses):
-                session.may_skip = False
-                await self._ask(inquiry, route)
+    async def _last_resort(self, inquiry: Inquiry) -> Decision:
+        """When no route has answered, ask those that were skipped or are spare. Raises if they fail too."""
+
+        async def ask(session: RouteSession, _: Sequence[RouteSession]) -> dict[str, Response] | None:
+            if not session.has_failed:
+                session.is_last_resort = True
+                await self._ask(inquiry, session.route)
+            return inquiry.responses or None
+
+        if not inquiry.responses:
+            await fail_over(self._sessions.values(), ask, self.exchange)
         return await inquiry.decide(asks_more=False)
 
     async def _in_format(self, decision: Decision, account: Account) -> Decision:
-        """A reply that fails the client's format is none, so more routes are asked, the reference first."""
-        asked = decision.asked
-        for route in sorted(self._sessions, key=lambda route: route != self._served.reference):
-            if route in asked or route in decision.missing:
-                continue
-            await self._ask(inquiry := self._new_inquiry(account), route)
-            if route in inquiry.responses:
-                asked, other = (*asked, route), await inquiry.decide(asks_more=False)
-                if other.answer is not None:
-                    return replace(other, asked=asked, missing=decision.missing)
-        return replace(decision, asked=asked)
+        """After a reply that breaks the client's JSON format, ask the other routes, the reference first."""
+        asked = list(decision.asked)
+
+        async def ask(session: RouteSession, _: Sequence[RouteSession]) -> Decision | None:
+            inquiry = self._new_inquiry(account)
+            await self._ask(inquiry, session.route)
+            if session.route not in inquiry.responses:
+                return None
+            asked.append(session.route)
+            other = await inquiry.decide(asks_more=False)
+            return None if other.answer is None else other
+
+        untried = [each for each in self._sessions.values() if each.route not in (*asked, *decision.missing)]
+        untried.sort(key=lambda session: session.route != self._served.reference)
+        valid = await fail_over(untried, ask, self.exchange)
+        return replace(valid or decision, asked=tuple(asked), missing=decision.missing)
 
     def _unscored(self) -> Decision:
         """At the deadline, a reply in hand is better than none: the reference's, or else the latest."""
         responses, question = self.responses, self.question
         route = self._served.reference if self._served.reference in responses else list(responses)[-1]
-        response, usage = responses[route], self.exchange.meter.usage
+        response, usage = responses[route], self.exchange.account.usage
         answer = read_answer(response.text, question).answer
         return Decision(route, answer, math.nan, question.language, response, tuple(responses), (), usage)
 
@@ -234,8 +243,10 @@ class RoutedRequest:
             return None
         exchange, upstream = self.exchange, self._sessions[decision.strategy].upstream
         call = Call.of(display.translation_prompt(text, decision.language))
+        # The untranslated reply is at hand to fall back on.
+        calling = upstream.calling(exchange, exchange.account, lambda: Fallback.SOUND)
         try:
-            async with upstream.calling(exchange, exchange.meter, lambda: [True]) as (connection, meter):
+            async with calling as (connection, meter):
                 response = (await connection.send(call, meter, retries=0)).read()
         except UpstreamError as failure:
             log.warning("A reply is shown untranslated: %s", failure)
@@ -252,7 +263,7 @@ class RoutedRequest:
         if incoming.is_stream:
             await incoming.pass_on(exchange, is_last=True)
         else:
-            content = with_routing(bytes(incoming.content), self._routing(decision), exchange.meter.usage)
+            content = with_routing(bytes(incoming.content), self._routing(decision), exchange.account.usage)
             await exchange.reply(incoming.status, incoming.headers, content)
 
     async def _reply(self, decision: Decision, text: str, is_translated: bool) -> None:
@@ -264,7 +275,7 @@ class RoutedRequest:
         routing = {**self._routing(decision), "raw": response.text, "translated": is_translated}
         finish_reason = response.finish_reason or "stop"
         whole = completion(
-            self._heading(decision.strategy), message, finish_reason, exchange.meter.usage, routing
+            self._heading(decision.strategy), message, finish_reason, exchange.account.usage, routing
         )
         if asked := self.chat.twin_of:
             whole = as_response(whole, asked)
@@ -277,5 +288,5 @@ class RoutedRequest:
         else:
             await exchange.start(200, EVENT_STREAM)
         await exchange.end(
-            b"".join(response_events(whole) if asked else events(whole, self.chat.wants_usage))
+            b"".join(response_events(whole) if asked else completion_events(whole, self.chat.wants_usage))
         )

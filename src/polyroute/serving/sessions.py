@@ -1,8 +1,7 @@
-"""A route's calls on behalf of a client: with its instructions, its earlier turns and its settings."""
+"""A route's calls on behalf of one client's request."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import orjson
 from aiohttp import ClientResponse
@@ -14,9 +13,11 @@ from polyroute.backends.replies import Received
 from polyroute.chat.calls import Call, Reply
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.strategies import Strategy
+from polyroute.serving.bodies import route_body
 from polyroute.serving.exchange import Exchange
+from polyroute.serving.failover import Fallback
+from polyroute.serving.incoming import Incoming, OnLines
 from polyroute.serving.spending import Account
-from polyroute.serving.streams import Incoming, OnLines
 from polyroute.serving.triage import Routable
 from polyroute.serving.upstream import Upstream
 
@@ -24,39 +25,40 @@ from polyroute.serving.upstream import Upstream
 class RouteSession(Session):
     """One route of one request. It keeps its replies, so that an audit of the request buys none again.
 
-    With `on_lines`, its answering call is streamed there. `incoming` is that call's reply as it came.
+    If `on_lines` is set, the call that answers is streamed to it. `incoming` is the last reply that was read
+    as it arrived. `fallback` says what else could answer in a session's place.
     """
 
     def __init__(
         self,
+        route: str,
         strategy: Strategy,
         upstream: Upstream,
         routable: Routable,
         exchange: Exchange,
-        alternatives: Callable[["RouteSession"], list[bool]],
+        fallback: Callable[["RouteSession"], Fallback],
     ) -> None:
-        self.upstream = upstream
+        self.route, self.upstream, self.breaker = route, upstream, upstream.breaker
         self.is_as_is = isinstance(strategy, AsIs)
         self.on_lines: OnLines | None = None
         self.incoming: Incoming | None = None
         self.replies: list[tuple[Call, Reply]] = []
         self.is_calling = self.has_failed = False
-        self.may_skip = True
+        # Whether it is asked even while its circuit breaker is open.
+        self.is_last_resort = False
         self._strategy, self._routable, self._exchange = strategy, routable, exchange
-        self._alternatives = alternatives
+        self._fallback = fallback
 
     async def send(self, call: Call, meter: Meter | None = None) -> Reply:
-        """A resting model is skipped by an audit, and else if something else may answer."""
         assert isinstance(meter, Account)
         if known := next((reply for made, reply in self.replies if made == call), None):
             return known
-        alternatives = partial(self._alternatives, self)
-        if self.upstream.health.is_resting and (meter.is_audit or (self.may_skip and any(alternatives()))):
+        if self._is_skipped(meter):
             raise RequestFailed(f"{self.upstream.model} keeps failing, and is skipped for now")
-        self.is_calling = True
+        self.is_calling, fallback = True, partial(self._fallback, self)
         try:
-            async with self.upstream.calling(self._exchange, meter, alternatives) as (connection, own):
-                reply = await self._request(call, connection, own, is_live=not meter.is_audit)
+            async with self.upstream.calling(self._exchange, meter, fallback) as (connection, own_meter):
+                reply = await self._request(call, connection, own_meter, meter.is_audit)
         except UpstreamError:
             self.has_failed = True
             raise
@@ -65,50 +67,26 @@ class RouteSession(Session):
         self.replies.append((call, reply))
         return reply
 
-    async def _request(self, call: Call, connection: Connection, meter: Meter, is_live: bool) -> Reply:
+    def _is_skipped(self, account: Account) -> bool:
+        """An open circuit breaker stops every audit, and a live call if something else can answer."""
+        if not self.breaker.is_open:
+            return False
+        return account.is_audit or (not self.is_last_resort and self._fallback(self) is Fallback.SOUND)
+
+    async def _request(self, call: Call, connection: Connection, meter: Meter, is_audit: bool) -> Reply:
         is_answering = len(self.replies) + 1 >= self._strategy.calls
-        on_lines = self.on_lines if is_live and is_answering and not call.top_logprobs else None
-        body = self._unchanged(call) if self.is_as_is else self._reworded(call)
-        # A lost call is made once more, unless a part of its stream may have reached the client.
-        retries = 0 if on_lines else min(1, connection.endpoint.provider.retries)
-        send = partial(connection.send, meter=meter, retries=retries, waits=False)
-        if not is_live:
-            body = {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
-        elif on_lines and not self.is_as_is:
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
-        elif not self.is_as_is:
-            return await send(body)
+        on_lines = self.on_lines if is_answering and not (is_audit or call.top_logprobs) else None
+        # The client of an `as_is` route gets the model's own bytes, so its stream is kept even if held back.
+        may_stream = not is_audit and (self.is_as_is or on_lines is not None)
+        body = route_body(self.upstream.endpoint, self._strategy, call, self._routable, may_stream)
 
         async def read(arriving: ClientResponse) -> Received:
             incoming = self.incoming = Incoming(arriving, connection, body)
             await incoming.read(on_lines)
-            if not incoming.is_stream:
-                return Received(arriving.status, arriving.headers, bytes(incoming.content))
-            return Received(arriving.status, arriving.headers, orjson.dumps(incoming.as_whole()))
+            content = orjson.dumps(incoming.as_whole()) if incoming.is_stream else bytes(incoming.content)
+            return Received(arriving.status, arriving.headers, content)
 
-        return await send(body, read=read)
-
-    def _unchanged(self, call: Call) -> dict[str, Any]:
-        """The client's request, with only what the user set for this model or strategy in its training."""
-        assert isinstance(self._strategy, AsIs)
-        endpoint, chat = self.upstream.endpoint, self._routable.chat
-        own = {**self._strategy.settings}
-        if call.top_logprobs:
-            own |= {"logprobs": True, "top_logprobs": call.top_logprobs}
-        if call.sample > 1 and chat.seed is not None:
-            own["seed"] = chat.seed + call.sample - 1
-        asked = chat.body if self._routable.keeps_tools else chat.without_tools()
-        body = {**endpoint.switch, **endpoint.extra_body, **asked, **own, "model": endpoint.id}
-        if chat.twin_of or not endpoint.takes_temperature:  # These need the provider's own terms.
-            return endpoint.body(body["messages"], {"max_tokens": None, "temperature": None, **body})
-        return {name: value for name, value in body.items() if value is not None or name not in own}
-
-    def _reworded(self, call: Call) -> dict[str, Any]:
-        """The route's own call. What it needs goes before the client's settings."""
-        endpoint, chat = self.upstream.endpoint, self._routable.chat
-        fields = chat.settings() | endpoint.call_fields(call)
-        if not chat.wants_json:
-            fields.pop("response_format", None)
-        if chat.seed is not None:
-            fields["seed"] = chat.seed + call.sample - 1
-        return endpoint.body(list(call.messages), fields)
+        # A lost call is made once more, unless a part of its stream may have reached the client.
+        retries = 0 if on_lines else min(1, connection.endpoint.provider.retries)
+        reader = read if self.is_as_is or on_lines else None
+        return await connection.send(body, meter, read=reader, retries=retries, waits=False)
