@@ -5,10 +5,10 @@ import csv
 from pathlib import Path
 
 from benchmarks.common import print_table
+from polyroute.datasets.local import FileDataset
 from polyroute.languages.detection import detect
 from polyroute.routing import scope
 from polyroute.routing.scope import Scope
-from polyroute.rows.row import Layout, read_rows
 
 # Model-written, and used for nothing but this measurement.
 HELD_OUT = Path(__file__).with_name("everyday_held_out.csv")
@@ -23,8 +23,7 @@ def everyday_messages():
 def questions_by_id(recording):
     """Each id's question in every language, in the order of the ids."""
     found = {}
-    for row in read_rows(recording, Layout(), ()):
-        example = row.example("any")
+    for _, example in FileDataset(name="any", path=recording).rows():
         found.setdefault(example.id, {})[example.question.language] = example.question
     return [list(found[id].values()) for id in sorted(found)]
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from polyroute import Project, UserError
 from polyroute.datasets.local import FileDataset, Recorded
 from polyroute.exchange.importer import import_responses
-from polyroute.logs.inference import detected_languages
 from polyroute.records import canonical_request
+from polyroute.rows.detection import detected_languages
 from polyroute.rows.layout import Layout
 from polyroute.store import Store
 from tests.conftest import write_rows

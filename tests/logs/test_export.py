@@ -55,8 +55,8 @@ def export(store, path):
     return path
 
 
-def added(path, store, update=False, **values):
-    return sum(count for _, count in import_responses(path, store, Layout(values=values), update).added)
+def added(path, store, **values):
+    return sum(count for _, count in import_responses(path, store, Layout(values=values)).added)
 
 
 def run_job(server, store, asked, strategy="self_translate", dataset="d", samples=1, **settings):
@@ -240,12 +240,15 @@ def test_a_store_of_format_1_counts_as_paid_under_a_new_name_too(tmp_path, serve
     assert not server.requests and store.shards("llama", "renamed")[0].read().rows
 
 
-def test_new_fields_change_an_import_of_format_1_only_on_request(tmp_path):
+def test_importing_again_fills_in_what_an_earlier_import_lacked(tmp_path):
     store = Store(shutil.copytree(RELEASE / "generated", tmp_path / "store"))
     rows = [{**row, "score": 0.5, "calls": 3, "host": "h"} for row in read_rows(RELEASE / "imported.jsonl")]
-    file, before = write_rows(tmp_path / "rows.jsonl", rows), files(store)
-    assert import_responses(file, store, Layout()).fuller == 1 and files(store) == before
-    assert [added(file, store, update=True), added(file, store, update=True), added(file, store)] == [1, 0, 0]
+    before = files(store)
+    assert added(RELEASE / "imported.jsonl", store) == 0 and files(store) == before
+    file = write_rows(tmp_path / "rows.jsonl", rows)
+    assert [added(file, store), added(file, store)] == [1, 0]
+    with pytest.raises(UserError, match="never overwritten"):
+        added(write_rows(tmp_path / "other.jsonl", [{**row, "host": "other"} for row in rows]), store)
     assert load_responses(tmp_path, "toy")[["score", "calls"]].to_numpy().tolist() == [[0.5, 3]]
 
 

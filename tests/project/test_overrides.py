@@ -9,10 +9,10 @@ import yaml
 
 from polyroute import UserError
 from polyroute.datasets.local import FileDataset
+from polyroute.datasets.reader import read_rows
 from polyroute.datasets.translations import read_translations
 from polyroute.project.config import CONFIG_FOLDER
 from polyroute.rows.layout import FIELDS, SHARED_FIELDS, Layout
-from polyroute.rows.row import read_rows
 from tests import toy
 from tests.conftest import REPOSITORY, write_rows
 

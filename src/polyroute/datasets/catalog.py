@@ -1,23 +1,29 @@
 """The shipped benchmarks: their columns and quirks, and recognising their rows in a file or a log."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, Self
 
 import yaml
+from pydantic import model_validator
 
+from polyroute.base.errors import UserError
 from polyroute.datasets.columns import ColumnDataset
-from polyroute.datasets.hub import HubDataset, HubRow
+from polyroute.datasets.hub import HubRow
 from polyroute.languages import get_language, get_prompts
 from polyroute.reading.numerals import canonical
 from polyroute.records import Example, Question, Reference
 from polyroute.rows.cells import cell_text, column_key
+from polyroute.rows.layout import Layout
 from polyroute.rows.row import Row
+from polyroute.rows.tables import RECORD_SUFFIXES, read_records
 
 
 def _slots(cells: Iterable[Any]) -> tuple[str, ...]:
@@ -28,7 +34,54 @@ def _slots(cells: Iterable[Any]) -> tuple[str, ...]:
     return tuple(options)
 
 
-class GlobalMmlu(HubDataset):
+class CodedBenchmark(ColumnDataset):
+    """A benchmark whose rows are read by code, with their texts untouched, as it has one fixed layout."""
+
+    @abstractmethod
+    def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
+        """The examples of one language, without their English reference."""
+
+    @model_validator(mode="after")
+    def _refuse_layout(self) -> Self:
+        for name in (*Layout.model_fields, "config"):
+            if getattr(self, name) not in (None, {}):
+                raise UserError(f"{self.name} has no setting dataset.{name}. Use dataset=custom for that.")
+        return self
+
+    def example(self, row: HubRow, language: str, position: int) -> Example:
+        return next(self.examples([row], language))
+
+    def offered(self) -> list[str]:
+        return [code for code in self.configs if not self.path or code in self._files]
+
+    def _language_of(self, file: Path) -> str | None:
+        """Repositories hold further files with a language in their name, such as machine translations."""
+        return self._config_of(file) if file.name.endswith(RECORD_SUFFIXES) else None
+
+    def rows(self, language: str) -> list[HubRow]:
+        if self.path is None:
+            return self._download(self.configs[language])
+        return [cells for file in self._files[language] for _, cells in read_records(file)]
+
+    def _selected(self, selector: str) -> list[str]:
+        """A language that the benchmark has and the local copy lacks is a mistake, and is not skipped."""
+        if selector in self.configs and selector not in self.offered():
+            raise UserError(
+                f"{self.path} has no file for '{selector}', such as {selector}.jsonl or {selector}.parquet."
+            )
+        return super()._selected(selector)
+
+    def _read(self, language: str) -> list[Example]:
+        rows = self.rows(language)
+        try:
+            return list(self.examples(rows, language))
+        except KeyError as error:
+            raise UserError(
+                f"{self.path or self.source} ({language}) lacks {self.name}'s column {error}."
+            ) from None
+
+
+class GlobalMmlu(CodedBenchmark):
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for row in rows:
             options = _slots(row[f"option_{letter}"] for letter in "abcd")
@@ -45,7 +98,7 @@ class GlobalMmlu(HubDataset):
         return not mismatched and super().is_translation(example, english)
 
 
-class MmluProx(HubDataset):
+class MmluProx(CodedBenchmark):
     """The id includes the row's source, as a `question_id` may name another question elsewhere."""
 
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
@@ -58,8 +111,8 @@ class MmluProx(HubDataset):
             yield Example(key, question, Reference(row["answer"]))
 
 
-class Xquad(HubDataset):
-    splits = ("validation",)
+class Xquad(CodedBenchmark):
+    split: str = "validation"
     config_prefix = "xquad."
 
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
@@ -69,11 +122,11 @@ class Xquad(HubDataset):
             yield Example(row["id"], question, Reference(gold, alternatives=tuple(alternatives)))
 
 
-class Mcsqa(HubDataset):
+class Mcsqa(CodedBenchmark):
     """Hard rows of every split. The languages are not parallel, so ids carry the language."""
 
-    splits = ("train", "validation", "test")
-    parallel_to_english = False
+    split: str = "train+validation+test"
+    parallel: bool = False
 
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
         for row in rows:
@@ -84,15 +137,15 @@ class Mcsqa(HubDataset):
                 yield Example(f"{language}/{row['id']}", question, Reference(gold))
 
 
-class Xcopa(HubDataset):
+class Xcopa(CodedBenchmark):
     """The column `question` only says `cause` or `effect`, and is wrong in some Indonesian and Swahili rows
     and half the Thai ones. The Chinese rows keep COPA's even split, so every language takes it from them.
     """
 
-    parallel_to_english = False
+    parallel: bool = False
 
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
-        asks = {row["idx"]: row["question"] for row in (self.rows("zh") if self.has("zh") else rows)}
+        asks = {row["idx"]: row["question"] for row in (self.rows("zh") if "zh" in self.offered() else rows)}
         for position, row in enumerate(rows):
             yield self.example({**row, "question": asks.get(row["idx"], row["question"])}, language, position)
 
@@ -104,7 +157,7 @@ class Xcopa(HubDataset):
         return Example(str(row["idx"]), question, Reference("AB"[row["label"]]))
 
 
-class Mgsm(HubDataset):
+class Mgsm(CodedBenchmark):
     """Rows have no id; they are parallel by position."""
 
     def examples(self, rows: list[HubRow], language: str) -> Iterator[Example]:
@@ -124,7 +177,7 @@ class Mmmlu(ColumnDataset):
 
     def identified(self, row: Row, example: Example, position: int) -> Example:
         subject = re.split(r"_test[.-]", example.question.subject or "")[0]
-        number = cell_text(row.column("unnamed:_0")) or position
+        number = cell_text(row.line.get("unnamed:_0")) or position
         key = example.id if row.has("id") else f"{subject}/{number}"
         return Example(key, replace(example.question, subject=subject or None), example.reference)
 
@@ -137,17 +190,19 @@ def _specs() -> list[dict[str, Any]]:
     return [{key: spec[key] for key in spec if key != "defaults"} for spec in specs if spec.get("available")]
 
 
-def preset_with_columns(columns: Iterable[str]) -> HubDataset | None:
+def preset_with_columns(columns: Iterable[str]) -> ColumnDataset | None:
     """The benchmark whose telling columns are among these."""
     present = set(map(column_key, columns))
     for spec in _specs():
         if spec.get("known_by") and present.issuperset(map(column_key, spec["known_by"])):
-            return HubDataset.from_spec(spec)
+            return ColumnDataset.from_spec(spec)
     return None
 
 
-def preset_of_source(source: str) -> HubDataset | None:
-    """The benchmark with this hub id, under any owner, since repositories move."""
+def find_benchmark(source: str, columns: Iterable[str]) -> ColumnDataset | None:
+    """The benchmark with this hub id (under any owner, since repositories move), or with these columns."""
     name = source.rstrip("/").rpartition("/")[2].lower()
-    specs = (spec for spec in _specs() if spec["source"].rpartition("/")[2].lower() == name)
-    return next(map(HubDataset.from_spec, specs), None)
+    for spec in _specs():
+        if spec["source"].rpartition("/")[2].lower() == name:
+            return ColumnDataset.from_spec(spec)
+    return preset_with_columns(columns)

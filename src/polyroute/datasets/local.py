@@ -12,13 +12,14 @@ from pydantic import Field
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError, suggest
 from polyroute.datasets.base import Dataset, with_english
-from polyroute.datasets.catalog import preset_with_columns
-from polyroute.datasets.columns import ColumnDataset
+from polyroute.datasets.catalog import CodedBenchmark, preset_with_columns
+from polyroute.datasets.checks import warn_of_unshared_ids
+from polyroute.datasets.examples import with_examples
+from polyroute.datasets.reader import rows_of, table_lines, with_language_of_file
 from polyroute.languages import selects
 from polyroute.records import Example
-from polyroute.rows.examples import warn_of_unshared_ids, with_examples
 from polyroute.rows.layout import Layout
-from polyroute.rows.row import Row, rows_of, table_lines, with_language_of_file
+from polyroute.rows.row import Row
 from polyroute.rows.tables import FRAME_NAME, SUFFIXES, Source, frame_lines, table_files
 from polyroute.store import IMPORTED, Store
 from polyroute.store.catalog import sample_ids
@@ -63,7 +64,7 @@ class FileDataset(Dataset, Layout):
         """A file in the columns of a shipped benchmark needs no mapping."""
         first, lines = table_lines(file, self)
         preset = None if self.columns or "id" in first.cells else preset_with_columns(first.cells)
-        if isinstance(preset, ColumnDataset):
+        if preset and not isinstance(preset, CodedBenchmark):
             log.info(
                 "%s has the columns of %s, and is read as that.",
                 file.name if isinstance(file, Path) else FRAME_NAME,

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.local import FileDataset
+from polyroute.datasets.reader import read_rows
 from polyroute.rows.layout import Layout
-from polyroute.rows.row import Row, read_rows
+from polyroute.rows.row import Row
 from polyroute.rows.tables import table_files
 
 _SETTINGS = {"question": "strategy.translations.column", "options": "strategy.translations.options"}

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from polyroute.base.errors import UserError
 from polyroute.records import Example, Question, Response
-from polyroute.store import format1
 from polyroute.store.header import Header
-from polyroute.store.shard import Shard, ShardWriter, open_file
+from polyroute.store.shard import Shard, ShardWriter
+
+# The fields of a response that a later import may fill in.
+_DETAILS = ("steps", "option_logprobs", "recorded_calls", "host")
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,14 @@ class LoggedDataset:
 class ImportResult:
     """`added` counts new rows per shard; `fingerprint` covers every row read.
 
-    `fuller` rows have fields that an earlier release left out of their stored response. `differing`
-    responses of another store were left out, since this one has its own. `logs` are the datasets that
-    came from an application's log.
+    `differing` responses of another store were left out, since this one has its own. `logs` are the datasets
+    that came from an application's log.
     """
 
     added: list[tuple[Header, int]] = field(default_factory=list)
     rows: int = 0
     failed: int = 0
     fingerprint: str = ""
-    fuller: int = 0
     differing: int = 0
     logs: list[LoggedDataset] = field(default_factory=list)
 
@@ -45,6 +45,12 @@ def _is_same_reply(first: Response, second: Response) -> bool:
         replace(each, recorded_calls=each.calls, reasoning=each.reasoning or None) for each in (first, second)
     )
     return first == second
+
+
+def _adds_details(response: Response, stored: Response) -> bool:
+    """Whether a response is the stored one, with details of its calls that were unknown."""
+    unknown = {name: getattr(stored, name) for name in _DETAILS if not getattr(stored, name)}
+    return _is_same_reply(replace(response, **unknown), stored)
 
 
 def _is_unchanged(example: Example, stored: Example, writer: ShardWriter) -> bool:
@@ -64,28 +70,25 @@ class ShardChanges:
     """The rows that were read for one shard, and what they change in it.
 
     They are `new`, or stored ones that are `restated` with another gold, or `corrected`, as in their task.
-    An export holds all the fields that its rows had, so any further one in it was put there on purpose.
     """
 
-    def __init__(self, shard: Shard, is_exported: bool) -> None:
-        self.shard, self._is_exported = shard, is_exported
+    def __init__(self, shard: Shard) -> None:
+        self.shard = shard
         self.responses: dict[str, tuple[Example, Response]] = {}
         self.places: dict[str, str] = {}
         self.failures: list[tuple[Example, str]] = []
         self.new: list[tuple[Example, Response]] = []
         self.restated: list[Example] = []
         self.corrected: list[tuple[Example, Response]] = []
-        self.fuller = 0
         self.is_logged = self.has_detected_language = False
 
     @property
     def size(self) -> int:
         return len(self.new) + len(self.restated) + len(self.corrected)
 
-    def plan(self, writer: ShardWriter, update: bool) -> None:
-        """Raises if a row would replace a stored response. One that lacks fields gains them with `update`."""
+    def plan(self, writer: ShardWriter) -> None:
+        """Sort the rows by what they change. Raises if one would replace a stored response."""
         stored = self.shard.read().rows
-        sparse = set() if self._is_exported else format1.answered_ids(list(map(open_file, self.shard.files)))
         for key, (example, response) in self.responses.items():
             if key not in stored:
                 self.new.append((example, response))
@@ -95,17 +98,14 @@ class ShardChanges:
             is_same_reply = _is_same_reply(response, stored_response)
             if is_same_reply and _is_unchanged(example, stored_example, writer):
                 continue
-            old_example, old_response = format1.as_imported(example, response)
-            is_same_text = example.question.text == stored_example.question.text
-            if key in sparse and old_response == stored_response and is_same_text:
-                if update or (is_same_question and not _is_unchanged(old_example, stored_example, writer)):
-                    self.new.append((example, response))
-                else:
-                    self.fuller += 1
-            elif is_same_question and is_same_reply:
+            if is_same_question and is_same_reply:
                 self.restated.append(example)
             elif is_same_reply and _is_corrected(example.question, stored_example.question):
                 self.corrected.append((example, stored_response))
+            elif _adds_details(response, stored_response) and (
+                is_same_question or _is_corrected(example.question, stored_example.question)
+            ):
+                self.new.append((example, response))
             else:
                 raise self._overwriting(key)
 

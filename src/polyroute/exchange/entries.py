@@ -1,6 +1,5 @@
 """A stored response or failure as the cells of a row, and back."""
 
-from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 import orjson
@@ -8,8 +7,7 @@ import orjson
 from polyroute.chat.calls import finite_logprob
 from polyroute.records import Example, Response
 from polyroute.rows.cells import exact_text, parse_structure
-from polyroute.rows.examples import example_cells, record_cells
-from polyroute.rows.row import Row
+from polyroute.rows.row import Row, example_cells, record_cells
 from polyroute.store.header import Header
 
 # What `scored_by` says of a score that follows from the reply and the gold, and so is not imported.
@@ -51,13 +49,13 @@ def entry_cells(entry: Entry) -> dict[str, Any]:
 
 def _own_text(row: Row, column: str) -> str | None:
     """The text of a column that only polyroute writes."""
-    return (exact_text(row.column(column)) or None) if row.is_polyroutes else None
+    return exact_text(row.own_column(column)) or None
 
 
 def _own_settings(row: Row, column: str) -> dict[str, Any] | None:
     if (text := _own_text(row, column)) is None:
         return None
-    cell = row.column(column)
+    cell = row.own_column(column)
     if not isinstance(settings := cell if isinstance(cell, dict) else parse_structure(text), dict):
         raise row.error(f"'{column}' is no longer the JSON object that was exported. Export the file again")
     return settings
@@ -77,7 +75,7 @@ def _header(row: Row, example: Example) -> Header:
 
 
 def _score(row: Row) -> float | None:
-    score = None if row.column("scored_by") == OWN_SCORING else row.number("score")
+    score = None if row.line.get("scored_by") == OWN_SCORING else row.number("score")
     if score is not None and not 0 <= score <= 1:
         raise row.error(
             f"'score' must be from 0 to 1, not {row.text('score')}. To leave the column out, set "
@@ -97,23 +95,14 @@ def _option_logprobs(row: Row, example: Example) -> tuple[float, ...]:
     return tuple(map(finite_logprob, logprobs))
 
 
-def _steps(row: Row, calls: int | None) -> tuple[str, ...]:
-    if row.is_polyroutes:
-        return row.texts_in("steps", row.column("steps"))
-    return (row.raw("translation"),) if calls == 2 and row.text("translation") else ()
-
-
 def _response(row: Row, example: Example, header: Header) -> Response:
-    """A reply that is only probabilities gives the likeliest option."""
-    text, calls, option_logprobs = row.raw("response"), row.count("calls"), _option_logprobs(row, example)
-    if option_logprobs and not (text or row.exact):
-        text = ascii_uppercase[option_logprobs.index(max(option_logprobs))]
-    steps = _steps(row, calls)
+    calls, option_logprobs = row.count("calls"), _option_logprobs(row, example)
+    steps = row.steps(calls)
     is_implied = header.settings is not None and calls == 1 + len(steps)
     return Response(
-        text=text,
+        text=row.reply_text(option_logprobs),
         reasoning=row.raw("reasoning") or None,
-        finish_reason=(row.text("finish_reason") if row.exact else row.text("finish_reason").lower()) or None,
+        finish_reason=row.finish_reason() or None,
         prompt_tokens=row.count("prompt_tokens"),
         completion_tokens=row.count("completion_tokens"),
         latency=row.number("latency"),
@@ -129,14 +118,9 @@ def _response(row: Row, example: Example, header: Header) -> Response:
 
 
 def read_entry(row: Row, example: Example) -> Entry:
-    """A blank reply that nothing explains is a failed request, however the kind of file spells a blank."""
+    """The response or the failed request that a row holds, with the shard that it belongs to."""
     header, score = _header(row, example), _score(row)
     response = _response(row, example, header)
-    if row.exact:
-        error = _own_text(row, "error")
-    else:
-        has_failed = response.finish_reason == "error" or (response.is_empty and score is None)
-        error = "imported as failed" if has_failed else None
-    if error:
+    if error := row.failure(response, score):
         return Entry(header, example, None, error)
     return Entry(header, example.with_score(score), response)

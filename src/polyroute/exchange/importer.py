@@ -15,6 +15,10 @@ from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.groups import grouped
+from polyroute.datasets.catalog import find_benchmark
+from polyroute.datasets.checks import warn_of_unshared_ids
+from polyroute.datasets.examples import with_examples
+from polyroute.datasets.reader import PREVIEW_ROWS, read_rows, rows_of
 from polyroute.exchange.changes import ImportResult, LoggedDataset, ShardChanges
 from polyroute.exchange.entries import Entry, read_entry
 from polyroute.exchange.stored_logs import StoredLog
@@ -23,21 +27,23 @@ from polyroute.languages import warn_of_missing_cues
 from polyroute.logs.harness import harness_lines, is_samples_file, samples_of_results
 from polyroute.logs.inspect import inspect_lines, is_inspect_log
 from polyroute.logs.promptfoo import is_promptfoo_log, promptfoo_lines
-from polyroute.rows.examples import warn_of_unshared_ids, with_examples
+from polyroute.logs.rows import LoggedRow, TrafficRow, holds_log
+from polyroute.records import Example
 from polyroute.rows.layout import Layout
-from polyroute.rows.row import PREVIEW_ROWS, Row, read_rows, rows_of
+from polyroute.rows.row import Row
 from polyroute.rows.tables import FRAME_NAME, SUFFIXES, Line, Source, table_files
 from polyroute.store.catalog import Store
 
 _REQUIRED = ("model", "dataset", "strategy", "response")
 # How the tools name their logs, by which they are found in nested folders.
 _LOG_NAMES = ("samples_*.jsonl*", "*.eval", "????-??-??T*.json")
+_LogReader = Callable[[Path, Layout], Iterator[Line]]
 
 
-def _log_reader(path: Path) -> Callable[[Path, Layout], Iterator[Line]] | None:
+def _log_reader(path: Path) -> _LogReader | None:
     """The reader of the tool that wrote a file, if any did."""
-    readers = {
-        is_samples_file: harness_lines,
+    readers: dict[Callable[[Path], bool], _LogReader] = {
+        is_samples_file: partial(harness_lines, find_benchmark=find_benchmark),
         is_inspect_log: inspect_lines,
         is_promptfoo_log: promptfoo_lines,
     }
@@ -92,7 +98,7 @@ def _read(source: Source, store: Store, layout: Layout) -> Iterator[tuple[Row, E
     for table in _source_files(source) if isinstance(source, Path) else [source]:
         rows, name = _source_rows(table, layout), table.name if isinstance(table, Path) else FRAME_NAME
         preview = list(islice(rows, PREVIEW_ROWS))
-        if any(row.is_logged for row in preview):
+        if holds_log(preview):
             logged += tqdm(chain(preview, rows), desc=name, unit=" rows", disable=None, delay=1)
         else:
             yield from _entries(chain(preview, rows), name)
@@ -100,14 +106,22 @@ def _read(source: Source, store: Store, layout: Layout) -> Iterator[tuple[Row, E
     for row in logged:
         row.fill("dataset", name)
     for row, entry in _entries(iter(logged), name):
-        is_inferred = row.is_logged and not row.is_traffic
+        # The proxy gave its rows their ids, languages and tasks. Those of other logs were only inferred.
+        is_inferred = isinstance(row, LoggedRow) and not isinstance(row, TrafficRow)
         yield row, stored_log(entry.header.dataset).placed(row, entry) if is_inferred else entry
+
+
+def _is_of_a_log(row: Row, example: Example) -> bool:
+    """`Project.responses` gives the proxy's columns too, but no row of it says whether it was audited."""
+    if isinstance(row, TrafficRow):
+        return example.reference.audited is not None
+    return isinstance(row, LoggedRow)
 
 
 def _repeated(row: Row, entry: Entry, first_place: str) -> UserError:
     same = "id" if row.has_id else "question"
     fix = f"A second sample goes under {entry.header.strategy}@2, and another question needs its own id"
-    if row.is_logged:
+    if isinstance(row, LoggedRow):
         fix = "If that column does not tell requests apart, leave it out with columns.id=[]"
     return row.error(
         f"it has the model, dataset, strategy, language and {same} of {first_place}, but other text. {fix}"
@@ -115,14 +129,13 @@ def _repeated(row: Row, entry: Entry, first_place: str) -> UserError:
 
 
 def _by_shard(entries: Iterable[tuple[Row, Entry]], store: Store) -> list[ShardChanges]:
-    """In the order of their first rows, which an export gives by when they were last used."""
+    """The entries of each shard. Shards stay in the order of their first rows: in an export, of last use."""
     found: dict[tuple[str | None, ...], ShardChanges] = {}
     for row, entry in entries:
         header, example, response, error = entry
         if (changes := found.get(header.identity)) is None:
-            changes = found[header.identity] = ShardChanges(store.shard(header), row.exact)
-        # `Project.responses` gives the proxy's columns too, but no row of it says whether it was audited.
-        changes.is_logged |= row.is_logged and not (row.is_traffic and example.reference.audited is None)
+            changes = found[header.identity] = ShardChanges(store.shard(header))
+        changes.is_logged |= _is_of_a_log(row, example)
         changes.has_detected_language |= row.detects_language
         if response is None:
             changes.failures.append((example, error or ""))
@@ -154,13 +167,13 @@ def _warn_of_ids(dataset: str, parts: Sequence[ShardChanges], store: Store) -> N
     warn_of_unshared_ids(dataset, examples)
 
 
-def _write(parts: Sequence[ShardChanges], update: bool) -> ImportResult:
+def _write(parts: Sequence[ShardChanges]) -> ImportResult:
     with ExitStack() as stack:
         # Locks are taken in one order, so that two imports cannot deadlock.
         in_order = sorted(parts, key=lambda part: part.shard.path)
         writers = {part: stack.enter_context(part.shard.writer()) for part in in_order}
         for part in parts:
-            part.plan(writers[part], update)
+            part.plan(writers[part])
         for part in parts:
             part.apply(writers[part])
     result, fingerprints = ImportResult(), []
@@ -169,18 +182,14 @@ def _write(parts: Sequence[ShardChanges], update: bool) -> ImportResult:
         result.added.append((header, part.size))
         result.rows += len(part.responses)
         result.failed += len(part.failures)
-        result.fuller += part.fuller
         fingerprints += [digest([header.identity[:4], pair]) for pair in part.responses.values()]
     result.fingerprint = digest(sorted(fingerprints))
     return result
 
 
 @rare_collections()
-def import_responses(path: Source, store: Store, layout: Layout, update: bool = False) -> ImportResult:
-    """Check every row of every file, then write. Rows that are already stored change nothing.
-
-    With `update`, responses that an earlier release imported get the fields that it left out.
-    """
+def import_responses(path: Source, store: Store, layout: Layout) -> ImportResult:
+    """Check every row of every file, then write. Rows that are already stored change nothing."""
     if isinstance(path, Path) and (folder := store_folder(path)):
         result = merge_store(Store(folder), store, layout)
         warn_of_missing_cues(header.language for header, _ in result.added)
@@ -194,4 +203,4 @@ def import_responses(path: Source, store: Store, layout: Layout, update: bool = 
         else:
             _warn_of_ids(dataset, own, store)
             warn_of_missing_cues(part.shard.header.language for part in own)
-    return replace(_write(parts, update), logs=logs)
+    return replace(_write(parts), logs=logs)

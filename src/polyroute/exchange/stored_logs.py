@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from polyroute.exchange.entries import Entry
+from polyroute.logs.rows import numbered
 from polyroute.records import Question, Response
-from polyroute.rows.examples import numbered
 from polyroute.rows.row import Row
 from polyroute.store import Store
 

@@ -4,9 +4,10 @@ import re
 from typing import Any, NamedTuple
 
 from polyroute.base.json_values import mapping
+from polyroute.chat.messages import message_text
 from polyroute.chat.usage import billed_cost
-from polyroute.datasets import chats
-from polyroute.datasets.chats import Cells
+from polyroute.logs import chats
+from polyroute.logs.chats import Cells
 from polyroute.rows.cells import NO_NUMBER, cell_text
 from polyroute.rows.layout import Layout
 
@@ -71,7 +72,7 @@ def _request(cells: Cells, fields: Cells, layout: Layout) -> dict[str, Any] | No
 
 
 def _last_user_text(messages: list[dict[str, Any]]) -> str:
-    texts = (chats.text_of(message) for message in reversed(messages) if message["role"] == "user")
+    texts = (message_text(message) for message in reversed(messages) if message["role"] == "user")
     if (text := next(filter(str.strip, texts), None)) is None:
         raise chats.UnreadableChat("its request has no text from the user")
     return text
@@ -98,7 +99,7 @@ def _reply(cells: Cells, fields: Cells, layout: Layout, messages: list[dict[str,
     last = messages[-1]
     if last["role"] == "assistant" and str(found.get("response", "")).strip() in (
         "",
-        chats.text_of(last).strip(),
+        message_text(last).strip(),
     ):
         messages.pop()
         return found if found.get("response") else chats.reply_fields(last, may_be_object=True)
@@ -117,8 +118,8 @@ def _beside(cells: Cells) -> list[tuple[str, Any]]:
     ]
 
 
-def read_logged(cells: Cells, fields: Cells, layout: Layout) -> Logged | None:
-    """What a row's request and completion hold. None for a row that has only plain texts."""
+def read_logged(cells: Cells, fields: Cells, layout: Layout) -> Logged:
+    """What a row's request and completion hold. Nothing, for a row that has only plain texts."""
     question, changed = fields.get("question"), dict[str, Any]()
     if request := chats.request_in(question):
         question = None
@@ -127,7 +128,7 @@ def read_logged(cells: Cells, fields: Cells, layout: Layout) -> Logged | None:
         request = _request(cells, fields, layout)
     if request is None:
         if not (found := chats.reply_fields(fields.get("response"), fields.get("task") == "json")):
-            return None
+            return Logged({}, {}, [])
         return Logged({}, {"response": found["response"]}, [*_beside(cells), *found.items()])
     request = chats.whole_request(request, cells, fields.get("system_prompt") or cells.get("system"))
     found = _reply(cells, fields, layout, request["messages"])

@@ -1,21 +1,20 @@
 """The logs of lm-evaluation-harness's `--log_samples`, as lines of a table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, Protocol
 
 from polyroute.base.errors import UserError
-from polyroute.datasets.catalog import preset_of_source, preset_with_columns
-from polyroute.datasets.hub import HubDataset
 from polyroute.languages import language_code
+from polyroute.records import Example
 from polyroute.routes import with_sample
-from polyroute.rows.examples import example_cells
 from polyroute.rows.layout import Layout
 from polyroute.rows.names import language_in, split_off_language
+from polyroute.rows.row import example_cells
 from polyroute.rows.streams import json_document, json_lines, layout_fault, opening, reading
 from polyroute.rows.tables import Line
 
@@ -27,6 +26,21 @@ _TEMPLATE_VARIABLE = re.compile(r"\{\{\s*(\w+)|^(\w+)$")
 _FILE_LOADERS = ("", "json", "csv", "parquet", "text", "arrow")
 _ID_COLUMNS = ("sample_id", "id", "question_id", "idx")
 _KEPT_COLUMNS = ("options", "choices", "context", "passage", "paragraph", "story", "subject", "category")
+
+
+class Benchmark(Protocol):
+    """A shipped benchmark, which gives the rows in a log the ids that they have when it is loaded."""
+
+    @property
+    def name(self) -> str: ...
+
+    def split_names(self) -> list[str]: ...
+
+    def example(self, row: dict[str, Any], language: str, position: int) -> Example: ...
+
+
+# Finds a benchmark by its hub id, or else by its columns.
+FindBenchmark = Callable[[str, Iterable[str]], Benchmark | None]
 
 
 def is_samples_file(path: Path) -> bool:
@@ -77,12 +91,12 @@ class _Task:
         cached = re.search("/models--([^/]+)", name)
         return cached[1].replace("--", "/") if cached else PurePosixPath(name).name
 
-    def benchmark(self, doc: dict[str, Any]) -> HubDataset | None:
-        """The shipped benchmark that the rows are from, so that they get its ids."""
-        source = self.config.get("dataset_path") or self.name.partition("_")[0]
-        return preset_of_source(source) or preset_with_columns(doc)
+    @property
+    def source(self) -> str:
+        """The hub id of the task's dataset, or without a results file the start of the task's name."""
+        return self.config.get("dataset_path") or self.name.partition("_")[0]
 
-    def dataset(self, benchmark: HubDataset | None) -> str:
+    def dataset(self, benchmark: Benchmark | None) -> str:
         """Another split gets another name, since its positions and ids stand for other questions."""
         if benchmark is None:
             source = PurePosixPath(self.config.get("dataset_path") or "").name
@@ -145,7 +159,7 @@ def _choice_cells(sample: dict[str, Any]) -> dict[str, Any]:
     return cells | ({"options": lists[0]} if len(lists) == 1 else {})
 
 
-def _question_cells(task: _Task, sample: dict[str, Any], benchmark: HubDataset | None) -> dict[str, Any]:
+def _question_cells(task: _Task, sample: dict[str, Any], benchmark: Benchmark | None) -> dict[str, Any]:
     doc = sample["doc"]
     if benchmark and task.language:
         return example_cells(benchmark.example(doc, task.language, sample["doc_id"]))
@@ -168,7 +182,7 @@ def _response_cells(place: str, sample: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _sample_lines(
-    task: _Task, place: str, sample: dict[str, Any], benchmark: HubDataset | None
+    task: _Task, place: str, sample: dict[str, Any], benchmark: Benchmark | None
 ) -> Iterator[Line]:
     # A user's `columns` may name any column of the dataset's row, with or without `doc.` before it.
     own = {key for field in task.layout.columns for key in task.layout.keys(field)}
@@ -181,14 +195,14 @@ def _sample_lines(
         yield Line.of(place, {**metrics, **run, **asked, **response, **mapped, "strategy": strategy})
 
 
-def harness_lines(path: Path, layout: Layout) -> Iterator[Line]:
+def harness_lines(path: Path, layout: Layout, find_benchmark: FindBenchmark) -> Iterator[Line]:
     """A line per question and repeat, although the log repeats each question for every filter."""
     task, seen, benchmark = _Task.of(path, layout), set[int](), None
     with reading(path):
         for place, sample in json_lines(path):
             try:
                 if not seen and not layout.columns.keys() & {"question", "options", "answer"}:
-                    benchmark = task.benchmark(sample["doc"])
+                    benchmark = find_benchmark(task.source, sample["doc"])
                 if sample["doc_id"] not in seen:
                     seen.add(sample["doc_id"])
                     sample["resps"] = _nested_replies(sample["resps"])

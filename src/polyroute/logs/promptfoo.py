@@ -12,9 +12,7 @@ from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.json_values import mapping
 from polyroute.routes import with_sample
-from polyroute.rows.cells import look_up
 from polyroute.rows.layout import Layout
-from polyroute.rows.row import has_column
 from polyroute.rows.streams import json_document, layout_fault, opening, reading
 from polyroute.rows.tables import Line
 
@@ -52,10 +50,8 @@ def _cells(result: dict[str, Any], layout: Layout) -> dict[str, Any]:
         cells.setdefault("id", digest(variables))
     # A user's `columns` may name any part of the result by its path.
     own = {key for field in layout.columns for key in layout.keys(field)}
-    whole = Line.of("", result).cells
-    return cells | {
-        key: look_up(whole, key) for key in own if "." in key and has_column(Line("", whole), key)
-    }
+    whole = Line.of("", result)
+    return cells | {key: whole.get(key) for key in own if "." in key and whole.has(key)}
 
 
 def promptfoo_lines(path: Path, layout: Layout) -> Iterator[Line]:

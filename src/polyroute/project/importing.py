@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 
 from polyroute.exchange.changes import ImportResult, LoggedDataset
 from polyroute.exchange.importer import import_responses
-from polyroute.project.config import checked, setting
+from polyroute.project.config import checked
 from polyroute.project.invocation import Invocation, Result, override_value
 from polyroute.rows.layout import Layout
 from polyroute.runs.tracking import record_finished
@@ -46,11 +46,6 @@ class Imported(Result):
                 f"{counts.failed:,} rows with a blank response or an error count as failed requests, and are "
                 "not scored."
             )
-        if counts.fuller:
-            yield (
-                f"{counts.fuller:,} rows hold more than an earlier version stored of them, such as scores or "
-                "option probabilities. To store that too, add update=true."
-            )
         if counts.differing:
             yield (
                 f"For {counts.differing:,} questions the other store has another response, gold or score, "
@@ -80,7 +75,6 @@ def run(invocation: Invocation) -> Imported:
         path if invocation.frame is None else invocation.frame,
         Store(paths.store),
         checked(Layout, settings, ""),
-        setting(cfg, "update", bool),
     )
     # The proxy's traffic needs no replay: its audits have asked every route.
     replayable = [logged for logged in counts.logs if not logged.is_traffic]

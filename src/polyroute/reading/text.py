@@ -8,7 +8,6 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache
 
-from polyroute.chat.thinking import split_thinking as split_thinking
 from polyroute.languages import cldr
 from polyroute.languages.spelling import normalize
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from polyroute.base.errors import UserError
 from polyroute.base.nesting import flatten
-from polyroute.rows.cells import cell_text, column_key
+from polyroute.rows.cells import cell_text, column_key, look_up
 from polyroute.rows.streams import RowLimit, json_document, json_lines, opening, reading, well_formed
 
 if TYPE_CHECKING:
@@ -38,6 +38,21 @@ class Line(NamedTuple):
     @classmethod
     def of(cls, place: str, cells: Mapping[str, Any]) -> "Line":
         return cls(place, {column_key(name): value for name, value in cells.items()})
+
+    def has(self, key: str) -> bool:
+        """Whether the line has a column, or the part of one that a dotted path names."""
+        try:
+            look_up(self.cells, key)
+        except LookupError:
+            return False
+        return True
+
+    def get(self, key: str) -> Any:
+        """The cell of a column or of a dotted path, or None."""
+        try:
+            return look_up(self.cells, key)
+        except LookupError:
+            return None
 
 
 class UnknownHeader(UserError):

@@ -12,9 +12,8 @@ from polyroute.chat.completions import completion_in
 from polyroute.chat.messages import are_messages, message_text, system_prompt_of
 from polyroute.chat.responses import as_chat_message, as_chat_request
 from polyroute.chat.usage import billed_cost
-from polyroute.datasets.cells import NO_NUMBER, cell_text, column_key, parse_structure
+from polyroute.rows.cells import NO_NUMBER, cell_text, column_key, parse_structure
 
-text_of = message_text
 Cells = Mapping[str, Any]
 _LANGCHAIN_ROLES = {"system": "system", "human": "user", "ai": "assistant"}
 # The settings that a log may hold beside the messages, or in an object under one of `_SETTINGS_COLUMNS`.
