@@ -281,22 +281,3 @@ def estimate_text(live: Usage, batch_cost: float | None) -> str:
     if live.cost and batch_cost and batch_cost < live.cost:
         return f"{live} live, or {dollars(batch_cost)} with provider.batch=true"
     return str(live)
-
-
-class Tariff(NamedTuple):
-    """`Price`, until the backends use that."""
-
-    input: float | None
-    output: float | None
-    call: float | None = None
-    cache_read: float | None = None
-    cache_write: float | None = None
-
-    def of(self, prompt: float | None, completion: float | None, *cached: float) -> float | None:
-        return Price(**self._asdict()).of_call(prompt, completion, *cached)
-
-    def usage(self, prompt: int, completion: int, calls: int = 1) -> Usage:
-        return Price(**self._asdict()).usage(prompt, completion, calls)
-
-    def worst_case(self, prompt: int, completion: int) -> Usage:
-        return Price(**self._asdict()).worst_case(prompt, completion)

@@ -14,7 +14,7 @@ from polyroute.base.errors import UserError
 from polyroute.base.json_values import mapping
 from polyroute.chat.calls import Call, Reply, Send
 from polyroute.languages.spelling import normalize
-from polyroute.money import Tariff, Usage
+from polyroute.money import Price, Usage
 from polyroute.records import Response
 
 Generate = Callable[[str], Awaitable[Response]]
@@ -52,9 +52,6 @@ class Session(ABC):
         Raises `RequestFailed`, or `UserError` if every call would fail.
         """
 
-    async def __call__(self, prompt: str) -> Response:
-        return (await self.send(Call.of(prompt))).read()
-
 
 class FunctionSession(Session):
     """A function in this process that replies to calls. A `backend` gives the calls their prices."""
@@ -75,7 +72,7 @@ class FunctionSession(Session):
         return reply
 
 
-def message_text(message: Any) -> str:
+def prompt_text(message: Any) -> str:
     """All that a server may put into the prompt for a message, or for another part of a request."""
     content = mapping(message).get("content")
     return content if isinstance(content, str) and len(message) <= 2 else json.dumps(message)
@@ -115,7 +112,7 @@ class Backend(Component):
         """How many requests to keep in flight."""
 
     @abstractmethod
-    def session(self) -> AbstractAsyncContextManager[Any]:
+    def session(self) -> AbstractAsyncContextManager[Session]:
         """Open the model, for the length of an `async with` block."""
 
     @property
@@ -136,14 +133,11 @@ class Backend(Component):
         }
 
     @property
-    def tariff(self) -> Tariff:
-        return Tariff(self.input_price, self.output_price, self.call_price)
+    def tariff(self) -> Price:
+        return Price(input=self.input_price, output=self.output_price, call=self.call_price)
 
     def price(self, prompt_tokens: int | None, completion_tokens: int | None) -> float | None:
-        return self.tariff.of(prompt_tokens, completion_tokens)
-
-    def priced(self, prompt_tokens: int, completion_tokens: int, calls: int = 1) -> Usage:
-        return self.tariff.usage(prompt_tokens, completion_tokens, calls)
+        return self.tariff.of_call(prompt_tokens, completion_tokens)
 
     def reply_limit(self, call: Call) -> int:
         """The most tokens that the call's reply can have."""
@@ -152,11 +146,11 @@ class Backend(Component):
     def estimate(self, call: Call, calls: int = 1) -> Usage:
         """The likely usage of that many such calls, at four UTF-8 bytes a token, which suits most scripts."""
         completion_tokens = min(self.expected_tokens, self.reply_limit(call))
-        return self.priced(len(call.text.encode()) // 4, completion_tokens, calls)
+        return self.tariff.usage(len(call.text.encode()) // 4, completion_tokens, calls)
 
     def worst_case(self, call: Call) -> Usage:
         """The most that one request for the call can use."""
-        return self.priced(most_prompt_tokens(map(message_text, call.messages)), self.max_tokens)
+        return self.tariff.usage(most_prompt_tokens(map(prompt_text, call.messages)), self.max_tokens)
 
 
 def recorded(name: str, **_: Any) -> Backend:

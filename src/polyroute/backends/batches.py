@@ -17,8 +17,8 @@ from urllib.parse import parse_qsl, quote
 import orjson
 
 from polyroute.backends.backend import Hopeless, UpstreamError
-from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.rejections import Rejection
+from polyroute.backends.remote import RemoteModel
 from polyroute.backends.replies import Received
 from polyroute.backends.retries import RetryRule, is_transient
 from polyroute.base.errors import UserError
@@ -120,7 +120,7 @@ class BatchApi(ABC):
 
     runs_by_itself = True
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: RemoteModel) -> None:
         self.endpoint = endpoint
 
     def body(self, call: Call) -> dict[str, Any]:
@@ -152,7 +152,7 @@ class BatchApi(ABC):
 class OpenAiBatches(BatchApi):
     """OpenAI's Batch API, and those that copy it."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: RemoteModel) -> None:
         import httpx2
         import openai
 
@@ -336,7 +336,7 @@ class VllmBatches(BatchApi):
 
     runs_by_itself = False
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: RemoteModel) -> None:
         super().__init__(endpoint)
         self._cancelled: set[str] = set()
 
@@ -361,6 +361,6 @@ class VllmBatches(BatchApi):
         self._cancelled.add(batch.name)
 
 
-def batch_api(endpoint: Endpoint) -> BatchApi:
+def batch_api(endpoint: RemoteModel) -> BatchApi:
     kinds = {"openai": OpenAiBatches, "openrouter": OpenRouterBatches, "vllm": VllmBatches}
     return kinds[str(endpoint.provider.batch_api)](endpoint)

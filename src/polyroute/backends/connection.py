@@ -12,9 +12,9 @@ from typing import Any, Self
 import aiohttp
 
 from polyroute.backends.backend import Session
-from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.meter import Attempt, Meter
 from polyroute.backends.rejections import Rejection
+from polyroute.backends.remote import RemoteModel
 from polyroute.backends.replies import OverLimit, Received, accept
 from polyroute.backends.retries import RetryRule
 from polyroute.backends.throttle import Throttle
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 class Connection(Session):
     """An open endpoint. Its calls share one pool of connections and one rate limit."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: RemoteModel) -> None:
         self.endpoint = endpoint
         self._provider = provider = endpoint.provider
         self.mask, self._transport = provider.mask(), Transport(provider)

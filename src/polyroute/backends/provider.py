@@ -30,7 +30,7 @@ def _header_value(variable: str | None) -> str:
 
 
 class Provider(Component):
-    """Where a model is served. The key is read from the variable `api_key_env` and is kept nowhere else.
+    """A server's address, limits and dialect. Its key is read from `api_key_env`, and never stored.
 
     conf/provider/base.yaml explains each field.
     """

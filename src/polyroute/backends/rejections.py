@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from polyroute.backends.backend import Hopeless, RequestFailed, UpstreamError
-from polyroute.backends.endpoint import Endpoint
+from polyroute.backends.remote import RemoteModel
 from polyroute.base.json_values import mapping
 from polyroute.chat.calls import LIMIT_FIELDS, Call
 
@@ -121,7 +121,7 @@ class Rejection(Exception):
                 yield match[0].lower()
 
 
-def _logprobs_fix(rejection: Rejection, endpoint: Endpoint, request: dict[str, Any]) -> str:
+def _logprobs_fix(rejection: Rejection, endpoint: RemoteModel, request: dict[str, Any]) -> str:
     """The fix for refused log-probabilities: ask for fewer, or without thinking, or else go without."""
     most, asked = re.search(_MOST_LOGPROBS, rejection.text[:_SEARCHED_CHARS]), request.get("top_logprobs", 0)
     if most and 0 < int(most[1]) < asked:
@@ -136,7 +136,9 @@ def _logprobs_fix(rejection: Rejection, endpoint: Endpoint, request: dict[str, A
     return f"Add {without}."
 
 
-def _field_fix(rejection: Rejection, endpoint: Endpoint, request: dict[str, Any]) -> tuple[str, str] | None:
+def _field_fix(
+    rejection: Rejection, endpoint: RemoteModel, request: dict[str, Any]
+) -> tuple[str, str] | None:
     """The field of the request that the error names first, and how to change it."""
     if request.get("logprobs") and rejection.says(r"log_?probs|log.probabilities", request):
         return "logprobs", _logprobs_fix(rejection, endpoint, request)
@@ -159,7 +161,7 @@ def _field_fix(rejection: Rejection, endpoint: Endpoint, request: dict[str, Any]
 
 
 def spent_account(
-    rejection: Rejection, endpoint: Endpoint, request: dict[str, Any], longest_wait: float
+    rejection: Rejection, endpoint: RemoteModel, request: dict[str, Any], longest_wait: float
 ) -> str | None:
     """The message that names the fix, if the credit is spent, or the quota for over `longest_wait`."""
     server = endpoint.provider.base_url
@@ -176,7 +178,7 @@ def spent_account(
 
 
 def wrong_setting(
-    rejection: Rejection, endpoint: Endpoint, request: dict[str, Any], was_answered: bool
+    rejection: Rejection, endpoint: RemoteModel, request: dict[str, Any], was_answered: bool
 ) -> str | None:
     """The message that names the fix, if the key, the model or a parameter would fail every request alike.
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.masking import KeyMask
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
+from polyroute.backends.remote import RemoteModel
 from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import CUT_SHORT, LEAST_LOGPROB, Reply
 from polyroute.chat.usage import billed_cost, token_counts
@@ -96,7 +96,7 @@ def _error_in(received: Received, reply: Reply, mask: KeyMask) -> Rejection | No
 
 
 def accept(
-    received: Received, endpoint: Endpoint, mask: KeyMask, attempt: Attempt, latency: float | None = None
+    received: Received, endpoint: RemoteModel, mask: KeyMask, attempt: Attempt, latency: float | None = None
 ) -> Reply:
     """The reply that was received. Raises a `Rejection` if it is unusable. The attempt ends either way."""
     problem = None

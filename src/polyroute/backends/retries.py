@@ -7,9 +7,9 @@ from itertools import count
 from typing import Any
 
 from polyroute.backends.backend import UpstreamError
-from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection, spent_account, wrong_setting
+from polyroute.backends.remote import RemoteModel
 
 _LONGEST_BACKOFF_SECONDS = 60
 # A server that asks for a longer wait than this has a spent quota, and not a passing overload.
@@ -33,7 +33,7 @@ class RetryRule:
     `was_answered` says whether any request has succeeded, which shows that the key and settings are accepted.
     """
 
-    endpoint: Endpoint
+    endpoint: RemoteModel
     retries: int
     waits: bool = True
     was_answered: Callable[[], bool] = lambda: False

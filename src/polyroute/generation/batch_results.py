@@ -1,4 +1,4 @@
-"""Storing a batch's results. Any job can do it, and doing it twice stores nothing twice."""
+"""Storing a batch's results. Any job can do it, and collecting a batch again stores nothing twice."""
 
 import json
 from contextlib import ExitStack
@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from polyroute.backends.batches import BatchApi, Progress, as_received
-from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.masking import KeyMask
 from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
+from polyroute.backends.remote import RemoteModel
 from polyroute.backends.replies import accept
 from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import Reply
@@ -24,8 +24,8 @@ _QUEUE_IS_FULL = r"token_limit_exceeded|enqueued token limit"
 QUEUE_WAS_FULL = "refused for a full queue"
 
 
-def _at_batch_price(reply: Reply, endpoint: Endpoint) -> Reply:
-    """A cost that a result reports is the batch's. Any other was computed at the live prices."""
+def _at_batch_price(reply: Reply, endpoint: RemoteModel) -> Reply:
+    """The reply with both its batch cost and its live cost. Only a cost that it reports is the batch's."""
     if not reply.cost or reply.body is None:
         return reply
     share = endpoint.provider.batch_price
@@ -34,7 +34,7 @@ def _at_batch_price(reply: Reply, endpoint: Endpoint) -> Reply:
     return replace(reply, cost=reply.cost * share, live_cost=reply.cost)
 
 
-def _attempt(result: dict[str, Any], batched: BatchedCall, endpoint: Endpoint, mask: KeyMask) -> Attempt:
+def _attempt(result: dict[str, Any], batched: BatchedCall, endpoint: RemoteModel, mask: KeyMask) -> Attempt:
     """A line of results, checked as a live reply is. Its `error` is a `Rejection`."""
     attempt = Attempt(batched.worst_cost)
     try:
@@ -64,7 +64,7 @@ def _without_result(progress: Progress, line: int, mask: KeyMask) -> Rejection:
 
 
 def _ending(rejection: Rejection, progress: Progress) -> list[Any]:
-    """What was cancelled is not asked again by the same run."""
+    """A rejection as its batch's record keeps it. A cancelled call is not asked again by the same run."""
     return [
         rejection.status,
         rejection.text[:2000],
@@ -99,10 +99,8 @@ def collect(batch: BatchRecord, progress: Progress, api: BatchApi, store: Store)
                     _store(writer, batched, attempt)
                     new.add(attempt.usage())
             cost, worst_cost = cost + (attempt.usage().cost or 0), worst_cost + (batched.worst_cost or 0)
-        for (
-            batched,
-            attempt,
-        ) in unusable:  # Last, since a second collection could not tell that they are stored.
+        # These come last, because a second collection could not tell that they are already stored.
+        for batched, attempt in unusable:
             _store(writers[batched.shard], batched, attempt)
             new.add(attempt.usage())
     reported = amount(mapping(progress.report.get("usage")).get("cost")) if endings else None

@@ -84,7 +84,7 @@ class Job:
 
         A job in batches can `wait` for them, or return at once. `cancel` stops them, and buys nothing.
         """
-        if (max_cost is not None or shared) and self.backend.price(0, 0) is None:
+        if (max_cost is not None or shared) and not self.backend.tariff.is_known:
             raise UserError(
                 f"{'max_total_cost' if max_cost is None else 'max_cost'} needs prices: set model.input_price "
                 "and model.output_price ($ per million tokens)."

@@ -1,6 +1,6 @@
 """Attention of one draft's new tokens, on a CPU.
 
-`queries` are [token, head, size]. `held` is one layer's [key or value, shared head, token, size], and its
+`queries` are [token, head, size]. `kv` is one layer's KV cache, [key or value, KV head, token, size]. Its
 first `total` tokens are in use, the new ones last.
 """
 
@@ -55,28 +55,28 @@ def _bfloat16_products(group: int, size: int) -> tuple[Callable[..., np.ndarray]
     return match, mix
 
 
-def _attend_one(queries: Tensor, held: Tensor, total: int) -> Tensor:
-    """Memory is the limit here, so the heads that share a key are asked together, and it is read once."""
-    grouped = queries.view(held.shape[1], -1, held.shape[3])
-    if held.dtype == torch.bfloat16:
+def _attend_one(queries: Tensor, kv: Tensor, total: int) -> Tensor:
+    """Attention for one token. It is memory-bound, so the query heads of a KV head read that head once."""
+    grouped = queries.view(kv.shape[1], -1, kv.shape[3])
+    if kv.dtype == torch.bfloat16:
         match, mix = _bfloat16_products(*grouped.shape[1:])
-        keys, values = held.view(torch.uint16).numpy()
+        keys, values = kv.view(torch.uint16).numpy()
         weights = torch.from_numpy(match(grouped.numpy(), keys, total)).softmax(-1)
         return torch.from_numpy(mix(weights.numpy(), values)).view(queries.shape)
-    filled = held[:, None, :, :total]
+    filled = kv[:, None, :, :total]
     return scaled_dot_product_attention(grouped[None], filled[0], filled[1], scale=1.0).view(queries.shape)
 
 
-def _attend_many(queries: Tensor, held: Tensor, total: int) -> Tensor:
-    """Arithmetic is the limit here, and float32 is the fastest."""
+def _attend_many(queries: Tensor, kv: Tensor, total: int) -> Tensor:
+    """Attention for a prompt's tokens. It is compute-bound, and fastest in float32."""
     causal = torch.ones(len(queries), total, dtype=torch.bool).tril(total - len(queries))
-    keys, values = held[:, None, :, :total].float()
+    keys, values = kv[:, None, :, :total].float()
     outputs = scaled_dot_product_attention(
         queries.transpose(0, 1)[None], keys, values, causal, scale=1.0, enable_gqa=True
     )
     return outputs[0].transpose(0, 1)
 
 
-def attend(queries: Tensor, held: Tensor, total: int) -> Tensor:
+def attend(queries: Tensor, kv: Tensor, total: int) -> Tensor:
     """The queries are float32 and already scaled. The outputs have their shape."""
-    return (_attend_one if len(queries) == 1 else _attend_many)(queries, held, total)
+    return (_attend_one if len(queries) == 1 else _attend_many)(queries, kv, total)

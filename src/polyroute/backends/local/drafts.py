@@ -8,7 +8,10 @@ from polyroute.backends.local.chat import ChatFormat
 
 @dataclass(eq=False)
 class Draft:
-    """`alternatives` is how many likely tokens to list at each position; None keeps no log-probabilities."""
+    """A prompt and the tokens generated for it so far.
+
+    `alternatives` is how many likely tokens to list at each position. None keeps no log-probabilities.
+    """
 
     prompt: list[int]
     max_tokens: int
@@ -55,4 +58,4 @@ class Decoder(Protocol):
         """The drafts to work on next, given all in their order of arrival."""
 
     def advance(self, batch: list[Draft]) -> None:
-        """Add to each of them. Raises RuntimeError or IndexError when out of memory."""
+        """Generate more tokens for each draft. Raises RuntimeError or IndexError when out of memory."""

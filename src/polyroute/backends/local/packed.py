@@ -1,8 +1,8 @@
-"""Decoding on a CPU, one token at a time for many replies at once.
+"""Continuous batching on a CPU: one token at a time, for many replies at once.
 
 The new tokens of all drafts pass through the model as one row, so nothing is padding, and only attention
 treats the drafts apart. A finished reply leaves at once and a waiting prompt takes its place. A prompt that
-begins like an earlier one starts from that one's keys and values.
+begins like an earlier one starts from that one's KV cache (prefix caching).
 """
 
 from dataclasses import dataclass, field
@@ -35,18 +35,18 @@ def can_pack(config: Any) -> bool:
 
 
 @dataclass
-class _Past:
-    """The tokens that the model has read, and by layer their [key or value, head, token, size]."""
+class _KvCache:
+    """One draft's KV cache: the tokens read so far and, by layer, [key or value, head, token, size]."""
 
     tokens: list[int] = field(default_factory=list)
     layers: dict[int, Tensor] = field(default_factory=dict)
 
     def shared_with(self, tokens: list[int]) -> int:
-        """How many first tokens are the same."""
+        """The length of the prefix that it shares with these tokens."""
         return sum(takewhile(bool, map(eq, self.tokens, tokens)))
 
-    def start_of(self, count: int) -> "_Past":
-        return _Past(
+    def start_of(self, count: int) -> "_KvCache":
+        return _KvCache(
             self.tokens[:count], {layer: held[:, :, :count].clone() for layer, held in self.layers.items()}
         )
 
@@ -65,7 +65,7 @@ class _Past:
 
 def _attend(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *,
-    scaling: float, pasts: list[_Past], counts: list[int], past_dtype: torch.dtype, **_: Any,
+    scaling: float, pasts: list[_KvCache], counts: list[int], past_dtype: torch.dtype, **_: Any,
 ) -> tuple[Tensor, None]:  # fmt: skip
     """Attention for one row that holds `counts` new tokens of each draft in turn."""
     query_parts = (query[0].transpose(0, 1).float() * scaling).contiguous().split(counts)
@@ -94,12 +94,12 @@ def _processors(config: Any, temperature: float | None) -> Any:
 
 
 class PackedDecoder:
-    """For a model that was loaded with this module's `ATTENTION`."""
+    """The decoder for a model that was loaded with this module's `ATTENTION`."""
 
     def __init__(self, model: Any, batch_size: int, temperature: float | None) -> None:
         self._model, self._batch_size, self._samples = model, batch_size, bool(temperature)
         self._processors, self._ends = _processors(model.generation_config, temperature), end_tokens(model)
-        self._pasts: dict[Draft, _Past] = {}
+        self._pasts: dict[Draft, _KvCache] = {}
         # Beside 8-bit layers, half precision loses nothing that shows, and twice as many replies fit.
         self._past_dtype = torch.bfloat16 if isinstance(model.lm_head, Int8Linear) else model.dtype
 
@@ -154,7 +154,7 @@ class PackedDecoder:
 
     @staticmethod
     @torch.inference_mode()
-    def _shared_start(prompt: list[int], known: list[_Past]) -> _Past:
-        """The longest start of the prompt that has been read before. Its last token is always read anew."""
+    def _shared_start(prompt: list[int], known: list[_KvCache]) -> _KvCache:
+        """The cache of the prompt's longest known prefix. Its last token is always read anew."""
         lengths = [past.shared_with(prompt[:-1]) for past in known]
-        return known[lengths.index(max(lengths))].start_of(max(lengths)) if any(lengths) else _Past()
+        return known[lengths.index(max(lengths))].start_of(max(lengths)) if any(lengths) else _KvCache()
