@@ -5,12 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 from tempfile import mkdtemp
 
-import numpy as np
-import pandas as pd
-
 from benchmarks.common import POLYROUTE, config, imported, parser, print_table
-from polyroute.report.study import TrainedRun
-from polyroute.training.metrics import paired_bootstrap
+from polyroute.results.frame import Results, compare
+from polyroute.results.run import Run
 
 SLOW = ("entities", "pos", "syntax", "embedding")
 
@@ -48,14 +45,17 @@ def main():
 
     seeds = defaultdict(list)
     for file in sorted(Path(sweep).glob("*/run.json"), key=lambda file: int(file.parent.name)):
-        run = TrainedRun.read("", file.parent)
-        seeds[",".join(run.about["dropped"]), run.model].append(run.predictions)
+        run = Run.read(file.parent)
+        seeds[",".join(run.dropped), run.model].append(run.results().where(method="router"))
     rows = defaultdict(dict)
-    for (drop, model), frames in seeds.items():
-        without, full = (pd.concat(parts, ignore_index=True) for parts in (frames, seeds["", model]))
-        added = 100 * np.array(paired_bootstrap(full, full["correct"].astype(float) - without["correct"]))
+    for (drop, model), parts in seeds.items():
+        without = Results.join(parts).renamed({"router": "without"})
+        added = compare(Results.join([*seeds["", model], without]), "router", "without")
+        gain = added.gain
         rows[drop][model] = (
-            "{:+.2f} ({:+.1f}, {:+.1f})".format(*added) if drop else f"{100 * full['correct'].mean():.1f}%"
+            f"{100 * gain.mean:+.2f} ({100 * gain.low:+.1f}, {100 * gain.high:+.1f})"
+            if drop
+            else f"{100 * added.own.score:.1f}%"
         )
     print_table(
         "Points that each group adds (95% interval)",

@@ -9,7 +9,7 @@ from shutil import rmtree
 from benchmarks import ollama
 from benchmarks.common import POLYROUTE, config, parser, print_table, timed
 from polyroute import load_responses
-from polyroute.training.metrics import paired_bootstrap
+from polyroute.stats import Sample, paired_difference
 
 
 def generate(name, options, *model, server=None):
@@ -35,8 +35,9 @@ def run_ollama(options):
 
 def row(name, timing, responses, runs):
     exact = runs["float32"][1]
-    change = (responses["score"] - exact["score"]).reset_index()
-    mean, low, high = (100 * value for value in paired_bootstrap(change, change["score"]))
+    change = (responses["score"] - exact["score"]).dropna().reset_index()
+    gain = paired_difference(Sample.of(change["score"], change["id"], change["language"]))
+    mean, low, high = 100 * gain.mean, 100 * gain.low, 100 * gain.high
     return {
         "": name,
         "seconds": f"{timing.seconds:.0f}",

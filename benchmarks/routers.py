@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import TWO_ROUTES, imported, loader, parser, print_table, recipe
 from benchmarks.teams import figures, mean_row, trained
 from polyroute.money import Price, Prices
+from polyroute.results.metrics import summarise
 from polyroute.training.experiment import predict, run_experiment
-from polyroute.training.metrics import summarise
 from polyroute.training.splits import Auto, KFold
 
 FIVE_FOLDS = KFold(name="kfold")

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.common import print_table
 from polyroute import load_responses
 from polyroute.report.study import strategy_order
-from polyroute.training.metrics import paired_bootstrap
+from polyroute.stats import Sample, paired_difference
 
 LANGUAGES = ("de", "zh")
 KNOWLEDGE_QUESTIONS = 200
@@ -60,8 +60,9 @@ def write_questions(benchmarks: Path, folder: Path) -> None:
 
 def with_interval(values, sign=""):
     """Questions on one passage are resampled together."""
-    rows = values.reset_index().assign(id=lambda rows: rows["passage"])
-    mean, low, high = (100 * each for each in paired_bootstrap(rows, rows["score"]))
+    rows = values.dropna().reset_index()
+    found = paired_difference(Sample.of(rows["score"], rows["passage"], rows["language"]))
+    mean, low, high = 100 * found.mean, 100 * found.low, 100 * found.high
     return f"{mean:{sign}.1f} ({low:{sign}.1f}, {high:{sign}.1f})"
 
 

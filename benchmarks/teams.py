@@ -9,11 +9,11 @@ import pandas as pd
 
 from benchmarks.common import imported, loader, parser, print_table, recipe
 from polyroute import Router
+from polyroute.results.methods import mixed_accuracy
 from polyroute.routing.policies.fixed import route_order
 from polyroute.store import Store
 from polyroute.table import stored_routes
 from polyroute.training.experiment import evaluate, run_experiment
-from polyroute.training.metrics import mixed_accuracy
 from polyroute.training.saving import router_file
 from polyroute.training.splits import KFold
 

@@ -14,8 +14,9 @@ import pandas as pd
 
 from polyroute import Project
 from polyroute.project.invocation import override_value
-from polyroute.report.wording import points
-from polyroute.training.metrics import UNTRAINED_RULES, paired_bootstrap
+from polyroute.results.methods import UNTRAINED_RULES
+from polyroute.results.wording import points
+from polyroute.stats import Sample, paired_difference
 
 ROUTES = ["direct", "native", "translate"]
 STORED = "model=granite", "dataset=demo"
@@ -68,8 +69,8 @@ def compared(rows: pd.DataFrame, best: str, allowed_loss: float) -> pd.DataFrame
 
 def with_interval(rows: pd.DataFrame, ahead: pd.Series) -> str:
     """A difference, with its 95% interval."""
-    mean, low, high = map(points, paired_bootstrap(rows, ahead))
-    return f"{mean} ({low}, {high})"
+    gain = paired_difference(Sample.of(ahead[rows.index], rows["group"], rows["language"]))
+    return f"{points(gain.mean)} ({points(gain.low)}, {points(gain.high)})"
 
 
 def show_strategies(rows: pd.DataFrame) -> None:

@@ -11,7 +11,7 @@ import pytest
 from openai import OpenAI
 
 from polyroute import Project, UserError
-from polyroute.review.disagreements import Disagreement, accuracy_difference
+from polyroute.review.disagreements import Disagreement, Finding
 from tests.conftest import latest, succeed, tracked_runs, write_rows
 from tests.server import Server
 
@@ -213,7 +213,7 @@ def test_the_interval_covers_the_true_difference():
             each.key: chance.choices([each.router_side, other[each.router_side], "neither"], [3, 5, 2])[0]
             for each in found[:30]
         }
-        low, high = accuracy_difference(found, verdicts, 1000)[1]
+        low, high = Finding.of("run", 1000, found, verdicts, {}).interval
         covered += low <= 0.07 * (0.3 - 0.5) <= high
     assert 0.94 <= covered / 400 < 1
 

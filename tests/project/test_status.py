@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from polyroute import Router, UserError
+from polyroute.base.folders import resolve_router
 from polyroute.exchange.importer import import_responses
 from polyroute.rows.layout import Layout
-from polyroute.runs.folders import resolve_router
 from polyroute.store import Header, Store
 from polyroute.store.summary import Summary
 from tests import toy

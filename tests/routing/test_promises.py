@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.promises import PAIR, TENTH, World, truth
 from polyroute import UserError
-from polyroute.project.summary import summary_lines
+from polyroute.results.summary import summary_lines
 from polyroute.routing.classifiers.dense import Linear
 from polyroute.routing.policies import play
 from polyroute.routing.policies.economy import Economy
@@ -18,6 +18,7 @@ from polyroute.routing.saved import RouterFile
 from polyroute.stats import GroupSample, Repeats
 from polyroute.table.batch import LabelledBatch, picked
 from polyroute.training.experiment import evaluate, run_experiment
+from polyroute.training.explanation import saved_router_lines
 from polyroute.training.fitting import Recipe, Tuning
 from polyroute.training.splits import Holdout
 
@@ -103,7 +104,7 @@ def test_too_few_questions_fall_back_and_the_number_that_is_named_is_enough():
     found = metrics["simulated"]
     assert (found["cost_share"], found["disagreement"]["rate"], found["disagreement"]["bound"]) == (1, 0, 0)
     assert found["disagreement"]["high"] == pytest.approx(0.114, abs=0.001)  # Wilson's, for 0 of 30.
-    text = "\n".join(summary_lines(metrics, experiment))
+    text = "\n".join([*summary_lines(metrics), *saved_router_lines(experiment)])
     assert f"at least {needed} are needed" in text and "Agreement is not accuracy" in text
     assert [fitted(agreeing(count)).rule.plan.cost for count in (2, needed - 5, needed)] == [1, 1, 0.1]
 

@@ -6,10 +6,10 @@ import pytest
 
 from polyroute import UserError
 from polyroute.project.config import build
+from polyroute.results.metrics import calibration, summarise
 from polyroute.table.batch import UNPARSED, picked
 from polyroute.training.experiment import predict, run_experiment
 from polyroute.training.loading import MissingResponses
-from polyroute.training.metrics import calibration, paired_bootstrap, summarise
 from polyroute.training.splits import Holdout, KFold
 from tests import toy
 
@@ -206,15 +206,6 @@ def test_questions_that_a_route_lacks_are_left_out_and_counted(tmp_path):
     assert len(loaded.data) == 9 and "native lacks 6 (de 1, sw 5)" in str(loaded.gaps)
     with pytest.raises(MissingResponses, match="no native responses"):
         toy.loader(tmp_path, rows).load("toy", ["sw"])
-
-
-def test_the_bootstrap_resamples_questions_and_weighs_languages_equally():
-    once = pd.DataFrame({"id": range(100), "language": "de", "gain": [1, 0] * 50})
-    copied = pd.concat([once.assign(language=code) for code in "abcd"], ignore_index=True)
-    assert paired_bootstrap(copied, copied["gain"]) == pytest.approx(paired_bootstrap(once, once["gain"]))
-    assert paired_bootstrap(once, once["gain"]) == pytest.approx((0.5, 0.4, 0.6), abs=0.015)
-    uneven = pd.concat([once, once[:10].assign(language="sw", gain=1)], ignore_index=True)
-    assert paired_bootstrap(uneven, uneven["gain"]).mean == 0.75
 
 
 def test_calibration():

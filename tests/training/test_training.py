@@ -9,13 +9,14 @@ import pytest
 from polyroute import UserError
 from polyroute.features import FeatureGroup
 from polyroute.project.config import build
+from polyroute.results.methods import mixed_accuracy
+from polyroute.results.metrics import summarise
 from polyroute.routing.classifiers.trees import Xgb
 from polyroute.routing.policies import play
 from polyroute.routing.policies.untrained import Retry, fit_baselines
 from polyroute.table.batch import LabelledBatch, picked
 from polyroute.training.experiment import predict, run_experiment
 from polyroute.training.importance import _loss
-from polyroute.training.metrics import mixed_accuracy, summarise
 from polyroute.training.pooling import Pool
 from polyroute.training.splits import Holdout, KFold
 from tests import toy

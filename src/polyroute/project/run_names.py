@@ -1,6 +1,6 @@
 """Telling runs apart: a run's name in MLflow, and the table that ends a multirun."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,12 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from polyroute.base.components import digest
+from polyroute.base.folders import runs_under
 from polyroute.project.invocation import Invocation, override_key
-from polyroute.report.wording import method_name, points
-from polyroute.runs.folders import RunFolder, runs_under
+from polyroute.results.labels import DEFAULT_ROUTES
+from polyroute.results.run import Run, read_runs
+from polyroute.results.scorecard import Scorecard
+from polyroute.results.summary import side_by_side
 
 # Settings that cannot change a result.
 _INCIDENTAL = ("jobs", "paths", "plugins", "provider", "launcher", "hydra", "models_dir")
@@ -32,19 +35,19 @@ def _swept_keys(invocation: Invocation) -> set[str]:
     return {override_key(each) for each in given if each not in invocation.hydra.overrides.task}
 
 
-def run_name(about: dict[str, Any], invocation: Invocation) -> str:
+def run_name(run: Run, invocation: Invocation) -> str:
     """Every setting that the run was given. MLflow cuts a name short, so what a multirun varies is first."""
-    routes, models = list(about["routes"]), about["models"]
-    model = about["model"] if len(models) <= 2 else f"{len(models)} models"
+    routes = run.route_names
+    model = run.model if len(run.models) <= 2 else f"{len(run.models)} models"
     listed = "+".join(routes) if len(routes) <= 3 else f"{len(routes)} routes ~{digest(routes)[:5]}"
     parts = {
-        ("policy", "classifier", "policy.budget", "policy.tolerance", "policy.max_cost"): method_name(about),
-        ("features.drop",): f"without {' and '.join(about['dropped'])}" if about["dropped"] else "",
-        ("model", "dataset", "model.name", "dataset.name"): f"{model} on {about['dataset']}",
-        ("seed",): f"seed {about['seed']}",
-        ("routes",): "" if routes == ["native", "translate"] else listed,
-        ("features",): f"{about['features']} features",
-        ("split",): f"{about['split']} split",
+        ("policy", "classifier", "policy.budget", "policy.tolerance", "policy.max_cost"): run.method,
+        ("features.drop",): f"without {' and '.join(run.dropped)}" if run.dropped else "",
+        ("model", "dataset", "model.name", "dataset.name"): f"{model} on {run.dataset}",
+        ("seed",): f"seed {run.seed}",
+        ("routes",): "" if routes == DEFAULT_ROUTES else listed,
+        ("features",): f"{run.features} features",
+        ("split",): f"{run.split} split",
     }
     named = {key for keys in parts for key in keys}
     for override in invocation.overrides:
@@ -55,48 +58,16 @@ def run_name(about: dict[str, Any], invocation: Invocation) -> str:
     return ", ".join(parts[keys] for keys in sorted(parts, key=swept.isdisjoint) if parts[keys])
 
 
-def _percent(share: float | None) -> str:
-    return "" if share is None else f"{100 * share:.1f}"
-
-
-def _compared(result: dict[str, Any]) -> dict[str, str]:
-    """One run's cells: the router beside the best untrained rule, with its cost and its worst language."""
-    gain, best = result["gain"], result["best_fixed"]
-    rules = {
-        name: score
-        for name, score in result["baselines"].items()
-        if score is not None and name not in ("chance_oracle", "mix")
-    }
-    rule = max(rules, key=rules.__getitem__, default=None)
-    worst = result["worst_language"]
-    fallback = result["fallback_share"]
-    return {
-        "router": _percent(result["accuracy"]["router"]),
-        "learned": _percent(result["learned"]),
-        "best route": _percent(result["accuracy"][best]),
-        "gain (95%)": f"{points(gain['mean'])} ({points(gain['low'])}, {points(gain['high'])})",
-        "best untrained": f"{rule} {_percent(rules[rule])}" if rule else "",
-        "calls": f"{result['calls_per_question']:.2f}",
-        "cost %": _percent(result["cost_share"]),
-        "worst language": f"{worst['language']} {points(worst['mean'])}",
-        "fell back": f"{fallback:.0%} of folds" if 0 < fallback < 1 else "yes" if fallback else "no",
-    }
-
-
-def comparison_lines(runs: Sequence[RunFolder]) -> Iterator[str]:
+def _sweep_table(runs: Sequence[Run]) -> str:
     """A row per run and dataset, led by the overrides in which the runs differ."""
-    given = [dict(each.partition("=")[::2] for each in run.started["overrides"]["task"]) for run in runs]
+    overrides = [run.files.started["overrides"]["task"] for run in runs]
+    given = [dict(override.partition("=")[::2] for override in own) for own in overrides]
     swept = [key for key in given[0] if len({own.get(key) for own in given}) > 1]
-    rows = [
-        {**{key: _short(own[key]) for key in swept}, "dataset": dataset, **_compared(result)}
-        for run, own in zip(runs, given, strict=True)
-        for dataset, result in run.metrics.items()
-    ]
-    table = [list(rows[0]), *(list(row.values()) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    yield f"\n{len(runs)} runs, in percent. `learned` is the learned rule before any fallback."
-    for line in table:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+    results = []
+    for run, own in zip(runs, given, strict=True):
+        leading = {key: _short(own[key]) for key in swept}
+        results += [(leading | {"dataset": dataset}, Scorecard.of(run, dataset)) for dataset in run.metrics]
+    return side_by_side(results)
 
 
 class SweepComparison(Callback):
@@ -106,7 +77,10 @@ class SweepComparison(Callback):
         self._command = command
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
-        runs = [run for run in runs_under(Path(config.hydra.sweep.dir), self._command, "*") if run.started]
-        runs.sort(key=lambda run: run.started["job"]["num"])
+        folders = [
+            each for each in runs_under(Path(config.hydra.sweep.dir), self._command, "*") if each.started
+        ]
+        runs = read_runs(sorted(folders, key=lambda folder: folder.started["job"]["num"]))
         if len(runs) > 1:
-            print(*comparison_lines(runs), sep="\n")
+            print(f"\n{len(runs)} runs, in percent. `learned` is the learned rule before any fallback.")
+            print(_sweep_table(runs))

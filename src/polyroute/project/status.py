@@ -4,14 +4,13 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+from polyroute.base.folders import Paths, find_runs
 from polyroute.generation.batch_files import pending_batches
 from polyroute.money import dollars
 from polyroute.project.invocation import Invocation, Text
 from polyroute.project.stored import configured_selection
-from polyroute.report.wording import points
-from polyroute.runs.folders import Paths, RunFolder, find_runs
+from polyroute.results.run import Run, read_runs
 from polyroute.serving.audits import summarise_audits
 from polyroute.store import Shard, Store
 from polyroute.store.grades import JUDGES_FOLDER
@@ -19,7 +18,7 @@ from polyroute.store.selection import Selection
 from polyroute.store.summary import Summary, files_being_written, summaries
 
 _WIDTH = 110
-_UNTRAINED = ("retry", "majority", "agreement")
+_MOST_ROUTES_NAMED = 5
 
 
 def _spend(summary: Summary) -> str:
@@ -95,45 +94,39 @@ def _store_lines(paths: Paths, selection: Selection) -> Iterator[str]:
     yield f"Running now: {'; '.join(jobs)}." if jobs else "No job is writing."
 
 
-def _scores(metrics: dict[str, Any]) -> str:
-    accuracy, best, gain = metrics["accuracy"], metrics["best_fixed"], metrics["gain"]
-    if differing := metrics.get("disagreement"):
-        return f"differs from {best} on {differing['rate']:.1%} (agreement is not accuracy)"
-    text = (
-        f"{100 * accuracy['router']:.1f}% against {100 * accuracy[best]:.1f}% for {best}, "
-        f"{points(gain['mean'])} [{points(gain['low'])}, {points(gain['high'])}]"
-    )
-    baselines = metrics.get("baselines") or {}
-    if rules := [(baselines[name], name) for name in _UNTRAINED if baselines.get(name) is not None]:
-        text += f"; untrained {max(rules)[1]} {100 * max(rules)[0]:.1f}%"
-    return text
+def _is_selected(run: Run, selection: Selection) -> bool:
+    has_model = not selection.models or not set(selection.models).isdisjoint(run.models)
+    has_dataset = not selection.datasets or not set(selection.datasets).isdisjoint(run.metrics)
+    return has_model and has_dataset
 
 
-def _result(dataset: str, metrics: dict[str, Any]) -> str:
-    usage, cost = f"{metrics['calls_per_question']:.2f} calls", metrics.get("cost_per_question")
-    if cost is not None:
-        usage += f" and ${cost:.6f}"
-    return f"{dataset}: {_scores(metrics)}; {usage} per question"
+def _run_lines(run: Run, is_latest: bool) -> Iterator[str]:
+    # These load NumPy, which a project without routers need not wait for.
+    from polyroute.results.scorecard import Scorecard
+    from polyroute.results.summary import brief_lines
 
-
-def _is_selected(router: RunFolder, selection: Selection) -> bool:
-    wanted = ((selection.models, router.models), (selection.datasets, router.metrics))
-    return all(not names or any(name in own for name in names) for names, own in wanted)
+    if len(run.routes) <= _MOST_ROUTES_NAMED:
+        asked = f"{run.model}, routes=[{','.join(run.route_names)}]"
+    else:
+        asked = f"{len(run.routes)} routes,"
+    title = f"  {run.files.time:%Y-%m-%d %H:%M}  {asked} policy={run.policy} split={run.split}"
+    yield f"{title}  (router=latest)" if is_latest else title
+    for dataset in run.metrics:
+        scores, *others = brief_lines(Scorecard.of(run, dataset))
+        yield f"    {dataset}: {scores}"
+        yield from (f"      {line}" for line in others)
+    yield f"    {run.router_path}"
 
 
 def _router_lines(root: Path, selection: Selection) -> Iterator[str]:
-    trained = find_runs(root, "train")
-    routers = [router for router in trained if _is_selected(router, selection)]
-    yield "Routers, newest last:" if routers else "No router is trained."
-    for router in routers:
-        about, routes = router.about, router.about["routes"]
-        asked = (
-            f"{about['model']}, routes=[{','.join(routes)}]" if len(routes) <= 5 else f"{len(routes)} routes,"
-        )
-        line = f"  {router.time:%Y-%m-%d %H:%M}  {asked} policy={about['policy']} split={about['split']}"
-        yield f"{line}  (router=latest)" if router is trained[-1] else line
-        yield from (f"    {_result(dataset, metrics)}" for dataset, metrics in router.metrics.items())
-        yield f"    {router.folder / 'router'}"
+    folders = find_runs(root, "train")
+    runs = [run for run in read_runs(folders) if _is_selected(run, selection)]
+    if runs:
+        yield "Routers, newest last:"
+    else:
+        yield "No router is listed." if folders else "No router is trained."
+    for run in runs:
+        yield from _run_lines(run, is_latest=run.folder == folders[-1].folder)
 
 
 def run(invocation: Invocation) -> Text:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import pandas as pd
@@ -10,19 +11,21 @@ from pydantic import Field
 
 from polyroute.base.components import digest
 from polyroute.datasets.base import Languages
-from polyroute.project.config import build, build_features, names, setting
-from polyroute.project.invocation import Invocation, Result, Text, override_value
-from polyroute.project.router_runs import RouterRun, record_model, record_results, write_results
+from polyroute.project.config import build, build_features, names
+from polyroute.project.invocation import Invocation, Text, override_value
+from polyroute.project.router_runs import record_fit, record_model, record_results
 from polyroute.project.run_names import run_name
-from polyroute.project.summary import run_facts, summary_lines, warnings_of
+from polyroute.project.settings import settings_of
 from polyroute.project.train_data import Datasets, build_loader, load_datasets, settle_names
-from polyroute.routing.policies.base import short_list
+from polyroute.results.run import Run
+from polyroute.results.summary import exceeded_limits, summary_lines
 from polyroute.routing.policies.economy import Economy, check_prices
-from polyroute.runs.tracking import TrackedRun
 from polyroute.training.experiment import Experiment, run_experiment
+from polyroute.training.explanation import coverage_lines, saved_router_lines
 from polyroute.training.fitting import Recipe, Tuning
 from polyroute.training.importance import coverage, importance
 from polyroute.training.loading import Loader
+from polyroute.training.record import limits_of, scoring_of, with_fit, write_results, write_trained_questions
 from polyroute.training.saving import router_file
 from polyroute.training.splits import Split
 
@@ -30,11 +33,20 @@ log = logging.getLogger(__name__)
 _RECIPE_KEYS = ["features", "classifier", "policy", "tune", "seed", "eval_datasets", "span_metric", "setups"]
 # These join a run's fingerprint only when they are set.
 _OPTIONAL_KEYS = ["train_datasets", "prices", "reference", "ignored_fields", "train_languages"]
+_WHAT_INTERVALS_COVER = (
+    "An interval covers the draw of test questions. It leaves out the draw of training questions; "
+    "-m seed=0,1,2 shows that."
+)
 
 
-def _recipe(cfg: DictConfig) -> Recipe:
-    seed = setting(cfg, "seed", Annotated[int, Field(ge=0, lt=2**32)])
-    return Recipe(build(cfg, "policy"), build(cfg, "classifier"), setting(cfg, "tune", Tuning), seed)
+@dataclass(frozen=True)
+class TrainSettings:
+    """The settings of conf/train.yaml that belong to no config group and do not select the data."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    tune: Tuning
+    train_languages: Languages
+    features_only: bool
 
 
 def _family(cfg: DictConfig, loader: Loader, split: Split) -> str:
@@ -47,98 +59,72 @@ def _family(cfg: DictConfig, loader: Loader, split: Split) -> str:
     return digest([loader.models, *data, settings])
 
 
-def _about(
-    cfg: DictConfig, loader: Loader, recipe: Recipe, split: Split, datasets: Datasets
-) -> dict[str, Any]:
-    """run.json. Reruns share a `configuration`, ablations a `family`, and equal baselines a `scoring`."""
-    policy, family = recipe.policy, _family(cfg, loader, split)
-    goal = policy.goal if isinstance(policy, Economy) and loader.reference is None else None
-    return {
-        "model": "+".join(loader.models),
-        "models": loader.models,
-        "dataset": datasets.main.data.dataset,
-        "train_datasets": [each.data.dataset for each in datasets.pooled],
-        "train_languages": setting(cfg, "train_languages", Languages),
-        "routes": loader.routes,
-        "reference": loader.reference_name,
-        "policy": policy.name,
-        "budget": getattr(policy, "budget", None),
-        "tolerance": goal and goal.points,
-        "max_cost": goal and goal.max_cost,
-        "classifier": recipe.classifier.name,
-        "features": loader.features.name,
-        "dropped": loader.features.drop,
-        "split": split.name,
-        "seed": recipe.seed,
-        "prices": {route.name: loader.prices.for_route(route).model_dump() for route in loader.parsed_routes},
-        "trials": recipe.tuning.trials,
-        "fingerprint": digest([each.fingerprint for each in datasets.every]),
-        "scoring": digest(
-            [loader.span_metric, datasets.main.settings, *filter(None, [loader.reference_name])]
-        ),
-        "family": family,
-        "configuration": digest([family, sorted(loader.features.drop)]),
-    }
-
-
-def _coverage_lines(covered: pd.DataFrame) -> Iterator[str]:
-    """A language counts as covered on a route if the group gave a value for most of its responses."""
-    for group, rows in covered.groupby("group", sort=False):
-        gaps = rows[rows["covered"] < 0.5]
-        whole = [code for code in rows["language"].unique() if code not in set(gaps["language"])]
-        missing = [f"{route} in {' '.join(own['language'].unique())}" for route, own in gaps.groupby("route")]
-        note = f"; missing for {short_list(missing)}" if missing else ""
-        yield f"The feature group {group} covers {' '.join(whole) or 'no language on every route'}{note}."
+def _planned_run(
+    invocation: Invocation,
+    settings: TrainSettings,
+    loader: Loader,
+    recipe: Recipe,
+    split: Split,
+    datasets: Datasets,
+) -> Run:
+    """The run's record, with all that is known before anything is fitted."""
+    family = _family(invocation.cfg, loader, split)
+    return Run(
+        folder=invocation.paths.output,
+        dataset=datasets.main.data.dataset,
+        routes=list(loader.parsed_routes),
+        reference=loader.reference_name,
+        prices={route.name: loader.prices.for_route(route) for route in loader.parsed_routes},
+        train_datasets=[each.data.dataset for each in datasets.pooled],
+        train_languages=list(settings.train_languages) if settings.train_languages else None,
+        train_limit=split.train_limit,
+        policy=recipe.policy.name,
+        limits=limits_of(recipe.policy, loader.reference is not None),
+        features=loader.features.name,
+        dropped=list(loader.features.drop),
+        classifier=recipe.classifier.name,
+        split=split.name,
+        seed=recipe.seed,
+        trials=recipe.tuning.trials,
+        fingerprint=digest([each.fingerprint for each in datasets.every]),
+        scoring=scoring_of(loader, datasets.main),
+        family=family,
+        configuration=digest([family, sorted(loader.features.drop)]),
+    )
 
 
 def _save_router(
-    invocation: Invocation, loader: Loader, recipe: Recipe, datasets: Datasets, experiment: Experiment
+    run: Run, loader: Loader, recipe: Recipe, datasets: Datasets, experiment: Experiment
 ) -> None:
-    """The router, the features' importance, and the wordings of the questions that it learned from."""
-    folder, trained = invocation.paths.output, [datasets.main, *datasets.pooled]
+    """Write the router, its features' importance, and the questions that it learned from."""
+    trained = [datasets.main, *datasets.pooled]
     shares = importance(recipe.policy, loader.features, experiment.tested, recipe.seed)
-    shares.to_parquet(folder / "importance.parquet")
-    main = datasets.main.data
-    learned_from = [
-        main.take(pd.Index(main.groups).isin(experiment.final.ids)),
-        *(each.data for each in datasets.pooled),
-    ]
-    wordings = sorted({str(wording) for data in learned_from for wording in data.wordings.flat if wording})
-    pd.DataFrame({"wording": wordings}).to_parquet(folder / "trained_on.parquet", index=False)
+    shares.to_parquet(run.folder / "importance.parquet")
+    write_trained_questions(run, experiment, trained)
     router = router_file(
         trained, loader.features, recipe.policy, experiment.final, loader.cache, prices=loader.prices
     )
-    router.write(folder / "router")
+    router.write(run.folder / "router")
 
 
-def _record_fit(tracking: TrackedRun, experiment: Experiment) -> None:
-    tracking.metrics(experiment.final.model.curves())
-    for number, trial in enumerate(experiment.final.trials):
-        name = f"trial {number} (pruned)" if trial.pruned else f"trial {number}"
-        tracking.child(
-            name,
-            trial.settings,
-            dict.fromkeys(("validation_objective", "validation_accuracy"), trial.accuracy),
-        )
+def _closing_lines(invocation: Invocation, run: Run, datasets: Datasets) -> Iterator[str]:
+    for route, strategy in datasets.main.strategies.items():
+        if not strategy.servable:
+            yield f"The route {route} is not servable, so this router cannot answer new questions."
+    yield f"Router: {run.router_path} (in MLflow: runs:/{run.id}/router)"
+    if run.reference:
+        review = invocation.command_line("review", f"run={override_value(run.folder)}", "path=review.csv")
+        yield f"Next, see who is right where the router and the reference differ:\n  {review}"
 
 
-def _closing_lines(invocation: Invocation, datasets: Datasets, run_id: str, has_reference: bool) -> list[str]:
-    folder = invocation.paths.output
-    lines = [
-        f"The route {route} is not servable, so this router measures and cannot answer new questions."
-        for route, strategy in datasets.main.strategies.items()
-        if not strategy.servable
-    ]
-    lines.append(f"Router: {folder / 'router'} (in MLflow: runs:/{run_id}/router)")
-    if has_reference:
-        review = invocation.command_line("review", f"run={override_value(folder)}", "path=review.csv")
-        lines.append(f"Next, see who is right where the router and the reference differ:\n  {review}")
-    return lines
-
-
-def run(invocation: Invocation) -> Result:
-    cfg, folder = invocation.cfg, invocation.paths.output
-    features, given_split, recipe = build_features(cfg), build(cfg, "split"), _recipe(cfg)
+def run(invocation: Invocation) -> Run | Text:
+    cfg = invocation.cfg
+    settings, features, given_split = (
+        settings_of(cfg, TrainSettings),
+        build_features(cfg),
+        build(cfg, "split"),
+    )
+    recipe = Recipe(build(cfg, "policy"), build(cfg, "classifier"), settings.tune, settings.seed)
     settle_names(invocation)
     loader = build_loader(invocation, features)
     recipe.policy.check(loader.routes)
@@ -146,32 +132,29 @@ def run(invocation: Invocation) -> Result:
     covered = pd.concat(
         coverage(features, each.data).assign(dataset=each.data.dataset) for each in datasets.every
     )
-    lines = list(_coverage_lines(covered))
-    if setting(cfg, "features_only", bool):
+    lines = list(coverage_lines(covered))
+    if settings.features_only:
         return Text(lines)
 
-    data, split = datasets.main.data, given_split.resolved(datasets.main.data)
+    data = datasets.main.data
+    split = given_split.resolved(data)
     if split is not given_split:
-        lines.append(
-            f"split=auto takes split={split.name} here ({len(set(data.groups)):,} distinct questions)."
-        )
-    about = _about(cfg, loader, recipe, split, datasets)
-    name = run_name(about, invocation)
+        distinct = len(set(data.groups))
+        lines.append(f"split=auto takes split={split.name} here ({distinct:,} distinct questions).")
+    planned = _planned_run(invocation, settings, loader, recipe, split, datasets)
+    name = run_name(planned, invocation)
     with invocation.tracked(name) as tracking:
         others, pooled = ([each.data for each in group] for group in (datasets.others, datasets.pooled))
-        experiment = run_experiment(
-            recipe, split, data, others, loader.jobs, pooled, about["train_languages"]
-        )
-        metrics = experiment.metrics(recipe.policy)
-        about |= {"id": tracking.id, **run_facts(split, experiment)}
-        covered.to_parquet(folder / "coverage.parquet", index=False)
-        write_results(folder, about, metrics, experiment, datasets.every)
-        _save_router(invocation, loader, recipe, datasets, experiment)
-        record_results(tracking, about, metrics)
-        record_model(tracking, name, about, folder / "router")
-        _record_fit(tracking, experiment)
-    for warning in warnings_of(recipe.policy, metrics):
+        experiment = run_experiment(recipe, split, data, others, loader.jobs, pooled, planned.train_languages)
+        trained = with_fit(replace(planned, id=tracking.id), experiment)
+        covered.to_parquet(trained.folder / "coverage.parquet", index=False)
+        write_results(trained, experiment.evaluation(recipe.policy), datasets.every)
+        _save_router(trained, loader, recipe, datasets, experiment)
+        record_results(tracking, trained)
+        record_model(tracking, name, trained)
+        record_fit(tracking, experiment.final)
+    for warning in exceeded_limits(trained.limits, trained.metrics):
         log.warning("%s", warning)
-    lines += ["", name, *summary_lines(metrics, experiment)]
-    lines += _closing_lines(invocation, datasets, tracking.id, loader.reference is not None)
-    return RouterRun(folder, text=lines)
+    lines += ["", name, *summary_lines(trained.metrics), _WHAT_INTERVALS_COVER, ""]
+    lines += [*saved_router_lines(experiment), *_closing_lines(invocation, trained, datasets)]
+    return replace(trained, text=lines)

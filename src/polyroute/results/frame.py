@@ -1,7 +1,7 @@
 """`Results`, the long frame of what each method scored and spent on each question, and `compare`."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,13 +11,13 @@ import pandas as pd
 
 from polyroute.languages import display_order
 from polyroute.results.comparison import Comparison, MeanOver, Outcome
+from polyroute.results.methods import UNTRAINED_RULES, method_name
 from polyroute.routes import best_route
 from polyroute.stats import Difference, Estimate, Sample, language_differences, paired_difference
 
 QUESTION = ["dataset", "language", "question"]
 MEASURES = ["score", "calls", "tokens", "cost", "seconds"]
 COLUMNS = ["dataset", "method", "seed", "use", "language", "question", "group", *MEASURES, "asked"]
-UNTRAINED_RULES = ("retry", "majority", "agreement")
 CURVE_LIMITS = ("max_cost", "tolerance")
 
 
@@ -25,11 +25,6 @@ def known_mean(values: pd.Series | np.ndarray) -> float | None:
     """The mean, or None if any value was not recorded."""
     mean = float(np.asarray(values, float).mean()) if len(values) else math.nan
     return None if math.isnan(mean) else mean
-
-
-def method_name(name: str, routes: Collection[str]) -> str:
-    """What results call a method that is no route, such as `retry`: a user's route may have that name too."""
-    return f"{name} (not the route)" if name in routes else name
 
 
 def most_accurate_route(predictions: pd.DataFrame, routes: Sequence[str]) -> str:
@@ -154,6 +149,10 @@ class Results:
     def outcome(self, method: str, over: MeanOver | None = None) -> Outcome:
         """A method's mean score and usage, on all its questions."""
         return _outcome(method, self.rows(method), over or self.mean_over)
+
+    def scores_by_language(self) -> pd.DataFrame:
+        """The mean scores, with a row per method and a column per language."""
+        return self.frame.groupby(["method", "language"], sort=False)["score"].mean().unstack()
 
     def estimate(self, method: str, over: MeanOver | None = None) -> Estimate:
         """A method's mean score with its own interval. Use `compare` to set it against another method."""

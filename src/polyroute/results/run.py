@@ -131,14 +131,16 @@ class Run:
 
     @classmethod
     def _from_files(cls, files: OutputFolder) -> Self:
-        stored = files.json("run.json")
+        stored, metrics = files.json("run.json"), files.json("metrics.json")
+        if any("gain_by_question" not in entry for entry in metrics.values()):
+            raise ValueError("Its predictions lack methods that results now have.")
         if "route_details" not in stored:
             stored["route_details"] = _routes_of_responses(files.folder / "responses.parquet")
         keys = {each.name: _STORED_KEYS.get(each.name, each.name) for each in fields(cls)}
         values = {name: stored[key] for name, key in keys.items() if key in stored}
         values |= {"folder": files.folder, "id": files.copy_id or stored["id"], "limits": stored}
         run = _ADAPTER.validate_python(values)
-        vars(run).update(files=files, metrics=files.json("metrics.json"))
+        vars(run).update(files=files, metrics=metrics)
         return run  # type: ignore[return-value]
 
     def write(self) -> None:
@@ -245,6 +247,12 @@ class Run:
     def method(self) -> str:
         """POLICY/CLASSIFIER, with the policy's limit after an @."""
         return f"{self.policy}{self.limits.label}/{self.classifier}"
+
+    @property
+    def setups(self) -> tuple[str, ...]:
+        """The stored setups that its command named, if any."""
+        given = self.config.get("setups") or []
+        return tuple(map(str, given if isinstance(given, list) else [given]))
 
     @property
     def is_reduced(self) -> bool:

@@ -1,19 +1,18 @@
 """A run's held-out disagreements, each shown blind, and what verdicts on them say about accuracy."""
 
-from collections import Counter
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import sqrt
-from statistics import fmean, variance
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 import pandas as pd
 
 from polyroute.base.components import digest
+from polyroute.results.comparison import Comparison, Outcome, describe_score
+from polyroute.stats import Difference, reviewed_difference
 
 Verdict = Literal["first", "second", "both", "neither"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-_Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -48,22 +47,52 @@ def disagreements_of(predictions: pd.DataFrame, run_id: str) -> list[Disagreemen
     return sorted(found, key=lambda each: each.key)
 
 
-def accuracy_difference(
-    disagreements: Sequence[Disagreement], verdicts: Mapping[str, Verdict], questions: int
-) -> tuple[float, tuple[float, float]]:
-    """The router's accuracy less the reference's, with its 95% interval. `verdicts` are by key.
+@dataclass(frozen=True)
+class Finding:
+    """review.json: what the verdicts on a `run`'s disagreements say about its accuracy.
 
-    It is the share of disagreements times the router's mean lead on those that were judged. The interval
-    covers the draw of test questions, with copies as one, and each empty row as a coin toss.
+    `difference` is the router's accuracy minus the reference's, and `interval` its 95% interval.
     """
-    if not disagreements:
-        return 0.0, (-min(1, 3 / questions), min(1, 3 / questions))  # The rule of three.
-    leads = [each.lead(verdicts[each.key]) for each in disagreements if each.key in verdicts]
-    count, share, lead = len(disagreements), len(disagreements) / questions, fmean(leads)
-    # One lead for each side keeps a few equal verdicts from looking certain.
-    of_questions = share**2 * variance([*leads, 1, -1]) / count + lead**2 * share * (1 - share) / questions
-    mean_group_size = sum(size**2 for size in Counter(each.group for each in disagreements).values()) / count
-    of_empty_rows = share**2 * (1 / len(leads) - 1 / count)
-    margin = _Z_95 * sqrt(of_questions * mean_group_size + of_empty_rows)
-    difference = share * lead
-    return difference, (max(-1, difference - margin), min(1, difference + margin))
+
+    run: str
+    questions: int
+    disagreements: int
+    reviewed: int
+    model_verdicts: int
+    judge: str | None
+    difference: float
+    interval: list[float]
+
+    @classmethod
+    def of(
+        cls,
+        run_id: str,
+        questions: int,
+        disagreements: Sequence[Disagreement],
+        verdicts: Mapping[str, Verdict],
+        judges: Mapping[str, str],
+    ) -> Self:
+        """`verdicts` are by a disagreement's key, and so are the `judges`, the models that gave some."""
+        leads = [each.lead(verdicts[each.key]) for each in disagreements if each.key in verdicts]
+        difference, *interval = reviewed_difference(leads, [each.group for each in disagreements], questions)
+        return cls(
+            run=run_id,
+            questions=questions,
+            disagreements=len(disagreements),
+            reviewed=len(verdicts),
+            model_verdicts=len(judges),
+            judge=" and ".join(sorted(set(judges.values()))) or None,
+            difference=difference,
+            interval=interval,
+        )
+
+    def describe(self, reference: str) -> str:
+        """How many verdicts there are, and what they show. They give a difference, but neither accuracy."""
+        low, high = self.interval
+        gain = Difference(self.difference, low, high, p_value=math.nan, differing=self.disagreements)
+        router, baseline = Outcome("The router", math.nan), Outcome(reference, math.nan)
+        judged = f", {self.model_verdicts:,} of them by the model {self.judge}" if self.judge else ""
+        return (
+            f"{self.reviewed:,} of {self.disagreements:,} disagreements have a verdict{judged}.\n"
+            f"{describe_score(Comparison(router, baseline, gain, self.questions, 'questions'))}"
+        )

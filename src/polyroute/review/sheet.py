@@ -11,13 +11,17 @@ import orjson
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
 from polyroute.chat.thinking import split_thinking
+from polyroute.features import Cache
 from polyroute.generation.strategies import labels, layout
 from polyroute.reading.measures import clip
 from polyroute.records import Question
+from polyroute.results.run import Run
 from polyroute.review.disagreements import VERDICTS, Disagreement, Verdict
 from polyroute.rows.cells import XLSX_CELL_CHARS, cell_text, guarded
 from polyroute.rows.tables import Line, read_table
-from polyroute.table import Table
+from polyroute.store import Store
+from polyroute.store.lines import response_key
+from polyroute.table import Table, columns_of
 
 NO_ANSWER = "(no answer)"
 # A spreadsheet would turn these into dates or other numbers.
@@ -71,6 +75,24 @@ def blind_row(disagreement: Disagreement, table: Table, reference: str) -> Sheet
         instructions=_instructions(question),
         key=disagreement.key,
     )
+
+
+def blind_rows(run: Run, disagreements: Sequence[Disagreement], store: Store, cache: Cache) -> list[SheetRow]:
+    """A run's disagreements with their texts, which must still be those that it was tested on."""
+    assert run.reference is not None
+    columns = columns_of(store, run.dataset, run.routes, run.setups)
+    tested_keys = set(run.responses.loc[run.responses["dataset"] == run.dataset, "key"])
+    tables = {}
+    for language in {each.language for each in disagreements}:
+        ids = {each.id for each in disagreements if each.language == language}
+        table = Table.read(columns, language, cache)
+        tables[language] = table = table.where([key in ids for key in table.ids])
+        is_same = all(response_key(*cell) in tested_keys for _, _, cell in table.cells())
+        if not (is_same and len(table) == len(ids) and table.exists.all()):
+            raise UserError(
+                "Some responses of this run were replaced since. Train again, which buys nothing."
+            )
+    return [blind_row(each, tables[each.language], run.reference) for each in disagreements]
 
 
 def _as_text(cell: str) -> str:

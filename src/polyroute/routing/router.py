@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 from polyroute.backends.backend import Backend, FunctionSession, Generate, Session
 from polyroute.backends.meter import Meter
 from polyroute.base.errors import UserError, suggest
+from polyroute.base.folders import resolve_router
 from polyroute.chat.calls import Call, Reply
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
 from polyroute.languages.detection import detect
@@ -20,7 +21,6 @@ from polyroute.records import Question, Response, canonical_request
 from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision, Turn
-from polyroute.runs.folders import resolve_router
 from polyroute.tasks import default_task, get_task
 
 MAX_OPTIONS = 26
@@ -89,7 +89,7 @@ class Router:
 
         `models_dir` is where this machine keeps the NLP models.
         """
-        found = resolve_router(source, Path.cwd()) if isinstance(source, str) else source
+        found = resolve_router(source, Path.cwd())
         return cls(RouterFile.read(found, None if models_dir is None else Path(models_dir)), found)
 
     @property

@@ -10,6 +10,7 @@ import orjson
 import yaml
 
 from polyroute.base.errors import UserError
+from polyroute.base.folders import Paths as Paths
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,26 +25,6 @@ _RESULTS = {
     "evaluate": "run.json",
     "review": "review.json",
 }
-
-
-@dataclass(frozen=True)
-class Paths:
-    """The project's folder, and the one for this run's files."""
-
-    root: Path
-    output: Path
-
-    @property
-    def store(self) -> Path:
-        return self.root / "store"
-
-    @property
-    def cache(self) -> Path:
-        return self.root / "cache"
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    path.write_bytes(orjson.dumps(content, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY))
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from polyroute.results.frame import Results
+from polyroute.results.methods import USAGE
 from polyroute.routing.policies import Policy
 from polyroute.routing.policies.curve import Goal
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.table.batch import Flags, LabelledBatch, Names, picked
 from polyroute.training.fitting import Fit
-from polyroute.training.metrics import USAGE, known_mean
 
 MAX_COSTS = (*(step / 20 for step in range(1, 21)), 1.1, 1.25, 1.5, 2.0)
 TOLERANCES = (0.0, 1.0)
@@ -67,21 +68,19 @@ def curve_of(points: Sequence[Point], best_cost: float | None) -> list[dict[str,
     """The `curve` of metrics.json: what each `max_cost` gives. `cost_share` is a share of `best_cost`."""
     curve = []
     for goal, training_accuracy, rows in points:
-        if goal.max_cost is not None:
-            cost = known_mean(rows["cost"])
-            point = {
-                "max_cost": goal.max_cost,
-                "cost_share": cost / best_cost if cost is not None and best_cost else None,
-                "cost": cost,
-                "calls": float(rows["calls"].mean()),
-                "accuracy": float(rows["correct"].groupby(rows["language"]).mean().mean()),
-                "training_accuracy": training_accuracy,
-            }
-            curve.append(point)
+        if goal.max_cost is None:
+            continue
+        results = Results.of(
+            rows.rename(columns={"id": "question", "correct": "score"}).assign(method="point")
+        )
+        outcome = results.outcome("point")
+        point = {
+            "max_cost": goal.max_cost,
+            "cost_share": outcome.cost / best_cost if outcome.cost is not None and best_cost else None,
+            "cost": outcome.cost,
+            "calls": outcome.calls,
+            "accuracy": outcome.score,
+            "training_accuracy": training_accuracy,
+        }
+        curve.append(point)
     return curve
-
-
-def cost_curve(policy: Policy, tested: Tested, best: str) -> list[dict[str, float | None]]:
-    """The curve against the route `best`. Empty for a policy that has none."""
-    costs = [test.spent_alone("cost")[:, test.batch.routes.index(best)] for _, test in tested]
-    return curve_of(trace(policy, tested), known_mean(np.concatenate(costs)))

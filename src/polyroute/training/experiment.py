@@ -11,6 +11,9 @@ import pandas as pd
 from polyroute.base.errors import UserError
 from polyroute.base.parallel import run_all
 from polyroute.languages import selects
+from polyroute.results.frame import chance_oracle, most_accurate_route
+from polyroute.results.methods import USAGE
+from polyroute.results.metrics import summarise
 from polyroute.routing.policies import Policy, play
 from polyroute.routing.policies.fixed import Fixed
 from polyroute.routing.policies.untrained import fit_baselines
@@ -18,11 +21,18 @@ from polyroute.routing.saved import Promise, RouterFile
 from polyroute.table.batch import Flags, LabelledBatch, picked
 from polyroute.training.curves import Point, asked_names, curve_of, trace
 from polyroute.training.fitting import Fit, Recipe
-from polyroute.training.metrics import USAGE, baseline_outcomes, best_route, summarise
 from polyroute.training.pooling import Pool
 from polyroute.training.splits import Split, shared_questions
 
 Tested = list[tuple[Fit, LabelledBatch]]
+
+
+class Evaluation(NamedTuple):
+    """The contents of metrics.json, predictions.parquet and curve.parquet."""
+
+    metrics: dict[str, dict[str, Any]]
+    predictions: pd.DataFrame
+    curve: pd.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,9 @@ class Experiment:
     transferred: dict[str, Tested] = field(default_factory=dict)
     # The rows that `final` was trained on.
     trained: LabelledBatch | None = None
+
+    def evaluation(self, policy: Policy) -> Evaluation:
+        return Evaluation(self.metrics(policy), self.predictions, self.curve)
 
     def metrics(self, policy: Policy) -> dict[str, dict[str, Any]]:
         """metrics.json: an entry per dataset, the main one first."""
@@ -74,14 +87,6 @@ class Experiment:
         assert self.final.policy is not None
         by_dataset = {self.tested[0][1].dataset: self.tested} | self.transferred
         return {name: trace(self.final.policy, tested, self.final) for name, tested in by_dataset.items()}
-
-
-class Evaluation(NamedTuple):
-    """The contents of metrics.json, predictions.parquet and curve.parquet."""
-
-    metrics: dict[str, dict[str, Any]]
-    predictions: pd.DataFrame
-    curve: pd.DataFrame | None
 
 
 def predict(policy: Policy, fit: Fit, data: LabelledBatch) -> pd.DataFrame:
@@ -153,8 +158,9 @@ def _predictions(policy: Policy, datasets: Sequence[Tested]) -> pd.DataFrame:
             [predict(policy, fit, test) for fit, test in tested], join="inner", ignore_index=True
         )
         routes = tested[0][1].batch.routes
-        baselines = baseline_outcomes(rows, routes, best_route(rows, routes))
-        frames.append(rows.assign(chance_oracle=baselines["chance_oracle"]))
+        frames.append(
+            rows.assign(chance_oracle=chance_oracle(rows, routes, most_accurate_route(rows, routes)))
+        )
     predictions = pd.concat(frames, join="inner").sort_values(
         ["dataset", "language", "id"], ignore_index=True
     )
@@ -222,4 +228,4 @@ def evaluate(saved: RouterFile, data: LabelledBatch) -> Evaluation:
         None, saved.model, saved.rule, per_language, frozenset(), saved.fallback, (), baselines, saved.policy
     )
     experiment = Experiment(fit, [(fit, data)], _predictions(saved.policy, [[(fit, data)]]), {})
-    return Evaluation(experiment.metrics(saved.policy), experiment.predictions, experiment.curve)
+    return experiment.evaluation(saved.policy)

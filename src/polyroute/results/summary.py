@@ -1,0 +1,182 @@
+"""A run's results as the terminal shows them: in full, in brief, and beside those of other runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from polyroute.languages import display_order, language_name
+from polyroute.results.comparison import describe, describe_cost, describe_score, interval
+from polyroute.results.run import Limits
+from polyroute.results.scorecard import Scorecard
+from polyroute.results.wording import counted, percent, points, tidy, usage
+
+NOT_ACCURACY = (
+    "Agreement is not accuracy: where the two differ, either may be right. `polyroute review` tells which."
+)
+# The mean over questions is given too if it is this far from the mean over languages.
+_NOTABLE_GAP = 0.005
+
+
+def _figure(share: float | None, unknown: str = "unknown") -> str:
+    """A share as a table's cell, in percent."""
+    return unknown if share is None else f"{tidy(100 * share):.1f}"
+
+
+def _score_table(card: Scorecard) -> str:
+    import pandas as pd
+
+    languages, routes = card.entry["languages"], card.entry["routes"]
+    others = ["router"] if card.reference else ["per_language", "router", "oracle"]
+    mean = "all questions" if card.reference else "mean of languages"
+    rows = {}
+    for method in (*routes, *map(card.name, others)):
+        row = {
+            code: _figure(languages[code]["accuracy"][method])
+            for code in sorted(languages, key=display_order)
+        }
+        row[mean] = _figure(card.scores[method])
+        for lapse in ("unparsed", "truncated"):
+            row[lapse] = _figure(routes[method][lapse]) if method in routes else ""
+        rows[method] = row
+    return pd.DataFrame.from_dict(rows, orient="index").to_string()
+
+
+def _curve_table(card: Scorecard) -> str:
+    import pandas as pd
+
+    rows = [
+        {
+            "policy.max_cost": f"{point['max_cost']:g}",
+            "cost": "unknown" if point["cost_share"] is None else percent(point["cost_share"]),
+            "accuracy": percent(point["accuracy"]),
+            "points": points(point["accuracy"] - card.scores[card.best_route]),
+        }
+        for point in card.entry["curve"]
+    ]
+    return pd.DataFrame(rows).to_string(index=False)
+
+
+def _router_lines(card: Scorecard) -> Iterator[str]:
+    entry, comparison = card.entry, card.against_best
+    yield describe(comparison, "The router")
+    if abs(card.gain_by_question.mean - comparison.gain.mean) > _NOTABLE_GAP:
+        yield f"That is a mean over languages. Over questions, it is {interval(card.gain_by_question)}."
+    if not (card.reference or "curve" in entry) and entry["headroom_recovered"] is not None:
+        yield f"It recovers {entry['headroom_recovered']:z.0%} of the oracle's gain over {card.best_route}."
+    if len(entry["languages"]) > 1:
+        language, worst = card.worst_language
+        place = f"{language_name(language)} ({language}), {counted(worst.questions, 'question')}"
+        yield f"Worst language: {place}. {describe_score(worst, 'The router')}"
+
+
+def _baseline_lines(card: Scorecard) -> Iterator[str]:
+    for comparison in card.against_rules:
+        rule = comparison.baseline
+        assert rule.calls is not None
+        spent = usage(rule.calls, rule.tokens, rule.cost)
+        yield (
+            f"Untrained {rule.method}: {percent(rule.score)}, at {spent}. "
+            f"{describe_score(comparison, 'The router', 'that rule')}"
+        )
+    if card.mix is not None:
+        yield f"Fixed routes mixed at random, at the router's cost: {percent(card.mix)}."
+    if card.best_cheaper:
+        route, share = card.best_cheaper
+        yield f"Best cheaper route: {route}, {percent(card.scores[route])} at {share:.0%} of the cost."
+    chance = card.scores.get(card.name("chance_oracle"))
+    if chance is not None and not (card.reference or "curve" in card.entry):
+        yield f"With random guessers in place of the other routes, the oracle would be {percent(chance)}."
+
+
+def _caveat_lines(card: Scorecard) -> Iterator[str]:
+    entry = card.entry
+    if (error := entry["calibration"]["ece"]) is not None:
+        yield f"Calibration error: {error:.3f}."
+    if (overlap := entry.get("overlap")) and overlap["shared_questions"]:
+        yield (
+            f"{overlap['shared_questions']:,} questions are also in the training dataset; "
+            f"{overlap['left_out']:,} of them are left out here."
+        )
+    if share := entry["fallback_share"]:
+        yield f"{share:.0%} of the test questions came from a fold that fell back to an untrained rule."
+        learned, router = (card.scores[card.name(method)] for method in ("learned", "router"))
+        if learned != router:
+            yield f"The learned rule alone would have {percent(learned)}."
+
+
+def summary_lines(metrics: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    """All that `train` and `evaluate` say of their results on each dataset."""
+    for dataset, entry in metrics.items():
+        card = Scorecard(entry)
+        measure = f"agreement with {card.reference}" if card.reference else "accuracy"
+        yield f"\n{dataset}: {measure} (%) on {counted(entry['n'], 'test question')}"
+        yield _score_table(card)
+        yield from _router_lines(card)
+        yield from _baseline_lines(card)
+        yield from _caveat_lines(card)
+        if "curve" in entry and not card.reference:
+            yield f"The curve, against {card.best_route}. `serve max_cost=` moves the router along it."
+            yield _curve_table(card)
+    if any("disagreement" in entry for entry in metrics.values()):
+        yield NOT_ACCURACY
+
+
+def brief_lines(card: Scorecard) -> Iterator[str]:
+    """A result in three lines: the scores beside that of the best untrained rule, the gain, and the cost."""
+    comparison, over_rule = card.against_best, card.against_best_rule
+    scores = percent(comparison.own.score)
+    if card.reference:
+        scores += " agreement, which is not accuracy"
+    else:
+        scores += f" against {percent(comparison.baseline.score)} for {card.best_route}"
+    if over_rule:
+        scores += f"; untrained {over_rule.baseline.method} {percent(over_rule.baseline.score)}"
+    yield scores
+    yield describe_score(comparison, "The router")
+    yield describe_cost(comparison)
+
+
+def _side_by_side_cells(card: Scorecard) -> dict[str, str]:
+    comparison, over_rule = card.against_best, card.against_best_rule
+    gain, (language, worst) = comparison.gain, card.worst_language
+    bounds = f"{points(gain.low)}, {points(gain.high)}" if gain.has_interval else "too few"
+    rule, fallback = over_rule and over_rule.baseline, card.entry["fallback_share"]
+    return {
+        "router": _figure(comparison.own.score),
+        "learned": _figure(card.scores[card.name("learned")]),
+        "best route": _figure(comparison.baseline.score),
+        "gain (95%)": f"{points(gain.mean)} ({bounds})",
+        "best untrained": f"{rule.method} {_figure(rule.score)}" if rule else "",
+        "calls": f"{comparison.own.calls:.2f}",
+        "cost %": _figure(comparison.cost_share, unknown=""),
+        "worst language": f"{language} {points(worst.gain.mean)}",
+        "fell back": {0: "no", 1: "yes"}.get(fallback, f"{fallback:.0%} of folds"),
+    }
+
+
+def side_by_side(results: Sequence[tuple[Mapping[str, str], Scorecard]]) -> str:
+    """A table with a row for each result, led by the cells that are given with it."""
+    import pandas as pd
+
+    rows = [{**leading, **_side_by_side_cells(card)} for leading, card in results]
+    return pd.DataFrame(rows).to_string(index=False)
+
+
+def exceeded_limits(limits: Limits, metrics: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    """A sentence for each of a policy's limits that the router went over on test questions."""
+    for dataset, entry in metrics.items():
+        worst = entry["worst_language"]
+        reached = {
+            "budget": entry["calls_per_question"],
+            "max_cost": entry["cost_share"] or 0,
+            "tolerance": -100 * entry["gain_by_question"]["mean"],
+            "max_disagreement": entry.get("disagreement", {}).get("rate", 0),
+            "language_tolerance": -100 * worst["mean"],
+        }
+        for name, value in reached.items():
+            limit = getattr(limits, name)
+            if limit is not None and tidy(value) > limit:
+                where = f" in {worst['language']}" if name == "language_tolerance" else ""
+                yield (
+                    f"On {dataset} the router went over policy.{name} ({value:.2f}{where}), which it fits "
+                    "to the training questions."
+                )

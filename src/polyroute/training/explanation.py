@@ -1,0 +1,100 @@
+"""What `train` says of the router that it saved, and of the features that it had."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from polyroute.results.wording import percent
+from polyroute.routing.policies import play
+from polyroute.routing.policies.base import short_list
+from polyroute.routing.policies.curve import BEST_ONLY
+from polyroute.routing.policies.economy import Economy
+from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.training.experiment import Experiment
+
+# A feature group covers a language on a route if it has a value for this share of the responses.
+_COVERED_SHARE = 0.5
+# A rule that differs now and then needs about this many times the questions of one that never does.
+_ROOM_TO_DIFFER = 10
+
+
+def coverage_lines(coverage: pd.DataFrame) -> Iterator[str]:
+    """For each feature group, the languages that it covers and where it is missing."""
+    for group, rows in coverage.groupby("group", sort=False):
+        gaps = rows[rows["covered"] < _COVERED_SHARE]
+        whole = [code for code in rows["language"].unique() if code not in set(gaps["language"])]
+        missing = [f"{route} in {' '.join(own['language'].unique())}" for route, own in gaps.groupby("route")]
+        note = f"; missing for {short_list(missing)}" if missing else ""
+        yield f"The feature group {group} covers {' '.join(whole) or 'no language on every route'}{note}."
+
+
+def _candidate_lines(rule: EconomyRule, experiment: Experiment) -> Iterator[str]:
+    """Each candidate's part in the saved rule. Its score is left to the table of the test questions."""
+    data, fit = experiment.trained, experiment.final
+    assert data is not None and fit.policy is not None and rule.best is not None
+    batch, cost = data.batch, data.spent_alone("cost").mean(axis=0)
+    played = play(rule, batch, fit.logits(fit.policy, batch))
+    share = f"{len(rule.candidates)} of {len(batch.routes)}"
+    yield f"The saved router asks {share} routes. On its training questions:"
+    for route in sorted(rule.candidates, key=cost.__getitem__):
+        if route == rule.best:
+            role = "the reference" if rule.follows_best else "the best route"
+        else:
+            role = f"{cost[route] / cost[rule.best]:.0%} of the cost"
+        is_asked = played.asked[:, route]
+        if is_asked.any():
+            alone, answers = is_asked & (played.asked.sum(axis=1) == 1), played.choice == route
+            part = (
+                f"asked on {is_asked.mean():.0%} (alone on {alone.mean():.0%}), answers {answers.mean():.0%}"
+            )
+        else:
+            part = "asked only at other points of the curve"
+        if batch.needs and (read := [batch.routes[other] for other in batch.needs[route]]):
+            part += f"; it also pays for {short_list(read)}, which it reads"
+        yield f"  {batch.routes[route]}: {role}; {part}."
+    if protected := [code for code, level in (rule.highest_levels or {}).items() if level == BEST_ONLY]:
+        best = batch.routes[rule.best]
+        yield f"To keep policy.language_tolerance, these always go to {best}: {' '.join(protected)}."
+
+
+def _promise(policy: Economy, rule: EconomyRule, experiment: Experiment) -> str:
+    data, limits = experiment.trained, policy.limits
+    assert data is not None and rule.best is not None and rule.plan.bound is not None
+    reference, confidence = data.batch.routes[rule.best], f"{100 * limits.confidence:g}% confidence"
+    if rule.plan.first != rule.best:
+        each = "" if limits.by_language is None else f", and {percent(limits.by_language)} in each language"
+        return (
+            f"Promise: with {confidence}, the saved router differs from {reference} on at most "
+            f"{percent(rule.plan.bound)} of new questions like these{each}. It costs about "
+            f"{rule.plan.cost:.0%} of what that route does."
+        )
+    needed = limits.questions_needed(data)
+    if needed is None:
+        advice = "A few questions make up too much of the data: remove their copies, or raise the limit."
+    elif needed > len(data):
+        advice = (
+            f"Too few questions to promise anything: it trained on {len(data):,}, and at least {needed:,} "
+            f"are needed even if a cheaper route always agrees. About {_ROOM_TO_DIFFER * needed:,} leave "
+            "room to differ."
+        )
+    else:
+        advice = (
+            f"A rule that never differs needs {needed:,} questions, and one near the limit many more; it "
+            f"trained on {len(data):,}. Add questions or closer routes, or raise the limit."
+        )
+    return (
+        f"No cheaper rule was shown to stay within {percent(limits.overall)} with {confidence}, so the saved "
+        f"router falls back to the reference, {reference}. {advice}"
+    )
+
+
+def saved_router_lines(experiment: Experiment) -> Iterator[str]:
+    """What the saved router does: whether it fell back, which routes it asks, and what it promises."""
+    fit = experiment.final
+    if note := fit.fallback_note:
+        yield f"Validation showed no gain from learning, so the saved router falls back to: {note}."
+    if isinstance(fit.rule, EconomyRule) and isinstance(fit.policy, Economy):
+        if len(fit.rule.curve) > 1:
+            yield from _candidate_lines(fit.rule, experiment)
+        if fit.rule.plan.bound is not None:
+            yield _promise(fit.policy, fit.rule, experiment)
