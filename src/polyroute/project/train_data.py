@@ -1,7 +1,7 @@
 """The stored responses that `train` and `evaluate` are configured to read."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ from pydantic import PositiveInt
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Languages
 from polyroute.features import Cache, FeatureSet
-from polyroute.languages import selects
 from polyroute.project.advice import how_to_supply
 from polyroute.project.config import build, names, open_store, setting
 from polyroute.project.invocation import Invocation
@@ -20,8 +19,10 @@ from polyroute.project.stored import configured_prices, store_listing
 from polyroute.routes import Route
 from polyroute.store import Store
 from polyroute.table import stored_routes
+from polyroute.table.columns import servable_routes
 from polyroute.tasks import SpanMetric
-from polyroute.training.loading import Loader, MissingResponses, StoredDataset
+from polyroute.training.left_out import MissingResponses
+from polyroute.training.loading import Loader, PriceCheck, StoredDataset
 
 log = logging.getLogger(__name__)
 ALL_ROUTES = ("all",)
@@ -40,7 +41,7 @@ class Datasets(NamedTuple):
 
 
 def _only(kind: str, stored: set[str], default: str, whose: str) -> str:
-    """The stored name to take in place of a default that the store lacks."""
+    """Return the default if the store has it, and otherwise the only name that the store has."""
     if default in stored or not stored:
         return default
     if len(stored) > 1:
@@ -52,7 +53,7 @@ def _only(kind: str, stored: set[str], default: str, whose: str) -> str:
 
 
 def settle_names(invocation: Invocation) -> None:
-    """Fill in what the command leaves open: the store's only dataset or model, and a reference's rivals."""
+    """Fill in the routes, the dataset and the model from the store, where the command leaves them open."""
     cfg, routes = invocation.cfg, names(invocation.cfg, "routes")
     if cfg.reference and not invocation.sets("routes") and routes == ("native", "translate"):
         cfg.routes, routes = "all", ALL_ROUTES
@@ -73,7 +74,7 @@ def settle_names(invocation: Invocation) -> None:
 def loader_for(
     invocation: Invocation, routes: Sequence[Route | str], features: FeatureSet, **more: Any
 ) -> Loader:
-    """A loader of these routes, without prices. A route that names no model is of `model=`."""
+    """Return a loader of these routes, without prices. A route that names no model is of `model=`."""
     cfg = invocation.cfg
     is_file = cfg.dataset.get("_target_", "").endswith(".FileDataset")
     has_file = (
@@ -99,19 +100,16 @@ def loader_for(
 
 
 def _servable_routes(invocation: Invocation, features: FeatureSet) -> list[Route]:
-    """`routes=all`. A route that reads another is servable only with it."""
+    """Return what `routes=all` stands for: every stored route that can answer a live request."""
     store, dataset = Store(invocation.paths.store), str(invocation.cfg.dataset.name)
     if not (routes := stored_routes(store, dataset)):
         raise UserError(f"The store has no responses on {dataset}.{store_listing(store)}")
-    columns = loader_for(invocation, routes, features).columns(dataset)
-    places = {column.route.place for column in columns if column.servable}
-    kept = [
-        column.route
-        for column in columns
-        if column.servable and all(route.place in places for route in column.needs)
-    ]
-    if left_out := [route.name for route in routes if route not in kept]:
-        log.info("routes=all leaves out %s, which a new question cannot be asked by.", ", ".join(left_out))
+    kept = servable_routes(loader_for(invocation, routes, features).columns(dataset))
+    if skipped := [route.name for route in routes if route not in kept]:
+        log.info(
+            "Skipping %s: it needs an English version of each question, which live requests lack, or reads "
+            "a route that cannot be asked.", ", ".join(skipped),
+        )  # fmt: skip
     return kept
 
 
@@ -135,37 +133,35 @@ def build_loader(invocation: Invocation, features: FeatureSet) -> Loader:
 
 
 def load(
-    invocation: Invocation, loader: Loader, datasets: Sequence[str], check_prices: Callable | None = None
+    invocation: Invocation, loader: Loader, datasets: Sequence[str], check_prices: PriceCheck | None = None
 ) -> list[StoredDataset]:
-    """The datasets. All are checked before the features of any are computed."""
+    """Return the datasets. Where responses are missing, the user is told the command that supplies them."""
     languages = setting(invocation.cfg, "dataset.languages", Languages)
     limit = setting(invocation.cfg, "dataset.limit", PositiveInt | None)
     try:
-        steps = [loader.prepare(dataset, languages, limit, check_prices) for dataset in datasets]
+        loaded = loader.load_all(datasets, languages, limit, check_prices)
     except MissingResponses as missing:
         raise UserError(how_to_supply(missing, invocation, loader) + store_listing(loader.store)) from None
-    loaded = [step() for step in steps]
-    for gaps in filter(None, (each.gaps for each in loaded)):
-        log.warning("%s", how_to_supply(gaps, invocation, loader))
+    for dataset in loaded:
+        if dataset.gaps:
+            log.warning("%s", how_to_supply(dataset.gaps, invocation, loader))
     return loaded
 
 
 def _further(invocation: Invocation, loader: Loader, key: str) -> list[str]:
-    """The datasets that a setting lists, less the main one and those without any of `dataset.languages`."""
+    """Return the datasets that a setting lists, less the main one and any without `dataset.languages`."""
     cfg, found = invocation.cfg, []
-    selectors = setting(cfg, "dataset.languages", Languages)
-    for dataset in (name for name in names(cfg, key) if name != str(cfg.dataset.name)):
-        stored = {
-            shard.header.language for model in loader.models for shard in loader.store.shards(model, dataset)
-        }
-        if selectors and stored and not any(selects(each, code) for each in selectors for code in stored):
+    for dataset in names(cfg, key):
+        if dataset == str(cfg.dataset.name):
+            continue
+        if loader.lacks_languages(dataset, setting(cfg, "dataset.languages", Languages)):
             log.warning("%s has none of dataset.languages: skipped.", dataset)
         else:
             found.append(dataset)
     return found
 
 
-def load_datasets(invocation: Invocation, loader: Loader, check_prices: Callable | None = None) -> Datasets:
+def load_datasets(invocation: Invocation, loader: Loader, check_prices: PriceCheck | None = None) -> Datasets:
     pooled, others = (_further(invocation, loader, key) for key in ("train_datasets", "eval_datasets"))
     if both := [name for name in pooled if name in others]:
         raise UserError(f"{both[0]} is in train_datasets and eval_datasets. Take it out of one of them.")

@@ -1,4 +1,4 @@
-"""Stored responses as questions by routes: selected, joined, labelled, priced and grouped in one place."""
+"""Stored responses as questions by routes: selected, joined, labelled, priced, and turned into arrays."""
 
 from polyroute.table.cells import Cell
 from polyroute.table.columns import Column, columns_of, stored_languages, stored_routes

@@ -1,4 +1,4 @@
-"""A table's columns: the stored routes of one dataset, each in the version that is in use."""
+"""A table's columns: the stored routes of one dataset, each under the setup that is in use."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class Column:
 
 
 def stored_routes(store: Store, dataset: str) -> list[Route]:
-    """Every route that has a shard on the dataset. Names leave out the model if there is only one."""
+    """Return every route that has a shard on the dataset. Names leave out the model if there is only one."""
     places = sorted({(shard.header.model, shard.header.strategy) for shard in store.shards(None, dataset)})
     has_one_model = len({model for model, _ in places}) == 1
     return [
@@ -57,7 +57,7 @@ def columns_of(
     prices: Prices | None = None,
     find_strategy: StrategyOf = lambda route, shards: strategy_of(shards),
 ) -> list[Column]:
-    """A column per route. `setups` names the versions to read, where a route has several."""
+    """Return a column per route. `setups` says which to read, where a route has several."""
     chosen = {}
     for model in dict.fromkeys(route.model for route in routes):
         strategies = [route.stored_strategy for route in routes if route.model == model]
@@ -74,7 +74,19 @@ def columns_of(
     return columns
 
 
+def strategies_of(columns: Sequence[Column]) -> dict[str, Strategy]:
+    """Return the strategies that are known, by route name."""
+    return {column.route.name: column.strategy for column in columns if column.strategy}
+
+
+def servable_routes(columns: Sequence[Column]) -> list[Route]:
+    """Return the routes that can answer a live request, as can all the routes that they read."""
+    servable = [column for column in columns if column.servable]
+    places = {column.route.place for column in servable}
+    return [column.route for column in servable if all(route.place in places for route in column.needs)]
+
+
 def stored_languages(columns: Sequence[Column], selectors: Sequence[str] | None = None) -> list[str]:
-    """The languages that any column has, or those of them that `selectors` pick."""
+    """Return the languages that any column has, or those of them that `selectors` pick."""
     stored = sorted({language for column in columns for language in column.shards}, key=display_order)
     return [code for code in stored if selectors is None or any(selects(each, code) for each in selectors)]

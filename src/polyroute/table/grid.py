@@ -8,12 +8,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyroute.features import Cache
-from polyroute.features.responses import parse_responses
+from polyroute.base.components import digest
+from polyroute.features import Cache, FeatureSet
+from polyroute.features.responses import parse_responses, reading_version
 from polyroute.records import Example, Response
+from polyroute.store.lines import response_key
+from polyroute.table.batch import Floats, LabelledBatch, Names, make_batch
 from polyroute.table.cells import Cell, Row, join
-from polyroute.table.columns import Column
-from polyroute.tasks import ParsedResponse
+from polyroute.table.columns import Column, strategies_of
+from polyroute.table.needs import needs_of
+from polyroute.tasks import ParsedResponse, get_task
+from polyroute.tasks.span import span_tokens
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Table:
     def read(
         cls, columns: Sequence[Column], language: str, cache: Cache | None = None, limit: int | None = None
     ) -> Self:
-        """Every question that any column was asked, or `limit` of them."""
+        """Return the table of every question that any column was asked, or of `limit` of them."""
         return cls(columns, language, *join(columns, language, limit), (cache or Cache()).within(language))
 
     def __len__(self) -> int:
@@ -45,7 +50,7 @@ class Table:
         return replace(self, ids=[self.ids[at] for at in kept], rows=[self.rows[at] for at in kept])
 
     def with_questions(self, **changes: Any) -> Self:
-        """The table with these fields of every question changed."""
+        """Return the table with these fields of every question changed."""
 
         def changed(cell: Cell) -> Cell:
             question = replace(cell.example.question, **changes)
@@ -54,7 +59,7 @@ class Table:
         return replace(self, rows=[[cell and changed(cell) for cell in row] for row in self.rows])
 
     def cells(self) -> Iterator[tuple[int, int, Cell]]:
-        """Those that exist, row by row, each after its question's and its route's position."""
+        """Yield the question's position, the route's position and the cell, for each cell that exists."""
         for question, row in enumerate(self.rows):
             yield from ((question, route, cell) for route, cell in enumerate(row) if cell)
 
@@ -64,10 +69,13 @@ class Table:
         return np.array(present, bool).reshape(len(self), len(self.columns))
 
     def spread(self, values: Sequence[Any], kind: type = float) -> NDArray[Any]:
-        """The array of `values`, which are in the order of `cells`."""
+        """Return an array by [question, route] of `values`, which are in the order of `cells`."""
         array = np.full(self.exists.shape, None, object)
         array[self.exists] = np.fromiter(values, object, len(values))
         return array.astype(kind)
+
+    def responses_of(self, route: int) -> list[Response]:
+        return [cell.response for row in self.rows if (cell := row[route])]
 
     def of_responses(self, measure: Callable[[Response], Any]) -> NDArray[np.floating]:
         return self.spread([measure(cell.response) for _, _, cell in self.cells()])
@@ -94,3 +102,42 @@ class Table:
     def cost(self) -> NDArray[np.floating]:
         """Each cell's own cost in dollars, without the routes that it reads. NaN where it is unknown."""
         return self.spread([self.columns[route].price.of(cell.response) for _, route, cell in self.cells()])
+
+    def labelled_batch(
+        self, dataset: str, features: FeatureSet, scores: Floats, reference: int | None = None
+    ) -> LabelledBatch:
+        """Return the arrays to train on, of a table in which every cell exists.
+
+        `scores` are the labels, and `reference` is the route that they measure agreement with, if any. The
+        features are computed from `parsed` alone, which holds questions and responses, and no gold.
+        """
+        routes = [column.route for column in self.columns]
+        needs = needs_of(routes, strategies_of(self.columns))
+        examples = [each for each in self.examples if each]
+        return LabelledBatch(
+            dataset=dataset,
+            batch=make_batch(features, [route.name for route in routes], self.parsed, self.cache, needs),
+            ids=np.array(self.ids, object),
+            wordings=self._text_keys(examples),
+            answers=self.answers,
+            correct=scores,
+            calls=self.of_responses(lambda response: response.calls),
+            tokens=self.of_responses(lambda response: response.tokens),
+            cost=self.cost,
+            truncated=self.of_responses(lambda response: response.truncated),
+            response_keys=self.spread([response_key(*cell) for _, _, cell in self.cells()], object),
+            chance=np.array([get_task(each.question.task).chance(each.question) for each in examples], float),
+            reference=reference,
+        )
+
+    def _text_keys(self, examples: Sequence[Example]) -> Names:
+        """Return fingerprints of each question's own text and its English one, or "" where it has none."""
+
+        def fingerprints(texts: list[tuple[str | None, str]]) -> list[bytes]:
+            return [digest(span_tokens(text, language)).encode() if text else b"" for text, language in texts]
+
+        texts: list[tuple[str | None, str]] = []
+        for example in examples:
+            texts += [(example.question.text, self.language), (example.reference.question_en, "en")]
+        found = self.cache.fetch(f"wordings-{reading_version()}", texts, fingerprints)
+        return np.array([each.decode() for each in found], object).reshape(len(examples), 2)

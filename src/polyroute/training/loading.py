@@ -1,10 +1,13 @@
-"""From a dataset's tables to one labelled batch."""
+"""Loading a dataset's stored responses for training.
+
+Each language is read once, into a `Table`, which yields its `LabelledBatch`. Those are joined into one.
+"""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,8 +15,10 @@ import pandas as pd
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.parallel import run_all
+from polyroute.chat.calls import REFUSED
 from polyroute.features import Cache, FeatureSet
 from polyroute.generation.grading import graders_in
+from polyroute.generation.hosts import Served, uneven_serving
 from polyroute.generation.stored import strategy_of
 from polyroute.generation.strategies import Strategy
 from polyroute.languages import selects, warn_of_missing_cues
@@ -31,57 +36,96 @@ from polyroute.table import (
     Table,
     columns_of,
     groups_of,
+    identities,
     stored_languages,
 )
-from polyroute.table.batch import LabelledBatch
-from polyroute.table.needs import Needs, needs_of
+from polyroute.table.batch import Floats, LabelledBatch
+from polyroute.table.columns import strategies_of
 from polyroute.tasks import SpanMetric
-from polyroute.training.parts import LanguagePart, Usable, check_left_out, language_part, warn_of_serving
+from polyroute.training.left_out import (
+    LeftOut,
+    MissingResponses,
+    missing_responses,
+    unusable_reasons,
+    usable_questions,
+)
 
 log = logging.getLogger(__name__)
-_ROUTES_LISTED = 3
+_SAMPLE_PER_LANGUAGE = 300
 
-
-class MissingResponses(UserError):
-    """Responses that the store lacks. The commands add the `generate` call that supplies them."""
-
-    def __init__(self, problem: str, dataset: str, routes: Sequence[str], languages: Sequence[str]) -> None:
-        super().__init__(problem)
-        self.dataset, self.routes, self.languages = dataset, routes, languages
+# Takes the routes' names and the costs by [question, route], and raises a `UserError` if they will not do.
+PriceCheck = Callable[[Sequence[str], Floats], None]
 
 
 @dataclass(frozen=True)
 class StoredDataset:
-    """A dataset's responses, ready to train on, with what made them. Mappings are by route name."""
+    """A dataset's responses, ready to train on, and the stored routes that they came from."""
 
     data: LabelledBatch
-    fingerprint: str
-    strategies: dict[str, Strategy]
-    # The first route's model id and sampling; None if it was imported.
-    settings: dict[str, Any] | None
+    columns: Sequence[Column]
+    # A sample of each language's questions.
+    questions: Sequence[Question]
     # The questions that were left out because a route has no response to them.
     gaps: MissingResponses | None
-    routes: tuple[Route, ...] = ()
-    route_settings: dict[str, dict[str, Any] | None] = field(default_factory=dict)
-    # A sample of each language's questions.
-    questions: Sequence[Question] = ()
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        return tuple(column.route for column in self.columns)
+
+    @property
+    def strategies(self) -> dict[str, Strategy]:
+        return strategies_of(self.columns)
+
+    @property
+    def settings(self) -> dict[str, Any] | None:
+        """The first route's model settings, or None if its responses were imported."""
+        return self.columns[0].settings
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest that changes when a question or a response is added, removed or replaced."""
+        assert self.data.response_keys is not None
+        return digest([self.data.ids.tolist(), self.data.response_keys.tolist()])
 
     def used_responses(self) -> pd.DataFrame:
-        """A row per response, with `response_key`'s fingerprint, by which to tell that it was replaced."""
+        """Return a row per response, with a `key` by which to tell later whether it was replaced."""
         data = self.data
         assert data.response_keys is not None
-        places = {"dataset": data.dataset, "language": data.batch.languages, "id": data.ids}
-        return pd.concat(
-            pd.DataFrame(
-                {
-                    "route": route.name,
-                    "model": route.model,
-                    "strategy": route.stored_strategy,
-                    **places,
-                    "key": keys,
-                }
-            )
-            for route, keys in zip(self.routes, data.response_keys.T, strict=True)
+        frames = []
+        for route, keys in zip(self.routes, data.response_keys.T, strict=True):
+            columns = {
+                "route": route.name,
+                "model": route.model,
+                "strategy": route.stored_strategy,
+                "dataset": data.dataset,
+                "language": data.batch.languages,
+                "id": data.ids,
+                "key": keys,
+            }
+            frames.append(pd.DataFrame(columns))
+        return pd.concat(frames)
+
+
+class _Notes(NamedTuple):
+    """What is kept of a language's table besides its batch, so that the responses' texts can be dropped."""
+
+    left_out: LeftOut
+    identities: list[tuple[str, ...]]
+    sample: list[Question]
+    served_by_route: list[Served]
+    refused_by_route: list[int]
+
+    @classmethod
+    def of(cls, table: Table, left_out: LeftOut) -> "_Notes":
+        examples = [each for each in table.examples if each]
+        stride = 1 + len(examples) // _SAMPLE_PER_LANGUAGE
+        by_route = [table.responses_of(route) for route in range(len(table.columns))]
+        return cls(
+            left_out,
+            identities=[identities(each) for each in examples],
+            sample=[each.question for each in examples[::stride]],
+            served_by_route=[Served.of(responses) for responses in by_route],
+            refused_by_route=[sum(each.finish_reason == REFUSED for each in own) for own in by_route],
         )
 
 
@@ -89,8 +133,8 @@ class StoredDataset:
 class Loader:
     """Reads datasets from a store.
 
-    `model` owns the routes that name none, and `assumed` has the strategies of imported routes. With a
-    `reference` route, labels are agreement with it.
+    A route that names no model is taken to be of `model`. `assumed` has the strategies of imported routes,
+    which the store does not know. With a `reference` route, the labels are agreement with it.
     """
 
     store: Store
@@ -122,18 +166,25 @@ class Loader:
 
     @cached_property
     def labels(self) -> Labels:
-        if self.reference is None:
+        if (position := self._reference_position) is None:
             return Gold(self.span_metric)
-        places, wanted = [route.place for route in self.parsed_routes], self._parse(self.reference).place
-        if wanted not in places:
-            hint = suggest(self.reference, self.routes)
-            raise UserError(f"reference={self.reference} is not among the routes. {hint}")
-        return ReferenceAgreement(places.index(wanted), "/".join(wanted))
+        return ReferenceAgreement(position, "/".join(self.parsed_routes[position].place))
 
     @property
     def reference_name(self) -> str | None:
         """The reference as `routes` names it."""
-        return self.routes[self.labels.reference] if isinstance(self.labels, ReferenceAgreement) else None
+        return None if self._reference_position is None else self.routes[self._reference_position]
+
+    @cached_property
+    def _reference_position(self) -> int | None:
+        if self.reference is None:
+            return None
+        places = [route.place for route in self.parsed_routes]
+        wanted = self._parse(self.reference).place
+        if wanted not in places:
+            hint = suggest(self.reference, self.routes)
+            raise UserError(f"reference={self.reference} is not among the routes. {hint}")
+        return places.index(wanted)
 
     def columns(self, dataset: str) -> list[Column]:
         def strategy(route: Route, shards: Sequence[Shard]) -> Strategy | None:
@@ -141,84 +192,99 @@ class Loader:
 
         return columns_of(self.store, dataset, self.parsed_routes, self.setups, self.prices, strategy)
 
-    def table(self, columns: Sequence[Column], language: str, limit: int | None = None) -> Table:
-        table = Table.read(columns, language, self.cache, limit)
-        return table.with_questions(ignored_fields=self.ignored_fields) if self.ignored_fields else table
+    def lacks_languages(self, dataset: str, selectors: Sequence[str] | None) -> bool:
+        """Whether the dataset is stored, but in none of the languages that `selectors` pick."""
+        shards = [shard for model in self.models for shard in self.store.shards(model, dataset)]
+        if not selectors or not shards:
+            return False
+        return not any(selects(each, shard.header.language) for each in selectors for shard in shards)
 
     def load(
         self, dataset: str, languages: Sequence[str] | None = None, limit: int | None = None
     ) -> StoredDataset:
-        return self.prepare(dataset, languages, limit)()
+        return self.load_all([dataset], languages, limit)[0]
 
-    def prepare(
+    def load_all(
         self,
-        dataset: str,
+        datasets: Sequence[str],
         languages: Sequence[str] | None = None,
         limit: int | None = None,
-        check_prices: Callable[[Sequence[str], np.ndarray], None] | None = None,
-    ) -> Callable[[], StoredDataset]:
-        """Raise now for missing responses, labels or prices. Returns the slow step, the features."""
-        columns = self.columns(dataset)
-        wanted = self._languages(dataset, columns, languages)
-        costs, empty = [], []
-        for language in wanted:
-            usable = Usable.of(self.table(columns, language, limit), self.labels)
-            if not len(usable.table):
-                empty.append(usable)
-            elif check_prices is None:
-                break
-            costs.append(usable.table.cost)
-        if len(empty) == len(wanted):
-            check_left_out(dataset, self.labels, empty, is_empty=True)
-            raise self._gaps(dataset, wanted, empty) or MissingResponses(
-                f"No question of {dataset} has a response of {' and '.join(self.models)}: every request "
-                "failed, or the file's questions have changed. generate restores stored calls for free.",
-                dataset,
-                self.routes,
-                wanted,
-            )
-        if check_prices:
-            check_prices(self.routes, np.concatenate(costs))
-        return lambda: self._load(dataset, columns, wanted, limit)
+        check_prices: PriceCheck | None = None,
+    ) -> list[StoredDataset]:
+        """Return the datasets, with at most `limit` questions in each language.
 
-    def _part(
-        self, dataset: str, columns: list[Column], language: str, limit: int | None, needs: Needs
-    ) -> LanguagePart:
-        return language_part(dataset, self.table(columns, language, limit), self.labels, self.features, needs)
+        A route that any of them lacks is reported before a response is read, and a language's labels and
+        prices are checked before its features are computed.
+        """
+        selected = []
+        for dataset in datasets:
+            columns = self.columns(dataset)
+            selected.append((dataset, columns, self._languages(dataset, columns, languages)))
+        return [self._load(*each, limit, check_prices) for each in selected]
 
     def _load(
-        self, dataset: str, columns: list[Column], languages: list[str], limit: int | None
+        self,
+        dataset: str,
+        columns: list[Column],
+        languages: list[str],
+        limit: int | None,
+        check_prices: PriceCheck | None,
     ) -> StoredDataset:
         warn_of_missing_cues(languages)
-        strategies = {column.route.name: column.strategy for column in columns if column.strategy}
-        needs = needs_of(self.parsed_routes, strategies)
         shards = [shard for column in columns for code, shard in column.shards.items() if code in languages]
         jobs = self.jobs if worth_workers(shards) or self.features.is_heavy else 1
-        work = [(dataset, columns, language, limit, needs) for language in languages]
-        parts = run_all(self._part, work, jobs, f"{dataset} features")
-        warn_of_serving(dataset, self.parsed_routes, parts)
-        check_left_out(dataset, self.labels, parts, is_empty=False)
+        work = [(dataset, columns, language, limit, check_prices) for language in languages]
+        loaded = run_all(self._load_language, work, jobs, f"{dataset} features")
+        batches = [batch for batch, _ in loaded if batch is not None]
+        notes = [own for _, own in loaded]
 
-        data = LabelledBatch.join([part.data for part in parts if part.data is not None])
-        groups = groups_of(data.ids.tolist(), [each for part in parts for each in part.identities])
+        left_out = {language: own.left_out for language, own in zip(languages, notes, strict=True)}
+        reasons = unusable_reasons(dataset, self.labels, left_out)
+        gaps = missing_responses(dataset, self.routes, left_out)
+        if not batches:
+            raise UserError(reasons[0]) if reasons else gaps or self._nothing_stored(dataset, languages)
+        _warn_of_serving(dataset, self.parsed_routes, notes)
+        for reason in reasons:
+            log.warning("%s They are left out.", reason)
+
+        data = LabelledBatch.join(batches)
+        groups = groups_of(data.ids.tolist(), [each for own in notes for each in own.identities])
         data = replace(data, groups=np.array(groups, object))
         if self.reference is None:
             _warn_of_unshared_ids(data)
             _warn_of_graders(dataset, shards)
-        assert data.response_keys is not None
-        return StoredDataset(
-            data=data,
-            fingerprint=digest([data.ids.tolist(), data.response_keys.tolist()]),
-            strategies=strategies,
-            settings=columns[0].settings,
-            gaps=self._gaps(dataset, languages, parts),
-            routes=self.parsed_routes,
-            route_settings={column.route.name: column.settings for column in columns},
-            questions=[question for part in parts for question in part.questions],
+        return StoredDataset(data, columns, [question for own in notes for question in own.sample], gaps)
+
+    def _load_language(
+        self,
+        dataset: str,
+        columns: list[Column],
+        language: str,
+        limit: int | None,
+        check_prices: PriceCheck | None,
+    ) -> tuple[LabelledBatch | None, _Notes]:
+        """Return a language's batch, or None if it has no usable question. This may run in a worker."""
+        table = Table.read(columns, language, self.cache, limit)
+        if self.ignored_fields:
+            table = table.with_questions(ignored_fields=self.ignored_fields)
+        table, left_out = usable_questions(table, self.labels)
+        notes = _Notes.of(table, left_out)
+        if not len(table):
+            return None, notes
+        if check_prices:
+            check_prices(self.routes, table.cost)
+        scores = self.labels.scores(table)
+        return table.labelled_batch(dataset, self.features, scores, self._reference_position), notes
+
+    def _nothing_stored(self, dataset: str, languages: list[str]) -> MissingResponses:
+        problem = (
+            f"No question of {dataset} has a response of {' and '.join(self.models)}: every request "
+            "failed, or the file's questions have changed. generate restores stored calls for free."
         )
+        return MissingResponses(problem, dataset, self.routes, languages)
 
     def _parse(self, name: str) -> Route:
-        """The route of that name. An imported strategy may have a slash in its own name."""
+        """Return the route of that name. An imported strategy may have a slash in its own name."""
         if name in self.known_routes:
             return self.known_routes[name]
         if "/" in name and any(shard.header.strategy == name for shard in self.store.shards(self.model)):
@@ -226,7 +292,7 @@ class Loader:
         return Route.parse(name, self.model)
 
     def _languages(self, dataset: str, columns: list[Column], selectors: Sequence[str] | None) -> list[str]:
-        """The stored languages that are asked for. Raises if a route has none of them."""
+        """Return the stored languages that are asked for. Raises if a route has none of them."""
         stored, wanted = stored_languages(columns), stored_languages(columns, selectors)
         if absent := [column.route for column in columns if column.shards.keys().isdisjoint(wanted)]:
             model = absent[0].model
@@ -243,32 +309,19 @@ class Loader:
             )
         return wanted
 
-    def _gaps(
-        self, dataset: str, languages: list[str], parts: Sequence[Usable | LanguagePart]
-    ) -> MissingResponses | None:
-        counts = {
-            route: {
-                code: part.lacking[at]
-                for code, part in zip(languages, parts, strict=True)
-                if part.lacking[at]
-            }
-            for at, route in enumerate(self.routes)
-            if any(part.lacking[at] for part in parts)
-        }
-        if not counts:
-            return None
-        listed = [
-            f"{route} lacks {sum(by.values()):,} ({', '.join(f'{code} {n:,}' for code, n in by.items())})"
-            for route, by in counts.items()
-        ]
-        if len(listed) > _ROUTES_LISTED:
-            listed[_ROUTES_LISTED:] = [f"and {len(listed) - _ROUTES_LISTED} more routes lack some"]
-        problem = (
-            f"Some questions of {dataset} are missing a response, and are left out: {'; '.join(listed)}."
-        )
-        return MissingResponses(
-            problem, dataset, list(counts), sorted({code for by in counts.values() for code in by})
-        )
+
+def _warn_of_serving(dataset: str, routes: Sequence[Route], notes: Sequence[_Notes]) -> None:
+    """Warn of refused requests, and of a model's routes that were not served alike."""
+    by_model: dict[str, dict[str, Served]] = {route.model: {} for route in routes}
+    for at, route in enumerate(routes):
+        by_model[route.model][route.name] = sum((own.served_by_route[at] for own in notes), Served())
+        if refused := sum(own.refused_by_route[at] for own in notes):
+            log.warning(
+                "A filter refused %d requests of %s on %s. They count as wrong.", refused, route.name, dataset
+            )
+    for served in by_model.values():
+        for difference in uneven_serving(served):
+            log.warning("%s", difference)
 
 
 def _warn_of_graders(dataset: str, shards: Sequence[Shard]) -> None:

@@ -20,7 +20,7 @@ from polyroute.training.metrics import known_mean
 
 
 def _pinned(strategy: Strategy, languages: Sequence[str]) -> Strategy:
-    """The strategy with today's wording in each language that has one; imported ones may have none."""
+    """Return the strategy with today's prompt template fixed in each language that has one."""
     for language in languages:
         with suppress(UserError):
             strategy = strategy.pin([*strategy.pinned, language])
@@ -28,7 +28,7 @@ def _pinned(strategy: Strategy, languages: Sequence[str]) -> Strategy:
 
 
 def _scope(questions: list[Question], cache: Cache) -> Scope:
-    """It depends on the questions alone, so every run of a sweep shares it."""
+    """Return the scope of these questions. It is cached, so that every run of a sweep shares it."""
     version = digest(
         [package_version("polyroute.routing.scope", (".py", ".csv", ".yaml")), reading_version()]
     )
@@ -41,7 +41,7 @@ def _scope(questions: list[Question], cache: Cache) -> Scope:
 
 
 def _shared_by(questions: Sequence[Question]) -> dict[str, Any]:
-    """What the training questions have in common, and a new question is given."""
+    """Return the labels and ignored fields of the training questions, which new questions get too."""
     labels = (label for each in questions if each.task == "label" for label in each.options)
     return {
         "labels": list(dict.fromkeys(labels)),
@@ -57,7 +57,7 @@ def router_file(
     cache: Cache | None = None,
     prices: Prices | None = None,
 ) -> RouterFile:
-    """The router of a fit. It keeps the strategies and prices of the first dataset in `trained`."""
+    """Return the router of a fit. It keeps the strategies and prices of the first dataset in `trained`."""
     main = trained[0]
     names = main.data.batch.routes
     languages = sorted({language for each in trained for language in each.data.batch.languages})
@@ -66,13 +66,13 @@ def router_file(
         "model": main.routes[0].model,
         "settings": main.settings,
         "routes": {
-            route.name: {
-                "model": route.model,
-                "strategy": route.strategy,
-                "sample": route.sample,
-                "settings": main.route_settings[route.name],
+            column.route.name: {
+                "model": column.route.model,
+                "strategy": column.route.strategy,
+                "sample": column.route.sample,
+                "settings": column.settings,
             }
-            for route in main.routes
+            for column in main.columns
         },
         "prices": dict(zip(names, map(known_mean, main.data.spent_alone("cost").T), strict=True)),
         "languages": languages,
