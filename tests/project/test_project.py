@@ -118,7 +118,11 @@ def test_traffic_trains_only_where_it_was_audited(project):
     project.import_responses(pd.DataFrame(traffic("biased", lambda n: False)))
     run = project.train(*QUICK, dataset="audits")
     assert set(pd.read_parquet(run.folder / "responses.parquet")["id"]) == {f"q{n}" for n in range(0, 60, 3)}
-    project.import_responses(pd.DataFrame(traffic("traffic", lambda n: False)).drop(columns="audited"))
+    unmarked = pd.DataFrame(traffic("traffic", lambda n: False)).drop(columns="audited")
+    request_ids = [
+        f"chatcmpl-{int(key[1:]):032x}" for key in unmarked["id"]
+    ]  # As the first proxy wrote them.
+    project.import_responses(unmarked.assign(id=request_ids))
     for dataset in ("biased", "traffic"):
         with pytest.raises(UserError, match=r"biased.*audit\.share"):
             project.train(*QUICK, dataset=dataset)

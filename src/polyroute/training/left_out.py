@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from polyroute.base.errors import UserError
 from polyroute.records import Example
+from polyroute.routes import Route
 from polyroute.table import Labels, Table
 from polyroute.table.batch import Flags
 
@@ -33,7 +35,12 @@ class LeftOut:
     unlabelled_by_task: Counter[str]
 
 
-def usable_questions(table: Table, labels: Labels) -> tuple[Table, LeftOut]:
+class Usable(NamedTuple):
+    table: Table
+    left_out: LeftOut
+
+
+def usable_questions(table: Table, labels: Labels) -> Usable:
     """Return the questions that every route answered and that have labels, and counts of the others."""
     is_unbiased = _unbiased_rows(table)
     table = table.where(is_unbiased)
@@ -45,7 +52,7 @@ def usable_questions(table: Table, labels: Labels) -> tuple[Table, LeftOut]:
 
     has_labels = labels.known(table).all(axis=1)
     unlabelled = Counter(each.question.task for each in table.where(~has_labels).examples if each)
-    return table.where(has_labels), LeftOut(int((~is_unbiased).sum()), unanswered, unlabelled)
+    return Usable(table.where(has_labels), LeftOut(int((~is_unbiased).sum()), unanswered, unlabelled))
 
 
 def _unbiased_rows(table: Table) -> Flags:
@@ -107,3 +114,20 @@ def missing_responses(
     listing = "; ".join(descriptions)
     problem = f"Some questions of {dataset} are missing a response, and are left out: {listing}."
     return MissingResponses(problem, dataset, lacking_routes, sorted(lacking_languages))
+
+
+def nothing_usable(
+    dataset: str, routes: Sequence[Route], labels: Labels, by_language: Mapping[str, LeftOut]
+) -> UserError:
+    """Return the error that says why a dataset has no question to train on."""
+    if reasons := unusable_reasons(dataset, labels, by_language):
+        return UserError(reasons[0])
+    names = [route.name for route in routes]
+    if missing := missing_responses(dataset, names, by_language):
+        return missing
+    models = " and ".join(dict.fromkeys(route.model for route in routes))
+    problem = (
+        f"No question of {dataset} has a response of {models}: every request failed, or the file's "
+        "questions have changed. generate restores stored calls for free."
+    )
+    return MissingResponses(problem, dataset, names, list(by_language))

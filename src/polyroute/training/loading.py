@@ -45,7 +45,9 @@ from polyroute.tasks import SpanMetric
 from polyroute.training.left_out import (
     LeftOut,
     MissingResponses,
+    Usable,
     missing_responses,
+    nothing_usable,
     unusable_reasons,
     usable_questions,
 )
@@ -213,75 +215,86 @@ class Loader:
     ) -> list[StoredDataset]:
         """Return the datasets, with at most `limit` questions in each language.
 
-        A route that any of them lacks is reported before a response is read, and a language's labels and
-        prices are checked before its features are computed.
+        Features can take long, so all the datasets are checked before those of any are computed.
         """
-        selected = []
+        checked = []
         for dataset in datasets:
             columns = self.columns(dataset)
-            selected.append((dataset, columns, self._languages(dataset, columns, languages)))
-        return [self._load(*each, limit, check_prices) for each in selected]
+            wanted = self._languages(dataset, columns, languages)
+            tables = self._check(dataset, columns, wanted, limit, check_prices)
+            checked.append((dataset, columns, wanted, tables))
+        return [self._load(*each, limit) for each in checked]
 
-    def _load(
+    def _check(
         self,
         dataset: str,
         columns: list[Column],
         languages: list[str],
         limit: int | None,
         check_prices: PriceCheck | None,
+    ) -> dict[str, Usable]:
+        """Raise if responses, labels or prices are missing. Returns what it read, so that none is read twice.
+
+        One language with usable questions settles it, unless every response must have a price.
+        """
+        tables = {}
+        for language in languages:
+            tables[language] = self._read(columns, language, limit)
+            if len(tables[language].table) and check_prices is None:
+                break
+        if not any(len(table) for table, _ in tables.values()):
+            left_out = {language: each.left_out for language, each in tables.items()}
+            raise nothing_usable(dataset, self.parsed_routes, self.labels, left_out)
+        if check_prices:
+            check_prices(self.routes, np.concatenate([table.cost for table, _ in tables.values()]))
+        return tables
+
+    def _read(self, columns: list[Column], language: str, limit: int | None) -> Usable:
+        table = Table.read(columns, language, self.cache, limit)
+        if self.ignored_fields:
+            table = table.with_questions(ignored_fields=self.ignored_fields)
+        return usable_questions(table, self.labels)
+
+    def _load(
+        self,
+        dataset: str,
+        columns: list[Column],
+        languages: list[str],
+        already_read: dict[str, Usable],
+        limit: int | None,
     ) -> StoredDataset:
         warn_of_missing_cues(languages)
         shards = [shard for column in columns for code, shard in column.shards.items() if code in languages]
         jobs = self.jobs if worth_workers(shards) or self.features.is_heavy else 1
-        work = [(dataset, columns, language, limit, check_prices) for language in languages]
+        work = [(dataset, columns, code, limit, already_read.pop(code, None)) for code in languages]
         loaded = run_all(self._load_language, work, jobs, f"{dataset} features")
-        batches = [batch for batch, _ in loaded if batch is not None]
         notes = [own for _, own in loaded]
 
-        left_out = {language: own.left_out for language, own in zip(languages, notes, strict=True)}
-        reasons = unusable_reasons(dataset, self.labels, left_out)
-        gaps = missing_responses(dataset, self.routes, left_out)
-        if not batches:
-            raise UserError(reasons[0]) if reasons else gaps or self._nothing_stored(dataset, languages)
         _warn_of_serving(dataset, self.parsed_routes, notes)
-        for reason in reasons:
+        left_out = {language: own.left_out for language, own in zip(languages, notes, strict=True)}
+        for reason in unusable_reasons(dataset, self.labels, left_out):
             log.warning("%s They are left out.", reason)
 
-        data = LabelledBatch.join(batches)
+        data = LabelledBatch.join([batch for batch, _ in loaded if batch is not None])
         groups = groups_of(data.ids.tolist(), [each for own in notes for each in own.identities])
         data = replace(data, groups=np.array(groups, object))
         if self.reference is None:
             _warn_of_unshared_ids(data)
             _warn_of_graders(dataset, shards)
-        return StoredDataset(data, columns, [question for own in notes for question in own.sample], gaps)
+        questions = [question for own in notes for question in own.sample]
+        return StoredDataset(data, columns, questions, missing_responses(dataset, self.routes, left_out))
 
     def _load_language(
-        self,
-        dataset: str,
-        columns: list[Column],
-        language: str,
-        limit: int | None,
-        check_prices: PriceCheck | None,
+        self, dataset: str, columns: list[Column], language: str, limit: int | None, read: Usable | None
     ) -> tuple[LabelledBatch | None, _Notes]:
         """Return a language's batch, or None if it has no usable question. This may run in a worker."""
-        table = Table.read(columns, language, self.cache, limit)
-        if self.ignored_fields:
-            table = table.with_questions(ignored_fields=self.ignored_fields)
-        table, left_out = usable_questions(table, self.labels)
+        table, left_out = read or self._read(columns, language, limit)
         notes = _Notes.of(table, left_out)
         if not len(table):
             return None, notes
-        if check_prices:
-            check_prices(self.routes, table.cost)
+        table = replace(table)  # A copy, so that the parsed responses that it caches are freed on return.
         scores = self.labels.scores(table)
         return table.labelled_batch(dataset, self.features, scores, self._reference_position), notes
-
-    def _nothing_stored(self, dataset: str, languages: list[str]) -> MissingResponses:
-        problem = (
-            f"No question of {dataset} has a response of {' and '.join(self.models)}: every request "
-            "failed, or the file's questions have changed. generate restores stored calls for free."
-        )
-        return MissingResponses(problem, dataset, self.routes, languages)
 
     def _parse(self, name: str) -> Route:
         """Return the route of that name. An imported strategy may have a slash in its own name."""

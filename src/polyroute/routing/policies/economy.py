@@ -118,8 +118,6 @@ class Economy(Verify):
     def check_data(self, data: LabelledBatch) -> None:
         routes = data.batch.routes
         check_prices(routes, data.cost)
-        if not data.cost.any():
-            raise _no_price("every route is free", routes)
         best = route_order(data)[0]
         if not data.spent_alone("cost")[:, best].any():
             raise _no_price(f"the best route, {routes[best]}, is free", [routes[best]])
@@ -344,9 +342,11 @@ def _ready_to_save(rule: EconomyRule, states: StoredStates) -> EconomyRule:
 
 
 def check_prices(routes: Sequence[str], cost: Floats) -> None:
-    """Raise a `UserError` unless every response has a cost. `cost` is by [question, route]."""
+    """Raise a `UserError` unless every response has a cost, by [question, route], and not all are free."""
     if unpriced := [route for route, own in zip(routes, cost.T, strict=True) if np.isnan(own).any()]:
         raise _no_price(f"some responses of {short_list(unpriced)} have no recorded cost", unpriced)
+    if not cost.any():
+        raise _no_price("every route is free", routes)
 
 
 def _no_price(reason: str, routes: Sequence[str]) -> UserError:

@@ -1,0 +1,29 @@
+"""From the store to a labelled batch."""
+
+from collections import Counter
+
+import pytest
+
+from polyroute.routing.policies.economy import check_prices
+from polyroute.store import Shard
+from tests import toy
+
+
+@pytest.mark.parametrize("price_check", [None, check_prices])
+def test_each_shard_is_read_once(tmp_path, monkeypatch, price_check):
+    loader = toy.loader(tmp_path, [{**row, "cost": 1} for row in toy.rows(5)])
+    reads, read = Counter(), Shard.read
+
+    def counted(shard):
+        reads[shard.header.strategy, shard.header.language] += 1
+        return read(shard)
+
+    monkeypatch.setattr(Shard, "read", counted)
+    [stored] = loader.load_all(["toy"], check_prices=price_check)
+    assert len(stored.data) == 15 and list(reads.values()) == [1] * 6
+
+
+def test_a_users_dataset_named_traffic_is_not_taken_for_a_proxys_recording(tmp_path):
+    rows = [row for row in toy.rows(5, "traffic") if (row["id"], row["strategy"]) != ("q0", "translate")]
+    stored = toy.loader(tmp_path, rows).load("traffic")
+    assert set(stored.data.ids) == {"q1", "q2", "q3", "q4"} and "translate lacks 3" in str(stored.gaps)
