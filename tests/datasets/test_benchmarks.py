@@ -96,3 +96,17 @@ def test_the_wrong_columns_are_named(tmp_path):
     write_rows(tmp_path / "de.jsonl", [{"question": "?"}])
     with pytest.raises(UserError, match="lacks mgsm's column 'answer_number'"):
         load("mgsm", tmp_path)
+
+
+def test_a_copy_of_a_repository_gives_only_the_files_of_its_configs_and_split(tmp_path):
+    def row(premise):
+        return {"premise": premise, "choice1": "a", "choice2": "b", "question": "cause", "label": 0, "idx": 1}
+
+    for name in ("sw/test", "sw/validation", "translation-sw/test"):
+        write_rows(tmp_path / f"{name}.jsonl", [row(name)])
+    [example] = load("xcopa", tmp_path)["sw"]
+    assert example.question.text.startswith("sw/test")
+    with pytest.raises(UserError, match="has no file for 'id'"):
+        load("xcopa", tmp_path, "dataset.languages=id")
+    with pytest.raises(UserError, match=r"xcopa has no setting dataset\.columns"):
+        load("xcopa", tmp_path, "dataset.columns.question=premise")

@@ -125,6 +125,20 @@ def test_an_option_named_none_stays_text_in_a_repository_of_csv_files(cases, tmp
     assert (first.id, first.question.options[3]) == ("sayansi/0", "None")
 
 
+def test_a_failed_download_is_reported_and_not_repeated_with_blank_options(monkeypatch, tmp_path):
+    import datasets
+
+    def load_dataset(source, name, split, revision, keep_default_na=True):
+        if not keep_default_na:
+            raise ConnectionError("connection reset")
+        rows = [{"question": "?", "choices": ["1", None, "3", "4"], "answer": "D"}]
+        return datasets.Dataset.from_list(rows, info=datasets.DatasetInfo(builder_name="csv"))
+
+    monkeypatch.setattr(datasets, "load_dataset", load_dataset)
+    with pytest.raises(UserError, match=r"Could not load .*connection reset"):
+        summary("afrimmlu", f"dataset.source={tmp_path}", "dataset.languages=yo")
+
+
 def test_a_few_faulty_rows_are_left_out_and_later_ids_stay_parallel(tmp_path, caplog):
     rows = afrimmlu("", *["?"] * 100)
     write_rows(tmp_path / "swa.jsonl", rows)

@@ -12,14 +12,14 @@ from polyroute.base.components import Component
 from polyroute.base.errors import UserError
 from polyroute.languages import language_code
 from polyroute.records import Example
-from polyroute.tasks import get_task
+from polyroute.tasks import get_task, require_extras
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def are_few(count: int, total: int) -> bool:
-    """Whether so many odd rows are strays that can be left out, and not a sign of a wrong setting."""
+    """Whether `count` odd rows are few enough to leave out. More would point to a wrong setting."""
     return count <= max(5, total / 20) and 2 * count < total
 
 
@@ -47,7 +47,7 @@ def with_english(example: Example, english: Example) -> Example:
 
 
 class Dataset(Component):
-    """`limit` keeps that many questions per language, the same ones in each."""
+    """A source of examples. `limit` keeps that many questions per language, the same ones in each."""
 
     name: str
     languages: Languages = None
@@ -58,12 +58,13 @@ class Dataset(Component):
         """The examples of each language."""
 
     def opened(self, store: Path, frame: "pd.DataFrame | None" = None) -> Self:
-        """The dataset with what its settings cannot name: the project's store, and a table from Python."""
+        """The dataset, given what its settings cannot name: the project's store, and a DataFrame."""
         return self
 
     def storable(self) -> dict[str, list[Example]]:
-        """`load`, checked before anything is paid for, since a plugin may give text that cannot be stored."""
+        """`load`, checked before anything is paid for: the examples must be fit to score and to store."""
         examples = self.load()
+        require_extras(example.question.task for rows in examples.values() for example in rows)
         for language, rows in examples.items():
             for example in rows:
                 try:

@@ -15,7 +15,7 @@ from polyroute.features.cache import Cache
 from polyroute.languages import known_languages
 from polyroute.reading.measures import clip
 from polyroute.records import Question, Response
-from polyroute.tasks import ParsedResponse, Reading, get_task, read_answer
+from polyroute.tasks import ParsedResponse, Reading, get_task, read_answer, require_extras
 
 
 @cache
@@ -28,7 +28,8 @@ def package_version(package: str, suffixes: tuple[str, ...] = (".py",)) -> str:
 @cache
 def reader_version() -> str:
     """A fingerprint of the code that reads answers."""
-    return digest([package_version(f"polyroute.{name}") for name in ("tasks", "reading", "languages")])
+    packages = [package_version(f"polyroute.{name}") for name in ("tasks", "reading", "languages")]
+    return digest([*packages, package_version("polyroute.chat", ("thinking.py",))])
 
 
 @cache
@@ -56,6 +57,7 @@ def parse_responses(
     items: Sequence[tuple[Question, Response, str | None]], cache: Cache
 ) -> list[ParsedResponse]:
     """Each item is a question, a response and the language that its strategy asked for."""
+    require_extras(question.task for question, _, _ in items)
     readings = cache.fetch(
         f"answers-{reading_version()}",
         [(response.text, question, task_version(question.task)) for question, response, _ in items],

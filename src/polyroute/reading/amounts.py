@@ -1,4 +1,4 @@
-"""The whole values that are written with digits: 2^10, 1.5e3, 3 / 4, $1.5M, milioni 2, minus 3, 3 and 1/2."""
+"""Amounts: numbers with all that belongs to their value, as in 2^10, 3 / 4, $1.5M, milioni 2 or minus 3."""
 
 import re
 from decimal import Context, Decimal, DecimalException
@@ -35,7 +35,7 @@ _SYMBOL_AFTER = re.compile(
 
 
 class Amount(NamedTuple):
-    """`value` is None for a number that is a piece of something more, such as the 2 of `2π`."""
+    """An amount in a sentence. `value` is None if it is only part of a formula, as the 2 of `2π` is."""
 
     start: int
     end: int
@@ -44,7 +44,7 @@ class Amount(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _minus_words(languages: Languages) -> re.Pattern[str]:
-    """Matches a text that ends in a word for the minus sign."""
+    """A pattern for a text that ends in a word for the minus sign."""
     spelled = (plain(cldr.spell(-7, code).replace(cldr.spell(7, code), "")).strip() for code in languages)
     return re.compile(
         rf"{alternation([*filter(None, spelled), *entries('negatives', languages)])} ?[$€£¥₹]?$"
@@ -158,7 +158,7 @@ def _with_prefix(amount: Amount, sentence: str, languages: Languages, is_first: 
 
 
 def minus_at(before: str, languages: Languages) -> int | None:
-    """Where the word for minus starts that ends a text, unless it subtracts, as in `the eggs minus 3`."""
+    """The offset of a word for minus at the end of a text. None if it subtracts: `the eggs minus 3`."""
     word = _minus_words(languages).search(before, max(0, len(before) - 20))
     if word is None:
         return None
@@ -167,7 +167,7 @@ def minus_at(before: str, languages: Languages) -> int | None:
 
 
 def find_amounts(sentence: str, mark: str, languages: Languages) -> list[Amount]:
-    """Every amount in a sentence that went through `plain`."""
+    """Every amount in a sentence that `plain` has normalised."""
     amounts: list[Amount] = []
     lowered = lower(sentence)
     for number in find_numbers(sentence, mark, languages):

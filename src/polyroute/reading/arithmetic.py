@@ -1,4 +1,4 @@
-"""Signs for number questions: is the answer plausible, and does it follow from the question's numbers?"""
+"""Features for number questions: is the answer plausible, and does it follow from the question's numbers?"""
 
 import math
 from functools import lru_cache
@@ -42,7 +42,7 @@ def _one_operation(a: float, b: float) -> set[float]:
 
 
 def _using_all(values: tuple[float, ...]) -> set[float]:
-    """The values that a calculation gives which uses each number once."""
+    """The values that can be calculated by using each number exactly once."""
     if len(values) == 2:
         return _one_operation(*values)
     results: set[float] = set()
@@ -70,7 +70,7 @@ class GivenNumbers:
         self.by_all = _using_all(tuple(self.numbers)) if len(self.numbers) in (2, 3) else None
 
     def relative(self, count: int) -> float:
-        """A count beside that of the given numbers, as a log ratio."""
+        """The log ratio of a count to the number of numbers in the question."""
         return math.log1p(count) - math.log(max(1, len(self.numbers)))
 
 
@@ -78,7 +78,7 @@ _given_numbers = lru_cache(maxsize=64)(GivenNumbers)
 
 
 def _chain_signals(answer: float, equations: list[Equation], given: GivenNumbers) -> dict[str, float]:
-    """Signs from the equations that led to the answer, found by following it back."""
+    """Features of the equations that led to the answer, which are traced back from it."""
     steps, inputs = [], [answer]
     for equation in reversed(equations):
         if equation.result in inputs:
@@ -105,7 +105,7 @@ def _chain_signals(answer: float, equations: list[Equation], given: GivenNumbers
 
 
 def _working_signals(values: list[float], equations: list[Equation], given: GivenNumbers) -> dict[str, float]:
-    """Signs from all the numbers and equations of a reply, whatever its answer."""
+    """Features of all the numbers and equations of a reply, whatever its answer."""
     seen, asked = set(values), set(given.in_digits)
     distinct = set(equations)
     operands = {value for equation in distinct for value in equation.operands}
@@ -130,7 +130,7 @@ def _working_signals(values: list[float], equations: list[Equation], given: Give
 def _answer_signals(
     answer: float, values: list[float], equations: list[Equation], given: GivenNumbers
 ) -> dict[str, float]:
-    """Signs from the answer's own value, beside the question's numbers and the reply's."""
+    """Features of the answer's value, compared with the numbers in the question and in the reply."""
     size = math.log1p(abs(answer))
     return {
         "answer_whole": answer.is_integer(),

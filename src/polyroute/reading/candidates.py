@@ -1,4 +1,4 @@
-"""Which of the things that a reply says is its answer."""
+"""The base of every answer reader: it finds a reply's candidate answers, and picks the final one."""
 
 import re
 from abc import ABC, abstractmethod
@@ -116,7 +116,7 @@ def expected_languages(question: Question) -> Languages:
 
 
 class Reader(ABC):
-    """Finds one task's answer in a reply, by three means from the surest to the least sure.
+    """Finds one task's answer in a reply: in its `statements`, else as `announced`, else as its `conclusion`.
 
     Cues count in any language. The other phrases count only in `languages`, since a short word of one
     language means something else in the next: English, the question's, and those that the reply shows.
@@ -149,7 +149,7 @@ class Reader(ABC):
         """The answer that a text without a cue arrives at."""
 
     def read(self) -> Reading:
-        """The last outright statement wins, unless a short correction ends the reply."""
+        """The reply's answer. The last statement wins, unless a short correction ends the reply."""
         statements = self.statements()
         stated_at = [statement.position for statement in statements]
         if end := run_on_start(self.lowered, self.question, stated_at, self.is_answered):
@@ -177,7 +177,7 @@ class Reader(ABC):
 
     @property
     def lacks_cues(self) -> bool:
-        """Whether the word for "answer" is unknown in the question's language, so that layout must tell."""
+        """Whether the question's language has no known cue, so that only the reply's layout can tell."""
         return not get_language(self.question.language).cues
 
     def after_links(self, text: str) -> str:
@@ -194,7 +194,7 @@ class Reader(ABC):
         return phrases(field, self.languages).search(lower(text)) is not None
 
     def _add_languages_of(self, text: str) -> None:
-        """A reply without a cue shows its language by how it concludes or gives up."""
+        """Add the languages whose phrases for concluding or giving up a reply without a cue uses."""
         ending = lower(text[-WINDOW:])
         for field in ("verdicts", "refusals"):
             self.languages = with_owners(self.languages, field, _telling(field).findall(ending))

@@ -37,13 +37,13 @@ def _copula(languages: Languages) -> re.Pattern[str]:
 
 @lru_cache(maxsize=1024)
 def _verdict_leads(languages: Languages) -> re.Pattern[str]:
-    """Matches a text that ends as `, so` does."""
+    """A pattern for a text that ends in the lead-in of a verdict, such as `, so`."""
     return re.compile(rf"[,;､] ?{phrases('verdicts', languages).pattern}[ *(]*$")
 
 
 @lru_cache(maxsize=1024)
 def _contrast(languages: Languages) -> re.Pattern[str]:
-    """Matches what stands between the letters of `B, sino C`."""
+    """A pattern for what stands between the letters of `B, sino C`."""
     return re.compile(rf"(?: \w{{2,3}})?, {phrases('denial_ends', languages).pattern} ")
 
 
@@ -150,7 +150,7 @@ class ChoiceReader(Reader):
         )
 
     def _spared(self, clause: str) -> str | None:
-        """The one letter that a clause leaves standing, where it denies the others that it names."""
+        """The one letter that a clause does not deny, if it denies all the others that it names."""
         mentions = self.options.mentions(clause)
         left = undenied(lower(clause), [(at, at + 1) for at in mentions], self.languages)
         letters = {clause[start] for start, _ in left}

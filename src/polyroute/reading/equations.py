@@ -29,7 +29,7 @@ class Equation(NamedTuple):
 
 
 def _evaluate(side: Side) -> float:
-    """The value of a sum of products. A bracket that is left open, or was never opened, is forgiven."""
+    """The value of a sum of products. Unbalanced brackets are tolerated."""
     outer: list[tuple[list[float], str]] = []
     terms: list[float] = []
     operator = "+"
@@ -58,7 +58,7 @@ def _matches(computed: float, result: float) -> bool:
 
 
 def _extend(sides: list[Side], joint: re.Match[str], value: float) -> None:
-    """Add to a calculation what stands before its next number, and that number."""
+    """Add the next number to a calculation, with the operators that stand before it."""
     operator = _OPERATORS[joint["operator"]]
     if joint["percent"]:
         sides[-1] += ["/", 100.0]
@@ -84,7 +84,7 @@ def _calculations(text: str, numbers: list[Number]) -> list[list[Side]]:
 
 
 def _equation(left: Side, right: Side) -> Equation | None:
-    """None if neither side calculates anything."""
+    """The equation between two sides, or None if neither side calculates anything."""
     worked, stated = (right, left) if len(left) == 1 else (left, right)
     operators = "".join(token for token in worked if isinstance(token, str) and token not in "()")
     if not operators:

@@ -1,4 +1,4 @@
-"""Finding the answer in a reply whose words are unknown, by its layout alone."""
+"""Finding the answer by the reply's layout alone, for a language that has no known cues."""
 
 import re
 
@@ -34,7 +34,7 @@ def labelled_lines(text: str) -> list[Statement]:
 
 
 def _sureness(text: str, at: int, options: Options) -> int:
-    """3 for a letter after `Word:`, 2 for one that is set off, 1 in a brief sentence, and otherwise 0."""
+    """How surely a letter is the answer: 3 after `Word:`, 2 if set off, 1 in a brief sentence, else 0."""
     before, mention = text[max(0, at - _NEAR_CHARS) : at], text[at : at + _NEAR_CHARS]
     if _IN_FORMULA.match(text, at + 1) or _IN_LIST.search(before[-6:]):
         return 0
@@ -53,7 +53,7 @@ def _sureness(text: str, at: int, options: Options) -> int:
 
 
 def _further_question(text: str, start: int, options: Options) -> int:
-    """Where a question with other options follows an offset, or else the text's end."""
+    """The offset at which the reply goes on to a question with other options, or else its end."""
     for listing in _TWO_OPTION_LINES.finditer(text, start):
         asks = "?" in text[max(start, listing.start() - _NEAR_CHARS) : listing.start()]
         if asks and not options.is_with_text(listing[0][1:]):

@@ -39,7 +39,7 @@ class Statement(NamedTuple):
 
 
 def first_and_last(marks: Iterable[_Item]) -> list[_Item]:
-    """All the boxes or cues of a reply, less the middle ones where it has too many."""
+    """All the boxes or cues of a reply, without the middle ones if it has too many."""
     kept = list(marks)
     del kept[_MAX_MARKS // 2 : -_MAX_MARKS // 2]
     return kept

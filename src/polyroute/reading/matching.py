@@ -1,4 +1,4 @@
-"""Whether an answer in words gives a gold: by value, as a whole word, and as something that it asserts."""
+"""Whether a free-text answer contains the gold answer as whole words, and asserts it."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -49,7 +49,7 @@ def _pattern(languages: Languages) -> re.Pattern[str]:
 
 
 def decimal_mark(text: str, language: str) -> str:
-    """The mark to read a text's `2.125` by. A German question may get an English reply, with a point."""
+    """The decimal mark that a text uses. A German question may get an English reply, with a point."""
     if not _AMBIGUOUS.search(text) or get_language(language).decimal == ".":
         return "."
     english_words = len(_ENGLISH.findall(text))
@@ -96,7 +96,7 @@ def _compound(
 
 
 def find_numbers(text: str, mark: str = ".", languages: Languages = frozenset(["en"])) -> list[Number]:
-    """Every number in text that went through `plain`, with the multipliers of the given languages."""
+    """Every number in text that `plain` has normalised, with the multipliers of the given languages."""
     text = lower(text)
     found: list[Number] = []
     last_factor = 1

@@ -20,7 +20,7 @@ _PATTERN_SECONDS = 0.1
 
 
 def _number(text: str) -> int | float:
-    """`1.0` and `1e0` are `1`."""
+    """A JSON number in its simplest form, so that `1.0` and `1e0` are `1`."""
     value = Decimal(text)
     is_whole = value.adjusted() < 100 and value == value.to_integral_value()
     return int(value) if is_whole else float(value)
@@ -93,7 +93,7 @@ def _validator_class(draft: Any) -> Any:
 
 @lru_cache(maxsize=256)
 def _validator(schema_text: str) -> Any:
-    """The empty registry keeps jsonschema from fetching what a `$ref` names."""
+    """A schema's validator. Its empty registry keeps jsonschema from fetching what a `$ref` names."""
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 

@@ -59,7 +59,7 @@ def _own_labels(texts: dict[str, str]) -> dict[str, re.Match[str]]:
 
 
 class Options:
-    """Finds the options that a text names. Texts have been through `plain`."""
+    """Finds the options that a text names. `plain` must have normalised the text."""
 
     def __init__(self, question: Question, languages: Languages) -> None:
         texts = {letter: plain(text) for letter, text in question.lettered.items()}
@@ -107,7 +107,7 @@ class Options:
         return is_label and _fold(mention[2 : len(own_text) + 20]).startswith(own_text)
 
     def in_latin(self, text: str) -> str:
-        """A text with each capital of another alphabet that stands alone as the letter that it labels."""
+        """The text with option labels of another alphabet replaced by their Latin letters."""
         return _LONE_CAPITAL.sub(lambda label: self.local_labels.get(label[0], label[0]), text)
 
     def mentions(self, text: str) -> list[int]:
@@ -120,7 +120,7 @@ class Options:
         return {sentence[at]: at for at in reversed(self.mentions(sentence))}
 
     def quoted_in(self, sentence: str) -> set[str]:
-        """The options that a sentence gives in full, less those that are only a part of another."""
+        """The options that a sentence gives in full, except those that are only a part of another."""
         folded = _fold(sentence)
         quoted = {
             letter: text

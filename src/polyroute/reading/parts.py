@@ -99,7 +99,7 @@ def split_translation(text: str, headed: bool = True) -> Parts:
 
 
 def without_translation(text: str, headed: bool = True) -> str:
-    """The reply less its translation, unless that leaves nothing."""
+    """The reply without its translation, unless that leaves nothing."""
     parts = split_translation(text, headed)
     return parts.rest or parts.spill or parts.translation or ""
 

@@ -183,7 +183,7 @@ def _in_language(text: str, language: str) -> tuple[Amount, ...]:
 
 @lru_cache(maxsize=4096)
 def _spellings(value: Decimal, language: str) -> tuple[str, ...]:
-    """Words of which one is part of any spelling of a number."""
+    """Number words, at least one of which occurs in every way to spell the number."""
     whole = int(abs(value))
     words = _lexicon(language).words.items()
     if whole >= 100:
@@ -194,13 +194,13 @@ def _spellings(value: Decimal, language: str) -> tuple[str, ...]:
 
 
 def may_spell(text: str, value: Decimal, languages: Languages) -> bool:
-    """A quick test, which spares most texts the search for a number in words."""
+    """Whether a text might spell a number in words. This quick test spares most texts the search."""
     joined = lower(text).replace(" ", "").replace("-", "")
     return any(key in joined for language in languages for key in _spellings(value, language))
 
 
 def find_spelled_amounts(sentence: str, languages: Languages) -> list[Amount]:
-    """Every number in words of a sentence that went through `plain`, in order."""
+    """Every number in words of a sentence that `plain` has normalised, in order."""
     text = lower(sentence)
     found = {amount for language in languages for amount in _in_language(text, language)}
     amounts: list[Amount] = []

@@ -42,7 +42,7 @@ def _follows_digit(match: re.Match[str]) -> bool:
 
 
 def _power(match: re.Match[str]) -> str:
-    """After a digit a superscript is an exponent. After a letter it belongs to a unit, and goes."""
+    """A superscript as an exponent if it follows a digit. After a letter it is a unit's, and is dropped."""
     if match[0] in "⁻⁺":  # An ion's charge.
         return match[0]
     return f"^{match[0]}" if _follows_digit(match) else ""

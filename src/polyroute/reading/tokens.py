@@ -65,7 +65,7 @@ def located_tokens(text: str, language: str) -> tuple[str, list[LocatedToken]]:
 
 
 def contains(tokens: Sequence[str], part: Sequence[str]) -> bool:
-    """Whether the tokens hold a run of others."""
+    """Whether one sequence of tokens occurs within another."""
     return f" {' '.join(part)} " in f" {' '.join(tokens)} "
 
 

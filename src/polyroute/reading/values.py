@@ -128,7 +128,10 @@ def by_value(text: str, language: str, wanted: Decimal | None = None) -> str:
 
 
 def may_hold(text: str, number: str, language: str) -> bool:
-    """A quick test for `by_value`. Without its own digits, a number is round, broken or in words."""
+    """Whether `by_value` might find a number in a text. This quick test spares most texts that search.
+
+    If its digits do not occur as they are, it can only be rounded (`3 million`), grouped, or in words.
+    """
     if number in text or not number.isdigit() or number.endswith("00"):
         return True
     digits = _NOT_DIGIT.sub("", plain(text))

@@ -59,7 +59,7 @@ class _Rank(IntEnum):
 
 
 class _Mark(NamedTuple):
-    """`value` is None for a range, and `top` where the judge names no scale."""
+    """A mark that a judge gave. `value` is None for a range, and `top` is None if no scale is named."""
 
     rank: _Rank
     position: int

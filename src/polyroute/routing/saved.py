@@ -29,6 +29,7 @@ from polyroute.routing.policies.untrained import routes_in_use
 from polyroute.routing.scope import Scope
 from polyroute.routing.upgrade import FORMAT, upgrade
 from polyroute.table.needs import Needs, needs_of, with_needs
+from polyroute.tasks import require_extras
 
 log = logging.getLogger(__name__)
 FILE = "router.json"
@@ -260,6 +261,7 @@ class RouterFile:
             for group in content["features"]["groups"].values():
                 if models_dir and "models_dir" in group:
                     group["models_dir"] = models_dir
+            require_extras(content["trained_on"]["tasks"])
             _warn_if_read_differently(file, content["reader"])
             return cls(
                 routes=tuple(content["routes"]),

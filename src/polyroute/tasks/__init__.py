@@ -15,6 +15,7 @@ from polyroute.tasks.base import (
     grade,
     known_tasks,
     read_answer,
+    require_extras,
     score,
 )
 
@@ -32,5 +33,6 @@ __all__ = [
     "grade",
     "known_tasks",
     "read_answer",
+    "require_extras",
     "score",
 ]

@@ -1,12 +1,13 @@
 """What a task provides, the tasks that are known, and reading and scoring by a question's task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import ClassVar, Literal, Protocol
 
 from polyroute.base.errors import UserError, suggest
+from polyroute.base.extras import require
 from polyroute.chat.thinking import split_thinking
 from polyroute.languages import get_language, get_prompts, language_code, language_name
 from polyroute.reading.candidates import Reading
@@ -75,6 +76,8 @@ class Task(ABC):
     picks_one_letter: ClassVar[bool] = True
     # Whether comparing two answers can take seconds.
     may_stall: ClassVar[bool] = False
+    # The extra of the install that it needs, if any.
+    extra: ClassVar[str | None] = None
     # The names of its `evidence`: those that the question alone decides, and the rest.
     question_columns: ClassVar[tuple[str, ...]] = ()
     response_columns: ClassVar[tuple[str, ...]] = ()
@@ -146,7 +149,7 @@ class Task(ABC):
         return answer
 
     def evidence(self, parsed: ParsedResponse) -> Mapping[str, float]:
-        """Signs that a response is right or wrong, by column. A column may be left out."""
+        """Features that suggest whether a response is right, by column. A column may be left out."""
         return {}
 
 
@@ -159,6 +162,13 @@ def get_task(name: str) -> Task:
         hint = suggest(str(name), _KNOWN)
         raise UserError(f"Unknown task '{name}'. {hint} For a task of your own, add plugins=[MODULE].")
     return _KNOWN[name]
+
+
+def require_extras(tasks: Iterable[str]) -> None:
+    """Raise, naming the install command, if one of these tasks needs an extra that is missing."""
+    for name in set(tasks) & _KNOWN.keys():
+        if extra := _KNOWN[name].extra:
+            require(extra, f"The task {name}")
 
 
 def default_task(options: Sequence[str], context: str | None, likely: Sequence[str] = ()) -> str:

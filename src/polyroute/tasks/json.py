@@ -14,7 +14,7 @@ def _below(paths: set[str], key: str) -> set[str]:
 
 
 def _without(value: Any, paths: set[str]) -> Any:
-    """A value less the fields at dotted paths. `items.id` and `items.*.id` reach into each item of a list."""
+    """A value without the fields at dotted paths. `items.id` and `items.*.id` reach into a list's items."""
     if isinstance(value, dict) and paths:
         return {
             key: _without(field, _below(paths, key) | _below(paths, "*"))

@@ -168,6 +168,7 @@ class Math(Task):
     takes_passage = True
     shares_gold = True
     may_stall = True
+    extra = "math"
     response_columns = (
         "math_length",
         "math_is_integer",

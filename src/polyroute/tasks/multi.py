@@ -122,11 +122,11 @@ class Multi(Choice):
         return _joined(option_letter(part, cell, question) for part in parts or [cell.text])
 
     def right_answers(self, golds: Sequence[str]) -> tuple[str, ...]:
-        """All the golds together are the one right answer."""
+        """The one right answer, which is all the golds together."""
         return (_joined(",".join(golds).split(",")),) if golds else ()
 
     def chance(self, question: Question) -> float | None:
-        """That of picking any set of options."""
+        """The accuracy of picking a random set of options."""
         return 1 / (2 ** len(question.lettered) - 1) if question.lettered else None
 
     def answer_text(self, answer: str, question: Question) -> str:

@@ -196,7 +196,7 @@ class NumberReader(Reader):
         return answers.pop() if len(answers) == 1 else None
 
     def _in_sentence(self, sentence: str) -> str | None:
-        """The result of the last calculation; else the number that is stressed, new and no circumstance."""
+        """A sentence's result, or else its likeliest number: bold, not in the question, not an aside."""
         sentence = _LIST_MARK.sub("", sentence)
         outside = _ASIDE.sub(" ", sentence)
         sentence = outside if _DIGIT.search(outside) else sentence
@@ -223,7 +223,7 @@ class NumberReader(Reader):
 
 
 def number_signals(parsed: ParsedResponse) -> dict[str, float]:
-    """Signs from the reply's working. A reply too short to show any is read after the end of its thinking."""
+    """Features of the reply's working. If it is too short to show any, the end of its thinking counts too."""
     is_short = len(parsed.text) <= _WORKING_CHARS
     working = f"{parsed.reasoning[-2000:]}\n{parsed.text}" if is_short else parsed.text
     return arithmetic.signals(parsed.question, working, parsed.reading.answer)

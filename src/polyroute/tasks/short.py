@@ -38,7 +38,7 @@ _NAME_OR_NUMBER = regex.compile(
 
 class ShortReader(SpanReader):
     def announced(self) -> str | None:
-        """A cue counts only in a short last sentence: elsewhere, `the answer is not known` is mere prose."""
+        """The answer after a cue in a short last sentence. Elsewhere, `the answer is ...` is mere prose."""
         last, cues = next(sentences_backwards(self.text), ""), self.last_announcements()
         is_closing = bool(cues) and cues[0].position >= len(self.text) - len(last)
         return super().announced() if is_closing and len(last) <= _CLOSING_CHARS else None
@@ -55,7 +55,7 @@ class ShortReader(SpanReader):
 
 @lru_cache(maxsize=4096)
 def _tokens(text: str, language: str) -> tuple[str, ...]:
-    """As for a span, and `22.0` is `22`."""
+    """A text's tokens as for a span, but with `22.0` as `22`."""
     return tuple(token.removesuffix(".0") for token in span_tokens(text, language))
 
 
@@ -82,7 +82,7 @@ def _opens_with(field: str, text: str, question: Question) -> bool:
 
 
 def _score(answer: str, gold: str, question: Question, span_metric: SpanMetric) -> float:
-    """As for a span, by the rules of the question's language or of English, which golds may be in."""
+    """The score as for a span, by the rules of the question's language or of English, as golds may be."""
     own = score_phrase(answer, gold, question, question.language, span_metric)
     if own == 1 or question.language == "en":
         return own

@@ -24,7 +24,7 @@ _STRESSED = re.compile(r'\*\*([^*\n]{1,200})\*\*|[“"«„「]([^“”"«»「
 
 
 def score_tokens(found: Sequence[str], wanted: Sequence[str], span_metric: SpanMetric) -> float:
-    """1 or 0; only the metric `f1` gives values between."""
+    """The score of an answer's tokens: 1 or 0, or with the metric `f1` a value between."""
     if span_metric == "f1":
         return token_f1(found, wanted)
     return float(found == wanted if span_metric == "exact" else contains(found, wanted))
@@ -89,7 +89,7 @@ class SpanReader(Reader):
         return None
 
     def is_answered(self, end: int) -> bool:
-        """Any few words could be a span, so without a cue they must be the passage's."""
+        """Whether the text before an offset is an answer. Without a cue, it must come from the passage."""
         phrase = bare(self.text[:end].strip())
         return phrase is not None and phrase in (self.question.context or "")
 
