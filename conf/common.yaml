@@ -4,6 +4,7 @@ defaults:
 paths:
   root: .                 # home of store/, cache/, outputs/, mlruns/ and mlflow.db
 plugins: []               # modules to import, so that stored files may name your own classes
+remember: false           # keep this command's model and provider overrides as what model=NAME means
 
 hydra:
   run:

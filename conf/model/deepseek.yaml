@@ -8,7 +8,4 @@ ids:
   ollama: deepseek-v3.1
 thinking: true
 max_tokens: 8192
-# Rough figures for planning. Set your provider's.
-input_price: 0.2
-output_price: 0.8
 expected_tokens: 1200

@@ -10,7 +10,7 @@ seed: null
 thinking: null            # true or false; null leaves the server's default
 logprobs: false
 extra_body: {}
-input_price: null         # dollars per million tokens
+input_price: null         # dollars per million tokens; default: the list price in genai-prices, if it has one
 output_price: null
 cache_read_price: null    # of prompt tokens in the provider's cache; see provider.priced_cache
 cache_write_price: null

@@ -6,6 +6,3 @@ ids:
   nim: meta/llama-3.3-70b-instruct
   vllm: meta-llama/Llama-3.3-70B-Instruct
   ollama: llama3.3:70b
-# Rough figures for planning. Set your provider's.
-input_price: 0.1
-output_price: 0.32

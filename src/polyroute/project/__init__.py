@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omegaconf import OmegaConf, open_dict, read_write
+from omegaconf import open_dict, read_write
 
 from polyroute.base.errors import UserError
 from polyroute.project.arguments import prepared
 from polyroute.project.config import composed
-from polyroute.project.invocation import Invocation, override_value
+from polyroute.project.invocation import BUYING_COMMANDS, Invocation, override_value
 from polyroute.project.messages import explained
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _MODULES = {"import": "importing"}
 
 def perform(invocation: Invocation) -> Any:
     """Do a command's work. The result's `str` is what the command prints."""
+    from polyroute.project.models import asking_model
     from polyroute.project.stored import check_stored_names
     from polyroute.store.catalog import naming_damage_once
 
@@ -36,7 +38,9 @@ def perform(invocation: Invocation) -> Any:
     name = _MODULES.get(invocation.command, invocation.command)
     with naming_damage_once():
         check_stored_names(invocation)
-        return import_module(f"polyroute.project.{name}").run(invocation)
+        asks_model = invocation.command in BUYING_COMMANDS and "model" in invocation.cfg
+        with asking_model(invocation) if asks_model else nullcontext():
+            return import_module(f"polyroute.project.{name}").run(invocation)
 
 
 class Project:
@@ -137,25 +141,10 @@ class Project:
     ) -> Any:
         with explained(command, overrides):
             invocation = self._invocation(command, overrides, settings, frame)
-            _save_settings(invocation)
+            invocation.save_config()
             return perform(invocation)
 
 
 def _place_of(value: Any) -> Any:
     """A run or a loaded router stands for its folder. Any other value stays as it is."""
     return getattr(value, "folder", None) or getattr(value, "source", None) or value
-
-
-def _save_settings(invocation: Invocation) -> None:
-    """The files that Hydra leaves in a command's output folder."""
-    hydra = invocation.hydra
-    if hydra.output_subdir is None:
-        return
-    folder = invocation.paths.output / hydra.output_subdir
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in (
-        ("config", invocation.cfg),
-        ("hydra", {"hydra": hydra}),
-        ("overrides", hydra.overrides.task),
-    ):
-        (folder / f"{name}.yaml").write_text(OmegaConf.to_yaml(content), encoding="utf-8")

@@ -3,6 +3,7 @@
 from omegaconf import OmegaConf
 
 from polyroute.project.invocation import Invocation, override_key, override_value
+from polyroute.project.models import Models
 from polyroute.routes import Route
 from polyroute.training.loading import Loader, MissingResponses
 
@@ -19,15 +20,13 @@ def _dataset_overrides(name: str, invocation: Invocation) -> list[str]:
 
 
 def _model_overrides(name: str, invocation: Invocation) -> list[str]:
+    """Those that this command described the model with, or else its name and what the project lacks."""
     presets = invocation.presets.names("model") - {"recorded"}
-    is_typed = invocation.sets("model", "model.name") or name == invocation.choice("model")
-    if is_typed and name == str(invocation.cfg.model.name) and invocation.choice("model") in presets:
-        given = [
-            each for each in invocation.overrides_of("model", "provider") if override_key(each) != "model"
-        ]
-        return [f"model={invocation.choice('model')}", *given]
-    if name in presets:
-        return [f"model={name}"]
+    is_own = name == str(invocation.cfg.model.name) and invocation.choice("model") in presets
+    if is_own and (typed := invocation.overrides_of("model", "provider")):
+        return typed
+    if name in presets or name in Models(invocation).remembered:
+        return [f"model={override_value(name)}"]
     return ["model=custom", f"model.name={override_value(name)}", "model.id=ID"]
 
 

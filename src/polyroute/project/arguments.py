@@ -4,6 +4,7 @@ import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
@@ -11,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from polyroute.base.errors import UserError
 from polyroute.base.secrets import holds_secret
 from polyroute.project.config import CONFIG_FOLDER
-from polyroute.project.invocation import Presets
+from polyroute.project.invocation import ASKING_COMMANDS, Presets
 
 # The settings that hold names or paths, alone or in a list or a sweep.
 _NAME_SETTING = re.compile(
@@ -21,8 +22,6 @@ _NAME_SETTING = re.compile(
 _NUMBER_ITEM = re.compile(r"(?<![^\[,])[-+]?(?:\d[\d_]*\.?[\d_]*|\.\d+)(?:[eE][-+]?\d+)?(?![^\],])")
 # The commands that read whatever stored names they are given.
 _FILTERING_COMMANDS = ("analyze", "export", "status")
-# The commands whose `model` is asked, and so needs an endpoint.
-_ASKING_COMMANDS = ("generate", "grade", "review", "serve")
 _TOGETHER = {
     "dataset": "train_datasets=[a,b]",
     "model": "routes=[a/native,b/translate]",
@@ -75,14 +74,18 @@ def _flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     return parser.parse_known_args(arguments)
 
 
-def _admit_stored_name(group: str, name: str, presets: Presets) -> None:
-    """Make `group=name` mean the stored name, unless it is a preset's."""
+def _admit_stored_name(group: str, name: str, presets: Presets, command: str) -> None:
+    """Let `group=name` name what the project has stored or remembered, unless it names a preset."""
     configs = ConfigStore.instance()
     if name in presets.names(group):  # Hydra would take an earlier call's entry for the preset's schema.
         configs.repo.get(group, {}).pop(f"{name}.yaml", None)
     elif name != "null":
         *folders, last = name.split("/")
-        node = {"defaults": [f"/{group}/recorded@_here_", "_self_"], "name": name}
+        node: dict[str, Any] = {"defaults": [f"/{group}/recorded@_here_", "_self_"], "name": name}
+        if group == "model" and command in ASKING_COMMANDS:
+            # Hydra lets a command override only the keys that exist, so every kind of model's are here.
+            kinds = (presets.read("model", kind) or {} for kind in ("endpoint", "local"))
+            node = {str(key): None for kind in kinds for key in kind if key != "_target_"} | node
         configs.store(f"{last}.yaml", node, "/".join([group, *folders]), package=group)
 
 
@@ -116,8 +119,7 @@ def prepared(arguments: Sequence[str], command: str, config_dir: Path | None = N
         _refuse_unsavable(argument)
         refuse_lists(argument, command)
         group, _, values = argument.partition("=")
-        is_stored = group == "dataset" or (group == "model" and command not in _ASKING_COMMANDS)
-        if is_stored and not has_other_presets:
+        if group in ("dataset", "model") and not (has_other_presets or values.startswith("{")):
             for name in values.split(","):
-                _admit_stored_name(group, name.strip("'\""), presets)
+                _admit_stored_name(group, name.strip("'\""), presets, command)
     return [keep_names(argument) for argument in arguments]

@@ -1,25 +1,32 @@
-"""The endpoint of each model that a router asks, from the overrides of `serve`."""
+"""The endpoint of each model that a router asks.
+
+A router says what its models were: their names, ids and sampling. Only the project and the command say where
+they are, so that someone else's router cannot send a key anywhere.
+"""
 
 import re
-from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.provider import Provider
 from polyroute.base.errors import UserError, suggest
 from polyroute.generation.as_is import AsIs
-from polyroute.project.config import build_model, setting
-from polyroute.project.invocation import Invocation, Presets, model_key, override_key
+from polyroute.money import Price, Prices
+from polyroute.project.config import build_model, checked
+from polyroute.project.invocation import Invocation, model_key
+from polyroute.project.model_overrides import ModelOverrides, model_overrides, plain
+from polyroute.project.models import Model, Models, price_in, recorded_settings, report_list_price
 from polyroute.routing.saved import RouterFile
 
-_PRICES = ("input_price", "output_price", "call_price")
+# A router records these settings only where they are set, so one that it lacks was off.
+_OFF: dict[str, Any] = {"thinking": None, "top_p": None, "seed": None, "extra_body": {}}
 
 
-def build_endpoint(cfg: DictConfig) -> Endpoint:
-    """The endpoint that `model=` and `provider=` describe."""
-    backend = build_model(cfg)
+def _endpoint(model: Model) -> Endpoint:
+    backend = None if model.is_local else build_model(model.config)
     if not isinstance(backend, Endpoint):
         raise UserError(
             "serve needs a model behind an endpoint, such as model=llama or model=custom. Run a local "
@@ -29,110 +36,171 @@ def build_endpoint(cfg: DictConfig) -> Endpoint:
     return backend
 
 
-def _preset(presets: Presets, group: str, name: str, prefix: str) -> DictConfig:
-    if (preset := presets.read(group, name)) is None:
-        raise UserError(f"There is no {prefix}{group}={name}. {suggest(name, presets.names(group))}")
-    return preset
+def own_endpoint(invocation: Invocation) -> Endpoint:
+    """The endpoint that `model=` and `provider=` describe, as for `generate`."""
+    models, overrides = Models(invocation), model_overrides(invocation)
+    model = models.asked(overrides)
+    endpoint = _endpoint(model.priced(model.price, overrides))
+    models.report(model)
+    report_list_price(model, overrides)
+    models.remember(model)
+    return endpoint
 
 
-def _learned_settings(saved: RouterFile, model: str) -> dict[str, Any]:
-    """The id and sampling of the model's training responses. An application's log names a model by its id."""
-    routes = _routes_of(saved, model)
-    is_logged = all(isinstance(saved.strategies.get(route), AsIs) for route in routes)
-    settings = next(filter(None, map(saved.settings, routes)), {"id": model} if is_logged else {})
-    return {name: value for name, value in settings.items() if name in Endpoint.model_fields}
+def router_endpoints(invocation: Invocation, saved: RouterFile) -> dict[str, Endpoint]:
+    """The endpoint of each model that the router can ask or that is listed, by the router's name for it."""
+    models, typed = Models(invocation), model_overrides(invocation)
+    listed, target = _listed_overrides(models, saved), _target_of(typed, models, saved)
+    overrides, described = {}, {}
+    for name in dict.fromkeys([*saved.models, *listed]):
+        own = typed if target in (None, name) else ModelOverrides()
+        overrides[name] = own.then(listed.get(name, ModelOverrides()))
+        described[name] = _served_model(name, overrides[name], models, saved, is_target=name == target)
+    if absent := [name for name, model in described.items() if not (model.provider or model.is_local)]:
+        raise _no_provider(saved, absent)
+
+    endpoints = {}
+    for name, model in described.items():
+        price = _price(model, overrides[name], name, saved)
+        priced = model.priced(price, overrides[name])
+        endpoints[name] = _endpoint(priced) if name == target else _listed_endpoint(name, priced)
+        if price == model.price:
+            report_list_price(model, overrides[name])
+    for model in described.values():
+        models.report(model)
+        models.remember(model)
+    return endpoints
 
 
 def _routes_of(saved: RouterFile, model: str) -> list[str]:
     return [name for name in saved.routes if saved.route(name).model == model]
 
 
-def _with_trained_prices(
-    endpoint: Endpoint, saved: RouterFile, model: str, given: Collection[str]
-) -> Endpoint:
-    """The prices of the training take the place of a preset's, and give way to those that are `given`."""
-    prices = (saved.token_prices.get(route) for route in _routes_of(saved, model))
-    price = next(
-        (each for each in prices if each and (each.of_tokens(0, 0), each.call) != (None, None)), None
+def _prefix(model: str) -> str:
+    return f"+models.{model_key(model)}."
+
+
+def _target_of(typed: ModelOverrides, models: Models, saved: RouterFile) -> str | None:
+    """The router's model that `model=` and `model.*` describe. Without them, `provider=` is for every one."""
+    if not (typed.preset or typed.settings):
+        return None
+    if (name := models.name_in(typed)) in saved.models:
+        return name
+    if len(saved.models) == 1:
+        return saved.models[0]
+    raise UserError(
+        f"This router asks {' and '.join(saved.models)}, so say which of them the model's overrides are for: "
+        f"model.name={saved.models[0]}, or {_prefix(saved.models[0])}SETTING=VALUE."
     )
-    if price is None or "call_price" in given:
-        return endpoint
-    trained = dict(zip(_PRICES, (price.input, price.output, price.call), strict=True))
-    if price.of_tokens(0, 0) is None and any(name in given for name in _PRICES):
-        return endpoint
-    return endpoint.replace(**{name: value for name, value in trained.items() if name not in given})
 
 
-def _listed_endpoint(saved: RouterFile, model: str, given: dict[str, Any], presets: Presets) -> Endpoint:
-    """The endpoint that `+models.NAME.*` describes. Each setting goes to the provider or to the model."""
-    prefix, given = f"+models.{model_key(model)}.", dict(given)
-    chosen = given.pop("provider", "custom")
-    if isinstance(chosen, dict):
-        given |= chosen
-        chosen = given.pop("name", "custom")
-    provider = _preset(presets, "provider", str(chosen), prefix)
-    if "model" in given or model in presets.names("model"):
-        base = _preset(presets, "model", str(given.pop("model", model)), prefix)
-    else:
-        base = DictConfig(
-            OmegaConf.merge(_preset(presets, "model", "custom", prefix), _learned_settings(saved, model))
+def _listed_overrides(models: Models, saved: RouterFile) -> dict[str, ModelOverrides]:
+    """What `+models.NAME.*` says, by model."""
+    names = {model_key(model): model for model in (saved.route(route).model for route in saved.routes)}
+    listed = {}
+    for key, given in checked(
+        dict[str, dict[str, Any]], plain(models.invocation.cfg.models), "models"
+    ).items():
+        if key not in names:
+            raise UserError(f"+models.{key} names no model of this router. {suggest(key, names)}")
+        listed[names[key]] = _parse_listed(names[key], given, models)
+    return listed
+
+
+def _parse_listed(name: str, given: dict[str, Any], models: Models) -> ModelOverrides:
+    """Sort one model's entries into those of the model and those of its provider."""
+    presets, prefix, given = models.invocation.presets, _prefix(name), dict(given)
+    preset, provider = given.pop("model", None), given.pop("provider", None)
+    if isinstance(provider, dict):
+        given |= provider
+        provider = given.pop("name", None)
+    if provider is None and "base_url" in given:  # A new URL never gets the key of a named provider.
+        provider = "custom"
+    known_presets = {
+        "model": {*presets.names("model"), *models.remembered},
+        "provider": presets.names("provider"),
+    }
+    for group, choice in (("model", preset), ("provider", provider)):
+        if choice is not None and choice not in known_presets[group]:
+            raise UserError(
+                f"There is no {prefix}{group}={choice}. {suggest(str(choice), known_presets[group])}"
+            )
+    known = {*Provider.model_fields, *Endpoint.model_fields}
+    for key in given.keys() - known:
+        raise UserError(f"There is no setting {prefix}{key}. {suggest(key, {*known, 'model'})}")
+    settings = {key: value for key, value in given.items() if key in Endpoint.model_fields}
+    return ModelOverrides(
+        preset,
+        settings | ({"name": name} if preset else {}),
+        provider and plain(presets.read("provider", provider)),
+        {key: value for key, value in given.items() if key not in settings},
+    )
+
+
+def _served_model(
+    name: str, overrides: ModelOverrides, models: Models, saved: RouterFile, is_target: bool
+) -> Model:
+    """The model that answers for one of the router's. It has no provider if none is known."""
+    stand_in = str(overrides.settings.get("name", name))
+    if overrides.preset not in (None, name) or stand_in != name:  # The command describes the model itself.
+        return models.asked(overrides) if is_target else models.described(name, overrides)
+    if overrides.preset is None and models.named(name).is_local:
+        overrides = replace(overrides, preset="custom", settings={"name": name} | overrides.settings)
+    model = models.described(name, overrides.with_defaults(_trained_settings(name, overrides, models, saved)))
+    is_preset = overrides.preset != "custom" and name in models.invocation.presets.names("model")
+    return model.with_default_provider() if is_preset and (is_target or len(saved.models) == 1) else model
+
+
+def _trained_settings(
+    name: str, overrides: ModelOverrides, models: Models, saved: RouterFile
+) -> dict[str, Any]:
+    """The id and sampling to serve a model with, so that it answers as it did for the router's training."""
+    routes, known = _routes_of(saved, name), models.named(name)
+    recorded = next(filter(None, map(saved.settings, routes)), None)
+    trained = recorded_settings(name, recorded or {})
+    if recorded is None:  # The responses were imported. An application's log names a model by its id.
+        is_logged = all(isinstance(saved.strategies.get(route), AsIs) for route in routes)
+        return {"id": name} if is_logged and known.id is None else {}
+    sampling = _OFF | {key: value for key, value in trained.items() if key != "id"}
+    if known.is_local or known.has_id(trained.get("id")) or "id" in overrides.settings:
+        return sampling
+    if name in models.remembered:
+        raise UserError(
+            f"This router learned from {trained.get('id')}, but the project remembers {name} as "
+            f"{known.describe()}. Say which to ask: {_prefix(name)}id=ID."
         )
-    cfg = DictConfig({"provider": provider, "model": OmegaConf.merge(base, {"name": model})})
-    for name, value in given.items():
-        if name not in (known := {*Provider.model_fields, *Endpoint.model_fields, "model"}):
-            raise UserError(f"There is no setting {prefix}{name}. {suggest(name, known)}")
-        OmegaConf.update(cfg, f"{'model' if name in Endpoint.model_fields else 'provider'}.{name}", value)
-    unset = [name for group in cfg.values() for name in group if OmegaConf.is_missing(group, name)]
+    return _OFF | trained
+
+
+def _price(model: Model, overrides: ModelOverrides, name: str, saved: RouterFile) -> Price:
+    """A served model's price. What it cost in training is nearer the truth than a list price."""
+    routes = [saved.route(route) for route in _routes_of(saved, name)]
+    route = next((each for each in routes if saved.token_prices.get(each.name, Price()).is_known), None)
+    if route is None:
+        return model.price
+    own = {name: model.set_price}
+    return Prices({}, own, saved.token_prices).for_route(route).updated(price_in(overrides.settings))
+
+
+def _listed_endpoint(name: str, model: Model) -> Endpoint:
+    """The endpoint. A message about it names the overrides of `+models.NAME`."""
+    prefix = _prefix(name)
+    unset = [
+        key for group in (model.settings, model.provider or {}) for key in group if group[key] == MISSING
+    ]
     if unset:
-        overrides = " ".join(f"{prefix}{name}=VALUE" for name in unset)
-        raise UserError(f"The model '{model}' is not fully configured. Add {overrides} to the command.")
+        overrides = " ".join(f"{prefix}{key}=VALUE" for key in unset)
+        raise UserError(f"The model '{name}' is not fully configured. Add {overrides} to the command.")
     try:
-        return build_endpoint(cfg)
+        return _endpoint(model)
     except UserError as error:
         raise UserError(re.sub(r"\b(?:model|provider)\.(?=\w)", prefix, str(error))) from None
 
 
-def _unconfigured(saved: RouterFile, absent: list[str]) -> UserError:
-    overrides = " ".join(f"+models.{model_key(model)}.provider=PROVIDER" for model in absent)
+def _no_provider(saved: RouterFile, absent: list[str]) -> UserError:
+    overrides = " ".join(f"{_prefix(model)}provider=PROVIDER" for model in absent)
     return UserError(
         f"This router asks {' and '.join(saved.models)}, and no provider is set for {' or '.join(absent)}. "
-        f"Add {overrides}, or a URL: +models.{model_key(absent[0])}.base_url=URL. Without model=, a plain "
-        "provider= serves them all."
+        f"Add {overrides}, or a URL: {_prefix(absent[0])}base_url=URL. Without model=, a plain provider= "
+        "serves them all."
     )
-
-
-def build_endpoints(invocation: Invocation, saved: RouterFile) -> dict[str, Endpoint]:
-    """The endpoint of each model that the router can ask or that is listed, by the router's name for it.
-
-    `model=` and `provider=` serve a router's only model, or the one called `model.name`.
-    """
-    cfg = invocation.cfg
-    listed = setting(cfg, "models", dict[str, dict[str, Any]])
-    models = {model_key(model): model for model in (saved.route(name).model for name in saved.routes)}
-    for key in listed.keys() - models.keys():
-        raise UserError(f"+models.{key} names no model of this router. {suggest(key, models)}")
-    own = [override_key(each).removeprefix("model.") for each in invocation.overrides_of("model")]
-    is_alone = len(models) == 1 or (own and len(saved.models) == 1)
-    shares_provider = not own and invocation.overrides_of("provider")
-    endpoints, absent = {}, []
-    for key, model in models.items():
-        if key in listed:
-            given = list(listed[key])
-            endpoint = _listed_endpoint(saved, model, listed[key], invocation.presets)
-        elif model not in saved.models:
-            continue
-        elif is_alone or model == cfg.model.get("name"):
-            given, endpoint = own, build_endpoint(cfg)
-        elif shares_provider:
-            provider = {
-                name: value for name, value in setting(cfg, "provider", dict).items() if name != "_target_"
-            }
-            shared = {"provider": provider | {"name": invocation.choice("provider")}}
-            given, endpoint = [], _listed_endpoint(saved, model, shared, invocation.presets)
-        else:
-            absent.append(model)
-            continue
-        endpoints[model] = _with_trained_prices(endpoint, saved, model, given)
-    if absent:
-        raise _unconfigured(saved, absent)
-    return endpoints

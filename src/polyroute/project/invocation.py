@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 # Groups' files that only hold what others share.
 PARTIAL_PRESETS = {"base", "hub", "endpoint"}
+# The commands that buy responses of the model in `model=`.
+BUYING_COMMANDS = ("generate", "grade", "review")
+# Those, and the one that asks it for clients.
+ASKING_COMMANDS = (*BUYING_COMMANDS, "serve")
 _KEYWORDS = ("null", "true", "false", "inf", "nan")
 
 
@@ -172,6 +176,16 @@ class Invocation:
         is_script = script and script.exists() and script.with_name("conf").is_dir()
         program = ["python", str(script)] if is_script else ["polyroute", command]
         return shlex.join([*program, *arguments, *self.root_override])
+
+    def save_config(self) -> None:
+        """Write the settings and overrides to the files in which Hydra leaves them."""
+        if self.hydra.get("output_subdir") is None:
+            return
+        folder = self.paths.output / self.hydra.output_subdir
+        folder.mkdir(parents=True, exist_ok=True)
+        files = {"config": self.cfg, "hydra": {"hydra": self.hydra}, "overrides": self.hydra.overrides.task}
+        for name, content in files.items():
+            (folder / f"{name}.yaml").write_text(OmegaConf.to_yaml(content), encoding="utf-8")
 
     @contextmanager
     def tracked(self, name: str) -> "Iterator[TrackedRun]":

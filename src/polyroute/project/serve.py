@@ -15,7 +15,7 @@ from polyroute.chat.calls import Call
 from polyroute.generation.as_is import AsIs
 from polyroute.money import dollars
 from polyroute.project.config import checked, names, setting
-from polyroute.project.endpoints import build_endpoints
+from polyroute.project.endpoints import router_endpoints
 from polyroute.project.invocation import Invocation, override_key
 from polyroute.project.served_router import foreign_routes, served_router
 from polyroute.routing.policies.economy_rule import EconomyRule
@@ -127,7 +127,7 @@ class _SetUp(NamedTuple):
 def _set_up(invocation: Invocation) -> _SetUp:
     cfg = invocation.cfg
     settings, (router, source) = _settings(cfg), served_router(invocation)
-    saved, endpoints = router.saved, build_endpoints(invocation, router.saved)
+    saved, endpoints = router.saved, router_endpoints(invocation, router.saved)
     key, most_bytes = (
         os.environ.get(cfg.api_key_env or "", "").strip(),
         setting(cfg, "max_request_bytes", PositiveInt),

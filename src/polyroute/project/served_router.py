@@ -15,7 +15,7 @@ from polyroute.generation.stored import strategy_of
 from polyroute.generation.strategies import Strategy
 from polyroute.languages import base_code
 from polyroute.project.config import setting
-from polyroute.project.endpoints import build_endpoint
+from polyroute.project.endpoints import own_endpoint
 from polyroute.project.invocation import Invocation
 from polyroute.routing.classifiers.base import Inputs, Model
 from polyroute.routing.policies.curve import Plan
@@ -106,7 +106,7 @@ def _one_route(invocation: Invocation) -> tuple[Router, str]:
     cfg = invocation.cfg
     if not OmegaConf.is_missing(cfg, "router"):
         raise UserError("Give router= or route=, not both.")
-    name, endpoint = str(cfg.route), build_endpoint(cfg)
+    name, endpoint = str(cfg.route), own_endpoint(invocation)
     shards = Store(invocation.paths.store).shards(endpoint.name)
     stored = [shard for shard in shards if shard.header.strategy == name]
     strategy = strategy_of(stored) or invocation.presets.strategy(name)

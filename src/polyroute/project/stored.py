@@ -1,5 +1,6 @@
 """What a command's settings pick from the store: names, a selection, and prices."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,16 +9,20 @@ from omegaconf import DictConfig
 from polyroute.base.errors import UserError, suggest
 from polyroute.money import Price, Prices, price_names
 from polyroute.project.config import checked, names, setting
-from polyroute.project.invocation import PARTIAL_PRESETS, Invocation
+from polyroute.project.invocation import ASKING_COMMANDS, PARTIAL_PRESETS, Invocation
+from polyroute.project.model_overrides import model_overrides
+from polyroute.project.models import Models, price_in
 from polyroute.routes import Route, split_sample
-from polyroute.runs.folders import find_runs
 from polyroute.store import Store
 from polyroute.store.selection import Selection
+
+log = logging.getLogger(__name__)
 
 
 def check_stored_names(invocation: Invocation) -> None:
     """Raises if `model=` or `dataset=` names neither a preset nor anything in the store."""
-    for group in ("model", "dataset"):
+    # A model that is asked need not have responses yet, so `Models` checks that name.
+    for group in ("dataset",) if invocation.command in ASKING_COMMANDS else ("model", "dataset"):
         name, presets = invocation.choice(group), invocation.presets.names(group)
         if name is None or name in presets:
             continue
@@ -41,29 +46,6 @@ def configured_selection(cfg: DictConfig) -> Selection:
     return Selection(models, datasets, () if routes == ("all",) else routes, languages)
 
 
-def _token_prices(model: Any) -> dict[str, Any]:
-    prices = {side: model.get(f"{side}_price") for side in ("input", "output")} if model else {}
-    return {side: price for side, price in prices.items() if price is not None}
-
-
-def _own_prices(invocation: Invocation, models: set[str]) -> dict[str, dict[str, Any]]:
-    """Each model's token prices: those that it was last generated with, or else those of its preset."""
-    presets, own = invocation.presets, invocation.cfg.get("model")
-    prices = {model: _token_prices(presets.read("model", model)) for model in models}
-    chosen = presets.read("model", str(invocation.choice("model")))
-    # `model.name=other` alone leaves the prices of the file that it renames, which are another model's.
-    if own and own.get("name") in models and (chosen is None or chosen.get("name", own.name) == own.name):
-        prices[own.name] = _token_prices(own) or prices[own.name]
-    for run in find_runs(invocation.paths.root, "generate"):
-        model = run.config.get("model", {})
-        generated = {
-            side: price for side, price in _token_prices(model).items() if not isinstance(price, str)
-        }
-        if model.get("name") in models and generated:
-            prices[model["name"]] = generated
-    return prices
-
-
 def _check_price_names(given: Sequence[str], routes: Sequence[Route], store: Store) -> None:
     """One set of prices may serve every run, so any stored model or route can have one."""
     headers = {shard.header.identity[:3]: shard.header for shard in store.shards()}.values()
@@ -79,17 +61,24 @@ def _check_price_names(given: Sequence[str], routes: Sequence[Route], store: Sto
 def configured_prices(
     invocation: Invocation, routes: Sequence[Route], trained: Mapping[str, Price] | None = None
 ) -> Prices:
-    """The prices that the command gives, in which a bare number is one per call, and the models' own."""
-    cfg = invocation.cfg
-    typed = setting(cfg, "prices", dict[str, Any] | None) or {}
+    """Every price that the command knows for these routes. `trained` are a router's or a run's, by route.
+
+    In `prices=`, a bare number is a price per call. `model.input_price=` gives a price as `prices=` does.
+    """
+    typed = setting(invocation.cfg, "prices", dict[str, Any] | None) or {}
     if typed:
         _check_price_names(list(typed), routes, Store(invocation.paths.store))
-    given = {name: price if isinstance(price, dict) else {"call": price} for name, price in typed.items()}
-    if invocation.sets("model.input_price", "model.output_price"):
-        given[str(cfg.model.name)] = _token_prices(cfg.model) | given.get(str(cfg.model.name), {})
-    own = _own_prices(invocation, {route.model for route in routes})
-    return Prices(
-        given={name: checked(Price, price, f"prices.{name}") for name, price in given.items()},
-        own={name: checked(Price, price, "model") for name, price in own.items()},
-        trained=trained or {},
-    )
+    given = {
+        name: checked(Price, price if isinstance(price, dict) else {"call": price}, f"prices.{name}")
+        for name, price in typed.items()
+    }
+    if (price := price_in(model_overrides(invocation).settings)) != Price():
+        name = str(invocation.cfg.model.name)
+        given[name] = price.updated(given.get(name, Price()))
+    known = Models(invocation)
+    models = {name: known.named(name) for name in dict.fromkeys(route.model for route in routes)}
+    prices = Prices(given, {name: model.price for name, model in models.items()}, trained or {})
+    for name in dict.fromkeys(route.model for route in routes if not prices.for_route(route).is_given):
+        if listed := models[name].list_price:
+            log.info("%s, where a response has no recorded cost: %s.", name, listed)
+    return prices
