@@ -11,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from polyroute.base.errors import UserError
 from polyroute.base.secrets import holds_secret
-from polyroute.project.config import CONFIG_FOLDER
+from polyroute.project.config import CONFIG_FOLDER, plain
 from polyroute.project.invocation import ASKING_COMMANDS, Presets
 
 # The settings that hold names or paths, alone or in a list or a sweep.
@@ -84,8 +84,8 @@ def _admit_stored_name(group: str, name: str, presets: Presets, command: str) ->
         node: dict[str, Any] = {"defaults": [f"/{group}/recorded@_here_", "_self_"], "name": name}
         if group == "model" and command in ASKING_COMMANDS:
             # Hydra lets a command override only the keys that exist, so every kind of model's are here.
-            kinds = (presets.read("model", kind) or {} for kind in ("endpoint", "local"))
-            node = {str(key): None for kind in kinds for key in kind if key != "_target_"} | node
+            kinds = [plain(presets.read("model", kind)) for kind in ("endpoint", "local")]
+            node = {key: None for kind in kinds for key in kind if key != "_target_"} | node
         configs.store(f"{last}.yaml", node, "/".join([group, *folders]), package=group)
 
 

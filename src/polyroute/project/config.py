@@ -34,6 +34,12 @@ def composed(command: str, overrides: Sequence[str]) -> DictConfig:
             GlobalHydra.instance().hydra = outer
 
 
+def plain(config: DictConfig | None) -> dict[str, Any]:
+    """A config as a dict. Interpolations stay as written, so no environment variable's value is copied."""
+    content: Any = {} if config is None else OmegaConf.to_container(config)
+    return content
+
+
 def _invalid(error: "ValidationError", key: str) -> UserError:
     first = error.errors()[0]
     if isinstance(cause := first.get("ctx", {}).get("error"), UserError):

@@ -15,9 +15,9 @@ from polyroute.backends.provider import Provider
 from polyroute.base.errors import UserError, suggest
 from polyroute.generation.as_is import AsIs
 from polyroute.money import Price, Prices
-from polyroute.project.config import build_model, checked
+from polyroute.project.config import build_model, checked, plain
 from polyroute.project.invocation import Invocation, model_key
-from polyroute.project.model_overrides import ModelOverrides, model_overrides, plain
+from polyroute.project.model_overrides import ModelOverrides, model_overrides
 from polyroute.project.models import Model, Models, price_in, recorded_settings, report_list_price
 from polyroute.routing.saved import RouterFile
 
@@ -141,6 +141,7 @@ def _served_model(
     name: str, overrides: ModelOverrides, models: Models, saved: RouterFile, is_target: bool
 ) -> Model:
     """The model that answers for one of the router's. It has no provider if none is known."""
+    recorded_settings(name, {})  # The name comes from the router's file too.
     stand_in = str(overrides.settings.get("name", name))
     if overrides.preset not in (None, name) or stand_in != name:  # The command describes the model itself.
         return models.asked(overrides) if is_target else models.described(name, overrides)

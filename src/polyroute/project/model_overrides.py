@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
 from polyroute.base.nesting import flatten
+from polyroute.project.config import plain
 from polyroute.project.invocation import Invocation, override_key
 
 DEFAULT_MODEL, DEFAULT_PROVIDER = "deepseek", "openrouter"
@@ -42,12 +43,6 @@ class ModelOverrides:
         return ModelOverrides(later.preset or self.preset, settings, provider, provider_settings)
 
 
-def plain(config: DictConfig | None) -> dict[str, Any]:
-    """A config as a dict. Interpolations stay as written, so no environment variable's value is copied."""
-    content: Any = {} if config is None else OmegaConf.to_container(config)
-    return content
-
-
 def model_overrides(invocation: Invocation) -> ModelOverrides:
     """What this command says about its model and its provider."""
     cfg, presets = invocation.cfg, invocation.presets
@@ -77,7 +72,7 @@ def is_stored_name(invocation: Invocation) -> bool:
 
 def _typed_keys(invocation: Invocation) -> set[str]:
     """The dotted keys that the overrides set. `model={name:nova}` sets `model.name`."""
-    keys = set()
+    keys: set[str] = set()
     for override in invocation.overrides_of("model", "provider"):
         key = override_key(override)
         if override.partition("=")[2].startswith("{"):
@@ -92,7 +87,7 @@ def _changes(
     composed: dict[str, Any], preset: dict[str, Any], typed: set[str], prefix: str
 ) -> dict[str, Any]:
     """The values that differ from the preset's, and those that were typed although they do not."""
-    changes = {}
+    changes: dict[str, Any] = {}
     for name in preset | composed:
         value, before, key = composed.get(name), preset.get(name), f"{prefix}.{name}"
         if isinstance(value, dict) and isinstance(before, dict):

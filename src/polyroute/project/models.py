@@ -12,7 +12,7 @@ from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.nesting import flatten
 from polyroute.money import Dollars, ListPrice, Price, list_price
-from polyroute.project.config import build_model, checked, setting
+from polyroute.project.config import build_model, checked, plain, setting
 from polyroute.project.invocation import PARTIAL_PRESETS, Invocation, Presets, override_key, override_value
 from polyroute.project.model_overrides import (
     DEFAULT_MODEL,
@@ -20,7 +20,6 @@ from polyroute.project.model_overrides import (
     ModelOverrides,
     is_stored_name,
     model_overrides,
-    plain,
 )
 from polyroute.store import Store
 from polyroute.store.models import FILE, Entry, KnownModels, has_responses, stored_settings
@@ -66,7 +65,7 @@ def price_in(settings: dict[str, Any], key: str = "model") -> Price:
 
 
 def recorded_settings(name: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """The id and sampling that a store or a router records. Either may be someone else's, so they stay data."""
+    """The id and sampling that a store or a router records. Either may be someone else's."""
     known = {key: value for key, value in settings.items() if key in _RECORDED_SETTINGS}
     if any(mark in repr([name, known]) for mark in ("${", "_target_")):
         raise UserError(
@@ -208,7 +207,7 @@ class Models:
             return remembered
         if is_own_preset or name in _SHIPPED.names("model") - {"custom", "endpoint", "recorded"}:
             # A file of the user's says what its model is, also after an edit. The project adds the provider.
-            return Model(plain(presets.read("model", name)), remembered and remembered.provider)
+            return Model(plain(presets.read("model", name)), remembered.provider if remembered else None)
         return Model(plain(_SHIPPED.read("model", "custom")) | {"name": name})
 
     def described(self, name: str, overrides: ModelOverrides) -> Model:
