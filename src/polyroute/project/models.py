@@ -13,7 +13,14 @@ from polyroute.base.errors import UserError, suggest
 from polyroute.base.nesting import flatten
 from polyroute.money import Dollars, ListPrice, Price, list_price
 from polyroute.project.config import build_model, checked, plain, setting
-from polyroute.project.invocation import PARTIAL_PRESETS, Invocation, Presets, override_key, override_value
+from polyroute.project.invocation import (
+    BUYING_COMMANDS,
+    PARTIAL_PRESETS,
+    Invocation,
+    Presets,
+    override_key,
+    override_value,
+)
 from polyroute.project.model_overrides import (
     DEFAULT_MODEL,
     DEFAULT_PROVIDER,
@@ -270,14 +277,14 @@ class Models:
 
     def _unknown(self, name: str, overrides: ModelOverrides) -> Model:
         """A model that is neither remembered nor a preset. A store may know its id and its sampling."""
-        store = Store(self.invocation.paths.store)
-        stored = recorded_settings(name, stored_settings(store, name))
-        if "id" in overrides.settings and str(overrides.settings["id"]) != stored.get("id"):
-            stored = {}
-        model = self.described(name, overrides.with_defaults(stored))
+        stored = stored_settings(Store(self.invocation.paths.store), name)
+        defaults = recorded_settings(name, stored or {})
+        if "id" in overrides.settings and str(overrides.settings["id"]) != defaults.get("id"):
+            defaults = {}
+        model = self.described(name, overrides.with_defaults(defaults))
         if "id" in overrides.settings or (model.id and model.provider) or not is_stored_name(self.invocation):
             return model
-        if store.shards(name):
+        if stored is not None:
             missing = "provider=PROVIDER" if model.id else "model.id=ID provider=PROVIDER"
             raise UserError(f"The store has responses of {name}, but not where to ask it. Add {missing}.")
         known = {*self.remembered, *self.invocation.presets.names("model")} - PARTIAL_PRESETS
@@ -361,7 +368,7 @@ def asking_model(invocation: Invocation) -> Iterator[None]:
 def shortest_overrides(invocation: Invocation) -> list[str]:
     """The overrides that name this command's model again: just `model=NAME`, if that now means the same."""
     typed = invocation.overrides_of("model", "provider")
-    if not typed or "model" not in invocation.cfg:
+    if not typed or invocation.command not in BUYING_COMMANDS or "model" not in invocation.cfg:
         return typed
     models, cfg = Models(invocation), invocation.cfg
     name = str(cfg.model.name)

@@ -5,15 +5,19 @@ from collections.abc import Iterator, Sequence
 
 from polyroute.generation.runner import Job
 from polyroute.project.invocation import Invocation, override_value
+from polyroute.project.models import shortest_overrides
 from polyroute.store import IMPORTED, Shard
 from polyroute.tasks import get_task
 
 
 def this_command(invocation: Invocation, *added: str, without: Sequence[str] = ()) -> str:
-    """The command that is running, without the overrides of some keys and with others added."""
-    dropped = invocation.overrides_of("paths", *without)
+    """The command that is running, without the overrides of some keys and with others added.
+
+    It names its model as briefly as the project allows.
+    """
+    dropped = invocation.overrides_of("paths", "model", "provider", "remember", *without)
     kept = [each for each in invocation.overrides if each not in dropped]
-    return invocation.command_line(invocation.command, *kept, *added)
+    return invocation.command_line(invocation.command, *shortest_overrides(invocation), *kept, *added)
 
 
 def train_command(invocation: Invocation, dataset: str, reference: str | None) -> str:
@@ -48,7 +52,7 @@ def after_generate(job: Job, invocation: Invocation) -> Iterator[str]:
             yield "A router needs a second route: another model, or another strategy."
             yield f"Next: {this_command(invocation, f'strategy={other}', without=['strategy'])}"
     elif any(get_task(example.question.task).free_form for example in examples):
-        arguments = [f"datasets={override_value(job.dataset)}", *invocation.overrides_of("model", "provider")]
+        arguments = [f"datasets={override_value(job.dataset)}", *shortest_overrides(invocation)]
         if reference:
             arguments.append(f"reference={override_value(reference)}")
         yield "Free text needs a judge, which `model` names here. Give it the best model that you can."

@@ -4,7 +4,6 @@ They are kept in the project's folder, and not in `store/`. An entry says which 
 environment variable, so it must not travel with a store or a router that someone else made.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,10 @@ import yaml
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked, replacing
 from polyroute.base.folders import OutputFolder, find_runs
+from polyroute.base.groups import grouped
 from polyroute.store.catalog import Store
 from polyroute.store.header import setup_id
+from polyroute.store.shard import Shard
 
 FILE = "known_models.yaml"
 _HEADING = """\
@@ -112,17 +113,29 @@ def _entry_of(run: OutputFolder) -> Entry:
     return entry
 
 
-def stored_settings(store: Store, model: str) -> dict[str, Any]:
-    """The id and sampling of the model's largest setup. They are empty if its responses were imported."""
-    sizes: Counter[str] = Counter()
-    settings = {}
-    for shard in store.shards(model):
-        if shard.header.settings is not None:
-            sizes[shard.setup] += sum(path.stat().st_size for path in shard.files)
-            settings[shard.setup] = shard.header.settings
-    return settings[max(sizes, key=sizes.__getitem__)] if sizes else {}
+def stored_settings(store: Store, model: str) -> dict[str, Any] | None:
+    """The id and sampling of the model's largest setup.
+
+    They are empty if all its responses were imported, and None if it has no response.
+    """
+    setups = grouped(store.shards(model), lambda shard: shard.setup).values()
+    for shards in sorted(setups, key=_rank, reverse=True):
+        if _has_rows(shards):
+            return shards[0].header.settings or {}
+    return None
 
 
 def has_responses(store: Store, model: str, settings: dict[str, Any]) -> bool:
     """Whether the model has ever answered with these settings."""
-    return any(shard.read().rows for shard in store.shards(model) if shard.setup == setup_id(settings))
+    return _has_rows([shard for shard in store.shards(model) if shard.setup == setup_id(settings)])
+
+
+def _rank(shards: list[Shard]) -> tuple[bool, int]:
+    """Setups rank by having settings, and then by size."""
+    size = sum(path.stat().st_size for shard in shards for path in shard.files)
+    return shards[0].header.settings is not None, size
+
+
+def _has_rows(shards: list[Shard]) -> bool:
+    """A job whose every request failed leaves files too."""
+    return any(shard.read().rows for shard in shards)
