@@ -18,7 +18,7 @@ from polyroute.project.messages import explained
 if TYPE_CHECKING:
     import pandas as pd
 
-    from polyroute.project.router_runs import RouterRun
+    from polyroute.results.run import Run
 
 _MODULES = {"import": "importing"}
 
@@ -82,11 +82,11 @@ class Project:
         """Score stored free-text responses, by a judge model or a function."""
         return self._run("grade", overrides, settings)
 
-    def train(self, *overrides: str, **settings: Any) -> "RouterRun":
+    def train(self, *overrides: str, **settings: Any) -> "Run":
         """Train a router, and test it on held-out questions."""
         return self._run("train", overrides, settings)
 
-    def evaluate(self, *overrides: str, **settings: Any) -> "RouterRun":
+    def evaluate(self, *overrides: str, **settings: Any) -> "Run":
         """Test a saved router on stored responses, with no fitting."""
         return self._run("evaluate", overrides, settings)
 

@@ -13,7 +13,7 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
 from polyroute.base.errors import UserError
-from polyroute.runs.folders import Paths
+from polyroute.base.folders import Paths
 
 if TYPE_CHECKING:
     from pydantic import ValidationError

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from polyroute.base.folders import Paths
 from polyroute.project.config import CONFIG_FOLDER, build, setting
-from polyroute.runs.folders import Paths
 
 if TYPE_CHECKING:
     import pandas as pd

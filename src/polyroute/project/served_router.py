@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError, suggest
+from polyroute.base.folders import resolve_router
 from polyroute.features import FeatureSet
 from polyroute.features.question import Metadata
 from polyroute.generation.stored import strategy_of
@@ -25,7 +26,6 @@ from polyroute.routing.policies.upfront import Upfront
 from polyroute.routing.router import Router
 from polyroute.routing.saved import Promise, RouterFile, is_uri
 from polyroute.routing.scope import Scope
-from polyroute.runs.folders import resolve_router
 from polyroute.serving.display import is_prose
 from polyroute.store import Store
 from polyroute.table.batch import Floats
