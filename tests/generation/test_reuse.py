@@ -172,7 +172,7 @@ def test_a_run_at_another_temperature_hides_nothing_and_can_be_picked(generate, 
     for name in ("native", "translate"):
         generate(examples(4), name)
     server.script("warm")
-    generate(examples(4), "translate", temperature=0.7)
+    generate(examples(3), "translate", temperature=0.7)
     assert {responses["0"].text for responses in chosen(store).values()} == {"Answer: 7"}
     assert (
         "Using temperature-0.0 (4 responses)" in caplog.text
@@ -181,8 +181,21 @@ def test_a_run_at_another_temperature_hides_nothing_and_can_be_picked(generate, 
     picked = chosen(store, "m/translate:temperature-0.7")
     assert [picked[name, "de"]["0"].text for name in ("native", "translate")] == ["Answer: 7", "warm"]
     assert list(chosen(store, "temperature-0.7")) == [("translate", "de")]
-    with pytest.raises(UserError, match=r"no stored version of translate.*temperature-0\.7"):
+    with pytest.raises(UserError, match=r"no stored setup of translate.*temperature-0\.7"):
         chosen(store, "translate:temperature-9")
+
+
+def test_among_equally_full_setups_a_route_takes_its_latest(generate, server, store, caplog):
+    for name in ("native", "translate"):
+        generate(examples(20), name)
+    server.script("warm")
+    generate(examples(19), "translate", temperature=0.7)
+    assert [chosen(store)[name, "de"]["0"].text for name in ("native", "translate")] == ["Answer: 7", "warm"]
+    assert "Using temperature-0.7 (19 responses). Left out: temperature-0.0 (20 responses)" in caplog.text
+    assert generate(examples(20), "translate") == 0
+    caplog.clear()
+    [shard] = store.select("m", "d", strategies=["translate"], quiet=True).values()
+    assert shard.header.settings["temperature"] == 0 and not caplog.text
 
 
 def test_samples_that_are_routes_together_share_their_settings(generate, server, store):
@@ -235,7 +248,7 @@ def test_a_file_of_one_language_retires_no_other(generate, store, tmp_path):
     assert {language: len(rows) for (_, language), rows in chosen(store).items()} == {"de": 5, "sw": 4}
 
 
-def test_wordings_that_are_given_one_language_at_a_time_are_one_version(generate, store):
+def test_wordings_that_are_given_one_language_at_a_time_are_one_setup(generate, store):
     for code in ("de", "sw"):
         generate(examples(2, code), strategy("native", f"+strategy.wordings.{code}.instruction=Go"))
     assert sorted(chosen(store)) == [("native", "de"), ("native", "sw")]

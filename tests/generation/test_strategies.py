@@ -1,14 +1,15 @@
 import asyncio
 import math
 import re
-import shutil
 
 import pytest
 
-from polyroute import Project, Question, Response, Router, UserError
+from polyroute import Question, Response, Router, UserError
 from polyroute.chat.calls import Reply
+from polyroute.generation.strategies import Strategy
 from polyroute.languages import FOLDER_VARIABLE, get_language, get_prompts, known_languages
-from tests.conftest import REPOSITORY, read_rows, write_rows
+from polyroute.store.header import wording_id
+from tests.conftest import REPOSITORY, read_rows
 from tests.server import completion
 from tests.toy import strategy
 
@@ -219,36 +220,34 @@ def test_direct_gives_json_its_room():
     assert call.max_tokens is None and "JSON" in call.text
 
 
-def test_an_older_folder_keeps_its_wording_until_it_is_switched(root, server, caplog):
-    shutil.copytree(RELEASED / "generated", root / "store")
-    rows = read_rows(RELEASED / "questions.jsonl")
-    more = [
-        {**rows[0], "id": "new", "question": f"{code}: 2 + 2?", "language": code} for code in ("de", "es")
-    ]
-    path = write_rows(root / "questions.jsonl", rows + more)
-
-    def bought(*overrides, dataset="toy"):
-        server.requests.clear()
-        model = "model=llama", "provider=vllm", f"provider.base_url={server.url}"
-        Project(root).generate(
-            *model, "dataset=file", f"dataset.name={dataset}", f"dataset.path={path}", *overrides
-        )
-        return sorted(request.prompt for request in server.requests)
-
-    german, spanish = bought("strategy=native")
-    assert "Schritt für Schritt, auf Deutsch." in german and "paso a paso, en español." in spanish
-    assert ["<translation>" in prompt for prompt in bought("strategy=translate")] == [True, True]
-    assert bought("strategy=translate", dataset="renamed") == []
-    assert caplog.text.count("strategy.edition=2") == 1
-    assert {prompt[:4] for prompt in bought("strategy=translate", "strategy.instruction=Mine")} == {"Mine"}
-    assert ["translation:" in prompt for prompt in bought("strategy=translate", "strategy.edition=2")] == [
-        True
-    ] * 4
-    assert bought("strategy=translate") == bought("strategy=translate", "strategy.edition=1") == []
-
-
-def test_an_older_router_keeps_its_wording_also_in_a_language_that_is_new_to_it():
+def test_an_older_router_keeps_its_prompts():
     routes = Router.load(RELEASED / "router").saved.strategies
-    question = Question("2 + 2 ?", "fr", "number")
-    assert "étape par étape, en français." in ask(routes["native"], question)[1][0]
-    assert "<translation>" in ask(routes["translate"], question)[1][0]
+    german, french = (Question("2 + 2 ?", code, "number") for code in ("de", "fr"))
+    assert "Schritt für Schritt, auf Deutsch." in ask(routes["native"], german)[1][0]
+    assert "<translation>" in ask(routes["translate"], french)[1][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "reasons"),
+    [
+        *((name, [], True) for name in (*NAMES, "english", "judge")),
+        *((name, [], False) for name in ("direct", "direct_translate", "as_is")),
+        ("translate", ["strategy.instruction=Answer at once."], False),
+        ("translate", ["strategy.instruction=Go step by step."], True),
+        ("translate", ["strategy.instruction=Never go step by step.", "strategy.reasoning=false"], False),
+        ("native", ["+strategy.wordings.de.instruction=Denke nach."], False),
+        ("native", ["+strategy.wordings.de.instruction=Denke nach.", "strategy.reasoning=true"], True),
+    ],
+)
+def test_whether_a_strategy_reasons_outlasts_storing_it(name, overrides, reasons):
+    built = strategy(name, *overrides)
+    assert built.reasons("de") == Strategy.from_spec(built.pin(["de"]).spec()).reasons("de") == reasons
+
+
+def test_saying_that_a_strategy_reasons_changes_no_fingerprint():
+    plain, declared = (
+        strategy("translate", *more).pin(["de"]).spec() for more in ([], ["strategy.reasoning=true"])
+    )
+    assert wording_id(plain, "de", ()) == wording_id(declared, "de", ())
+    [stored] = (RELEASED.parent / "3").glob("generated/llama/toy/translate/*.jsonl")
+    assert plain.keys() == read_rows(stored)[0]["prompt"].keys()

@@ -103,7 +103,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 
 def test_format_1_responses_open_whole():
-    shard = Store(RELEASED / "1" / "store").select("m", "d")["self_translate", "de"]
+    shard = Store(RELEASED / "1" / "store", is_foreign=True).select("m", "d")["self_translate", "de"]
     rows, failed = shard.read()
     stored, response = rows["q1"]
     assert (stored.question.options, stored.reference.answer, failed) == (("eins", "zwei"), "B", {"q2"})

@@ -17,7 +17,6 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from polyroute.base.errors import UserError
-from polyroute.languages import get_language, get_prompts
 
 _ZERO_POINT = 128
 _SMALLEST = 1e-8
@@ -25,8 +24,21 @@ _SMALLEST = 1e-8
 _BLOCK_ROWS = 64
 # The share of a channel's size that moves into the weights.
 _SMOOTHING = 0.5
-_SAMPLE_LANGUAGES = ("en", "de", "zh", "es", "ja", "hi")
-_SAMPLE_WORKING = "1. There are 12 × $3.50 = 42, and (42 - 7) / 5 = 7.\nA. yes\nB. no\n\n**Answer: B**"
+_SAMPLE_TEXT = (
+    "Answer the following question, in English. First work out the most effective strategy for solving "
+    "it, and state that strategy. Then apply it step by step. What was the cause?\n"
+    "Beantworte die folgende Frage auf Deutsch. Finde zuerst die wirksamste Lösungsstrategie und nenne "
+    "sie. Wende sie dann Schritt für Schritt an. Was war die Ursache?\n"
+    "请用中文回答下面的问题。首先找出并说明解决该问题最有效的策略，然后按照该策略一步一步地解答。 "
+    "原因是什么？\n"
+    "Responde a la siguiente pregunta en español. Primero determina la estrategia más eficaz para "
+    "resolverla y exponla. Después aplícala paso a paso. ¿Cuál fue la causa?\n"
+    "次の質問に日本語で答えてください。まず最も効果的な解き方の方針を考えて述べ、次にその方針に沿って"
+    "一歩ずつ解いてください。 原因は何でしたか？\n"
+    "निम्नलिखित प्रश्न का उत्तर हिंदी में दीजिए। पहले इसे हल करने की सबसे प्रभावी रणनीति तय करके बताइए।"
+    " फिर उसे चरण दर चरण लागू कीजिए। इसका कारण क्या था?\n"
+    "1. There are 12 × $3.50 = 42, and (42 - 7) / 5 = 7.\nA. yes\nB. no\n\n**Answer: B**"
+)
 
 
 def _largest(values: Tensor, dim: int) -> Tensor:
@@ -118,12 +130,8 @@ def is_supported() -> bool:
 
 
 def sample_text() -> str:
-    """What to measure a model on: polyroute's first wording, which no dataset shapes and no edit changes."""
-    lines = [
-        f"{get_language(code).first_prompts.get('scot', get_prompts(code).scot)} {get_prompts(code).cause}"
-        for code in _SAMPLE_LANGUAGES
-    ]
-    return "\n".join([*lines, _SAMPLE_WORKING])
+    """The text on which a model is measured. No dataset shapes it, and an edit would change the weights."""
+    return _SAMPLE_TEXT
 
 
 def quantise(model: nn.Module, run_sample: Callable[[], object], files: Sequence[Path] = ()) -> None:

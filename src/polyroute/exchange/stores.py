@@ -1,6 +1,6 @@
 """Another store's calls and responses, into this one.
 
-What a shard lacks goes into a new file beside its others, line for line and in the source's format. So every
+What a shard lacks goes into a new file beside its others, line for line. So every
 call stays paid for, and no file that is already here changes.
 """
 
@@ -20,9 +20,18 @@ from polyroute.exchange.changes import ImportResult
 from polyroute.rows.layout import Layout
 from polyroute.rows.streams import opening
 from polyroute.store.catalog import Store
+from polyroute.store.files import last_used
 from polyroute.store.grades import JUDGES_FOLDER, grades_path, read_grades, save_grades
-from polyroute.store.lines import DAMAGE, CallLine, FailureLine, Line, ResponseLine, parse_line, question_key
-from polyroute.store.shard import Shard, last_used
+from polyroute.store.lines import (
+    CallLine,
+    DamagedLine,
+    FailureLine,
+    Line,
+    ResponseLine,
+    parse_line,
+    question_key,
+)
+from polyroute.store.shard import Shard
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +61,7 @@ def _records(path: Path) -> Iterator[tuple[bytes, Line]]:
     for raw in _raw_lines(path):
         try:
             yield raw, parse_line(raw)
-        except DAMAGE:
+        except DamagedLine:
             continue
 
 
@@ -127,13 +136,14 @@ def merge_store(source: Store, store: Store, layout: Layout) -> ImportResult:
     """Of `layout`, only `values.model` applies. It renames the source's one model."""
     if ignored := sorted(layout.values.keys() - {"model"}):
         log.warning("A store's files say what they hold, so values.%s has no effect.", ignored[0])
+    source = replace(source, is_foreign=True)
     shards, new_name = source.shards(), layout.values.get("model")
     if new_name and len(models := sorted({shard.header.model for shard in shards})) > 1:
         raise UserError(
             f"values.model={new_name} would make one model of {', '.join(models)}. Leave it out, or import a "
             "copy of the store that holds one model's folder."
         )
-    for judged in Store(source.folder / JUDGES_FOLDER).shards():
+    for judged in Store(source.folder / JUDGES_FOLDER, is_foreign=True).shards():
         _merge(judged, Store(store.folder / JUDGES_FOLDER), judged.header.model, ImportResult())
     result = ImportResult()
     for shard in tqdm(shards, desc=source.folder.name, unit=" files", disable=None, delay=1):

@@ -15,10 +15,10 @@ from polyroute.base.errors import UserError
 from polyroute.budget import Budget, LimitReached, SharedLimit
 from polyroute.generation.batching import JobBatches, Watched, wait_for_any
 from polyroute.generation.materials import Supply, benchmark_english
+from polyroute.generation.older_prompts import OlderPrompt
 from polyroute.generation.outcome import Outcome
 from polyroute.generation.plan import Gap, JobPlan
 from polyroute.generation.purchases import Purchases
-from polyroute.generation.stored import with_edition
 from polyroute.generation.strategies import Materials, Strategy
 from polyroute.money import Usage
 from polyroute.records import Example
@@ -29,6 +29,8 @@ _Result = TypeVar("_Result")
 
 class Job:
     """One model, dataset and strategy, over the languages of `examples` and `samples` samples."""
+
+    outcome: Outcome
 
     def __init__(
         self,
@@ -42,10 +44,12 @@ class Job:
         retry_refused: bool = False,
     ) -> None:
         self.store, self.backend, self.examples, self.samples = store, backend, examples, samples
-        self.strategy, self.dataset = (
-            with_edition(strategy, store, backend.name, dataset).pin(examples),
-            dataset,
-        )
+        self.strategy, self.dataset = strategy.pin(examples), dataset
+        if older := OlderPrompt.find(self.strategy, store, backend, dataset):
+            as_stored = Job(store, backend, older.strategy, dataset, examples, samples, supply, retry_refused)
+            is_finished = not as_stored.calls_to_buy()
+            if older.applies(as_stored.outcome.total("stored"), is_finished):
+                self.strategy = as_stored.strategy
         supply = supply or (benchmark_english if strategy.asks_english else lambda _: Materials())
         self._plan = JobPlan(store, backend, self.strategy, dataset, examples, samples, supply, retry_refused)
         self.title, self.outcome = self._plan.title, self._plan.outcome

@@ -5,9 +5,12 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
+import yaml
 from pydantic import Field, NonNegativeInt, field_validator
 
 from polyroute.backends.backend import Generate
@@ -19,9 +22,10 @@ from polyroute.chat.thinking import split_thinking
 from polyroute.generation.probabilities import with_option_logprobs
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
 from polyroute.records import Question, Response
+from polyroute.store.migrate import asks_for_reasoning
 from polyroute.tasks import get_task, known_tasks
 
-# The texts of a prompt, by the name of each piece.
+# A prompt template: the texts of a prompt in one language, by the name of each piece.
 Wording = dict[str, str]
 _OPTION_LABEL = re.compile(r"[*(]{0,3}([A-Z])(?:[.)]|$)")
 # A stretch of a text that only questions with options, or with a passage, are shown.
@@ -53,7 +57,20 @@ def prompt(question: Question, wording: Wording) -> str:
     return f"{_fitted(lead, question)}\n\n{layout(question, wording)}"
 
 
+@cache
+def shipped_texts() -> frozenset[str]:
+    """The English instructions of polyroute's own presets, as opposed to a user's."""
+    folder = files("polyroute.conf") / "strategy"
+    presets = [
+        yaml.load(file.read_bytes(), yaml.CBaseLoader)
+        for file in folder.iterdir()
+        if file.name.endswith(".yaml")
+    ]
+    return frozenset(each[key] for each in presets for key in ("instruction", "translation") if key in each)
+
+
 def labels(language: str) -> Wording:
+    """The words that introduce a question and its passage, in one language."""
     return get_prompts(language).model_dump(include={"question", "context"})
 
 
@@ -89,7 +106,7 @@ class Strategy(Component):
     """A way to ask a question. docs/strategies.md explains the fields, which every strategy has."""
 
     name: str
-    # The wording that responses were made with, by language, so that a router outlives an edited prompt.
+    # Each language's prompt template as responses were made with it, so that routers outlive an edit.
     pinned: dict[str, Wording] = {}
     system: str | None = None
     wordings: dict[str, Wording] = {}
@@ -101,8 +118,10 @@ class Strategy(Component):
     translations: Translations | None = None
     after: tuple[str, ...] = ()
     top_logprobs: NonNegativeInt = 0
-    # Which of the shipped wordings to use. The texts tell them apart, so it is not stored.
-    edition: Literal[1, 2] | None = Field(default=None, exclude=True)
+    # Whether the instruction asks to reason before answering. None leaves that to the strategy's class.
+    reasoning: bool | None = None
+    # Whether to buy again what was stored with an older prompt. It is about one run, so it is not stored.
+    ask_anew: bool = Field(default=False, exclude=True)
     # How many calls a response takes.
     calls: ClassVar[int] = 1
 
@@ -110,6 +129,13 @@ class Strategy(Component):
     @classmethod
     def _by_code(cls, wordings: dict[str, Wording]) -> dict[str, Wording]:
         return {language_code(language): wording for language, wording in wordings.items()}
+
+    def spec(self) -> dict[str, Any]:
+        """The settings as JSON data. An unset `reasoning` is left out, since file names follow from this."""
+        spec = super().spec()
+        if self.reasoning is None:
+            del spec["reasoning"]
+        return spec
 
     @abstractmethod
     def compose(self, language: str) -> Wording:
@@ -120,7 +146,7 @@ class Strategy(Component):
         return self.wordings.get(language) or self.wordings.get(language.partition("-")[0], {})
 
     def wording(self, language: str) -> Wording:
-        """The pinned texts, or else the composed ones with the user's own in their place."""
+        """A language's prompt template: the pinned one, or else the composed texts with the user's own."""
         if pinned := self.pinned.get(spelling_in(language, self.pinned)):
             return pinned
         composed = self.compose(language)
@@ -131,11 +157,12 @@ class Strategy(Component):
         return {**composed, **({"system": self.system} if self.system else {}), **own}
 
     def wording_for(self, question: Question) -> Wording:
-        """The wording of the question's language, with its task's line even if that is newer than the pin."""
+        """The prompt template for a question, with its task's line even if the pinned one lacks that."""
         wording = self.wording(question.language)
         return wording if question.task in wording else {**self.compose(question.language), **wording}
 
     def pin(self, languages: Iterable[str]) -> Self:
+        """The strategy with these languages' prompt templates fixed as they are now."""
         return self.replace(pinned={language: self.wording(language) for language in languages})
 
     def reply_language(self, language: str) -> str | None:
@@ -148,6 +175,9 @@ class Strategy(Component):
 
     def reasons(self, language: str) -> bool:
         """Whether the model is told to reason before it answers."""
+        return self._reasons_by_default(language) if self.reasoning is None else self.reasoning
+
+    def _reasons_by_default(self, language: str) -> bool:
         return False
 
     @property
@@ -214,7 +244,7 @@ class Strategy(Component):
 
 
 def shot_pieces(number: int) -> tuple[str, str]:
-    """The names under which a wording holds one example's prompt and reply."""
+    """The names under which a prompt template holds one example's prompt and reply."""
     return f"shot_{number}_prompt", f"shot_{number}_reply"
 
 
@@ -234,18 +264,6 @@ def inherited(earlier: Response) -> Response:
     )
 
 
-def _first_instruction(style: str, language: str) -> str | None:
-    return get_language(language).first_prompts.get(style)
-
-
-def native_instruction(strategy: Strategy, style: str, language: str) -> str:
-    """A language's own instruction. A strategy that is pinned to the first edition keeps to it everywhere."""
-    is_first = strategy.edition == 1 or any(
-        _first_instruction(style, code) in wording.values() for code, wording in strategy.pinned.items()
-    )
-    return (is_first and _first_instruction(style, language)) or getattr(get_prompts(language), style)
-
-
 class Native(Strategy):
     """Instruction and reasoning in the question's language."""
 
@@ -255,12 +273,12 @@ class Native(Strategy):
         """A language without a file needs only the user's own instruction; its other texts are English."""
         is_users_own = not get_language(language).prompts and "instruction" in self.wordings.get(language, {})
         written_in = "en" if is_users_own else language
-        return standard_wording(native_instruction(self, self.style, written_in), written_in, language)
+        return standard_wording(getattr(get_prompts(written_in), self.style), written_in, language)
 
     def reply_language(self, language: str) -> str | None:
         return language
 
-    def reasons(self, language: str) -> bool:
+    def _reasons_by_default(self, language: str) -> bool:
         return "instruction" not in self.own_wording(language)
 
 
@@ -277,15 +295,16 @@ class Instructed(Strategy):
     def reply_language(self, language: str) -> str | None:
         return language_code(self.language)
 
-    def _asks_for(self, language: str, *marks: str) -> bool:
-        instruction = self.own_wording(language).get("instruction", self.instruction)
-        return any(mark in instruction for mark in marks)
+    def _instruction_for(self, language: str) -> str:
+        return self.own_wording(language).get("instruction", self.instruction)
 
     def translates_into(self, language: str) -> str | None:
-        return self.language if self._asks_for(language, *_TRANSLATION_MARKS) else None
+        instruction = self._instruction_for(language)
+        return self.language if any(mark in instruction for mark in _TRANSLATION_MARKS) else None
 
-    def reasons(self, language: str) -> bool:
-        return self._asks_for(language, "Reasoning:", "step by step", "thinking briefly")
+    def _reasons_by_default(self, language: str) -> bool:
+        instruction = self._instruction_for(language)
+        return instruction in shipped_texts() or asks_for_reasoning(instruction)
 
 
 def translation_failed(translation: str, question: Question) -> bool:
@@ -331,7 +350,7 @@ class PromptRouting(Instructed):
     calls = 2
 
     def compose(self, language: str) -> Wording:
-        texts = standard_wording(native_instruction(self, "native", language), language, language)
+        texts = standard_wording(get_prompts(language).native, language, language)
         native = {f"native.{piece}": text for piece, text in texts.items()}
         return {**super().compose(language), **native, "decision": self.decision}
 

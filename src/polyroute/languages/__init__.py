@@ -104,7 +104,6 @@ class Language(BaseModel):
     unknowns: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
     prompts: Prompts | None = None
-    first_prompts: dict[str, str] = {}
     plugin_lines: dict[str, str] = {}
 
     @property

@@ -42,8 +42,3 @@ prompts:
   context: Text
   cause: Co bylo příčinou?
   effect: Co se v důsledku toho stalo?
-first_prompts:
-  native: Odpověz na následující otázku. Přemýšlej krok za krokem, česky.
-  scot: >-
-    Odpověz na následující otázku česky. Nejprve urči a uveď nejúčinnější strategii řešení. Potom ji použij
-    krok za krokem.

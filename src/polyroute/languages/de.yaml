@@ -56,8 +56,3 @@ prompts:
   context: Text
   cause: Was war die Ursache?
   effect: Was geschah infolgedessen?
-first_prompts:
-  native: Beantworte die folgende Frage. Denke Schritt für Schritt, auf Deutsch.
-  scot: >-
-    Beantworte die folgende Frage auf Deutsch. Finde zuerst die wirksamste Lösungsstrategie und nenne sie.
-    Wende sie dann Schritt für Schritt an.

@@ -98,10 +98,3 @@ prompts:
 
 # How the reply must end for the tasks of your plugins, by task name.
 plugin_lines: {}
-
-# The first edition's two instructions, for folders that hold responses to them. Leave this out of a new file.
-first_prompts:
-  native: Answer the following question. Think step by step, in English.
-  scot: >-
-    Answer the following question, in English. First work out the most effective strategy for solving it, and
-    state that strategy. Then apply it step by step.

@@ -55,8 +55,3 @@ prompts:
   context: Texto
   cause: ¿Cuál fue la causa?
   effect: ¿Qué ocurrió como resultado?
-first_prompts:
-  native: Responde a la siguiente pregunta. Piensa paso a paso, en español.
-  scot: >-
-    Responde a la siguiente pregunta en español. Primero determina la estrategia más eficaz para resolverla y
-    exponla. Después aplícala paso a paso.

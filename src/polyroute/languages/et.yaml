@@ -42,8 +42,3 @@ prompts:
   context: Tekst
   cause: Mis oli selle põhjus?
   effect: Mis selle tagajärjel juhtus?
-first_prompts:
-  native: Vasta järgmisele küsimusele. Mõtle samm-sammult, eesti keeles.
-  scot: >-
-    Vasta järgmisele küsimusele eesti keeles. Kõigepealt leia ja nimeta kõige tõhusam lahendusstrateegia.
-    Seejärel rakenda seda samm-sammult.

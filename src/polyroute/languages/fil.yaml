@@ -47,8 +47,3 @@ prompts:
   context: Teksto
   cause: Ano ang naging sanhi?
   effect: Ano ang nangyari bilang resulta?
-first_prompts:
-  native: Sagutin ang sumusunod na tanong. Mag-isip nang hakbang-hakbang, sa wikang Filipino.
-  scot: >-
-    Sagutin ang sumusunod na tanong sa wikang Filipino. Tukuyin at sabihin muna ang pinakamabisang estratehiya
-    sa paglutas nito. Pagkatapos, gamitin ito nang hakbang-hakbang.

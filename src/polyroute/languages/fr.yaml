@@ -54,8 +54,3 @@ prompts:
   context: Texte
   cause: Quelle en était la cause ?
   effect: Qu'en a-t-il résulté ?
-first_prompts:
-  native: Réponds à la question suivante. Réfléchis étape par étape, en français.
-  scot: >-
-    Réponds à la question suivante en français. Détermine d'abord la stratégie la plus efficace pour la
-    résoudre et énonce-la. Applique-la ensuite étape par étape.

@@ -42,8 +42,3 @@ prompts:
   context: Rubutu
   cause: Mene ne dalilin?
   effect: Me ya faru a sakamakon haka?
-first_prompts:
-  native: Amsa tambayar da ke ƙasa. Yi tunani mataki-mataki, da Hausa.
-  scot: >-
-    Amsa tambayar da ke ƙasa da Hausa. Da farko, gano dabarar da ta fi dacewa wajen warware ta, ka kuma
-    bayyana ta. Sannan ka yi amfani da ita mataki-mataki.

@@ -45,8 +45,3 @@ prompts:
   context: Tèks
   cause: Ki sa ki te lakòz sa?
   effect: Ki sa ki te rive kòm rezilta?
-first_prompts:
-  native: Reponn kesyon sa a. Reflechi etap pa etap, an kreyòl ayisyen.
-  scot: >-
-    Reponn kesyon sa a an kreyòl ayisyen. Premyèman, chèche estrateji ki pi efikas pou rezoud li epi di l.
-    Apre sa, aplike l etap pa etap.

@@ -49,8 +49,3 @@ prompts:
   context: Bacaan
   cause: Apa penyebabnya?
   effect: Apa yang terjadi sebagai akibatnya?
-first_prompts:
-  native: Jawablah pertanyaan berikut. Berpikirlah langkah demi langkah, dalam bahasa Indonesia.
-  scot: >-
-    Jawablah pertanyaan berikut dalam bahasa Indonesia. Pertama, tentukan dan sebutkan strategi yang paling
-    efektif untuk menyelesaikannya. Lalu terapkan langkah demi langkah.

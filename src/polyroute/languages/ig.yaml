@@ -42,8 +42,3 @@ prompts:
   context: Ederede
   cause: Gịnị kpatara ya?
   effect: Gịnị mere n'ihi ya?
-first_prompts:
-  native: Zaa ajụjụ na-esonụ. Chee echiche otu nzọụkwụ n'otu oge, n'asụsụ Igbo.
-  scot: >-
-    Zaa ajụjụ na-esonụ n'asụsụ Igbo. Buru ụzọ chọpụta ma kwuo ụzọ kacha mma a ga-esi dozie ya. Mgbe ahụ, jiri
-    ya rụọ ọrụ otu nzọụkwụ n'otu oge.

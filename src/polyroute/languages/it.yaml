@@ -51,8 +51,3 @@ prompts:
   context: Testo
   cause: Qual è stata la causa?
   effect: Che cosa è successo di conseguenza?
-first_prompts:
-  native: Rispondi alla seguente domanda. Ragiona passo dopo passo, in italiano.
-  scot: >-
-    Rispondi alla seguente domanda in italiano. Prima individua la strategia più efficace per risolverla e
-    indicala. Poi applicala passo dopo passo.

@@ -40,8 +40,3 @@ prompts:
   context: Tekstas
   cause: Kokia buvo priežastis?
   effect: Kas dėl to nutiko?
-first_prompts:
-  native: Atsakyk į šį klausimą. Mąstyk žingsnis po žingsnio, lietuviškai.
-  scot: >-
-    Atsakyk į šį klausimą lietuviškai. Pirmiausia nustatyk ir įvardyk veiksmingiausią sprendimo strategiją.
-    Tada taikyk ją žingsnis po žingsnio.

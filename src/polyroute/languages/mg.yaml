@@ -47,8 +47,3 @@ prompts:
   context: Lahatsoratra
   cause: Inona no antony?
   effect: Inona no nitranga vokatr'izany?
-first_prompts:
-  native: Valio ity fanontaniana manaraka ity. Mieritrereta tsikelikely, amin'ny teny malagasy.
-  scot: >-
-    Valio amin'ny teny malagasy ity fanontaniana manaraka ity. Fantaro sy lazao aloha ny paikady mahomby
-    indrindra hamahana azy. Avy eo ampiharo tsikelikely izany.

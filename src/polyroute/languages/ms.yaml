@@ -45,8 +45,3 @@ prompts:
   context: Petikan
   cause: Apakah puncanya?
   effect: Apakah yang berlaku akibatnya?
-first_prompts:
-  native: Jawab soalan berikut. Fikirkan langkah demi langkah, dalam bahasa Melayu.
-  scot: >-
-    Jawab soalan berikut dalam bahasa Melayu. Mula-mula, tentukan dan nyatakan strategi yang paling berkesan
-    untuk menyelesaikannya. Kemudian gunakannya langkah demi langkah.

@@ -49,8 +49,3 @@ prompts:
   context: Tekst
   cause: Wat was de oorzaak?
   effect: Wat gebeurde er als gevolg daarvan?
-first_prompts:
-  native: Beantwoord de volgende vraag. Denk stap voor stap na, in het Nederlands.
-  scot: >-
-    Beantwoord de volgende vraag in het Nederlands. Bepaal eerst de meest effectieve strategie om haar op te
-    lossen en noem die. Pas die daarna stap voor stap toe.

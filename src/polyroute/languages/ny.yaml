@@ -40,8 +40,3 @@ prompts:
   context: Ndime
   cause: Kodi chinachititsa n'chiyani?
   effect: Kodi chinachitika n'chiyani chifukwa cha zimenezi?
-first_prompts:
-  native: Yankhani funso lotsatirali. Ganizirani pang'onopang'ono, m'Chichewa.
-  scot: >-
-    Yankhani funso lotsatirali m'Chichewa. Choyamba, pezani ndi kutchula njira yabwino kwambiri yoliyankhira.
-    Kenako igwiritseni ntchito pang'onopang'ono.

@@ -46,8 +46,3 @@ prompts:
   context: Tekst
   cause: Co było przyczyną?
   effect: Co się stało w rezultacie?
-first_prompts:
-  native: Odpowiedz na poniższe pytanie. Myśl krok po kroku, po polsku.
-  scot: >-
-    Odpowiedz na poniższe pytanie po polsku. Najpierw ustal i podaj najskuteczniejszą strategię rozwiązania.
-    Następnie zastosuj ją krok po kroku.

@@ -52,8 +52,3 @@ prompts:
   context: Texto
   cause: Qual foi a causa?
   effect: O que aconteceu como resultado?
-first_prompts:
-  native: Responda à pergunta a seguir. Pense passo a passo, em português.
-  scot: >-
-    Responda à pergunta a seguir em português. Primeiro, determine a estratégia mais eficaz para resolvê-la e
-    apresente-a. Depois, aplique-a passo a passo.

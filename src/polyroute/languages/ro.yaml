@@ -46,8 +46,3 @@ prompts:
   context: Text
   cause: Care a fost cauza?
   effect: Ce s-a întâmplat ca urmare?
-first_prompts:
-  native: Răspunde la următoarea întrebare. Gândește pas cu pas, în limba română.
-  scot: >-
-    Răspunde la următoarea întrebare în limba română. Mai întâi stabilește cea mai eficientă strategie de
-    rezolvare și prezint-o. Apoi aplic-o pas cu pas.

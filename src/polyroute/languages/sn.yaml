@@ -39,8 +39,3 @@ prompts:
   context: Ndima
   cause: Chii chakakonzera izvi?
   effect: Chii chakaitika nekuda kweizvi?
-first_prompts:
-  native: Pindura mubvunzo unotevera. Funga nhanho nenhanho, muchiShona.
-  scot: >-
-    Pindura mubvunzo unotevera muchiShona. Tanga watsvaga uye wataura nzira inoshanda zvakanyanya
-    yekuugadzirisa. Wobva waishandisa nhanho nenhanho.

@@ -46,8 +46,3 @@ prompts:
   context: Qoraal
   cause: Maxay ahayd sababtu?
   effect: Maxaa ka dhashay?
-first_prompts:
-  native: Ka jawaab su'aasha soo socota. U fikir tallaabo tallaabo, adigoo isticmaalaya af Soomaali.
-  scot: >-
-    Ka jawaab su'aasha soo socota af Soomaali. Marka hore soo hel oo sheeg xeeladda ugu waxtarka badan ee lagu
-    xallin karo. Kadib u dabaq tallaabo tallaabo.

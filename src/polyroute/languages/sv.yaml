@@ -46,8 +46,3 @@ prompts:
   context: Text
   cause: Vad var orsaken?
   effect: Vad hände till följd av detta?
-first_prompts:
-  native: Besvara följande fråga. Tänk steg för steg, på svenska.
-  scot: >-
-    Besvara följande fråga på svenska. Ta först fram den mest effektiva strategin för att lösa den och ange
-    den. Tillämpa den sedan steg för steg.

@@ -45,8 +45,3 @@ prompts:
   context: Kifungu
   cause: Sababu ilikuwa nini?
   effect: Nini kilitokea kama matokeo?
-first_prompts:
-  native: Jibu swali lifuatalo. Fikiri hatua kwa hatua, kwa Kiswahili.
-  scot: >-
-    Jibu swali lifuatalo kwa Kiswahili. Kwanza tafuta mkakati bora zaidi wa kulitatua na uutaje. Kisha
-    uutumie hatua kwa hatua.

@@ -43,8 +43,3 @@ prompts:
   context: Metin
   cause: Bunun nedeni neydi?
   effect: Bunun sonucunda ne oldu?
-first_prompts:
-  native: Aşağıdaki soruyu yanıtla. Türkçe olarak adım adım düşün.
-  scot: >-
-    Aşağıdaki soruyu Türkçe yanıtla. Önce soruyu çözmek için en etkili stratejiyi belirle ve belirt. Sonra onu
-    adım adım uygula.

@@ -45,8 +45,3 @@ prompts:
   context: Đoạn văn
   cause: Nguyên nhân là gì?
   effect: Kết quả là điều gì đã xảy ra?
-first_prompts:
-  native: Hãy trả lời câu hỏi sau. Hãy suy nghĩ từng bước, bằng tiếng Việt.
-  scot: >-
-    Hãy trả lời câu hỏi sau bằng tiếng Việt. Trước tiên, hãy xác định và nêu chiến lược giải hiệu quả nhất.
-    Sau đó áp dụng chiến lược ấy từng bước.

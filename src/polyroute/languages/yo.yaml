@@ -39,8 +39,3 @@ prompts:
   context: Àyọkà
   cause: Kí ni ó fà á?
   effect: Kí ni ó ṣẹlẹ̀ nítorí èyí?
-first_prompts:
-  native: Dáhùn ìbéèrè yìí. Ronú ní ìgbésẹ̀ kọ̀ọ̀kan, ní èdè Yorùbá.
-  scot: >-
-    Dáhùn ìbéèrè yìí ní èdè Yorùbá. Kọ́kọ́ wá ọ̀nà tí ó dára jù lọ láti yanjú rẹ̀, kí o sì sọ ọ́. Lẹ́yìn náà,
-    lo ọ̀nà náà ní ìgbésẹ̀ kọ̀ọ̀kan.

@@ -46,6 +46,3 @@ prompts:
   context: 文章
   cause: 原因是什么？
   effect: 结果发生了什么？
-first_prompts:
-  native: 请回答下面的问题。请用中文一步一步地思考。
-  scot: 请用中文回答下面的问题。首先找出并说明解决该问题最有效的策略，然后按照该策略一步一步地解答。

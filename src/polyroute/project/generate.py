@@ -19,7 +19,6 @@ from polyroute.generation.materials import supply_for
 from polyroute.generation.outcome import Outcome
 from polyroute.generation.preparation import for_replay, has_requests, questions_to_ask
 from polyroute.generation.runner import Job
-from polyroute.generation.stored import with_edition
 from polyroute.money import Usage
 from polyroute.project import sweep
 from polyroute.project.buying import BuyingSettings, Names, buy, estimate_line, settings_of
@@ -85,7 +84,6 @@ def _job(invocation: Invocation, settings: GenerateSettings) -> tuple[Job, Datas
     cfg, store = invocation.cfg, Store(invocation.paths.store)
     backend, dataset, strategy = build_model(cfg), build(cfg, "dataset"), build(cfg, "strategy")
     dataset = dataset.opened(invocation.paths.store, invocation.frame)
-    strategy = with_edition(strategy, store, backend.name, dataset.name)
     if not settings.dry_run:
         backend.check()
     strategy, examples = questions_to_ask(strategy, dataset)

@@ -6,14 +6,14 @@ from pathlib import Path
 import orjson
 
 from polyroute.chat.calls import Reply
-from polyroute.store.header import StoreFile
-from polyroute.store.lines import CALL_OPENING, DAMAGE, CallLine, line_at
+from polyroute.store.files import StoreFile
+from polyroute.store.lines import CALL_OPENING, KEY_LENGTH, CallLine, DamagedLine, line_at
 
-_KEY = slice(len(CALL_OPENING), len(CALL_OPENING) + 32)
+_KEY = slice(len(CALL_OPENING), len(CALL_OPENING) + KEY_LENGTH)
 
 
 class CallIndex:
-    """Where the replies under one setup are. It holds keys and offsets, never text.
+    """Where the replies made with one set of model settings are. It holds keys and offsets, never text.
 
     Two names with the same settings may be two models, behind servers that use one id. So a call that is
     stored under another name counts only if it went to the same endpoint.
@@ -38,9 +38,11 @@ class CallIndex:
                 offset += len(raw)
 
     def reply(self, key: str) -> Reply | None:
-        """None also if its line is damaged, which reading its own shard reports."""
+        """A call's reply. None if it has none, or if its line is damaged, which reading its shard reports."""
+        if key not in self._places:
+            return None
         try:
             line = line_at(*self._places[key])
-        except DAMAGE:
+        except DamagedLine:
             return None
         return line.reply if isinstance(line, CallLine) else None

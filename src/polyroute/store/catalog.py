@@ -15,12 +15,14 @@ from polyroute.base.files import locked
 from polyroute.base.groups import grouped
 from polyroute.records import Example
 from polyroute.store import listing
-from polyroute.store.header import IMPORTED, Header, StoreFile, setup_id
+from polyroute.store.files import StoreFile, last_used, open_file
+from polyroute.store.header import IMPORTED, DamagedHeader, Header, read_header, setup_id
 from polyroute.store.listing import Listing
-from polyroute.store.shard import Shard, last_used, readable
-from polyroute.store.versions import Chooser
+from polyroute.store.setups import SetupChooser
+from polyroute.store.shard import Shard
 
 log = logging.getLogger(__name__)
+_SUFFIX = ".v2.jsonl"
 _named_damage: ContextVar[set[Path]] = ContextVar("named_damage")
 
 
@@ -47,7 +49,7 @@ def _class_name(header: Header) -> str:
 
 
 def _oldest_first(files: Iterable[StoreFile]) -> list[StoreFile]:
-    return sorted(files, key=lambda file: (file.format, last_used(file.path)))
+    return sorted(files, key=lambda file: (not file.is_migrated, last_used(file.path)))
 
 
 def sample_ids(ids: Iterable[str], limit: int | None) -> list[str]:
@@ -62,22 +64,25 @@ def worth_workers(shards: Sequence[Shard]) -> bool:
 
 @dataclass(frozen=True)
 class Store:
-    """`current` gives, by dataset, a user's file and its questions as they are now, even if never asked."""
+    """A folder of shards.
+
+    `current` gives, by dataset, a user's file and its questions as they are now, even if never asked.
+    Reading a store that `is_foreign`, such as a co-author's, puts no file into it.
+    """
 
     folder: Path
     current: dict[str, tuple[Path, Sequence[Example]]] = field(
         default_factory=dict, compare=False, repr=False
     )
+    is_foreign: bool = False
     _warned_of: set[Path] = field(
         default_factory=lambda: _named_damage.get(set()), init=False, compare=False, repr=False
     )
 
     def shard(self, header: Header) -> Shard:
-        """The shard to write to. It continues the files that the same strategy wrote with this wording."""
-        folder = self.folder.joinpath(*map(_folder_name, (header.model, header.dataset, header.strategy)))
-        prompt = "" if header.prompt is None else f".p{digest([header.prompt, header.wording])[:10]}"
-        path = folder / f"{header.language}.{header.setup}{prompt}.v2.jsonl"
-        siblings = self._files(other for other in folder.glob("*.jsonl") if other != path)
+        """The shard to write to. It continues the files that the same strategy wrote with this setup."""
+        path = self._path_for(header)
+        siblings = self._files(other for other in path.parent.glob("*.jsonl") if other != path)
         earlier = _oldest_first(
             file
             for file in siblings
@@ -88,22 +93,32 @@ class Store:
     def shards(self, model: str | None = None, dataset: str | None = None) -> list[Shard]:
         listings: dict[tuple[str, str], Listing] = {}
         shards = []
-        for *earlier, newest in self._file_groups(model, dataset):
+        for files in self._file_groups(model, dataset):
+            newest = files[-1]
             header, retired = newest.header, frozenset[str]()
             if header.setup != IMPORTED:
                 place = header.model, header.dataset
                 listings[place] = listings.get(place) or self._listing(*place)
                 retired = listings[place].retired_keys(header.language)
-            paths = tuple(file.path for file in earlier)
-            shards.append(Shard(newest.path, header, header.setup, paths, retired))
+            path = self._path_for(header) if newest.is_migrated else newest.path
+            earlier = tuple(file.path for file in files if file.path != path)
+            shards.append(Shard(path, header, header.setup, earlier, retired))
         return shards
 
     def select(
-        self, model: str, dataset: str, setups: Sequence[str] = (), strategies: Collection[str] | None = None
+        self,
+        model: str,
+        dataset: str,
+        setups: Sequence[str] = (),
+        strategies: Collection[str] | None = None,
+        quiet: bool = False,
     ) -> dict[tuple[str, str], Shard]:
-        """One shard per (strategy, language), as `Chooser` picks them. A warning names what is left out."""
+        """One shard per (strategy, language), as `SetupChooser` picks them.
+
+        Unless `quiet`, a warning names the setups that are left out.
+        """
         shards = self.shards(model, dataset)
-        return Chooser(shards, setups).choose(strategies) if shards else {}
+        return SetupChooser(shards, setups).choose(strategies, quiet) if shards else {}
 
     def files_with(self, settings: dict[str, Any]) -> list[StoreFile]:
         """Every file, of any model name and dataset, whose calls were made with these settings."""
@@ -120,25 +135,42 @@ class Store:
 
     def damaged_files(self) -> list[Path]:
         """The files that are left out, since their header is damaged."""
-        paths = set(self.folder.glob("*/*/*/*.jsonl"))
-        return sorted(paths - {file.path for file in readable(paths)})
+        damaged = []
+        for path in sorted(self.folder.glob("*/*/*/*.jsonl")):
+            try:
+                read_header(path)
+            except DamagedHeader:
+                damaged.append(path)
+        return damaged
 
     def _files(self, paths: Iterable[Path]) -> list[StoreFile]:
-        """Less those with a damaged header, each of which is named once."""
-        paths = set(paths)
-        files = list(readable(paths))
-        for path in sorted(paths - {file.path for file in files} - self._warned_of):
-            self._warned_of.add(path)
-            # Only a file that a job writes to has a name from which that job can tell its header.
-            fix = "Restore its first line from a copy"
-            if path.name.endswith(".v2.jsonl"):
-                fix = "Run the generate or import that wrote it again, which mends it"
-            log.warning(
-                "%s has a damaged header, so its responses are left out. %s, or move it out of the store.",
-                path,
-                fix,
-            )
+        """The files at these paths, less those with a damaged header, each of which is named once."""
+        files = []
+        for path in sorted(paths):
+            try:
+                files.append(open_file(path, may_write=not self.is_foreign))
+            except DamagedHeader:
+                self._warn_of_damage(path)
         return files
+
+    def _warn_of_damage(self, path: Path) -> None:
+        if path in self._warned_of:
+            return
+        self._warned_of.add(path)
+        # Only a file that a job writes to has a name from which that job can tell its header.
+        fix = "Restore its first line from a copy"
+        if path.name.endswith(_SUFFIX):
+            fix = "Run the generate or import that wrote it again, which mends it"
+        log.warning(
+            "%s has a damaged header, so its responses are left out. %s, or move it out of the store.",
+            path,
+            fix,
+        )
+
+    def _path_for(self, header: Header) -> Path:
+        folder = self.folder.joinpath(*map(_folder_name, (header.model, header.dataset, header.strategy)))
+        prompt = "" if header.prompt is None else f".p{digest([header.prompt, header.wording])[:10]}"
+        return folder / f"{header.language}.{header.setup}{prompt}{_SUFFIX}"
 
     def _dataset_folder(self, model: str, dataset: str) -> Path:
         return self.folder / _folder_name(model) / _folder_name(dataset)

@@ -22,7 +22,7 @@ def grade_key(example: Example, response: Response) -> str:
 
 
 def grades_path(shard_path: Path, language: str) -> Path:
-    """One file serves a route's language, under every setup and wording."""
+    """One file serves a route's language, under every setup."""
     return shard_path.with_name(f"{language}.grades.json")
 
 

@@ -1,7 +1,7 @@
 """A store file's lines after its header, as records, as JSON and as bills. docs/formats.md describes them."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from polyroute.base.components import digest
+from polyroute.base.errors import UserError
 from polyroute.base.json_values import amount
 from polyroute.chat.calls import Call, Reply, chain, finite_logprob
 from polyroute.languages import language_code
@@ -18,15 +19,21 @@ from polyroute.records import Example, Question, Reference, Response
 log = logging.getLogger(__name__)
 # A call's line opens with its key and endpoint, so that an index can be built without parsing the rest.
 CALL_OPENING = b'{"call":"'
+KEY_LENGTH = 32
 # What the line of a response without calls holds, by which it is found without parsing.
 NO_CALLS = b',"calls":[],'
 _RESPONSE_FIELDS = tuple(field.name for field in fields(Response))
-# These are left out where they have their default, so that earlier releases read the lines that lack them.
+# These are left out of a line where they have their default.
 _OPTIONAL_FIELDS = {"request", "ignored_fields", "audited", "cost_is_computed"}
 _BLANK = Response("")
-_TEXT_FIELDS = ("text", "reasoning", "finish_reason", "host", "saw")
-# What parsing a line raises if it is no record.
-DAMAGE = (ValueError, LookupError, TypeError, AttributeError)
+
+_QUESTION_FIELDS = frozenset(field.name for field in fields(Question))
+_REFERENCE_FIELDS = frozenset(field.name for field in fields(Reference))
+_TEXT_FIELDS = ("reasoning", "finish_reason", "host", "saw")
+
+
+class DamagedLine(Exception):
+    """A line holds no record. Only the checks in this module raise it, so a bug is never taken for damage."""
 
 
 class SentLine(NamedTuple):
@@ -77,15 +84,7 @@ class FailureLine(NamedTuple):
     question: str | None
 
 
-class StepLine(NamedTuple):
-    """An early call of a strategy that makes several, under its prompt's fingerprint. See `format1`."""
-
-    id: str
-    prompt: str
-    response: Response
-
-
-Line = SentLine | CallLine | UnusableLine | ResponseLine | FailureLine | StepLine
+Line = SentLine | CallLine | UnusableLine | ResponseLine | FailureLine
 
 
 def question_key(example: Example) -> str:
@@ -101,39 +100,100 @@ def response_key(example: Example, response: Response) -> str:
     )
 
 
-def _tuples(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if type(value) is list else value for name, value in values.items()}
+def json_object(raw: bytes) -> dict[str, Any]:
+    try:
+        data = orjson.loads(raw)
+    except orjson.JSONDecodeError:
+        raise DamagedLine("it is not JSON") from None
+    if type(data) is not dict:
+        raise DamagedLine("it is not a JSON object")
+    return data
 
 
-def _checked(value: Any, kind: Any) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(f"not {kind}")
+def text_at(data: dict[str, Any], name: str) -> str:
+    if type(value := data.get(name)) is not str:
+        raise DamagedLine(f"'{name}' is not a text")
     return value
 
 
-def _response_fields(data: dict[str, Any]) -> dict[str, Any]:
-    """Stored fields of a `Response`. A figure that is no number is unknown; JSON stores -Infinity as null."""
-    values = _tuples(data)
+def _optional_text_at(data: dict[str, Any], name: str) -> str | None:
+    return None if data.get(name) is None else text_at(data, name)
+
+
+def _object_at(data: dict[str, Any], name: str) -> dict[str, Any]:
+    if type(value := data.get(name)) is not dict:
+        raise DamagedLine(f"'{name}' is not an object")
+    return value
+
+
+def _list_at(data: dict[str, Any], name: str) -> list[Any]:
+    if type(values := data.get(name, [])) is not list:
+        raise DamagedLine(f"'{name}' is not a list")
+    return values
+
+
+def _texts_at(data: dict[str, Any], name: str) -> tuple[str, ...]:
+    texts = tuple(_list_at(data, name))
+    for text in texts:
+        if type(text) is not str:
+            raise DamagedLine(f"'{name}' is not a list of texts")
+    return texts
+
+
+def _record_fields(data: dict[str, Any], part: str, known: Set[str], required: Set[str]) -> dict[str, Any]:
+    """The stored fields of a question or a reference. A user's own dataset decides their types."""
+    values = _object_at(data, part)
+    if not required <= values.keys() <= known:
+        raise DamagedLine(f"'{part}' lacks a field, or has an unknown one")
+    return {name: tuple(value) if type(value) is list else value for name, value in values.items()}
+
+
+def _response_fields(data: dict[str, Any], part: str) -> dict[str, Any]:
+    """The stored fields of a `Response`. A figure that is no number counts as unknown."""
+    values = _object_at(data, part)
     for name, value in values.items():
-        if name in _TEXT_FIELDS:
-            _checked(value, str if name == "text" else str | None)
-        elif name in ("logprobs", "option_logprobs"):
-            values[name] = tuple(map(finite_logprob, value))
+        if name == "text":
+            text_at(values, name)
+        elif name in _TEXT_FIELDS:
+            _optional_text_at(values, name)
+        elif name in ("logprobs", "option_logprobs"):  # JSON stores -Infinity as null.
+            values[name] = tuple(map(finite_logprob, _list_at(values, name)))
         elif name == "steps":
-            values[name] = tuple(_checked(step, str) for step in value)
+            values[name] = _texts_at(values, name)
         elif name not in _RESPONSE_FIELDS:
-            raise KeyError(name)
-        elif not isinstance(value, int | float):
+            raise DamagedLine(f"'{part}' has the unknown field '{name}'")
+        elif not isinstance(value, (int, float)):
             values[name] = None
     return values
 
 
+def response_at(data: dict[str, Any], part: str) -> Response:
+    values = _response_fields(data, part)
+    text_at(values, "text")
+    return Response(**values)
+
+
 def _reply(data: dict[str, Any]) -> Reply:
-    response = Response(**_response_fields(data["reading"])) if "reading" in data else None
-    body = None if response else _checked(data["reply"], dict)
-    endpoint = _checked(data["endpoint"], str | None)
-    latency, cost, live_cost = amount(data["latency"]), amount(data["cost"]), amount(data.get("live_cost"))
+    response = response_at(data, "reading") if "reading" in data else None
+    body = None if response else _object_at(data, "reply")
+    latency, cost, live_cost = (
+        amount(data.get("latency")),
+        amount(data.get("cost")),
+        amount(data.get("live_cost")),
+    )
+    endpoint = _optional_text_at(data, "endpoint")
     return Reply(body, endpoint, latency, cost, response, "refused" in data, live_cost=live_cost)
+
+
+def _example(data: dict[str, Any]) -> Example:
+    asked = _record_fields(data, "question", _QUESTION_FIELDS, {"text", "language", "task"})
+    text_at(asked, "text")
+    try:
+        asked["language"] = language_code(text_at(asked, "language"))
+    except UserError:
+        raise DamagedLine("'language' names no language") from None
+    reference = Reference(**_record_fields(data, "reference", _REFERENCE_FIELDS, {"answer"}))
+    return Example(text_at(data, "id"), Question(**asked), reference)
 
 
 def reply_data(reply: Reply) -> dict[str, Any]:
@@ -147,27 +207,18 @@ def reply_data(reply: Reply) -> dict[str, Any]:
 
 
 def parse_line(raw: bytes) -> Line:
-    """The record that a line holds. Raises one of `DAMAGE` if it holds none."""
-    data = orjson.loads(raw)
+    """The record that a line holds. Raises `DamagedLine` if it holds none."""
+    data = json_object(raw)
     if "sent" in data:
-        return SentLine(_checked(data["sent"], str), amount(data["worst_cost"]))
+        return SentLine(text_at(data, "sent"), amount(data.get("worst_cost")))
     if "call" in data:
-        return CallLine(_checked(data["call"], str), _reply(data), data.get("reused", False))
+        return CallLine(text_at(data, "call"), _reply(data), bool(data.get("reused")))
     if "unusable" in data:
-        return UnusableLine(_checked(data["unusable"], str), _reply(data) if "cost" in data else None)
-    question_id = _checked(data["id"], str)
+        return UnusableLine(text_at(data, "unusable"), _reply(data) if "cost" in data else None)
     if "error" in data:
-        return FailureLine(question_id, data["error"], _checked(data.get("question"), str | None))
-    if "step" in data:
-        return StepLine(
-            question_id, _checked(data["prompt"], str), Response(**_response_fields(data["step"]))
-        )
-    asked = _tuples(data["question"])
-    _checked(asked["text"], str)
-    question = Question(**{**asked, "language": language_code(asked["language"])})
-    example = Example(question_id, question, Reference(**_tuples(data["reference"])))
-    calls = [_checked(key, str) for key in data.get("calls", ())]
-    return ResponseLine(example, calls, _response_fields(data["response"]), data.get("reused", False))
+        return FailureLine(text_at(data, "id"), str(data["error"]), _optional_text_at(data, "question"))
+    calls, changes = _texts_at(data, "calls"), _response_fields(data, "response")
+    return ResponseLine(_example(data), calls, changes, bool(data.get("reused")))
 
 
 def read_lines(path: Path, warn: bool = True, holding: bytes = b"") -> Iterator[tuple[int, Line]]:
@@ -180,10 +231,15 @@ def read_lines(path: Path, warn: bool = True, holding: bytes = b"") -> Iterator[
         for number, raw in enumerate(file, start=2):
             try:
                 line = parse_line(raw) if holding in raw else None
-            except DAMAGE:
+            except DamagedLine as damage:
                 line = None
                 if warn and raw.endswith(b"\n") and raw.strip():
-                    log.warning("%s, line %d is damaged; its question counts as not yet asked.", path, number)
+                    log.warning(
+                        "%s, line %d is damaged (%s); its question counts as not yet asked.",
+                        path,
+                        number,
+                        damage,
+                    )
             if line is not None:
                 yield offset, line
             offset += len(raw)

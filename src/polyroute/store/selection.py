@@ -8,8 +8,8 @@ from polyroute.base.groups import grouped
 from polyroute.languages import language_code, selects
 from polyroute.store.catalog import Store
 from polyroute.store.header import Header
+from polyroute.store.setups import setup_names
 from polyroute.store.shard import Shard
-from polyroute.store.versions import version_names
 
 _FIELDS = {"models": "model", "datasets": "dataset", "routes": "strategy", "languages": "language"}
 
@@ -24,9 +24,9 @@ class Selection:
     languages: Sequence[str] = ()
 
     def shards(self, store: Store) -> list[tuple[Shard, str]]:
-        """Each shard with the name of its version. A name that selects nothing is refused."""
+        """Each shard with the name of its setup. A name that selects nothing is refused."""
         by_route = grouped(store.shards(), lambda shard: shard.header.identity[:3])
-        found = [pair for own in by_route.values() for pair in zip(own, version_names(own), strict=True)]
+        found = [pair for own in by_route.values() for pair in zip(own, setup_names(own), strict=True)]
         for kind, wanted in vars(self).items():
             for name in wanted:
                 if not any(_matches(shard.header, kind, name) for shard, _ in found):

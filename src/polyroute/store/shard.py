@@ -1,13 +1,13 @@
-"""The responses of one model, dataset, strategy, language, setup and wording: read, looked up or added to."""
+"""The responses of one model, dataset, strategy, language and setup: reading them, and adding to them."""
 
 import logging
 import os
 import shutil
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -15,16 +15,15 @@ from typing import Any, BinaryIO, NamedTuple
 import orjson
 
 from polyroute.base.components import digest
-from polyroute.base.errors import UserError
 from polyroute.base.files import locked, replacing
 from polyroute.chat.calls import CUT_SHORT, REFUSED, Call, Reply
-from polyroute.languages import language_code
 from polyroute.money import Usage
 from polyroute.records import Example, Response
-from polyroute.store import format1, lines
+from polyroute.store import lines
+from polyroute.store.files import last_used, readable
 from polyroute.store.grades import grades_path, with_grades
-from polyroute.store.header import FORMAT, Header, StoreFile
-from polyroute.store.lines import CallLine, FailureLine, Line, ResponseLine, line_at, question_key, read_lines
+from polyroute.store.header import DamagedHeader, Header, header_line, read_header
+from polyroute.store.lines import CallLine, FailureLine, ResponseLine, line_at, question_key, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -34,52 +33,6 @@ class Contents(NamedTuple):
 
     rows: dict[str, tuple[Example, Response]]
     failed: set[str]
-
-
-class DamagedHeader(UserError):
-    """A file in the store does not say whose responses it holds."""
-
-
-def _respelled(header: Header) -> Header:
-    """The header with its language's code as it is spelled now."""
-    code, prompt = language_code(header.language), header.prompt
-    if prompt and header.language in prompt.get("pinned", {}):
-        prompt = {**prompt, "pinned": {code: prompt["pinned"][header.language]}}
-    return replace(header, language=code, prompt=prompt)
-
-
-def open_file(path: Path) -> StoreFile:
-    with path.open("rb") as file:
-        first_line = file.readline()
-    try:
-        fields = orjson.loads(first_line)
-        version, created = fields.pop("format"), float(fields.pop("created", 0.0))
-        if version <= FORMAT:
-            header = Header(**fields)
-            if not all(isinstance(name, str) for name in header.identity[:4]):
-                raise TypeError("a name is no text")
-            header = format1.with_wording(header, path) if version == 1 else header
-            return StoreFile(path, _respelled(header), version, created)
-    except lines.DAMAGE:
-        raise DamagedHeader(f"{path} does not begin with a store header.") from None
-    raise UserError(f"{path} has format {version}, from a newer polyroute. Upgrade to read it.")
-
-
-def readable(paths: Iterable[Path]) -> Iterator[StoreFile]:
-    """The files that have a header, in the order of their paths."""
-    for path in sorted(paths):
-        with suppress(DamagedHeader):
-            yield open_file(path)
-
-
-def last_used(path: Path) -> float:
-    """When `generate` or `import` last ran with a file. A file time would not survive a copy."""
-    marker = path.with_suffix(".used")
-    try:
-        return float(marker.read_text()) if marker.exists() else 0.0
-    except ValueError:
-        log.warning("%s holds no time, so its responses count as the oldest. It is safe to delete.", marker)
-        return 0.0
 
 
 @dataclass(frozen=True)
@@ -95,10 +48,6 @@ class Shard:
     earlier: tuple[Path, ...] = field(default=(), compare=False)
     retired: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
-    @staticmethod
-    def read_header(path: Path) -> Header:
-        return open_file(path).header
-
     @property
     def files(self) -> list[Path]:
         return [path for path in (*self.earlier, self.path) if path.exists()]
@@ -111,17 +60,11 @@ class Shard:
         with replacing(self.path.with_suffix(".used")) as scratch:
             scratch.write_text(str(time.time()))
 
-    def _lines(self, path: Path) -> Iterator[tuple[int, Line]]:
-        """Those of one of its files, with their offsets."""
-        is_format_1 = any(file.format == 1 for file in readable([path]))
-        for offset, line in read_lines(path):
-            yield offset, format1.translated(line, self.header) if is_format_1 else line
-
     def read(self) -> Contents:
         rows, failed = {}, set()
         for path in self.files:
             replies: dict[str, Reply] = {}
-            for _, line in self._lines(path):
+            for _, line in read_lines(path):
                 if isinstance(line, CallLine):
                     replies[line.key] = line.reply
                 elif isinstance(line, FailureLine) and line.question not in self.retired:
@@ -156,7 +99,7 @@ class ShardIndex:
     """Which questions have a response, and which calls a reply. It holds keys and offsets, never text."""
 
     def __init__(self, shard: Shard) -> None:
-        self.path, self._header = shard.path, shard.header
+        self.path, self.header = shard.path, shard.header
         self.failed: set[str] = set()
         self._calls: dict[Path, dict[str, int]] = {shard.path: {}}
         self._responses: dict[str, tuple[Path, int]] = {}
@@ -221,7 +164,7 @@ class ShardIndex:
     @cached_property
     def _without_calls(self) -> dict[str, tuple[Path, int]]:
         """The route's generated responses that no call's key would find, in any dataset, by what they ask."""
-        header, places = self._header, {}
+        header, places = self.header, {}
         pattern = f"*/{self.path.parent.name}/{header.language}.{header.setup}.*jsonl"
         for file in readable(self.path.parents[2].glob(pattern)) if header.settings else ():
             if file.header.wording == header.wording:
@@ -241,16 +184,11 @@ class ShardIndex:
         return place[0], line, [self._reply(place[0], key) for key in line.calls]
 
 
-def _header_line(header: Header) -> bytes:
-    first_line = {"format": FORMAT, **vars(header), "created": time.time()}
-    return orjson.dumps(first_line, option=orjson.OPT_APPEND_NEWLINE)
-
-
 def _restore_header(shard: Shard) -> None:
     """A file's name follows from its header, so the job that is to write to it knows what was lost."""
     with replacing(shard.path) as scratch, scratch.open("wb") as copy, shard.path.open("rb") as file:
-        copy.write(_header_line(shard.header))
-        with suppress(*lines.DAMAGE):
+        copy.write(header_line(shard.header, time.time()))
+        with suppress(lines.DamagedLine):
             lines.parse_line(first_line := file.readline())
             copy.write(first_line)
         shutil.copyfileobj(file, copy)
@@ -263,7 +201,7 @@ class ShardWriter(ShardIndex):
     def __init__(self, shard: Shard) -> None:
         try:
             if shard.path.exists():
-                open_file(shard.path)
+                read_header(shard.path)
         except DamagedHeader:
             _restore_header(shard)
         super().__init__(shard)
@@ -295,11 +233,6 @@ class ShardWriter(ShardIndex):
         if not (reused and self.reply(key) == reply):
             self._calls[self.path][key] = self._append(lines.call_data(key, call, reply, reused))
 
-    def add_step(self, example: Example, prompt: str, response: Response) -> None:
-        """Store the reply to a plain prompt, so that no later run pays for it again."""
-        call = Call.of(prompt)
-        self.add_call(call.key(self._header.settings or {}), call, Reply(response=response))
-
     def add_failure(self, example: Example, error: str) -> None:
         self._append({"id": example.id, "error": error, "question": question_key(example)})
 
@@ -320,7 +253,7 @@ class ShardWriter(ShardIndex):
         """Write the header, if the file does not exist yet."""
         if not self.path.exists():
             with replacing(self.path) as scratch:
-                scratch.write_bytes(_header_line(self._header))
+                scratch.write_bytes(header_line(self.header, time.time()))
 
     def close(self) -> None:
         if self._file:
