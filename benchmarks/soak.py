@@ -99,6 +99,11 @@ async def ask(session, url, chance, outcomes):
         outcomes["left" if leaves else f"LOST: {kind}, {type(error).__name__}"] += 1
 
 
+def workers_of(proxy):
+    """Its child processes, less loky's resource trackers."""
+    return [child for child in proxy.children() if "resource_tracker" not in " ".join(child.cmdline())]
+
+
 async def soak(listener, url, proxy, options):
     models, outcomes, chance, samples, kills = Models(), Counter(), random.Random(1), [], 0
     app = web.Application()
@@ -115,7 +120,7 @@ async def soak(listener, url, proxy, options):
                 models.phase = PHASES[int(phase) % len(PHASES)] if within > DEADLINE else None
                 clients.create_task(ask(session, url, chance, outcomes))
                 if number and seconds % KILL_SECONDS == 0:
-                    for worker in proxy.children():
+                    for worker in workers_of(proxy):
                         worker.kill()
                         kills += 1
                 if seconds % 5 == 2:

@@ -1,16 +1,68 @@
 import os
+import subprocess
 import sys
 import time
+from contextlib import closing
 
-from polyroute.base.parallel import run_all
+import psutil
+import pytest
+
+from polyroute.base.errors import UserError
+from polyroute.base.parallel import Pool, WorkerDied, run_all
+
+pytestmark = pytest.mark.slow
 
 
-def test_a_worker_that_loads_a_model_is_kept():
-    def load(megabytes):
+def test_a_worker_that_grows_loses_no_work_and_gives_no_warning(recwarn):
+    def load(number, megabytes):
         sys.modules["held_by_test"] = b"x" * (megabytes * 2**20)
-        # loky looks at a worker's size at most once a second.
-        time.sleep(1.1)
-        return os.getpid()
+        time.sleep(1.1)  # loky looks at a worker's size at most once a second.
+        return number
 
-    sizes = [0, 0, 0, 0, 500, 500, 0, 0]
-    assert len(set(run_all(load, [(size,) for size in sizes], 2, "loading"))) <= 2
+    sizes = [0, 0, 400, 400, 0, 0]
+    assert run_all(load, list(enumerate(sizes)), 2, "loading") == list(range(len(sizes)))
+    assert not [each for each in recwarn if "worker" in str(each.message)]
+
+
+def test_a_job_that_ends_its_worker_fails_alone():
+    def refuse():
+        raise UserError("Not like this.")
+
+    with closing(Pool(1, lambda: os.environ.update(SET_UP="yes"), tries=2)) as pool:
+        deadly, behind = pool.submit(os._exit, 1), [pool.submit(os.getenv, "SET_UP") for _ in range(5)]
+        assert [job.result() for job in behind] == ["yes"] * 5
+        assert isinstance(deadly.exception(), WorkerDied)
+        assert (pool.restarts, pool.is_restarting) == (2, False)
+        with pytest.raises(UserError, match="Not like this"):
+            pool.submit(refuse).result()
+
+
+def test_a_second_worker_starts_only_when_the_first_is_busy():
+    with closing(Pool(2, bool, tries=1)) as pool:
+        first = pool.submit(os.getpid).result()
+        assert pool.submit(os.getpid).result() == first
+        slow = pool.submit(time.sleep, 60)
+        assert pool.submit(os.getpid).result() != first and not slow.done()
+    assert not psutil.pid_exists(first)
+
+
+def test_a_worker_that_dies_while_idle_costs_no_job_its_try():
+    with closing(Pool(1, bool, tries=1)) as pool:
+        first = psutil.Process(pool.submit(os.getpid).result())
+        first.kill()
+        while first.is_running():  # Until loky has noticed, and collected it.
+            time.sleep(0.05)
+        time.sleep(0.5)
+        assert pool.submit(os.getpid).result() != first.pid
+
+
+def test_a_worker_ends_when_its_parent_is_killed():
+    program = (
+        "import os; from polyroute.base.parallel import Pool; pool = Pool(1, bool, 1); "
+        "print(pool.submit(os.getpid).result(), flush=True); input()"
+    )
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as parent:
+        assert int(parent.stdout.readline()) != parent.pid
+        parent.kill()
+        parent.communicate(timeout=20)  # The pipes stay open for as long as the worker lives.

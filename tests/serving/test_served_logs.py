@@ -22,7 +22,7 @@ from tests.server import completion
 from tests.tickets import FORMAT, SYSTEM, TICKET
 from tests.toy import QUESTION, RIGHT, WRONG
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
+pytestmark = pytest.mark.slow
 CHEAP_CALL, DEAR_CALL = 150e-6, 1500e-6
 DOWN = (500, {}, {})
 
@@ -314,7 +314,7 @@ def test_a_worker_decides_as_a_thread_does_and_is_replaced_when_it_dies(server, 
             assert chat(client).polyroute == by_thread
             assert metric(client, "worker_restarts") == deaths
             [worker] = set(multiprocessing.active_children()) - others
-            worker.kill()
+            os.kill(worker.pid, signal.SIGKILL)
         assert chat(client).polyroute == by_thread and get(client, "/ready").status_code == 200
     assert "A worker process died" in caplog.text and set(multiprocessing.active_children()) == others
 

@@ -2,8 +2,7 @@
 
 import asyncio
 import json
-import signal
-import time
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from statistics import mean
@@ -258,30 +257,18 @@ def test_a_formula_is_scored_by_its_value(language, reply, gold, expected):
 
 
 @pytest.mark.slow
-def test_a_slow_formula_holds_up_no_other_and_gets_its_full_time_once(monkeypatch):
-    compare, limits = equivalence._workers.compare, []
+def test_a_slow_formula_has_no_bearing_on_a_later_pair(monkeypatch):
+    pool, limits = equivalence._pool(os.getpid()), []
+    submit = pool.submit
 
-    def watched(gold, answer, seconds):
+    def watched(work, gold, answer, seconds):
         limits.append(seconds)
-        return compare(gold, answer, seconds)
+        return submit(work, gold, answer, seconds)
 
-    monkeypatch.setattr(equivalence._workers, "compare", watched)
+    monkeypatch.setattr(pool, "submit", watched)
     monkeypatch.setattr(equivalence, "TIME_LIMIT_SECONDS", 0.3)
-    assert not any(agree("8^{8^{8^8}}", other, SOLVE) for other in ("41", "42", "43"))
-    assert len(limits) == 6 and limits.count(0.3) == 1
-    # A worker that is stopped stands for one that is busy for as long as the other comparison takes.
-    busy = equivalence._workers._idle.queue[-1]
-    busy.send_signal(signal.SIGSTOP)
-    monkeypatch.setattr(equivalence, "TIME_LIMIT_SECONDS", 5)
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            waiting = pool.submit(score, "y+y", "2y", SOLVE)
-            while busy in equivalence._workers._idle.queue:
-                time.sleep(0.01)
-            assert score("z+z", "2z", SOLVE) == 1 and not waiting.done()
-        finally:
-            busy.send_signal(signal.SIGCONT)
-        assert waiting.result() == 1
+    assert not any(agree("8^{8^{8^8}}", other, SOLVE) for other in ("41", "42"))
+    assert limits == [0.3] * 4
 
 
 @pytest.mark.slow

@@ -1,33 +1,25 @@
 """Whether two formulas are equal, by math-verify, within a time limit that holds on any thread.
 
 math-verify's own limit is a signal, which only the main thread can take, and which cannot stop a long
-calculation in C. So this module also runs as a worker process, which can be ended.
+calculation in C. So formulas are compared in worker processes, which can be ended.
 """
 
-import atexit
 import faulthandler
-import json
 import logging
 import os
-import queue
 import signal
-import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from importlib.util import find_spec
+from functools import cache, lru_cache
 from typing import Any
 
-from polyroute.base.errors import UserError
+from polyroute.base.extras import require
+from polyroute.base.parallel import Pool, WorkerDied
 
 log = logging.getLogger(__name__)
 
 TIME_LIMIT_SECONDS = 5.0
-# The share of that limit for a formula that was in a pair that ran out of time. Most pairs take far less.
-_SUSPECTS_SHARE = 0.05
-_MAX_SUSPECTS = 10_000
 _MAX_WORKERS = 4
 # After this many times its limit on the clock, a worker that no signal reached ends itself.
 _LAST_RESORT = 4
@@ -35,82 +27,30 @@ _LAST_RESORT = 4
 _ROUNDING = 0.02
 
 
-def _start() -> subprocess.Popen[str]:
-    if find_spec("math_verify") is None:
-        raise UserError('The task `math` needs math-verify: pip install "math-verify[antlr4_9_3]"')
-    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
-    process = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
-    assert process.stdout
-    if not process.stdout.readline():
-        raise UserError(f"math-verify did not start: {process.communicate()[1].strip()[-300:]}")
-    return process
-
-
-def _stop(process: subprocess.Popen[str]) -> None:
-    process.kill()
-    process.communicate()
-
-
-class _Workers:
-    """The processes that compare formulas. One starts when all are busy, so a slow pair holds up no other."""
-
-    def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        """A forked process must not share its parent's workers."""
-        self._places = threading.Semaphore(_MAX_WORKERS)
-        self._idle: queue.LifoQueue[subprocess.Popen[str]] = queue.LifoQueue()
-
-    def compare(self, gold: str, answer: str, seconds: float) -> bool | None:
-        """None if the time ran out."""
-        with self._places:
-            try:
-                process = self._idle.get_nowait()
-            except queue.Empty:
-                process = _start()
-            assert process.stdin and process.stdout
-            verdict = ""
-            try:
-                with suppress(BrokenPipeError):
-                    print(json.dumps([gold, answer, seconds]), file=process.stdin, flush=True)
-                    verdict = process.stdout.readline()
-            finally:  # After an interrupt, its verdict would be taken for the next pair's.
-                if verdict:
-                    self._idle.put(process)
-                else:
-                    _stop(process)
-        return json.loads(verdict or "null")
-
-    def stop(self) -> None:
-        while not self._idle.empty():
-            _stop(self._idle.get())
-
-
-_workers = _Workers()
-_suspects: set[str] = set()
-atexit.register(_workers.stop)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.forget)
+@cache
+def _pool(process_id: int) -> Pool:
+    """The workers of a process. A forked one must not share its parent's."""
+    require("math", "The task `math`")
+    # A pair that ends its worker would end the next one too.
+    return Pool(_MAX_WORKERS, _silence, tries=1)
 
 
 @lru_cache(maxsize=100_000)
 def are_equivalent(gold: str, answer: str) -> bool:
-    """Whether two LaTeX formulas are equal. The order matters: `x = 2` answers `2`, and not the reverse.
-
-    A slow formula costs the full time limit once, however many others it is compared with.
-    """
-    share = 1 if _suspects.isdisjoint((gold, answer)) else _SUSPECTS_SHARE
-    verdict = _workers.compare(gold, answer, share * TIME_LIMIT_SECONDS)
+    """Whether two LaTeX formulas are equal. The order matters: `x = 2` answers `2`, and not the reverse."""
+    verdict = None
+    with suppress(WorkerDied):
+        verdict = _pool(os.getpid()).submit(_compare_in_time, gold, answer, TIME_LIMIT_SECONDS).result()
     if verdict is None:
         log.warning(f"{gold[:60]!r} and {answer[:60]!r} could not be compared in time, and count as unequal.")
-        if len(_suspects) > _MAX_SUSPECTS:
-            _suspects.clear()
-        if share == 1:
-            _suspects.update((gold, answer))
     return bool(verdict)
+
+
+def _silence() -> None:
+    """Discard a worker's output: math-verify complains of every formula that it cannot parse."""
+    nothing = os.open(os.devnull, os.O_WRONLY)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(nothing, stream.fileno())
 
 
 class _OutOfTime(BaseException):
@@ -154,28 +94,31 @@ def _differ_in_value(gold: Any, answer: Any) -> bool:
     return False
 
 
-def serve() -> None:
-    """A worker: says that it is ready, then answers each line of standard input with a verdict."""
-    from math_verify import LatexExtractionConfig, parse, verify
+@lru_cache(maxsize=4096)
+def _parsed(formula: str) -> list[object]:
+    from math_verify import LatexExtractionConfig, parse
 
-    @lru_cache(maxsize=4096)
-    def parsed(formula: str) -> list[object]:
-        # Only the formula as a whole: otherwise math-verify takes a number from one that it cannot parse.
-        whole = [LatexExtractionConfig(try_extract_without_anchor=False, boxed_match_priority=0)]
-        return parse(f"\\boxed{{{formula}}}", whole, extraction_mode="first_match", parsing_timeout=None)
+    # Only the formula as a whole: otherwise math-verify takes a number from one that it cannot parse.
+    whole = [LatexExtractionConfig(try_extract_without_anchor=False, boxed_match_priority=0)]
+    return parse(f"\\boxed{{{formula}}}", whole, extraction_mode="first_match", parsing_timeout=None)
 
-    def compare(gold: str, answer: str) -> bool:
-        is_equal = verify(parsed(gold), parsed(answer), timeout_seconds=None)
-        return bool(is_equal) and not _differ_in_value(parsed(gold)[0], parsed(answer)[0])
 
-    verdicts = sys.stdout
-    with open(os.devnull, "w") as sys.stdout:  # noqa: PTH123
-        os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
-        compare(r"\frac{x}{2}", "0.5x")  # The first call is slow.
-        print("ready", file=verdicts, flush=True)
-        for line in sys.stdin:
-            gold, answer, seconds = json.loads(line)
-            verdict = None
-            with suppress(_OutOfTime), _time_limit(seconds):
-                verdict = compare(gold, answer)
-            print(json.dumps(verdict), file=verdicts, flush=True)
+def _compare(gold: str, answer: str) -> bool:
+    from math_verify import verify
+
+    is_equal = verify(_parsed(gold), _parsed(answer), timeout_seconds=None)
+    return bool(is_equal) and not _differ_in_value(_parsed(gold)[0], _parsed(answer)[0])
+
+
+@cache
+def _warm_up() -> None:
+    """A worker's first comparison is slow, which must not count against a pair's time."""
+    _compare(r"\frac{x}{2}", "0.5x")
+
+
+def _compare_in_time(gold: str, answer: str, seconds: float) -> bool | None:
+    """A worker's job. Returns None if the time ran out."""
+    _warm_up()
+    with suppress(_OutOfTime), _time_limit(seconds):
+        return _compare(gold, answer)
+    return None

@@ -145,13 +145,13 @@ class Proxy:
 
     def metrics(self) -> bytes:
         self.monitor.in_progress.set(self._in_progress)
-        self.monitor.restarts.set(self._served.workers.restarts)
+        self.monitor.restarts.set(self._served.workers.pool.restarts)
         for model, upstream in self._upstreams.items():
             self.monitor.skipped_models.labels(model).set(upstream.breaker.is_open)
         return self.monitor.metrics(self._auditor.audits.summary())
 
     def why_not_ready(self) -> str | None:
-        if not self._served.workers.are_alive:
+        if self._served.workers.pool.is_restarting:
             return "a scoring worker is being restarted"
         if all(upstream.breaker.is_open for upstream in self._upstreams.values()):
             return "every model keeps failing"

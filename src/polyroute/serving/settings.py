@@ -27,7 +27,7 @@ class Settings(Component):
     translate_reply: bool = False
     deadline: float = Field(default=300, gt=0, allow_inf_nan=False)
     max_queue: NonNegativeInt = 128
-    # `serve` starts one. In a program of your own, which may have threads, forking is for you to choose.
+    # `serve` starts one. In a program of your own, whether to start processes is for you to choose.
     workers: NonNegativeInt = 0
     spending: Spending = Spending()
     record: Path | None = None
