@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
+from functools import cached_property
 from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
@@ -132,7 +133,7 @@ class Backend(Component):
             "logprobs": self.logprobs,
         }
 
-    @property
+    @cached_property
     def tariff(self) -> Price:
         return Price(input=self.input_price, output=self.output_price, call=self.call_price)
 

@@ -28,8 +28,6 @@ class Attempt:
         """Note that the request has ended. It was free, unless a reply is given."""
         self.has_ended, self.reply = True, billed
 
-    failed = end
-
     def usage(self) -> Usage:
         if self.reply:
             return self.reply.usage(self.worst_cost)

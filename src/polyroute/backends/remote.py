@@ -1,6 +1,7 @@
 """A remote model as plain data: its settings, the request body for a call, and what a reply costs."""
 
 import re
+from functools import cached_property
 from typing import Any
 
 from pydantic import Field, NonNegativeFloat
@@ -56,7 +57,7 @@ class RemoteModel(Backend):
     def _matches(self, pattern: str | None) -> bool:
         return bool(pattern and re.search(pattern, self.id))
 
-    @property
+    @cached_property
     def tariff(self) -> Price:
         """The model's prices. Cached tokens count in full, unless the discount for this model is known."""
         read, write = self.cache_read_price, self.cache_write_price
