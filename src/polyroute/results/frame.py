@@ -120,12 +120,12 @@ class Results:
         return cls(pd.concat([part.frame for part in parts], ignore_index=True), reference)
 
     @cached_property
-    def _positions(self) -> dict[Any, np.ndarray]:
-        return self.frame.groupby("method", sort=False).indices
+    def _by_method(self) -> dict[str, pd.DataFrame]:
+        return {str(method): rows for method, rows in self.frame.groupby("method", sort=False)}
 
     @property
     def methods(self) -> list[str]:
-        return list(self._positions)
+        return list(self._by_method)
 
     @property
     def mean_over(self) -> MeanOver:
@@ -133,7 +133,7 @@ class Results:
         return "questions" if self.reference else "languages"
 
     def rows(self, method: str) -> pd.DataFrame:
-        return self.frame.iloc[self._positions[method]]
+        return self._by_method[method]
 
     def where(self, **wanted: Any) -> Self:
         """The rows whose columns have these values: `where(language=["de", "sw"], use="triage")`."""
