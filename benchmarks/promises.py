@@ -44,21 +44,29 @@ class World:
         )
         hints = (right + random.normal(size=right.shape))[:, :, None].astype(np.float32)
         batch = Batch(
-            *(names, (), ("hint",), languages, np.full(count, "choice", object), {"language": languages}),
-            *(np.empty((count, 0), np.float32), hints, codes_of(details.agrees)),
+            routes=names,
+            question_columns=(),
+            response_columns=("hint",),
+            languages=languages,
+            tasks=np.full(count, "choice", object),
+            categories={"language": languages},
+            question=np.empty((count, 0), np.float32),
+            responses=hints,
+            answers=codes_of(details.agrees),
             details=details,
         )
-        ones, groups = np.ones(right.shape), np.char.mod("q%05d", np.arange(count)).astype(object)
+        ones = np.ones(right.shape)
         data = LabelledBatch(
-            *(
-                "simulated",
-                batch,
-                groups,
-                np.full((count, 2), "", object),
-                options.astype(str).astype(object),
-            ),
+            dataset="simulated",
+            batch=batch,
+            ids=np.char.mod("q%05d", np.arange(count)).astype(object),
+            text_keys=np.full((count, 2), "", object),
+            answers=options.astype(str).astype(object),
             correct=(right if with_gold else options == options[:, -1:]).astype(float),
-            **{"calls": ones, "tokens": ones, "cost": ones * prices, "truncated": 0 * ones},
+            calls=ones,
+            tokens=ones,
+            cost=ones * prices,
+            truncated=0 * ones,
             reference=None if with_gold else width - 1,
         )
         repeats = 1 + random.binomial(self.copies - 1, expit(2 * difficulty - 2))
@@ -69,7 +77,7 @@ class World:
 def truth(fit, population):
     """The rule's loss in points against the dearest route, that in its worst language, and its cost."""
     rule, batch = fit.rule, population.batch
-    choice, _, asked = play(rule, batch, fit.logits(None, batch))
+    choice, _, asked = play(rule, batch, fit.logits(batch))
     behind = 100 * (population.correct[:, -1] - picked(population.correct, choice))
     worst = max(behind[batch.languages == code].mean() for code in LANGUAGES)
     return behind.mean(), worst, population.spent("cost", asked).mean()

@@ -8,7 +8,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import TWO_ROUTES, imported, loader, parser, print_table, recipe
-from benchmarks.teams import figures, mean_row, trained
+from benchmarks.economy import figures, mean_row, trained
 from polyroute.money import Price, Prices
 from polyroute.results.metrics import summarise
 from polyroute.training.experiment import predict, run_experiment
@@ -82,9 +82,8 @@ def fit_folds(setup, data, options, split=FIVE_FOLDS, overrides=()):
     return tested
 
 
-def result_of(name, tested):
-    policy = recipe(f"policy={name}").policy
-    rows = pd.concat([predict(policy, fit, test) for fit, test in tested], ignore_index=True)
+def result_of(tested):
+    rows = pd.concat([predict(fit, test) for fit, test in tested], ignore_index=True)
     return summarise(rows, tested[0][1].batch.routes)
 
 
@@ -117,7 +116,7 @@ def gains(options):
     rows = []
     for setup in RECORDINGS:
         tested = fit_folds(setup, setup.load(options), options)
-        results = {name: result_of(name, folds) for name, folds in tested.items()}
+        results = {name: result_of(folds) for name, folds in tested.items()}
         verify = results["verify"]
         chance = verify["baselines"]["chance_oracle"]
         rows.append(
@@ -140,7 +139,7 @@ def small(options):
     rows = []
     for setup in RECORDINGS:
         data, default = setup.load(options, limit=100), replace(setup, policies=("verify",))
-        result = result_of("verify", fit_folds(default, data, options, Auto(name="auto"))["verify"])
+        result = result_of(fit_folds(default, data, options, Auto(name="auto"))["verify"])
         rows.append({"": setup.name, "over retry": f"{100 * result['gain_over']['retry']['mean']:+.2f}"})
         print(*rows[-1].values(), sep=" | ", flush=True)
     print_table("The default router with 100 questions a language", rows)
@@ -150,7 +149,7 @@ def transfer(options):
     """A router of arithmetic on a choice task, and a small dataset with a larger one pooled."""
     arithmetic, choice = (Setup("gpt35", dataset).load(options) for dataset in ("mgsm", "xcopa"))
     fits = [recipe(*options.overrides, seed=seed).fit(arithmetic) for seed in range(options.seeds)]
-    results = {"gpt35.xcopa, trained on mgsm": result_of("verify", [(fit, choice) for fit in fits])}
+    results = {"gpt35.xcopa, trained on mgsm": result_of([(fit, choice) for fit in fits])}
     main, further = (
         Setup("llama2_7b", "mgsm").load(options, 100),
         Setup("llama2_7b", "msvamp").load(options, 300),
@@ -160,7 +159,7 @@ def transfer(options):
         tested = [
             pair for each in recipes for pair in run_experiment(each, FIVE_FOLDS, main, pooled=pooled).tested
         ]
-        results[f"100 of llama2_7b.mgsm, {name}"] = result_of("verify", tested)
+        results[f"100 of llama2_7b.mgsm, {name}"] = result_of(tested)
     rows = [
         {
             "": name,
@@ -179,7 +178,7 @@ def paper(options):
     for setup in ARITHMETIC:
         data = setup.load(options, overrides=("features.drop=[evidence]",))
         tested = fit_folds(replace(setup, policies=("pair",)), data, options, overrides=("classifier=xgb",))
-        rows.append({"": setup.name, "pair": gain_cell(result_of("pair", tested["pair"]))})
+        rows.append({"": setup.name, "pair": gain_cell(result_of(tested["pair"]))})
     print_table("policy=pair classifier=xgb", rows)
 
 

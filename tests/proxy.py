@@ -115,7 +115,7 @@ def trained(rows, routes, policy, *overrides, **loading):
         loader = replace(toy.loader(Path(folder), rows, routes), **loading)
         dataset, recipe = loader.load("toy"), toy.recipe(policy, "linear", *overrides)
         fit = recipe.fit(dataset.data).with_baselines(dataset.data)
-        return Router(router_file([dataset], loader.features, recipe.policy, fit, prices=loader.prices))
+        return Router(router_file([dataset], loader.features, fit, prices=loader.prices))
 
 
 @cache

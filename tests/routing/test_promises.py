@@ -31,7 +31,7 @@ def fitted(data, **settings):
 
 
 def decisions(fit, data):
-    return play(fit.rule, data.batch, fit.logits(None, data.batch))
+    return play(fit.rule, data.batch, fit.logits(data.batch))
 
 
 def passes(rate, sizes, trials=1500):
@@ -100,7 +100,7 @@ def test_too_few_questions_fall_back_and_the_number_that_is_named_is_enough():
         return replace(data, correct=np.ones(data.correct.shape))
 
     experiment = run_experiment(Recipe(TENTH, Linear()), HALF, agreeing(60))
-    metrics, needed = experiment.metrics(TENTH), TENTH.limits.questions_needed(experiment.trained)
+    metrics, needed = experiment.metrics(), TENTH.limits.questions_needed(experiment.trained)
     found = metrics["simulated"]
     assert (found["cost_share"], found["disagreement"]["rate"], found["disagreement"]["bound"]) == (1, 0, 0)
     assert found["disagreement"]["high"] == pytest.approx(0.114, abs=0.001)  # Wilson's, for 0 of 30.
@@ -152,7 +152,7 @@ def test_a_route_that_a_cheaper_one_beats_can_be_a_candidate_and_only_candidates
     assert len(fit.rule.team) == 5 and {5, 6, 7} <= set(fit.rule.team)
     played, batch = decisions(fit, many), many.batch
     assert set(np.flatnonzero(played.asked.any(axis=0))) <= set(fit.rule.team)
-    [at_once] = play_plans(fit.rule, [fit.rule.plan], StoredStates(fit.rule, batch, fit.logits(None, batch)))
+    [at_once] = play_plans(fit.rule, [fit.rule.plan], StoredStates(fit.rule, batch, fit.logits(batch)))
     np.testing.assert_equal(tuple(at_once), (played.choice, played.asked))
 
 
@@ -160,7 +160,7 @@ def test_a_route_that_a_cheaper_one_beats_can_be_a_candidate_and_only_candidates
 def test_every_point_of_the_curve_is_what_the_rule_does_there(with_gold):
     data = World((*WEAK[:3], *World().routes)).draw(400, 0, with_gold)
     fit = fitted(data, max_disagreement=None if with_gold else 0.25)
-    rule, logits = fit.rule, fit.logits(None, data.batch)
+    rule, logits = fit.rule, fit.logits(data.batch)
     outcomes = play_plans(rule, rule.curve, StoredStates(rule, data.batch, logits))
     assert len({outcome.asked.tobytes() for outcome in outcomes}) > 2
     for plan, outcome in zip(rule.curve, outcomes, strict=True):

@@ -204,7 +204,7 @@ def test_a_response_of_a_route_that_the_rule_never_asks_gets_a_message(tmp_path)
     source = toy.loader(tmp_path, toy.hard_rows(20, accuracy, costs), tuple(accuracy))
     stored, recipe = source.load("toy"), toy.recipe("economy")
     fit = recipe.fit(stored.data)
-    router = Router(router_file([stored], source.features, recipe.policy, fit))
+    router = Router(router_file([stored], source.features, fit))
     outsider = next(route for at, route in enumerate(router.routes) if at not in fit.rule.candidates)
     with pytest.raises(UserError, match=r"asks only .*big/native.*at least one"):
         router.choose(QUESTION, "de", responses={outsider: RIGHT})

@@ -7,9 +7,10 @@ import pytest
 from polyroute import UserError
 from polyroute.project.config import build
 from polyroute.results.metrics import calibration, summarise
-from polyroute.table.batch import UNPARSED, picked
+from polyroute.table.answers import UNPARSED
+from polyroute.table.batch import picked
 from polyroute.training.experiment import predict, run_experiment
-from polyroute.training.loading import MissingResponses
+from polyroute.training.left_out import MissingResponses
 from polyroute.training.splits import Holdout, KFold
 from tests import toy
 
@@ -131,14 +132,14 @@ def test_on_a_new_task_the_cascade_pays_again_only_for_a_missing_answer(two):
     fit, silent = recipe.fit(two), np.arange(len(two)) % 10 == 0
     answers = np.where(silent[:, None], UNPARSED, two.batch.answers)
     batch = replace(two.batch, tasks=np.full(len(two), "choice", object), answers=answers)
-    assert (predict(recipe.policy, fit, replace(two, batch=batch))["calls"] == 1 + silent).all()
+    assert (predict(fit, replace(two, batch=batch))["calls"] == 1 + silent).all()
 
 
 @pytest.mark.parametrize("policy", ["upfront", "cascade", "vote"])
 def test_a_response_that_was_not_paid_for_is_not_read(three, policy):
     recipe = toy.recipe(policy, "linear", "policy.fallback=false")
     fit = recipe.fit(three)
-    before = predict(recipe.policy, fit, three)
+    before = predict(fit, three)
     unpaid = np.array(
         [[route not in asked.split(",") for route in three.batch.routes] for asked in before["asked"]]
     )
@@ -149,7 +150,7 @@ def test_a_response_that_was_not_paid_for_is_not_read(three, policy):
         answers=np.where(unpaid, 9, three.batch.answers),
     )
     assert unpaid.any()
-    pd.testing.assert_frame_equal(predict(recipe.policy, fit, replace(three, batch=batch)), before)
+    pd.testing.assert_frame_equal(predict(fit, replace(three, batch=batch)), before)
 
 
 def test_without_a_gain_the_router_falls_back_to_a_fixed_or_per_language_route(two):

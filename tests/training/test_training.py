@@ -113,7 +113,7 @@ def test_a_fallback_retries_unless_the_policy_cannot_afford_it(tmp_path):
         ("upfront", [], 1),
     ):
         recipe = toy.recipe(policy, "linear", "policy.margin=9", *overrides)
-        assert predict(recipe.policy, recipe.fit(data), data)["calls"].mean() == calls
+        assert predict(recipe.fit(data), data)["calls"].mean() == calls
 
 
 @pytest.mark.slow
@@ -130,8 +130,8 @@ def test_swapping_two_samples_changes_no_answer(tmp_path, hard):
             for data in (hard, swapped)
         )
         assert fit.fallback is None and (before == after).all()
-    refitted = predict(recipe.policy, recipe.fit(swapped), swapped)
-    assert refitted["answer"].equals(predict(recipe.policy, fit, hard)["answer"])
+    refitted = predict(recipe.fit(swapped), swapped)
+    assert refitted["answer"].equals(predict(fit, hard)["answer"])
     assert fit.per_language.accuracy.overall[0] == fit.per_language.accuracy.overall[1]
 
 
@@ -141,7 +141,7 @@ def test_a_judge_costs_what_it_reads_and_an_idle_one_casts_no_vote(tmp_path):
     data = written(tmp_path, (*toy.ROUTES, "judge"), answers)
     recipe = toy.recipe("verify", "linear", "policy.margin=9")
     fit = recipe.fit(data)
-    rows = predict(recipe.policy, fit, data)
+    rows = predict(fit, data)
     assert fit.fallback == "always judge" and set(rows["choice"]) == {"judge"}
     assert rows["judge.calls"].tolist() == rows["calls"].tolist() == [3] * 12 + [2] + [3] * 3
     assert play(fit.baselines["majority"], data.batch).confidence[12] == pytest.approx(2 / 3)
@@ -205,15 +205,15 @@ def test_pooled_datasets_are_trained_on_less_the_test_questions_that_they_share(
     [(train, test)] = HALF.parts(main, seed=0)
     pool = Pool.of(main, [other])
     trained = pool.everything.take(pool.training_rows(train))
-    assert set(trained.wordings.ravel()).isdisjoint(main.wordings[test].ravel())
+    assert set(trained.text_keys.ravel()).isdisjoint(main.text_keys[test].ravel())
     experiment = run_experiment(toy.recipe("verify"), HALF, main, pooled=[other])
     assert len(experiment.final.ids) == 5 + 35 and set(experiment.predictions["id"]) == set(main.ids[test])
 
 
 def test_a_pooled_question_that_matches_a_training_and_a_test_question_is_left_out(hard):
     main, further = hard.take(np.isin(hard.ids, ["q0", "q1"])), hard.take(hard.ids == "q2")
-    wordings = np.array([main.wordings[main.ids == key][0] for key in ("q0", "q1", "q1")])
-    pool = Pool.of(main, [replace(further, dataset="other", wordings=wordings)])
+    text_keys = np.array([main.text_keys[main.ids == key][0] for key in ("q0", "q1", "q1")])
+    pool = Pool.of(main, [replace(further, dataset="other", text_keys=text_keys)])
     for trained in ("q0", "q1"):
         assert not pool.training_rows(main.ids == trained)[len(main) :].any()
 
@@ -224,7 +224,7 @@ def test_copies_share_a_fold_and_are_resampled_together(hard):
         assert set(copies.groups[train]).isdisjoint(copies.groups[test])
     recipe = toy.recipe("verify")
     fit = recipe.fit(hard)
-    once, thrice = (summarise(predict(recipe.policy, fit, each), SAMPLES)["gain"] for each in (hard, copies))
+    once, thrice = (summarise(predict(fit, each), SAMPLES)["gain"] for each in (hard, copies))
     assert thrice == pytest.approx(once)
 
 
@@ -267,9 +267,7 @@ def test_pair_and_the_features_importance_learn_from_marks_above_a_half(tmp_path
     choices = [run_experiment(pair, HALF, each).predictions["choice"] for each in (data, marked)]
     assert choices[0].equals(choices[1])
     fit = verify.fit(marked)
-    losses = [
-        _loss(verify.policy, fit, each) for each in (marked, replace(data, correct=1.5 - marked.correct))
-    ]
+    losses = [_loss(fit, each) for each in (marked, replace(data, correct=1.5 - marked.correct))]
     assert losses[0] < losses[1]
 
 

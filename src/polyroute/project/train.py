@@ -98,12 +98,10 @@ def _save_router(
 ) -> None:
     """Write the router, its features' importance, and the questions that it learned from."""
     trained = [datasets.main, *datasets.pooled]
-    shares = importance(recipe.policy, loader.features, experiment.tested, recipe.seed)
+    shares = importance(loader.features, experiment.tested, recipe.seed)
     shares.to_parquet(run.folder / "importance.parquet")
     write_trained_questions(run, experiment, trained)
-    router = router_file(
-        trained, loader.features, recipe.policy, experiment.final, loader.cache, prices=loader.prices
-    )
+    router = router_file(trained, loader.features, experiment.final, loader.cache, prices=loader.prices)
     router.write(run.folder / "router")
 
 
@@ -148,7 +146,7 @@ def run(invocation: Invocation) -> Run | Text:
         experiment = run_experiment(recipe, split, data, others, loader.jobs, pooled, planned.train_languages)
         trained = with_fit(replace(planned, id=tracking.id), experiment)
         covered.to_parquet(trained.folder / "coverage.parquet", index=False)
-        write_results(trained, experiment.evaluation(recipe.policy), datasets.every)
+        write_results(trained, experiment.evaluation(), datasets.every)
         _save_router(trained, loader, recipe, datasets, experiment)
         record_results(tracking, trained)
         record_model(tracking, name, trained)

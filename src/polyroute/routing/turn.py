@@ -76,7 +76,7 @@ class Turn:
         return [route for route, mark in zip(self._saved.routes, marks, strict=True) if mark]
 
     def earlier(self, route: str) -> dict[str, Response]:
-        """The responses that a route reads, less those that failed."""
+        """Return the responses that a route reads, less those that failed."""
         routes = self._saved.routes
         needed = (routes[position] for position in self._saved.needs[routes.index(route)])
         return {name: response for name in needed if (response := self._responses.get(name))}
@@ -123,7 +123,7 @@ class Turn:
         )
 
     def _look(self) -> tuple[View, list[ParsedResponse]]:
-        """What the rule may see now, and each route's response behind it."""
+        """Return what the rule may see now, and each route's response behind it."""
         if self._state is None:
             rule, routes, question = self._saved.rule, self._saved.routes, self.question
             asked = np.array([[route in self._responses for route in routes]])
@@ -142,7 +142,7 @@ class Turn:
         return self._state
 
     def _parsed(self) -> tuple[list[ParsedResponse], list[int]]:
-        """The responses, and each route's place among them.
+        """Return the parsed responses, and each route's position among them.
 
         A route that failed has a blank one. All that were not asked share another, so that they cost no time.
         """

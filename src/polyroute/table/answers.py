@@ -1,4 +1,4 @@
-"""What the routes' answers to one question say of each other."""
+"""Comparing the routes' answers to each question: which agree, and which look plausible."""
 
 import math
 from collections.abc import Sequence
@@ -30,19 +30,19 @@ class AnswerDetails(NamedTuple):
 
     @classmethod
     def of(cls, table: Sequence[Sequence[ParsedResponse]], kinds: Sequence[str]) -> Self:
-        """The details of `table`, which holds each question's responses in the order of `kinds`."""
+        """Return the details of `table`, which holds each question's responses in the order of `kinds`."""
         kind_places = np.array([kinds.index(kind) for kind in kinds])
         return cls(
             plausible=np.array([[_is_plausible(each) for each in row] for row in table]),
             inherited=np.array([[each.response.calls == 0 for each in row] for row in table]),
-            tiebreak=kind_places + np.array([[_lot(each) for each in row] for row in table]),
+            tiebreak=kind_places + np.array([[_tiebreak(each) for each in row] for row in table]),
             agrees=np.array([_agreement(row) for row in table]),
             support=np.array([_support(row) for row in table], np.float32),
         )
 
     @classmethod
     def from_codes(cls, codes: NDArray[np.integer]) -> Self:
-        """What follows from answer codes alone."""
+        """Return the details that follow from answer codes alone."""
         parsed = codes != UNPARSED
         agrees = (codes[:, :, None] == codes[:, None, :]) & parsed[:, :, None]
         places = np.broadcast_to(np.arange(codes.shape[1], dtype=float), codes.shape)
@@ -54,12 +54,15 @@ class AnswerDetails(NamedTuple):
         return AnswerDetails(*arrays)
 
     def spread(self, places: list[int], kinds: Sequence[str]) -> "AnswerDetails":
-        """The details of routes of these kinds, given the place of each among responses of one kind."""
+        """Return the details of routes of these `kinds`, where several routes may share one response.
+
+        `places` gives each route's response among those of `self`, which were compared as one kind.
+        """
         details = self.of_routes(places)
         return details._replace(tiebreak=details.tiebreak + [kinds.index(kind) for kind in kinds])
 
     def only(self, shown: NDArray[np.bool_]) -> "AnswerDetails":
-        """The details with nothing of the routes that are not `shown`."""
+        """Return the details with those of the routes that are not `shown` blanked out."""
         both = shown[:, :, None] & shown[:, None, :]
         return AnswerDetails(
             plausible=self.plausible & shown,
@@ -75,8 +78,8 @@ def _is_plausible(response: ParsedResponse) -> bool:
     return answer is not None and get_task(question.task).is_plausible(answer, question)
 
 
-def _lot(response: ParsedResponse) -> float:
-    """An arbitrary number from 0 to below 1 that the question and the answer fix."""
+def _tiebreak(response: ParsedResponse) -> float:
+    """Return a pseudo-random number from 0 to below 1 that depends only on the question and the answer."""
     return int(digest([response.question.text, response.reading.answer])[:8], 16) / 16**8
 
 
@@ -96,5 +99,5 @@ def _support(responses: Sequence[ParsedResponse]) -> list[list[float]]:
 
 
 def codes_of(agrees: NDArray[np.bool_]) -> NDArray[np.integer]:
-    """For each question and route, the position of the first route that agrees with it."""
+    """Return, for each question and route, the position of the first route that agrees with it."""
     return np.where(agrees.any(axis=2), agrees.argmax(axis=2), UNPARSED)

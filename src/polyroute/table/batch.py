@@ -1,6 +1,6 @@
 """Questions with one response per route, as arrays: without gold for routers, and with it for training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from polyroute.features import Cache, FeatureSet, ParsedResponse
 from polyroute.features.grams import question_grams
 from polyroute.routes import split_sample
-from polyroute.table.answers import UNPARSED as UNPARSED
 from polyroute.table.answers import AnswerDetails, codes_of
 from polyroute.table.needs import Needs, needs_among, with_needs
 
@@ -20,24 +19,27 @@ Flags = NDArray[np.bool_]
 Names = NDArray[np.object_]
 
 
-def _merge(parts: Sequence[Any], combine: Any) -> Any:
-    """One value of the parts' shape, in which `combine` has made one array of each set of like arrays."""
+def _combine_arrays(parts: Sequence[Any], combine: Callable[[Sequence[Any]], Any]) -> Any:
+    """Return a value of the same structure as each part, with `combine` applied to corresponding arrays.
+
+    Whatever is not an array, such as the names of the routes, is taken from the first part.
+    """
     first = parts[0]
     if isinstance(first, np.ndarray):
         return combine(parts)
     if isinstance(first, dict):
-        return {key: _merge([part[key] for part in parts], combine) for key in first}
+        return {key: _combine_arrays([part[key] for part in parts], combine) for key in first}
     if isinstance(first, AnswerDetails):
         return AnswerDetails(*map(combine, zip(*parts, strict=True)))
     if is_dataclass(first) and not isinstance(first, type):
-        return replace(
-            first, **{f.name: _merge([getattr(p, f.name) for p in parts], combine) for f in fields(first)}
-        )
+        names = [each.name for each in fields(first)]
+        values = {name: _combine_arrays([getattr(part, name) for part in parts], combine) for name in names}
+        return replace(first, **values)
     return first
 
 
 def kinds_of(routes: Sequence[str]) -> tuple[str, ...]:
-    """Each route without its sample number. Routes of one kind are interchangeable."""
+    """Return each route without its sample number. Routes of one kind are interchangeable."""
     return tuple(split_sample(route)[0] for route in routes)
 
 
@@ -45,11 +47,11 @@ class Rows:
     """A dataclass whose arrays all have one row per item."""
 
     def take(self, rows: Flags | Integers) -> Self:
-        return _merge([self], lambda arrays: arrays[0][rows])
+        return _combine_arrays([self], lambda arrays: arrays[0][rows])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return _merge(parts, np.concatenate)
+        return _combine_arrays(parts, np.concatenate)
 
 
 @dataclass(frozen=True)
@@ -74,14 +76,14 @@ class Batch(Rows):
         return kinds_of(self.routes)
 
     def by_kind(self, values: Floats) -> Floats:
-        """Values by [question, route], with each sample's replaced by the mean of its kind."""
+        """Return values by [question, route], with each sample's replaced by the mean of its kind."""
         kinds = np.array(self.kinds)
         if len(set(kinds)) == len(kinds):
             return values
         return np.stack([values[:, kinds == kind].mean(axis=1) for kind in kinds], axis=1)
 
     def only(self, routes: Sequence[int]) -> Self:
-        """The batch of some of the routes. What they need of the others is left out."""
+        """Return the batch of some of the routes. Their needs of the other routes are dropped."""
         kept = list(routes)
         return replace(
             self,
@@ -107,7 +109,7 @@ class LabelledBatch(Rows):
     dataset: str
     batch: Batch
     ids: Names
-    wordings: Names  # [question, 2]: fingerprints of its own text and its English one, or ""
+    text_keys: Names  # [question, 2]: fingerprints of its own text and its English one, or ""
     answers: Names
     correct: Floats
     calls: Floats
@@ -149,11 +151,11 @@ class LabelledBatch(Rows):
         )
 
     def spent(self, usage: str, asked: Flags) -> Floats:
-        """Each question's `calls`, `tokens` or `cost`, summed over the routes that were asked."""
+        """Return each question's `calls`, `tokens` or `cost`, summed over the routes that were asked."""
         return np.where(asked, getattr(self, usage), 0).sum(axis=1)
 
     def spent_alone(self, usage: str) -> Floats:
-        """The same by [question, route], for always taking that route: with the routes that it needs."""
+        """Return by [question, route] what taking only that route spends, with the routes that it reads."""
         if not any(self.batch.needs):
             return getattr(self, usage)
         alone = with_needs(np.eye(len(self.batch.routes), dtype=bool), self.batch.needs)
@@ -167,7 +169,7 @@ def make_batch(
     cache: Cache,
     needs: Needs = (),
 ) -> Batch:
-    """The batch of `replies`, which holds each question's responses in turn, in the order of `routes`."""
+    """Return the batch of `replies`, which has each question's responses in the order of `routes`."""
     table = [replies[at : at + len(routes)] for at in range(0, len(replies), len(routes))]
     details = AnswerDetails.of(table, kinds_of(routes))
     return replace(featured_batch(features, routes, table, cache, details), needs=needs)
@@ -180,7 +182,7 @@ def featured_batch(
     cache: Cache,
     details: AnswerDetails,
 ) -> Batch:
-    """The batch of a row of responses per question, whose answers have been compared."""
+    """Return the batch of a row of responses per question, whose answers `details` has compared."""
     questions, width = [row[0].question for row in table], len(table[0])
     extracted = features.extract([reply for row in table for reply in row], cache)
     categories = [features.categories(question) for question in questions]
@@ -200,12 +202,12 @@ def featured_batch(
 
 
 def picked(values: NDArray[Any], choice: Integers) -> NDArray[Any]:
-    """Each row's value for its chosen route."""
+    """Return each row's value for its chosen route."""
     return values[np.arange(len(choice)), choice]
 
 
 def language_mean(values: Floats, languages: Names) -> Any:
-    """The mean over languages of each language's mean, as the paper reports accuracy."""
+    """Return the mean over languages of each language's mean, as the paper reports accuracy."""
     return np.mean(
         [values[languages == language].mean(axis=0) for language in sorted(set(languages))], axis=0
     )

@@ -23,7 +23,7 @@ Row = list[Cell | None]
 
 
 def _read(column: Column, language: str) -> tuple[dict[str, Cell], set[str]]:
-    """A column's cells by id, and the ids whose request failed."""
+    """Return a column's cells by id, and the ids whose request failed."""
     if (shard := column.shards.get(language)) is None:
         return {}, set()
     rows, failed = shard.read()
@@ -33,7 +33,7 @@ def _read(column: Column, language: str) -> tuple[dict[str, Cell], set[str]]:
 
 
 def _with_current_gold(cell: Cell | None, current: Example | None) -> Cell | None:
-    """The cell with its question's current gold and metadata. None if it answers an older text."""
+    """Return the cell with its question's current gold, or None if it answers an older text."""
     if cell is None or current is None or cell.example.question.asked != current.question.asked:
         return None
     own = cell.example
@@ -48,7 +48,7 @@ def _with_current_gold(cell: Cell | None, current: Example | None) -> Cell | Non
 
 
 def _needed_positions(columns: Sequence[Column]) -> dict[int, list[int]]:
-    """By column: those whose responses it reads, where they are all among `columns`."""
+    """Return the positions that each column reads, for those whose needs are all among `columns`."""
     positions = {column.route.place: at for at, column in enumerate(columns)}
     needs = {at: [route.place for route in column.needs] for at, column in enumerate(columns)}
     return {
@@ -59,7 +59,7 @@ def _needed_positions(columns: Sequence[Column]) -> dict[int, list[int]]:
 
 
 def _without_stale(row: Row, needs: dict[int, list[int]]) -> Row:
-    """Without the responses of routes that read earlier responses which have since been replaced."""
+    """Return the row without any response that was based on other responses, since replaced."""
     kept = list(row)
     for at, needed in needs.items():
         if (cell := row[at]) and (inputs_fingerprint := cell.response.saw):
@@ -71,7 +71,7 @@ def _without_stale(row: Row, needs: dict[int, list[int]]) -> Row:
 def join(
     columns: Sequence[Column], language: str, limit: int | None
 ) -> tuple[list[str], list[Row], list[set[str]]]:
-    """The questions' ids, their rows, and each column's failed ids. Shots are left out."""
+    """Return the questions' ids, their rows, and each column's failed ids. Shots are left out."""
     stored = [_read(column, language) for column in columns]
     shots = {key for column in columns if column.strategy for key in column.strategy.shot_ids}
     known = {key for cells, failed in stored for key in (*cells, *failed)} - shots

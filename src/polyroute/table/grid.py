@@ -118,7 +118,7 @@ class Table:
             dataset=dataset,
             batch=make_batch(features, [route.name for route in routes], self.parsed, self.cache, needs),
             ids=np.array(self.ids, object),
-            wordings=self._text_keys(examples),
+            text_keys=self._text_keys(examples),
             answers=self.answers,
             correct=scores,
             calls=self.of_responses(lambda response: response.calls),

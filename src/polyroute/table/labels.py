@@ -19,15 +19,15 @@ class Labels(ABC):
 
     @abstractmethod
     def known(self, table: Table) -> NDArray[np.bool_]:
-        """Which cells can be scored. It reads no answer, so it is quick."""
+        """Return which cells can be scored. It reads no answer, so it is quick."""
 
     @abstractmethod
     def scores(self, table: Table) -> NDArray[np.floating]:
-        """Each cell's score, or NaN."""
+        """Return each cell's score, or NaN."""
 
     @abstractmethod
     def why_unknown(self, tasks: Collection[str]) -> str:
-        """What questions of these tasks lack, and how to supply it. It follows "N questions"."""
+        """Say what questions of these tasks lack and how to supply it, in words that follow "N questions"."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class ReferenceAgreement(Labels):
     reference_name: str
 
     def _judged(self, table: Table) -> NDArray[np.floating]:
-        """1 where a grader gave a response more than half for its agreement, and NaN where it gave none."""
+        """Return whether a grader scored each response's agreement above a half, or NaN without a score."""
         shard = table.columns[self.reference].shards.get(table.language)
         stored = read_agreements(shard)[1] if shard else {}
 

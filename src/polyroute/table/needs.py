@@ -15,6 +15,7 @@ Needs = tuple[tuple[int, ...], ...]
 
 
 def needs_of(routes: Sequence[Route], strategies: Mapping[str, Strategy]) -> Needs:
+    """Return what each route reads. Raises a `UserError` if that is missing or forms a cycle."""
     positions = {route.place: position for position, route in enumerate(routes)}
     needs = []
     for route in routes:
@@ -35,19 +36,19 @@ def needs_of(routes: Sequence[Route], strategies: Mapping[str, Strategy]) -> Nee
 
 
 def _reads(needs: Needs) -> NDArray[np.bool_]:
-    """[route, other]: whether the route reads the other's response."""
+    """Return by [route, other] whether the route reads the other's response."""
     return np.array([[other in needed for other in range(len(needs))] for needed in needs])
 
 
 def with_needs(wanted: NDArray[np.bool_], needs: Needs) -> NDArray[np.bool_]:
-    """The routes that are wanted, [question, route], and all that they need."""
+    """Return the routes that are wanted, by [question, route], with all the routes that they need."""
     for _ in filter(None, needs):  # What is needed may itself have needs.
         wanted = wanted | wanted @ _reads(needs)
     return wanted
 
 
 def needs_among(routes: Sequence[int], needs: Needs) -> Needs:
-    """What some routes need of each other, directly or not, by their positions in that list."""
+    """Return what some routes need of each other, directly or not, by their positions in that list."""
     if not any(needs):
         return ()
     itself = np.eye(len(needs), dtype=bool)
@@ -56,7 +57,7 @@ def needs_among(routes: Sequence[int], needs: Needs) -> Needs:
 
 
 def askable(wanted: NDArray[np.bool_], asked: NDArray[np.bool_], needs: Needs) -> NDArray[np.bool_]:
-    """The routes to ask now, [question, route]: those wanted, or first the ones that they still wait for."""
+    """Return the routes to ask now: those that are wanted, or first the ones that they still wait for."""
     unasked = with_needs(wanted & ~asked, needs) & ~asked
     if not any(needs):
         return unasked

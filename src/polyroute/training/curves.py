@@ -8,10 +8,9 @@ import pandas as pd
 
 from polyroute.results.frame import Results
 from polyroute.results.methods import USAGE
-from polyroute.routing.policies import Policy
 from polyroute.routing.policies.curve import Goal
-from polyroute.routing.policies.economy_rule import EconomyRule
-from polyroute.table.batch import Flags, LabelledBatch, Names, picked
+from polyroute.routing.policies.economy_rule import EconomyRule, StoredStates, play_plans
+from polyroute.table.batch import Flags, Integers, LabelledBatch, Names, picked
 from polyroute.training.fitting import Fit
 
 MAX_COSTS = (*(step / 20 for step in range(1, 21)), 1.1, 1.25, 1.5, 2.0)
@@ -33,35 +32,48 @@ def asked_names(asked: Flags, routes: Sequence[str]) -> Names:
     return np.array([",".join(np.array(routes)[marks]) for marks in asked[first]], object)[pattern.ravel()]
 
 
-def trace(policy: Policy, tested: Tested, final: Fit | None = None) -> list[Point]:
-    """The points that every fit can be moved to. A higher `max_cost` that changes nothing is left out."""
-    fits = [fit for fit, _ in tested] + ([final] if final else [])
+def trace(tested: Tested, final: Fit) -> list[Point]:
+    """Return the points that every fit can be moved to, or none if any fit has no curve.
+
+    A higher `max_cost` that changes no decision is left out.
+    """
+    fits = [*(fit for fit, _ in tested), final]
     rules = [fit.rule for fit in fits if isinstance(fit.rule, EconomyRule)]
     if len(rules) < len(fits):
         return []
-    least = max(rule.curve[0].cost for rule in rules)
-    goals = [Goal(max_cost=each) for each in MAX_COSTS if each >= least]
+    least_cost = max(rule.curve[0].cost for rule in rules)
+    goals = [Goal(max_cost=each) for each in MAX_COSTS if each >= least_cost]
     goals += [Goal(tolerance=each) for each in TOLERANCES]
-    plans = [[goal.pick(rule.curve) for goal in goals] for rule in rules[: len(tested)]]
-    replays = [
-        rule.replay(own, test.batch, rule.standings(test.batch, fit.logits(policy, test.batch)))
-        for rule, own, (fit, test) in zip(rules, plans, tested, strict=False)
-    ]
+
+    plans, outcomes = [], []  # Each by fold, and then by goal.
+    for rule, (fit, test) in zip(rules[:-1], tested, strict=True):
+        plans.append([goal.pick(rule.curve) for goal in goals])
+        outcomes.append(play_plans(rule, plans[-1], StoredStates(rule, test.batch, fit.logits(test.batch))))
+
     data = LabelledBatch.join([test for _, test in tested])
     points: dict[Any, Point] = {}
     for at, goal in enumerate(goals):
-        choice, asked = map(np.concatenate, zip(*(own[at] for own in replays), strict=True))
-        if (key := (goal.tolerance, asked.tobytes())) in points:
-            continue
-        columns = {
-            **{"dataset": data.dataset, "language": data.batch.languages, "id": data.ids},
-            **{name: np.float64(getattr(goal, name)) for name in ("max_cost", "tolerance")},
-            "correct": picked(data.correct, choice),
-            "asked": asked_names(asked, data.batch.routes),
-            **{usage: data.spent(usage, asked) for usage in USAGE},
-        }
-        points[key] = Point(goal, float(np.mean([own[at].accuracy for own in plans])), pd.DataFrame(columns))
+        choice = np.concatenate([fold[at].choice for fold in outcomes])
+        asked = np.concatenate([fold[at].asked for fold in outcomes])
+        if (key := (goal.tolerance, asked.tobytes())) not in points:
+            training_accuracy = float(np.mean([fold[at].accuracy for fold in plans]))
+            points[key] = Point(goal, training_accuracy, _rows(data, goal, choice, asked))
     return list(points.values())
+
+
+def _rows(data: LabelledBatch, goal: Goal, choice: Integers, asked: Flags) -> pd.DataFrame:
+    """Return the rows of curve.parquet for one goal."""
+    columns = {
+        "dataset": data.dataset,
+        "language": data.batch.languages,
+        "id": data.ids,
+        "max_cost": np.float64(goal.max_cost),
+        "tolerance": np.float64(goal.tolerance),
+        "correct": picked(data.correct, choice),
+        "asked": asked_names(asked, data.batch.routes),
+        **{usage: data.spent(usage, asked) for usage in USAGE},
+    }
+    return pd.DataFrame(columns)
 
 
 def curve_of(points: Sequence[Point], best_cost: float | None) -> list[dict[str, float | None]]:

@@ -14,7 +14,7 @@ from polyroute.languages import selects
 from polyroute.results.frame import chance_oracle, most_accurate_route
 from polyroute.results.methods import USAGE
 from polyroute.results.metrics import summarise
-from polyroute.routing.policies import Policy, play
+from polyroute.routing.policies import play
 from polyroute.routing.policies.fixed import Fixed
 from polyroute.routing.policies.untrained import fit_baselines
 from polyroute.routing.saved import Promise, RouterFile
@@ -54,12 +54,12 @@ class Experiment:
     # The rows that `final` was trained on.
     trained: LabelledBatch | None = None
 
-    def evaluation(self, policy: Policy) -> Evaluation:
-        return Evaluation(self.metrics(policy), self.predictions, self.curve)
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.metrics(), self.predictions, self.curve)
 
-    def metrics(self, policy: Policy) -> dict[str, dict[str, Any]]:
-        """metrics.json: an entry per dataset, the main one first."""
-        main = self.tested[0][1]
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """Return the content of metrics.json: an entry per dataset, the main one first."""
+        policy, main = self.final.policy, self.tested[0][1]
         routes = main.batch.routes
         reference = None if main.reference is None else routes[main.reference]
         promise, metrics = Promise.of(policy, self.final.rule, routes), {}
@@ -84,14 +84,13 @@ class Experiment:
 
     @cached_property
     def _points(self) -> dict[str, list[Point]]:
-        assert self.final.policy is not None
         by_dataset = {self.tested[0][1].dataset: self.tested} | self.transferred
-        return {name: trace(self.final.policy, tested, self.final) for name, tested in by_dataset.items()}
+        return {name: trace(tested, self.final) for name, tested in by_dataset.items()}
 
 
-def predict(policy: Policy, fit: Fit, data: LabelledBatch) -> pd.DataFrame:
-    """A row per question. docs/formats.md describes the columns."""
-    batch, logits = data.batch, fit.logits(policy, data.batch)
+def predict(fit: Fit, data: LabelledBatch) -> pd.DataFrame:
+    """Return a row per question. docs/formats.md describes the columns."""
+    batch, logits = data.batch, fit.logits(data.batch)
     played = play(fit.rule, batch, logits)
     learned = play(fit.replaced, batch, logits) if fit.replaced else played
     routes = np.array(batch.routes, object)
@@ -130,7 +129,7 @@ def predict(policy: Policy, fit: Fit, data: LabelledBatch) -> pd.DataFrame:
 def _transfer(
     fits: Sequence[Fit], source: LabelledBatch, other: LabelledBatch
 ) -> tuple[Tested, dict[str, int]]:
-    """Each question of `other` with the first fit that was not trained on it; and the overlap's counts."""
+    """Pair each question of `other` with the first fit that was not trained on it, and count the overlap."""
     shared = shared_questions(source, other)
     waiting, tested = np.ones(len(other), bool), []
     for fit in fits:
@@ -144,19 +143,20 @@ def _transfer(
 
 
 def _fit(recipe: Recipe, pool: Pool, rows: Flags) -> Fit:
-    """A fit on the pool, with the baselines of the main dataset alone, which are harder to beat there."""
-    fit, own = recipe.fit(pool.everything.take(rows)), rows[: len(pool.main)]
-    return fit.with_baselines(pool.main.take(own)) if own.any() and own.sum() < rows.sum() else fit
+    """Fit on the pool. The baselines get the main dataset alone, so that they are harder to beat."""
+    fit = recipe.fit(pool.everything.take(rows))
+    main_rows, further_rows = rows[: len(pool.main)], rows[len(pool.main) :]
+    if main_rows.any() and further_rows.any():
+        return fit.with_baselines(pool.main.take(main_rows))
+    return fit
 
 
-def _predictions(policy: Policy, datasets: Sequence[Tested]) -> pd.DataFrame:
-    """Each dataset's predictions, with the one baseline that depends on all of them."""
+def _predictions(datasets: Sequence[Tested]) -> pd.DataFrame:
+    """Return each dataset's predictions, with the one baseline that depends on all of them."""
     frames = []
     for tested in datasets:
         # A rule that applies to some fits only is left out.
-        rows = pd.concat(
-            [predict(policy, fit, test) for fit, test in tested], join="inner", ignore_index=True
-        )
+        rows = pd.concat([predict(fit, test) for fit, test in tested], join="inner", ignore_index=True)
         routes = tested[0][1].batch.routes
         frames.append(
             rows.assign(chance_oracle=chance_oracle(rows, routes, most_accurate_route(rows, routes)))
@@ -187,7 +187,7 @@ def run_experiment(
     pooled: Sequence[LabelledBatch] = (),
     train_languages: Sequence[str] | None = None,
 ) -> Experiment:
-    """The recipe, fitted and tested by the split. `others` are also tested on, and `pooled` trained on.
+    """Fit and test the recipe by the split. `others` are also tested on, and `pooled` trained on.
 
     With `train_languages`, only those are trained on, and the test questions stay the same.
     """
@@ -211,12 +211,12 @@ def run_experiment(
     transferred, overlap = {}, {}
     for other in others:
         transferred[other.dataset], overlap[other.dataset] = _transfer(fits[::-1], pool.everything, other)
-    predictions = _predictions(recipe.policy, [tested, *transferred.values()])
+    predictions = _predictions([tested, *transferred.values()])
     return Experiment(fits[-1], tested, predictions, overlap, transferred, pool.everything.take(training[-1]))
 
 
 def evaluate(saved: RouterFile, data: LabelledBatch) -> Evaluation:
-    """A saved router on stored responses, which must have its features and its routes in its order.
+    """Test a saved router on stored responses, which must have its features and its routes in its order.
 
     Nothing of the router is fitted. One that was saved without its untrained rules gets those of `data`.
     """
@@ -225,7 +225,14 @@ def evaluate(saved: RouterFile, data: LabelledBatch) -> Evaluation:
     if not isinstance(per_language, Fixed):
         per_language = Fixed.fit(data, per_language=True)
     fit = Fit(
-        None, saved.model, saved.rule, per_language, frozenset(), saved.fallback, (), baselines, saved.policy
+        policy=saved.policy,
+        classifier=None,
+        model=saved.model,
+        rule=saved.rule,
+        per_language=per_language,
+        baselines=baselines,
+        ids=frozenset(),
+        fallback=saved.fallback,
     )
-    experiment = Experiment(fit, [(fit, data)], _predictions(saved.policy, [[(fit, data)]]), {})
-    return experiment.evaluation(saved.policy)
+    experiment = Experiment(fit, [(fit, data)], _predictions([[(fit, data)]]), {})
+    return experiment.evaluation()

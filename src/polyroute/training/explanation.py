@@ -31,9 +31,9 @@ def coverage_lines(coverage: pd.DataFrame) -> Iterator[str]:
 def _candidate_lines(rule: EconomyRule, experiment: Experiment) -> Iterator[str]:
     """Each candidate's part in the saved rule. Its score is left to the table of the test questions."""
     data, fit = experiment.trained, experiment.final
-    assert data is not None and fit.policy is not None and rule.best is not None
+    assert data is not None and rule.best is not None
     batch, cost = data.batch, data.spent_alone("cost").mean(axis=0)
-    played = play(rule, batch, fit.logits(fit.policy, batch))
+    played = play(rule, batch, fit.logits(batch))
     share = f"{len(rule.candidates)} of {len(batch.routes)}"
     yield f"The saved router asks {share} routes. On its training questions:"
     for route in sorted(rule.candidates, key=cost.__getitem__):

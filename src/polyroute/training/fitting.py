@@ -41,27 +41,26 @@ class Trial(NamedTuple):
 class Fit:
     """A trained router, and the baselines of its training questions.
 
-    `classifier` has the settings that were used, and `ids` the groups that it was trained on. If an untrained
-    rule replaced the policy's, `fallback` names the route that it asks first.
+    `policy` and `classifier` have the settings that were used, and `ids` the groups that were trained on.
     """
 
+    policy: Policy
     classifier: Classifier | None
     model: Model
     rule: Rule
     per_language: Fixed
+    baselines: Mapping[str, Rule]
     ids: frozenset[str]
-    fallback: str | None = None
     trials: tuple[Trial, ...] = ()
-    baselines: Mapping[str, Rule] = field(default_factory=dict)
-    # The policy as it was settled on these questions, and its rule if an untrained one took its place.
-    policy: Policy | None = None
+    # If an untrained rule replaced the policy's own: the route that it asks first, and the replaced rule.
+    fallback: str | None = None
     replaced: Rule | None = None
 
     def with_baselines(self, data: LabelledBatch) -> Self:
         return replace(self, per_language=Fixed.fit(data, per_language=True), baselines=fit_baselines(data))
 
-    def logits(self, policy: Policy, batch: Batch) -> Floats:
-        return (self.policy or policy).logits(self.model, batch)
+    def logits(self, batch: Batch) -> Floats:
+        return self.policy.logits(self.model, batch)
 
     @property
     def fallback_note(self) -> str | None:

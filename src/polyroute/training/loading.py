@@ -346,7 +346,7 @@ def _warn_of_graders(dataset: str, shards: Sequence[Shard]) -> None:
 
 
 def _warn_of_unshared_ids(data: LabelledBatch) -> None:
-    distinct_in_english = set(data.wordings[:, 1]) - {""}
+    distinct_in_english = set(data.text_keys[:, 1]) - {""}
     if len(set(data.batch.languages)) > 1 and len(set(data.ids)) == len(data) > len(distinct_in_english):
         log.warning(
             "No id of %s occurs in two languages. If its rows are translations of each other, give "

@@ -35,11 +35,13 @@ class Pool:
         return cls(main, everything, dict(twins))
 
     def training_rows(self, train: Flags) -> Flags:
-        """The main rows in `train`, and the further rows of no question or language that it holds out."""
+        """Return the rows in `train`, and the further rows whose question and language are not held out."""
         main, size = self.main, len(self.main)
-        held_groups = set(main.groups[~train])
-        held_groups |= {group for group, others in self.twins.items() if others & held_groups}
-        held_languages = set(main.batch.languages) - set(main.batch.languages[train])
+        held_out_groups = set(main.groups[~train])
+        held_out_groups |= {group for group, others in self.twins.items() if others & held_out_groups}
+        held_out_languages = set(main.batch.languages) - set(main.batch.languages[train])
         further = zip(self.everything.groups[size:], self.everything.batch.languages[size:], strict=True)
-        kept = [group not in held_groups and language not in held_languages for group, language in further]
+        kept = [
+            group not in held_out_groups and language not in held_out_languages for group, language in further
+        ]
         return np.concatenate([train, np.array(kept, bool)])

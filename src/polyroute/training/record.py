@@ -71,7 +71,7 @@ def write_trained_questions(run: Run, experiment: Experiment, trained: Sequence[
     """Write a fingerprint of each question that the saved router learned from, for `evaluate` to look up."""
     main, *pooled = (each.data for each in trained)
     learned_from = [main.take(pd.Index(main.groups).isin(experiment.final.ids)), *pooled]
-    fingerprints = sorted({str(each) for data in learned_from for each in data.wordings.flat if each})
+    fingerprints = sorted({str(each) for data in learned_from for each in data.text_keys.flat if each})
     pd.DataFrame({"wording": fingerprints}).to_parquet(run.folder / TRAINED_QUESTIONS, index=False)
 
 
@@ -80,5 +80,5 @@ def trained_rows(data: LabelledBatch, folder: Path) -> Flags | None:
     if not (file := folder / TRAINED_QUESTIONS).exists():
         return None
     trained = set(pd.read_parquet(file)["wording"])
-    is_known = pd.DataFrame(data.wordings).isin(trained).any(axis=1).to_numpy()
+    is_known = pd.DataFrame(data.text_keys).isin(trained).any(axis=1).to_numpy()
     return pd.Index(data.groups).isin(data.groups[is_known])

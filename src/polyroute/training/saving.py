@@ -11,7 +11,6 @@ from polyroute.features.responses import package_version, reading_version
 from polyroute.generation.strategies import Strategy
 from polyroute.money import Prices
 from polyroute.records import Question
-from polyroute.routing.policies import Policy
 from polyroute.routing.saved import Promise, RouterFile
 from polyroute.routing.scope import Scope
 from polyroute.training.fitting import Fit
@@ -52,7 +51,6 @@ def _shared_by(questions: Sequence[Question]) -> dict[str, Any]:
 def router_file(
     trained: Sequence[StoredDataset],
     features: FeatureSet,
-    policy: Policy,
     fit: Fit,
     cache: Cache | None = None,
     prices: Prices | None = None,
@@ -86,11 +84,11 @@ def router_file(
         fallback=fit.fallback_note,
         strategies={route: _pinned(strategy, languages) for route, strategy in main.strategies.items()},
         features=features,
-        policy=fit.policy or policy,
+        policy=fit.policy,
         rule=fit.rule,
         model=fit.model,
         scope=_scope(questions, cache or Cache()),
-        promise=Promise.of(policy, fit.rule, names),
+        promise=Promise.of(fit.policy, fit.rule, names),
         best=names[fit.per_language.default],
         baselines={**fit.baselines, "per_language": fit.per_language},
         token_prices={route.name: prices.for_route(route) for route in main.routes} if prices else {},

@@ -24,11 +24,11 @@ class Split(Component):
     refits: ClassVar[bool] = True
 
     def resolved(self, data: LabelledBatch) -> "Split":
-        """The split that it amounts to on this data."""
+        """Return the split that it amounts to on this data."""
         return self
 
     def limited(self, data: LabelledBatch, train: Flags, seed: int) -> Flags:
-        """The training rows of at most `train_limit` random groups. A lower limit keeps some of the same."""
+        """Return the training rows of at most `train_limit` random groups. A lower limit takes a subset."""
         if self.train_limit is None:
             return train
         groups, group = np.unique(data.groups, return_inverse=True)
@@ -37,20 +37,25 @@ class Split(Component):
 
     @abstractmethod
     def parts(self, data: LabelledBatch, seed: int) -> list[tuple[Flags, Flags]]:
-        """Pairs of training rows and test rows."""
+        """Return pairs of training rows and test rows."""
 
 
 class Holdout(Split):
+    """Trains on one share of the groups, and tests on the rest."""
+
     train_share: float = Field(default=0.1, gt=0, lt=1)
     refits = False
 
     def parts(self, data: LabelledBatch, seed: int) -> list[tuple[Flags, Flags]]:
         ranks = random_ranks(data, seed)
+        # Evenly spaced ranks: those at which the share of the ranks so far reaches the next whole number.
         train = np.floor((ranks + 1) * self.train_share + 1e-9) > np.floor(ranks * self.train_share + 1e-9)
         return [(train, ~train)]
 
 
 class KFold(Split):
+    """Tests each fold once, by a fit on the other folds."""
+
     folds: int = Field(default=5, ge=2)
 
     def parts(self, data: LabelledBatch, seed: int) -> list[tuple[Flags, Flags]]:
@@ -92,26 +97,26 @@ class LeaveLanguageOut(KFold):
             raise UserError(f"split={self.name} needs two languages or more. Use split=kfold.")
         folds = super().parts(data, seed)
         pairs = [
-            (a & (languages != code), b & (languages == code))
+            (train & (languages != code), test & (languages == code))
             for code in sorted(set(languages))
-            for a, b in folds
+            for train, test in folds
         ]
         return [(train, test) for train, test in pairs if test.any()]
 
 
 def shared_questions(source: LabelledBatch, other: LabelledBatch) -> dict[str, set[str]]:
-    """For each group of `other` that asks a question of `source`, in any language: the groups there.
+    """Return, for each group of `other`, the groups of `source` that ask the same question in any language.
 
     Unrelated datasets may both count from 0, so equal ids match only once texts show that they share ids.
     """
-    rows_by_wording = defaultdict(list)
-    for row, wordings in enumerate(source.wordings):
-        for wording in filter(None, wordings):
-            rows_by_wording[wording].append(row)
+    rows_by_text = defaultdict(list)
+    for row, text_keys in enumerate(source.text_keys):
+        for text in filter(None, text_keys):
+            rows_by_text[text].append(row)
     shared: dict[str, set[str]] = defaultdict(set)
     with_equal_id = set()
-    for key, group, wordings in zip(other.ids, other.groups, other.wordings, strict=True):
-        if rows := [row for wording in wordings for row in rows_by_wording.get(wording, ())]:
+    for key, group, text_keys in zip(other.ids, other.groups, other.text_keys, strict=True):
+        if rows := [row for text in text_keys for row in rows_by_text.get(text, ())]:
             shared[group].update(source.groups[rows])
             if key in source.ids[rows]:
                 with_equal_id.add(group)

@@ -1,4 +1,4 @@
-"""Names and gaps, as plain numbers."""
+"""Encoding categories and missing values as plain numbers."""
 
 from collections import Counter
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""What a question alone says of each route's chances and of the cost, by ridge regression on its n-grams."""
+"""Forecasting each route's score and the cost from the question alone, by ridge regression on n-grams."""
 
 from functools import cached_property
 from typing import Any, Self
@@ -23,7 +23,7 @@ _BITS_SET = np.array([byte.bit_count() for byte in range(256)], np.float32)
 
 
 def _inputs(batch: Batch) -> Inputs:
-    """The question's features, with its number of n-grams, which tells its length."""
+    """Return the question's features, with its number of n-grams, which tells its length."""
     question = batch.question
     if batch.grams is not None:
         counts = _BITS_SET[batch.grams].sum(axis=1, keepdims=True, dtype=np.float32)
@@ -32,7 +32,7 @@ def _inputs(batch: Batch) -> Inputs:
 
 
 def _encode(batch: Batch, scaler: Scaler, vocabulary: Vocabulary) -> Floats:
-    """The n-grams, scaled to length 1, beside the question's features and categories."""
+    """Return the n-grams, scaled to length 1, beside the question's features and categories."""
     inputs = _inputs(batch)
     grams = np.empty((len(batch), 0), np.uint8) if batch.grams is None else batch.grams
     others = [_FEATURE_SCALE * scaler(inputs.question), _CATEGORY_SCALE * vocabulary.one_hot(inputs)]
@@ -42,7 +42,7 @@ def _encode(batch: Batch, scaler: Scaler, vocabulary: Vocabulary) -> Floats:
 
 
 def _ridge(matrix: Floats, targets: Floats) -> Floats:
-    """The weights for centred columns and targets. All targets are solved at once, as one long vector."""
+    """Return the weights for centred columns and targets. All targets are solved as one long vector."""
     from scipy.sparse.linalg import LinearOperator, cg
 
     shape = targets.shape[1], matrix.shape[1]
@@ -59,7 +59,7 @@ def _ridge(matrix: Floats, targets: Floats) -> Floats:
 
 
 class Forecast(Component):
-    """For each question: how far each route's score lies above its mean, and the cost above the usual one."""
+    """Predicts how far each route's score on a question lies above its mean, and likewise the cost."""
 
     scaler: Scaler
     vocabulary: Vocabulary
@@ -87,7 +87,7 @@ class Forecast(Component):
         return np.array(self.weights).T
 
     def __call__(self, batch: Batch) -> Floats:
-        """[question, column]: a column per route, and a last one for the cost."""
+        """Return a row per question, with a column per route, and a last one for the cost."""
         blocks = [batch]
         if len(batch) > _BLOCK_ROWS:
             blocks = list(map(batch.take, np.array_split(np.arange(len(batch)), len(batch) // _BLOCK_ROWS)))

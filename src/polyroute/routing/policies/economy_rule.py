@@ -202,12 +202,6 @@ class EconomyRule(AskAll):
             best=None if self.best is None else position[self.best],
         )
 
-    def standings(self, batch: Batch, logits: Floats) -> "StoredStates":
-        return StoredStates(self, batch, logits)
-
-    def replay(self, plans: Sequence[Plan], batch: Batch, states: "StoredStates") -> list["Outcome"]:
-        return play_plans(self, plans, states)
-
     @cached_property
     def _route_for_new_tasks(self) -> int | None:
         """The reference, or else the fixed route that the goal picks, or the cheapest if none is so cheap."""

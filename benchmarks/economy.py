@@ -39,7 +39,7 @@ def trained(data, options, seed, *overrides):
     """The experiment, its entry of metrics.json, and the CPU seconds of both."""
     own, started = recipe("policy=economy", *overrides, *options.overrides, seed=seed), time.process_time()
     experiment = run_experiment(own, FIVE_FOLDS, data)
-    return experiment, experiment.metrics(own.policy)[data.dataset], time.process_time() - started
+    return experiment, experiment.metrics()[data.dataset], time.process_time() - started
 
 
 def figures(result):
@@ -120,7 +120,7 @@ def live(datasets, options):
     for name, stored in datasets.items():
         own = recipe("policy=economy", *GOALS[name], *options.overrides)
         fit, source = own.fit(priced(stored.data)), options.loaders[name]
-        router = Router(router_file([stored], source.features, own.policy, fit, source.cache))
+        router = Router(router_file([stored], source.features, fit, source.cache))
         router.warm_up()
         offline = evaluate(router.saved, priced(stored.data)).predictions.set_index(["language", "id"])
         runs = []
