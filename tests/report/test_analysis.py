@@ -10,8 +10,8 @@ from polyroute.generation.adherence import parse_translation
 from polyroute.report.content import ResultTable
 from polyroute.report.export import write_table
 from polyroute.report.quality import Bleurt, Chrf, Meteor, Unavailable
-from polyroute.report.sections.translation import quality_bins
-from polyroute.report.statistics import Lead, gain_regression, holm, published, wilcoxon
+from polyroute.report.sections.across import published, signed_rank_test
+from polyroute.report.sections.translation import gain_regression, quality_bins
 from tests.conftest import read_rows
 
 TABLE_11 = {
@@ -23,40 +23,12 @@ TABLE_11 = {
 def test_table_11_from_the_published_accuracies():
     for model, methods in TABLE_11.items():
         for method, expected in methods.items():
-            tests = wilcoxon(published().query(f"model == '{model}'"), method, ["translate", "native"])
+            own = published().query(f"model == '{model}'")
+            wide = own.pivot(index=["dataset", "language"], columns="method", values="accuracy")
+            tests = [signed_rank_test(wide[method] - wide[fixed]) for fixed in ("translate", "native")]
             assert [round(test["p_value"], 6) for test in tests] == expected
             assert tests[0]["pairs"] == 28
             assert tests[0]["direction"] == ("worse" if (model, method) == ("deepseek", "mlp") else "better")
-
-
-def differences(values, copies=1):
-    return pd.DataFrame(
-        {"value": values * copies, "group": list(range(len(values))) * copies, "language": "de"}
-    )
-
-
-@pytest.mark.parametrize(("wins", "losses"), [(4, 0), (5, 0), (6, 0), (0, 7), (9, 2), (15, 5), (3, 3)])
-def test_where_few_questions_differ_the_interval_follows_the_exact_test(wins, losses):
-    from scipy.stats import binomtest
-
-    lead = Lead.of(differences([1] * wins + [-1] * losses + [0] * 200))
-    assert lead.p_value == pytest.approx(binomtest(wins, wins + losses).pvalue)
-    assert lead.is_clear == (lead.p_value < 0.05) != lead.is_too_few and lead.low < lead.mean < lead.high
-
-
-def test_copies_of_a_question_do_not_narrow_an_interval():
-    once, thrice = (Lead.of(differences([1] * 30 + [-1] * 20 + [0] * 50, copies)) for copies in (1, 3))
-    assert (thrice.low, thrice.high) == pytest.approx((once.low, once.high)) and not once.is_clear
-
-
-def test_holm_is_statsmodels_and_skips_what_was_not_tested():
-    from statsmodels.stats.multitest import multipletests
-
-    tested = [0.04, 0.001, 0.03, 0.6, 0.011]
-    corrected = holm(pd.Series([*tested, None], dtype=float))
-    assert corrected[:5].tolist() == pytest.approx(multipletests(tested, method="holm")[1]) and pd.isna(
-        corrected[5]
-    )
 
 
 def test_a_wide_table_is_cut_into_even_numbered_parts(tmp_path):

@@ -7,9 +7,12 @@ import pandas as pd
 import pytest
 
 from polyroute.report import page as reporting
-from polyroute.report.study import Study, TrainedRun
+from polyroute.report.study import Study
+from polyroute.results.run import Run
+from polyroute.routes import Route
 from tests import toy
 from tests.conftest import latest, read_rows, run_cli, succeed, tracked_runs, write_rows
+from tests.report.made_up import NoCommands
 
 pytestmark = pytest.mark.slow
 MARKUP = (
@@ -108,16 +111,15 @@ def test_the_tables_agree_with_the_responses_and_with_each_other(report):
     assert table(path, "health")["truncated"].isna().all()
 
 
-def test_runs_of_one_method_are_named_by_what_tells_them_apart():
-    about = {"model": "m", "dataset": "mgsm", "policy": "verify", "budget": None, "classifier": "xgb"}
-    about |= {"routes": ["native", "translate"], "features": "fast", "dropped": [], "split": "kfold"}
+def test_runs_of_one_method_are_named_by_what_tells_them_apart(tmp_path):
+    routes = [Route(name, "m", name) for name in ("native", "translate")]
+    facts = {"dataset": "mgsm", "routes": routes, "policy": "verify", "classifier": "xgb", "features": "fast"}
 
     def labels(*tested):
-        runs = [
-            TrainedRun(f"id{n}", {**about, "trials": 0, "seed": 0}, dict.fromkeys(names), None, None, None)
-            for n, names in enumerate(tested)
-        ]
-        return [Study([], pd.DataFrame(), runs).label(run) for run in runs]
+        runs = [Run(folder=tmp_path, id=f"id{n}", **facts) for n in range(len(tested))]
+        for run, datasets in zip(runs, tested, strict=True):
+            vars(run)["metrics"] = {name: {"fallback_share": 0} for name in datasets}
+        return list(map(Study([], pd.DataFrame(), runs, NoCommands()).label, runs))
 
     assert labels(["mgsm"], ["mgsm", "xcopa"]) == ["verify/xgb", "verify/xgb (also tested on xcopa)"]
     assert labels(["mgsm"], ["mgsm"]) == ["verify/xgb (run id0)", "verify/xgb (run id1)"]

@@ -3,56 +3,26 @@
 import re
 import shlex
 import shutil
-import sqlite3
-from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from polyroute import Router
-from polyroute.datasets.rows import Layout
-from polyroute.features import Cache
-from polyroute.logs.importer import import_responses
-from polyroute.money import Price
-from polyroute.report.comparisons import comparisons_of
 from polyroute.report.frontier import on_frontier
 from polyroute.report.grids import grids
-from polyroute.report.runs import TrainedRun
 from polyroute.report.samples import pick_samples
-from polyroute.report.scoring import RouteTerms, score_shards
 from polyroute.report.sections.cost import cost
 from polyroute.report.sections.strategies import fixed_strategies, health
 from polyroute.report.sections.ungraded import without_gold
 from polyroute.report.sections.verdicts import verdicts
-from polyroute.report.staleness import RunChecker
-from polyroute.report.study import Study
-from polyroute.store import Store
+from polyroute.results.run import Run
 from tests import toy
 from tests.conftest import latest, succeed, write_rows
+from tests.report.made_up import answered, study_of
 from tests.server import replay
 
 QUICK = ["quality.meteor=null", "quality.chrf=null", "jobs=1"]
 TRAIN = ["train", "classifier=linear", "split=kfold", "split.folds=2", "jobs=1"]
-
-
-def answered(strategy, right, count=100, language="de", **fields):
-    """Responses to `count` sums, of which those whose number is in `right` are right."""
-    place = {"model": "m", "dataset": "d", "language": language, "strategy": strategy, "task": "number"}
-    return [
-        {**place, "id": f"q{n}", "question": f"{n} + 1?", "answer": str(n + 1), **fields}
-        | {"response": f"Answer: {n + 1 if n in right else n + 2}"}
-        for n in range(count)
-    ]
-
-
-def study_of(folder, rows, **call_prices):
-    store = Store(folder / "store")
-    import_responses(write_rows(folder / "rows.jsonl", rows), store, Layout())
-    terms = {
-        ("m", "d", name): RouteTerms(toy.strategy(name), Price(call=call_prices.get(name)))
-        for name in {row["strategy"] for row in rows}
-    }
-    return Study(store.shards(), score_shards(store.shards(), Cache(), "contains", None, 1, terms), [], terms)
 
 
 def table(root, name):
@@ -66,7 +36,9 @@ def test_the_cheapest_choice_within_noise_is_named_and_a_cheaper_worse_one_is_no
     [verdict] = verdicts(study_of(tmp_path, rows, translate=0.004, sel_trans=0.003, native=0.001))
     assert verdict.advice == "Use translate. To spend 25% less, use sel_trans."
     assert [choice.name for choice in verdict.choices] == ["translate", "sel_trans"]
-    assert "79.0% at 1.00 calls per question ($3.00 per 1,000 questions)" in verdict.choices[1].result
+    result = verdict.choices[1].result
+    assert "It scores 79.0%. It is 1.0 points less accurate than translate" in result
+    assert "25% less than translate, with 1.00 calls per question ($3.00 per 1,000 questions)" in result
 
 
 def test_one_question_gives_no_interval_and_a_small_trial_decides_nothing(tmp_path):
@@ -81,7 +53,7 @@ def test_one_question_gives_no_interval_and_a_small_trial_decides_nothing(tmp_pa
 def test_four_questions_that_differ_are_too_few_to_tell(tmp_path):
     rows = answered("translate", range(84)) + answered("native", range(80))
     [verdict] = verdicts(study_of(tmp_path, rows, translate=0.002, native=0.001))
-    assert "they differ on 4 questions: too few to tell" in verdict.choices[0].result
+    assert "they differ on 4 questions, too few to tell" in verdict.choices[0].result
     assert verdict.advice == "Use translate. To spend 50% less, use native."
 
 
@@ -115,12 +87,7 @@ def test_replies_that_skip_a_part_are_counted_by_language_and_a_verdict_on_them_
 
 def test_coinciding_markers_all_show_and_many_routes_are_not_all_named(tmp_path):
     rows = [row for n in range(12) for row in answered(f"way{n}", range(30 - n if n > 1 else 30), 40)]
-    store = Store(tmp_path / "store")
-    import_responses(write_rows(tmp_path / "rows.jsonl", rows), store, Layout())
-    terms = {("m", "d", f"way{n}"): RouteTerms(None, Price(call=max(n, 1))) for n in range(12)}
-    study = Study(
-        store.shards(), score_shards(store.shards(), Cache(), "contains", None, 1, terms), [], terms
-    )
+    study = study_of(tmp_path, rows, **{f"way{n}": max(n, 1) for n in range(12)})
     lines = {line.get_label(): line for line in cost(study).pictures[0].figure.axes[0].lines}
     assert set(lines) == {"frontier", "way0", "way1", "other routes"}
     below, above = lines["way0"], lines["way1"]
@@ -213,7 +180,7 @@ def test_a_run_is_outdated_once_its_responses_are_replaced_and_its_command_renew
     assert "llama on toy: Use the router verify/linear." in added and "replaced" not in added
     serve = dict(argument.split("=", 1) for argument in pasted(added, "serve")[0][1:])
     assert Router.load(serve["router"]).routes == ("native", "translate")
-    assert serve["provider.base_url"] == server.url
+    assert serve.keys() == {"router"}
 
     server.reply = lambda request: f"Answer: {sum(map(int, re.findall(r'[0-9]+', request.prompt)[-2:]))}"
     succeed(root, "generate", *data, "strategy=translate", "strategy.instruction=Better")
@@ -251,8 +218,6 @@ def test_a_copied_project_reports_on_two_models_and_leaves_the_original_alone(jo
     before = {path: path.stat().st_mtime for path in joined.rglob("*")}
     text = succeed(f"'{copy}'", "analyze", *QUICK, "model.name=small", "+prices.big=0.02")
     assert before == {path: path.stat().st_mtime for path in joined.rglob("*")} and str(joined) not in text
-    with sqlite3.connect(copy / "mlflow.db") as database:
-        assert not [row for row in database.execute("SELECT artifact_uri FROM runs") if joined.name in row[0]]
 
     assert "small+big on toy: Use the router verify/linear." in text and "+models.big.id=ID" in text
     methods = table(copy, "table2_routers")["method"].str.partition(" (")[0].tolist()
@@ -260,7 +225,7 @@ def test_a_copied_project_reports_on_two_models_and_leaves_the_original_alone(jo
         methods
     )
     [gains] = table(copy, "router_gains").itertuples()
-    runs = [TrainedRun.read("", file.parent) for file in copy.glob("outputs/train/*/*/run.json")]
+    runs = [Run.read(file.parent) for file in copy.glob("outputs/train/*/*/run.json")]
     seeds = pd.Series([100 * run.metrics["toy"]["accuracy"]["router"] for run in runs])
     assert (gains.seeds, gains.accuracy, gains.spread) == pytest.approx(
         (2, seeds.mean(), seeds.std()), abs=1e-3
@@ -268,45 +233,3 @@ def test_a_copied_project_reports_on_two_models_and_leaves_the_original_alone(jo
     assert gains.cost_per_1000 == 1 + 1 + 20
     assert set(table(copy, "selection_rate")["model"]) == {"small+big"}
     assert {"small/native@2", "big/translate"} <= set(table(copy, "samples")["choice"])
-
-
-@pytest.mark.slow
-def test_an_older_runs_prices_count_as_unchanged_without_the_fields_that_came_later(joined):
-    run = TrainedRun.read("", latest(joined, "train", "run.json").parent)
-    prices = {name: {"call": price["call"]} for name, price in run.about["prices"].items()}
-    shards = Store(joined / "store").shards()
-
-    def is_repriced(factor):
-        terms = {
-            (route.model, "toy", route.stored_strategy): RouteTerms(
-                None, Price(call=factor * prices[route.name]["call"])
-            )
-            for route in run.routes
-        }
-        requests = score_shards(shards, Cache(joined / "cache"), "contains", None, 1, terms)
-        study = Study(shards, requests, [replace(run, about={**run.about, "prices": prices})], terms)
-        return comparisons_of(study).tested[0].routers[0].is_repriced
-
-    assert is_repriced(2) and not is_repriced(1)
-
-
-@pytest.mark.slow
-def test_a_run_of_the_release_is_judged_by_its_scores(joined, tmp_path):
-    rows = toy.rows(40, model="small", routes=["native"])
-    run = TrainedRun.read("", latest(joined, "train", "run.json").parent)
-    old = replace(run, responses=None, about={**run.about, "models": ["small"], "routes": ["native"]})
-
-    def outdated_after(imported):
-        store = Store(tmp_path / f"store of {len(imported)}")
-        import_responses(write_rows(tmp_path / "rows.jsonl", imported), store, Layout())
-        requests = score_shards(store.shards(), Cache(), "contains", None, 1)
-        return (
-            RunChecker(store.select, store.shards(), requests, Cache(), "contains", None)
-            .checked(old)
-            .outdated
-        )
-
-    assert not outdated_after(rows + toy.rows(5, model="small", routes=["native"], start=40))
-    assert "were replaced" in outdated_after(
-        [{**row, "response": f"Answer: {row['answer']}"} for row in rows]
-    )

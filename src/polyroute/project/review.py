@@ -90,9 +90,7 @@ def _write(
 
 def _serve_command(invocation: Invocation, run: Run) -> str:
     reference = [route for route in run.routes if route.name == run.reference]
-    choice = [f"router={override_value(run.router_path)}", "audit.share=0.05"]
-    routes = [*reference, *run.candidate_routes]
-    return History(invocation).serve_command(routes, choice, run.config.get("plugins", ()))
+    return History(invocation).serve([*reference, *run.candidate_routes], run, "audit.share=0.05")[1]
 
 
 def _record(invocation: Invocation, run: Run, finding: Finding) -> None:

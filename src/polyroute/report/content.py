@@ -1,6 +1,6 @@
 """What the report holds: verdicts, and sections with their tables and pictures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from polyroute.languages import display_order
-from polyroute.report.runs import TrainedRun
-from polyroute.routes import Route
+from polyroute.results.run import Run
+from polyroute.stats import Difference, Estimate, holm
 
 NOT_SERVABLE = "not servable"
 # In a column of language codes, the row that is about them all.
@@ -68,15 +68,6 @@ class Note(NamedTuple):
     command: str = ""
 
 
-# From a choice's routes, its run unless it is a fixed route, and any further override, to how it is served.
-HowToServe = Callable[[Sequence[Route], TrainedRun | None, str], Note]
-
-
-def unserved(routes: Sequence[Route], run: TrainedRun | None, setting: str) -> Note:
-    """The `HowToServe` of a study outside any project."""
-    return Note("")
-
-
 @dataclass(frozen=True)
 class NamedChoice:
     """What a verdict says of one choice. `worst` names its worst language; it `loses` if that is clear."""
@@ -104,7 +95,7 @@ class Verdict:
     choices: list[NamedChoice] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
     languages: str = ""
-    featured: TrainedRun | None = None
+    featured: Run | None = None
     is_minor: bool = False
     notes: Sequence[Note] = ()
 
@@ -137,3 +128,18 @@ def by_language(
     wide = wide[languages].assign(mean=wide.mean(axis=1)).rename_axis(columns=None)
     frame = order.join(wide, on=list(index))
     return ResultTable(name, caption, frame, tuple(by), tuple(languages), folded=folded, marks_best=True)
+
+
+def in_points(estimate: Estimate | Difference, name: str = "gain") -> dict[str, float]:
+    """A mean under this name, its bounds and its p-value, as the cells of a table."""
+    shares = {name: estimate.mean, "low": estimate.low, "high": estimate.high}
+    return {column: 100 * share for column, share in shares.items()} | {"p_value": estimate.p_value}
+
+
+def with_holm(records: Sequence[dict[str, Any]], family: Sequence[str]) -> pd.DataFrame:
+    """The records with `p_holm` after their `p_value`, corrected among those of the same `family`."""
+    rows = pd.DataFrame(records)
+    if len(rows):
+        corrected = rows.groupby(list(family), sort=False)["p_value"].transform(holm)
+        rows.insert(list(rows).index("p_value") + 1, "p_holm", corrected)
+    return rows

@@ -11,7 +11,7 @@ from polyroute.base.components import digest
 from polyroute.report.content import Picture, ResultTable
 from polyroute.report.figures import STYLE
 from polyroute.report.grids import WRAP_WIDTH, Grid, grids
-from polyroute.report.wording import tidy
+from polyroute.results.wording import tidy
 
 # pandas' own escaping leaves [ and *, which extend the command that ends the row before, and <, > and |.
 _LATEX_ESCAPES = str.maketrans(

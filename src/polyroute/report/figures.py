@@ -15,7 +15,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from polyroute.languages import language_name
-from polyroute.report.wording import tidy
+from polyroute.results.wording import tidy
 
 # Okabe and Ito's palette, then some of Paul Tol's. Their number and the markers' have no common factor.
 _COLOURS = (

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyroute.report.figures import STYLE, Palette, figure_with_legend, finish
-from polyroute.report.wording import tidy
+from polyroute.results.wording import tidy
 
 # By measure: what a value per question is multiplied by, and the axis's label.
 _AXES = {

@@ -9,7 +9,7 @@ import pandas as pd
 
 from polyroute.languages import get_language, language_name
 from polyroute.report.content import ALL_LANGUAGES, ResultTable, Topic
-from polyroute.report.wording import brief, tidy
+from polyroute.results.wording import brief, tidy
 
 # On paper, longer texts wrap.
 WRAP_WIDTH = 30
@@ -54,6 +54,17 @@ class Grid:
         """In characters, where a heading wraps between its words."""
         texts = [*self.header[column].split(), *(row[column][0] for row in self.rows)]
         return max(map(len, texts), default=0)
+
+    def as_text(self) -> str:
+        """The header and the rows in aligned columns: texts to the left, and numbers to the right."""
+        lines = [self.header, *([text for text, _ in row] for row in self.rows)]
+        cells = pd.DataFrame(lines)
+        for column, is_numeric in enumerate(self.numeric):
+            if not is_numeric:
+                cells[column] = cells[column].str.ljust(cells[column].str.len().max())
+        return "\n".join(
+            line.rstrip() for line in (" " + cells).to_string(header=False, index=False).split("\n")
+        )
 
     def panels(self, page_width: int) -> list["Grid"]:
         """The grid in even parts of at most so many characters, which each repeat the names of the rows."""

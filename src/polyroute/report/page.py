@@ -18,7 +18,7 @@ from polyroute.report.figures import shade
 from polyroute.report.grids import grids
 from polyroute.report.samples import Sample, sample_rows
 from polyroute.report.study import Study
-from polyroute.report.wording import brief, tidy
+from polyroute.results.wording import brief, tidy
 from polyroute.routes import split_sample
 
 MAX_BYTES = 9_500_000
@@ -36,11 +36,12 @@ _MEDIA_TYPES = {
 def glossary(study: Study) -> dict[str, dict[str, str]]:
     """Meanings by term, under headings. Of the parts that a user chooses, only those in use are listed."""
     terms = yaml.safe_load(Path(__file__).with_name("glossary.yaml").read_bytes())
+    importances = [run.importance for run in study.runs if run.importance is not None]
     used = {
         "Strategies": {split_sample(shard.header.strategy)[0] for shard in study.shards},
-        "Policies": {run.about["policy"] for run in study.runs},
-        "Classifiers": {run.about["classifier"] for run in study.runs},
-        "Feature groups": {title for run in study.runs for title in run.importance["title"]},
+        "Policies": {run.policy for run in study.runs},
+        "Classifiers": {run.classifier for run in study.runs},
+        "Feature groups": {title for shares in importances for title in shares["title"]},
     }
     for heading, names in used.items():
         terms[heading] = {name: meaning for name, meaning in terms[heading].items() if name in names}

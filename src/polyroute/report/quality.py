@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from polyroute.base.components import Component, digest
+from polyroute.base.extras import require
 from polyroute.features import Cache
 
 Pair = tuple[str, str]  # (translation, reference)
@@ -122,6 +123,10 @@ class Bleurt(Metric):
     device: str | None = None
     title = "BLEURT"
     batch = 256
+
+    def model_post_init(self, context: Any) -> None:
+        if self.checkpoint is not None:
+            require("paper", "quality.bleurt.checkpoint")
 
     def score(self, pairs: list[Pair]) -> list[float]:
         if self.checkpoint is None:

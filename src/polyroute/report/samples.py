@@ -10,10 +10,9 @@ from polyroute.languages import language_name
 from polyroute.reading.measures import clip
 from polyroute.records import Question
 from polyroute.report.content import Topic
-from polyroute.report.methods import answers_agree
-from polyroute.report.runs import QUESTION, TrainedRun
-from polyroute.report.scoring import KEYS
-from polyroute.report.study import ResultSet, Study
+from polyroute.report.scoring import KEYS, QUESTION, answers_agree
+from polyroute.report.study import Study
+from polyroute.results.run import Run
 from polyroute.routes import Route
 
 _TEXT_CHARS = 1600
@@ -33,30 +32,30 @@ def _outcomes(scores: pd.DataFrame, chosen: pd.Series | None = None) -> pd.Serie
     return words.mask(right == graded, "all right").mask(right == 0, "all wrong").mask(graded == 0, _NO_GOLD)
 
 
-def _decisions(run: TrainedRun, dataset: str) -> pd.DataFrame:
+def _decisions(run: Run, dataset: str) -> pd.DataFrame:
     """By question: a router's choice, its confidence, and the outcome among its own routes."""
     tested = run.tested_on(dataset).set_index(QUESTION)
     if run.reference:
         words = {True: f"{_NO_GOLD}, router agrees", False: f"{_NO_GOLD}, router differs"}
         return tested[["choice", "confidence"]].assign(outcome=(tested["correct"] >= _RIGHT).map(words))
-    scores = tested[[f"{route.name}.correct" for route in run.team]]
+    scores = tested[[f"{route.name}.correct" for route in run.candidate_routes]]
     return tested[["choice", "confidence"]].assign(outcome=_outcomes(scores, tested["correct"].astype(float)))
 
 
-def _candidates(study: Study, result_set: ResultSet, featured: TrainedRun | None) -> pd.DataFrame:
+def _candidates(study: Study, topic: Topic, featured: Run | None) -> pd.DataFrame:
     """The questions to draw from: the featured router's test questions, if there is one."""
-    dataset = result_set.dataset
-    scores = {route.name: study.route_rows(route, dataset)["correct"] for route in study.routes(result_set)}
+    dataset = topic.dataset
+    scores = {route.name: study.route_rows(route, dataset)["correct"] for route in study.routes(topic)}
     of_all = _outcomes(pd.DataFrame(scores))
     outcome = _decisions(featured, dataset)["outcome"] if featured else of_all
     questions = of_all.to_frame("outcome_of_all").assign(outcome=outcome).dropna()
     kept = study.browsable[
-        (study.browsable["dataset"] == dataset) & study.browsable["model"].isin(result_set.models)
+        (study.browsable["dataset"] == dataset) & study.browsable["model"].isin(study.topics[topic])
     ]
     return (
         questions.reset_index()
         .merge(kept[QUESTION].drop_duplicates())
-        .assign(model=result_set.model, dataset=dataset)
+        .assign(model=topic.model, dataset=dataset)
     )
 
 
@@ -94,40 +93,41 @@ def _sample(drawn: Sample, routes: Sequence[Route], stored: Mapping[tuple[str, .
 
 
 def _routed(
-    study: Study, result_set: ResultSet, drawn: pd.DataFrame, featured: TrainedRun | None
+    study: Study, topic: Topic, drawn: pd.DataFrame, featured: Run | None
 ) -> dict[tuple[str, str], list[Sample]]:
     """By language and id, what each current router decided. `routes` gives its own names for the set's."""
-    names = {route.place: route.name for route in study.routes(result_set)}
+    names = {route.place: route.name for route in study.routes(topic)}
     questions, decided = pd.MultiIndex.from_frame(drawn[QUESTION]), defaultdict(list)
-    for run in (group.newest for group in (*study.groups, *study.reference_groups)):
-        if run is featured or (result_set.includes(run) and not (run.outdated or run.apart)):
-            routes = {names[route.place]: route.name for route in run.team if route.place in names}
+    for run in study.all_routers:
+        if run is featured or (run in study.runs_on(topic) and study.is_comparable(run)):
+            routes = {
+                names[route.place]: route.name for route in run.candidate_routes if route.place in names
+            }
             router = {"router": study.label(run), "featured": run is featured, "routes": routes}
-            decisions = _decisions(run, result_set.dataset)
+            decisions = _decisions(run, topic.dataset)
             for question, decision in decisions[decisions.index.isin(questions)].to_dict("index").items():
                 decided[question].append(router | decision)
     return decided
 
 
-def pick_samples(
-    study: Study, count: int, featured: Mapping[Topic, TrainedRun] | None = None
-) -> list[Sample]:
+def pick_samples(study: Study, count: int, featured: Mapping[Topic, Run] | None = None) -> list[Sample]:
     """Models, datasets, languages and outcomes take turns, so any start of the list is a fair spread.
 
-    Outcomes are those of each result set's `featured` router, or else of all its routes.
+    Outcomes are those of each topic's `featured` router, or else of all its routes.
     """
-    sets = {Topic(each.model, each.dataset): each for each in study.result_sets if study.routes(each)}
-    if not sets or not count:
+    topics = [topic for topic in study.topics if study.routes(topic)]
+    if not topics or not count:
         return []
     leading = featured or {}
-    parts = (_candidates(study, result_set, leading.get(topic)) for topic, result_set in sets.items())
+    parts = (_candidates(study, topic, leading.get(topic)) for topic in topics)
     questions = pd.concat(parts, ignore_index=True).sample(frac=1, random_state=0)
     turn = questions.groupby(["model", "dataset", "language", "outcome"]).cumcount()
     drawn = questions.loc[turn.sort_values(kind="stable").index[:count]].reset_index(drop=True)
     rows = study.browsable.merge(drawn[["dataset", *QUESTION]].drop_duplicates())
     stored, samples = {row[: len(KEYS)]: row for row in rows.itertuples(index=False)}, {}
-    for topic, own in drawn.groupby(["model", "dataset"]):
-        routes, decided = study.routes(sets[topic]), _routed(study, sets[topic], own, leading.get(topic))
+    for key, own in drawn.groupby(["model", "dataset"]):
+        topic = Topic(*map(str, key))
+        routes, decided = study.routes(topic), _routed(study, topic, own, leading.get(topic))
         for position, row in own.to_dict("index").items():
             samples[position] = _sample(row, routes, stored) | {
                 "decisions": decided[row["language"], row["id"]]
@@ -138,14 +138,11 @@ def pick_samples(
 def question_counts(study: Study) -> list[Sample]:
     """How many questions the samples are drawn from, by model, dataset and language."""
     counts = []
-    for each in study.result_sets:
-        rows = study.answered[
-            (study.answered["dataset"] == each.dataset) & study.answered["model"].isin(each.models)
-        ]
+    answered = study.answered[KEYS]
+    for topic, models in study.topics.items():
+        rows = answered[(answered["dataset"] == topic.dataset) & answered["model"].isin(models)]
         for language, count in rows.groupby("language")["id"].nunique().items():
-            counts.append(
-                {"model": each.model, "dataset": each.dataset, "language": language, "count": count}
-            )
+            counts.append({**topic._asdict(), "language": language, "count": count})
     return counts
 
 

@@ -14,15 +14,16 @@ from polyroute.features.responses import package_version, reading_version
 from polyroute.generation.adherence import Lapses, is_translating, lapses, parse_translation
 from polyroute.generation.strategies import Strategy
 from polyroute.money import Price
-from polyroute.records import Example
+from polyroute.records import Example, Question
 from polyroute.routes import Route, split_sample
 from polyroute.store import Shard
 from polyroute.store.catalog import sample_ids, worth_workers
 from polyroute.store.lines import response_key
 from polyroute.table import Cell, Column, Gold, Table, identities, stored_languages
-from polyroute.tasks import SpanMetric
+from polyroute.tasks import SpanMetric, get_task
 
-KEYS = ["model", "dataset", "strategy", "language", "id"]
+QUESTION = ["language", "id"]
+KEYS = ["model", "dataset", "strategy", *QUESTION]
 USAGE = ["calls", "tokens", "cost"]
 # The most questions of one table whose texts are kept for the sample browser.
 BROWSABLE = 1200
@@ -62,6 +63,13 @@ def columns_by_place(shards: Sequence[Shard], terms: Mapping[Place, RouteTerms])
         place: Column(Route(place[2], place[0], *split_sample(place[2])), own, *terms.get(place, ()))
         for place, own in by_place.items()
     }
+
+
+def answers_agree(first: object, second: object, question: Question) -> bool:
+    """Whether two cells of the `answer` column both hold an answer, and mean the same."""
+    if not (isinstance(first, str) and isinstance(second, str)):
+        return False
+    return get_task(question.task).agree(first, second, question)
 
 
 def english_reference(example: Example) -> str | None:

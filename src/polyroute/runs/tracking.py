@@ -22,9 +22,10 @@ from omegaconf import DictConfig, OmegaConf
 import polyroute
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked
+from polyroute.base.folders import ARTIFACTS, Paths, find_runs
 from polyroute.base.nesting import flatten
 from polyroute.base.secrets import without_secrets
-from polyroute.runs.folders import ARTIFACTS, Paths, RunFolder, find_runs
+from polyroute.results.run import Run, read_runs
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -252,16 +253,16 @@ def _fetch_files(client: "MlflowClient", info: Any, paths: Paths, command: str) 
         shutil.move(client.download_artifacts(info.run_id, "", f"{scratch}/artifacts"), copy)
 
 
-def listed_runs(paths: Paths, command: str, query: str = "") -> list[RunFolder]:
-    """`find_runs`, less those that were deleted in MLflow or that its search `query` leaves out."""
+def listed_runs(paths: Paths, command: str, query: str = "") -> list[Run]:
+    """The runs of `train` or `evaluate`, less those that were deleted in MLflow or that its `query` omits."""
     client, _ = connect(paths, command)
     if tracking_uri(paths).startswith(_SQLITE) and not query:
         # A run's folder counts even if the database has been replaced, and no longer lists it.
         deleted = {info.run_id for info in _search(client, command, deleted=True)}
-        return [run for run in find_runs(paths.root, command) if run.id not in deleted]
+        return [run for run in read_runs(find_runs(paths.root, command)) if run.id not in deleted]
     finished = "attributes.status = 'FINISHED' and tags.configuration LIKE '%'"
     matching = list(_search(client, command, f"{finished} and {query}" if query else finished))
     for info in matching:
         _fetch_files(client, info, paths, command)
     ids = {info.run_id for info in matching}
-    return [run for run in find_runs(paths.root, command) if run.id in ids]
+    return [run for run in read_runs(find_runs(paths.root, command)) if run.id in ids]

@@ -3,56 +3,62 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from polyroute.languages import display_order, language_name
-from polyroute.report.content import Note, Picture, ResultTable, Section, Topic, by_language
+from polyroute.languages import language_name
+from polyroute.report.content import Note, Picture, ResultTable, Section, Topic, by_language, with_holm
 from polyroute.report.figures import heatmap
-from polyroute.report.runs import FELL_BACK, SeedGroup, name_among
-from polyroute.report.sections.routers import NO_RUNS
-from polyroute.report.statistics import published, wilcoxon, with_holm
-from polyroute.report.study import Study, strategy_order
-from polyroute.report.wording import brief
+from polyroute.report.scoreboards import Scoreboard, router_boards, stored_boards
+from polyroute.report.sections.routers import NO_RUNS, PLACE, accuracy_rows
+from polyroute.report.study import FELL_BACK, Study, route_id, strategy_order
+from polyroute.results.labels import DEFAULT_ROUTES, name_among
+from polyroute.results.run import Run
+from polyroute.results.wording import brief
+from polyroute.stats import wilcoxon
+
+_PAPERS_CLASSIFIERS = ("xgb", "mlp")
 
 
-def _by_recipe(study: Study, groups: Sequence[SeedGroup]) -> dict[tuple[str, str], dict[str, SeedGroup]]:
-    """By model and named recipe: the runs to use for each dataset, ones trained on it if there are any."""
-    chosen: dict[tuple[str, str], dict[str, SeedGroup]] = defaultdict(dict)
-    for group in groups:
-        run = group.newest
+def _by_recipe(study: Study, routers: Sequence[Run]) -> dict[tuple[str, str], dict[str, Run]]:
+    """By model and recipe's name, the router for each dataset: one that was trained on it, if any was."""
+    chosen: dict[tuple[str, str], dict[str, Run]] = defaultdict(dict)
+    for run in routers:
         for dataset in run.metrics:
-            own = chosen[study.result_set(run, dataset).model, run.recipe()]
+            own = chosen[study.topic_of(run, dataset).model, run.recipe()]
             if dataset == run.dataset or dataset not in own:
-                own[dataset] = group
-    examples = {key: next(iter(own.values())).newest for key, own in chosen.items()}
+                own[dataset] = run
+    examples = {key: next(iter(own.values())) for key, own in chosen.items()}
     named = {}
     for (model, recipe), own in chosen.items():
         peers = [run for (other, its), run in examples.items() if other == model and its != recipe]
-        fallen = [dataset for dataset, group in own.items() if group.newest.fell_back]
+        fallen = [dataset for dataset, run in own.items() if run.fell_back]
         mark = FELL_BACK if len(fallen) == len(own) else f"{FELL_BACK} on {'+'.join(fallen)}"
         named[model, name_among(examples[model, recipe], peers, [mark] if fallen else [])] = own
     return dict(sorted(named.items()))
 
 
-def _accuracies(groups: dict[str, SeedGroup]) -> pd.DataFrame:
-    """By dataset, language and method, as a mean over seeds."""
-    rows = pd.DataFrame(
-        {"dataset": dataset, "language": language, "method": method, "accuracy": accuracy}
-        for dataset, group in groups.items()
-        for run in group.runs
-        for language, values in run.metrics[dataset]["languages"].items()
-        for method, accuracy in values["accuracy"].items()
-    )
-    return rows.groupby(["dataset", "language", "method"], as_index=False, sort=False).mean()
+def _accuracies(study: Study, run: Run, dataset: str) -> pd.DataFrame:
+    """Accuracy (%) as a mean over seeds, with a row for each language and a column for each method."""
+    methods = ["router", *map(route_id, run.routes)]
+    rows = study.results(run, dataset).where(method=methods).frame
+    by_seed = rows.groupby(["language", "method", "seed"])["score"].mean()
+    return 100 * by_seed.groupby(["language", "method"]).mean().unstack()
 
 
-def _translate_rates(group: SeedGroup, dataset: str) -> pd.Series:
-    """By language, how often any model's Translate was picked. Empty if that is not among the routes."""
-    names = [route.name for route in group.newest.routes if route.strategy == "translate"]
-    tested = group.tested_on(dataset)
-    rates = tested["choice"].isin(names).groupby(tested["language"]).mean()
-    return rates if names else rates.iloc[:0]
+def signed_rank_test(differences: pd.Series) -> dict[str, Any]:
+    """A row of Table 11, from a router's unrounded lead in each language-dataset pair."""
+    direction, p_value = wilcoxon(differences)
+    return {
+        "pairs": len(differences),
+        "better": int((differences > 0).sum()),
+        "worse": int((differences < 0).sum()),
+        "mean_difference": differences.mean(),
+        "direction": direction,
+        "p_value": p_value,
+    }
 
 
 def significance(study: Study) -> Section:
@@ -62,16 +68,13 @@ def significance(study: Study) -> Section:
         "too. With fewer than six pairs it cannot reach p < 0.05. "
         "A row joins only runs with the same settings, and p holm corrects for all the tests of its model.",
     )
-    rows = [
-        {"model": model, "router": method, **test}
-        for (model, method), runs in _by_recipe(study, study.current_groups()).items()
-        for accuracy in [_accuracies(runs).eval("accuracy = 100 * accuracy")]
-        for test in wilcoxon(
-            accuracy,
-            "router",
-            sorted({r for group in runs.values() for r in group.newest.about["routes"]}, key=strategy_order),
-        )
-    ]
+    rows = []
+    for (model, router), runs in _by_recipe(study, study.current_routers).items():
+        accuracy = pd.concat(_accuracies(study, run, dataset) for dataset, run in runs.items())
+        routes = {route.name: route for run in runs.values() for route in run.routes}
+        for name in sorted(routes, key=strategy_order):
+            lead = (accuracy["router"] - accuracy[route_id(routes[name])]).dropna()
+            rows.append({"model": model, "router": router, "baseline": name, **signed_rank_test(lead)})
     caption = "Table 11. Routers against fixed strategies."
     formats = {"mean_difference": "{:+z.2f}", "p_value": "{:.6f}", "p_holm": "{:.6f}"}
     section.add_table("table11_wilcoxon", caption, with_holm(rows, ["model"]), ["model"], formats=formats)
@@ -80,33 +83,46 @@ def significance(study: Study) -> Section:
     return section
 
 
+def _translate_rates(study: Study, run: Run, dataset: str) -> pd.Series:
+    """By language, how often any model's Translate was picked. It is empty if that is no route of the run."""
+    names = [route.name for route in run.routes if route.strategy == "translate"]
+    tested = pd.concat((each.tested_on(dataset) for each in study.seeds(run)), ignore_index=True)
+    rates = tested["choice"].isin(names).groupby(tested["language"]).mean()
+    return rates if names else rates.iloc[:0]
+
+
 def selection(study: Study) -> Section:
     section = Section(
         "Translate selection rate",
         "How often each router picks Translate (the paper's Figures 1 and 9 to 11).",
     )
     rows = [
-        {"model": model, "router": method, "dataset": dataset, "language": language, "accuracy": rate}
-        for (model, method), runs in _by_recipe(study, study.main_groups()).items()
-        for dataset, group in runs.items()
-        for language, rate in _translate_rates(group, dataset).items()
+        {"model": model, "router": router, "dataset": dataset, "language": language, "accuracy": rate}
+        for (model, router), runs in _by_recipe(study, study.main_routers).items()
+        for dataset, run in runs.items()
+        for language, rate in _translate_rates(study, run, dataset).items()
     ]
     if not rows:
-        section.missing.append(NO_RUNS if not study.groups else "No router has translate among its `routes`.")
+        section.missing.append("No router has translate among its `routes`." if study.routers else NO_RUNS)
         return section
     caption, index = "Translate selection rate (%).", ["model", "router", "dataset"]
     table = by_language("selection_rate", caption, pd.DataFrame(rows), index, ["model"])
     section.tables.append(replace(table, folded=True, marks_best=False))
     for model, part in table.frame.groupby("model"):
-        names = part["router"] + " · " + part["dataset"]
-        percent = part.set_index(names)[list(table.languages)].dropna(axis=1, how="all")
-        figure = heatmap(percent, brief(str(model)), "", "Translate (%)", languages=True)
-        caption = (
-            f"Translate selection rate (%) of the routers of {brief(str(model))}, from high to low resource."
-        )
+        name = brief(str(model))
+        percent = part.set_index(part["router"] + " · " + part["dataset"])[list(table.languages)]
+        percent = percent.dropna(axis=1, how="all")
+        figure = heatmap(percent, name, "", "Translate (%)", languages=True)
+        caption = f"Translate selection rate (%) of the routers of {name}, from high to low resource."
         cells = percent.rename(columns=language_name)
         section.pictures.append(Picture(f"selection {model}", caption, figure, Topic(str(model)), cells))
     return section
+
+
+def published() -> pd.DataFrame:
+    """The paper's accuracies in percent, by model, dataset, method and language."""
+    wide = pd.read_csv(Path(__file__).parents[1] / "published.csv", comment="#")
+    return wide.melt(["model", "dataset", "method"], var_name="language", value_name="accuracy").dropna()
 
 
 def _published_alone() -> ResultTable:
@@ -115,35 +131,52 @@ def _published_alone() -> ResultTable:
     return ResultTable("the_paper", "The paper's own accuracies (%), as means over its languages.", frame)
 
 
+def _papers_routers(study: Study, board: Scoreboard) -> dict[str, Run]:
+    """By classifier, the newest router on a scoreboard that follows the paper's method."""
+    return {
+        run.classifier: run
+        for run in reversed(study.routers)
+        if run in board.routers and run in study.main_routers
+        if run.policy == "pair" and run.classifier in _PAPERS_CLASSIFIERS
+        if [route.stored_strategy for route in run.routes] == DEFAULT_ROUTES
+    }
+
+
+def _in_the_papers_terms(study: Study, board: Scoreboard) -> pd.DataFrame:
+    """A scoreboard's accuracies by language, under the names that the paper gives its methods."""
+    names = {entry.name: entry.routes[0].stored_strategy for entry in board.of_kind("fixed")}
+    for classifier, run in _papers_routers(study, board).items():
+        names[board.routers[run].name] = classifier
+        oracles = board.of_kind("oracle")
+        places = {route.place for route in run.routes}
+        names |= {each.name: "oracle" for each in oracles if {route.place for route in each.routes} == places}
+    return accuracy_rows(board, names)
+
+
 def beside_the_paper(study: Study) -> Section:
     section = Section(
         "Beside the paper",
         'The accuracies published by Wu, Wei, Huang and Chen in "No One Fits All", Tables 9 and 10. The '
-        "paper does not give its prompts' text or its test questions, so expect differences.",
+        "paper does not give its prompts' text or its test questions, so expect differences. Within one "
+        "table, all of your methods are scored on the same questions.",
     )
-    stored = study.responses.groupby(["model", "dataset", "strategy", "language"], as_index=False).agg(
-        accuracy=("correct", "mean")
-    )
-    ours = [stored.rename(columns={"strategy": "method"})]
-    for (model, _), runs in _by_recipe(study, study.main_groups()).items():
-        if (method := next(iter(runs.values())).newest.routed_method) in ("pair/xgb", "pair/mlp"):
-            names = {"router": method.removeprefix("pair/"), "oracle": "oracle"}
-            accuracy = _accuracies(runs)
-            ours.append(
-                accuracy[accuracy["method"].isin(names)].replace({"method": names}).assign(model=model)
-            )
+    paper = published()
+    boards = [board for board in router_boards(study) if _papers_routers(study, board)]
+    routed = {board.topic for board in boards}
+    boards += [board for topic, board in stored_boards(study).items() if topic not in routed]
     keys = ["model", "dataset", "method", "language"]
-    paper = published().rename(columns={"accuracy": "paper"})
-    both = paper.merge(pd.concat(ours).drop_duplicates(keys), on=keys)
-    if both.empty:
+    parts = [
+        paper.merge(_in_the_papers_terms(study, board), on=keys, suffixes=("_paper", "")) for board in boards
+    ]
+    if not any(map(len, parts)):
         section.tables.append(_published_alone())
         text = "None of these responses is of the paper's models and datasets. To set yours beside it:"
         command = "polyroute generate -m model=deepseek,llama dataset=global_mmlu strategy=native,translate"
         section.notes.append(Note(text, command=command))
         return section
-    both = both.sort_values("language", key=lambda column: column.map(display_order), kind="stable")
-    rows = pd.concat([both.assign(source="yours"), both.assign(source="paper", accuracy=both["paper"] / 100)])
-    rows = rows.sort_values(keys[:3], kind="stable")
-    table = by_language("beside_the_paper", "Accuracy (%).", rows, [*keys[:3], "source"], keys[:2])
+    both = pd.concat(parts)
+    theirs = both.assign(source="paper", accuracy=both["accuracy_paper"] / 100)
+    rows = pd.concat([both.assign(source="yours"), theirs]).sort_values([*PLACE, "method"], kind="stable")
+    table = by_language("beside_the_paper", "Accuracy (%).", rows, [*PLACE, "method", "source"], PLACE)
     section.tables.append(replace(table, marks_best=False))
     return section

@@ -1,202 +1,165 @@
 """What each route, rule and router costs, against what it scores."""
 
-import re
-from collections.abc import Collection, Hashable
-from itertools import groupby
+from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
 
-from polyroute.report.comparisons import Comparison, comparisons_of
-from polyroute.report.content import (
-    GAIN_FORMATS,
-    NOT_SERVABLE,
-    HowToServe,
-    Note,
-    Picture,
-    Section,
-    Topic,
-    unserved,
-)
-from polyroute.report.contest import contests_of
-from polyroute.report.figures import Palette
+from polyroute.report.choices import choices_of
+from polyroute.report.content import GAIN_FORMATS, NOT_SERVABLE, Note, Picture, Section, Topic, in_points
 from polyroute.report.frontier import Curves, best_measure, frontier, on_frontier, with_curves
-from polyroute.report.methods import Method, TestedRouter
+from polyroute.report.scoreboards import Entry, Scoreboard, router_boards, stored_boards
 from polyroute.report.scoring import USAGE
 from polyroute.report.sections.routers import NO_RUNS, PLACE, covered_routes, remark
-from polyroute.report.statistics import in_points
-from polyroute.report.study import Study
-from polyroute.report.wording import brief
+from polyroute.report.study import Study, route_id
+from polyroute.results.run import Run
+from polyroute.results.wording import brief
 
 _USABLE_KINDS = ("fixed", "untrained", "router")
 _COLUMNS = ["kind", "method", "accuracy", "low", "high", *USAGE, "cost_per_1000", "frontier", "note"]
 _CURVE_COLUMNS = [
-    "max_cost",
-    "cost_per_1000",
-    "cost_share",
-    "accuracy",
-    "gain",
-    "low",
-    "high",
-    "worst_language",
+    *("router", "max_cost", "cost_per_1000", "cost_share", "accuracy", "gain", "low", "high"),
+    *("worst_language", "its_gain", "calls", "cost", "command"),
 ]
-_CURVE_COLUMNS += ["its_gain", "calls", "cost", "command"]
-_LIMIT = re.compile(r"@[^/]+(?=/)")
 
 
-def _identity(method: Method) -> Hashable:
-    """The same for a choice in a verdict and in a comparison, which may name it and test it differently."""
-    router = method.group if method.kind in ("router", "point") else None
-    return method.kind, method.setting, router, frozenset(route.place for route in method.routes)
+def _figures(board: Scoreboard, entry: Entry) -> dict[str, Any]:
+    own = board.summary.loc[entry.name]
+    return {**own[USAGE], "accuracy": 100 * own["accuracy"], "cost_per_1000": 1000 * own["cost"]}
 
 
-def _point(study: Study, method: Method, shares_a_line: bool) -> dict[str, Any]:
-    """`series` names it in a legend. `colour` is the same for a method under any model, limit or routes."""
-    is_usable, is_router, estimate = method.kind in _USABLE_KINDS, method.kind == "router", method.estimate
-    unlimited = _LIMIT.sub("", method.name) if is_router else method.name
-    series, plain = unlimited if shares_a_line else method.name, unlimited.partition(" (")[0]
-    if routes := covered_routes(method):
-        series = f"{plain} of {routes.replace('+', ', ')}"
+def _series_names(study: Study, board: Scoreboard) -> dict[Entry, str]:
+    """Each method's name in a legend. Routers that differ only in their limit share a name, and so a line."""
+    names = {}
+    for entry in board.listed:
+        routes = covered_routes(entry)
+        names[entry] = f"{entry.title} of {routes.replace('+', ', ')}" if routes else entry.name
+    unlimited = {entry: entry.name.replace(run.method, entry.title) for run, entry in board.routers.items()}
+    counts = Counter(unlimited.values())
+    names |= {entry: name for entry, name in unlimited.items() if counts[name] > 1}
     return {
-        "kind": method.kind,
-        "method": method.name,
-        "accuracy": 100 * method.accuracy,
-        **({"low": 100 * estimate.low, "high": 100 * estimate.high} if is_usable else {}),
-        **{**method.usage, "cost_per_1000": 1000 * method.usage["cost"]},
-        "note": remark(method),
-        "series": f"{series} ({NOT_SERVABLE})" if remark(method) == NOT_SERVABLE else series,
-        "colour": method.routes[0].stored_strategy if method.kind == "fixed" else plain,
-        "usable": is_usable and method.servable,
-        "is_experiment": bool(is_router and method.group and study.is_experiment(method.group.newest)),
+        entry: f"{name} ({NOT_SERVABLE})" if remark(study, entry) == NOT_SERVABLE else name
+        for entry, name in names.items()
     }
-
-
-def _curve(comparison: Comparison, tested: TestedRouter, named: Collection[Hashable]) -> pd.DataFrame:
-    """A row for each point at which a router can be served, as a mean over seeds. Empty if it has none."""
-    best, rows = tested.as_scored(comparison.best), []
-    for (limit, value), point in tested.points.items():
-        if limit == "max_cost" or _identity(point) in named:
-            differences = point.differences(best)
-            code, worst = min(
-                differences.groupby("language")["value"].mean().items(), key=lambda item: item[1]
-            )
-            rows.append(
-                {
-                    **{limit: value, "accuracy": point.accuracy, **point.usage},
-                    **in_points(point.lead_over(best)),
-                    **({"worst_language": code, "its_gain": 100 * worst} if len(best.sizes) > 1 else {}),
-                    "is_named": _identity(point) in named,
-                }
-            )
-    curve = pd.DataFrame(rows) if rows else _recorded_curve(tested, best)
-    if curve.empty:
-        return curve
-    costs = {"cost_per_1000": 1000 * curve["cost"], "cost_share": curve["cost"] / best.usage["cost"]}
-    return curve.assign(accuracy=100 * curve["accuracy"], **costs).sort_values("cost", kind="stable")
-
-
-def _recorded_curve(tested: TestedRouter, best: Method) -> pd.DataFrame:
-    """The curve in metrics.json, which is all that an older run has. It holds only at the run's prices."""
-    steps = [step for run in tested.group.runs for step in run.metrics[tested.dataset].get("curve", ())]
-    if not steps or tested.is_repriced:
-        return pd.DataFrame()
-    by_limit = (
-        pd.DataFrame(steps)[["max_cost", "accuracy", "cost", "calls"]].astype(float).groupby("max_cost")
-    )
-    means = by_limit.mean()[by_limit.size() == len(tested.group.runs)].reset_index()
-    return means.assign(gain=100 * (means["accuracy"] - best.accuracy), is_named=False)
 
 
 class _Plot:
-    """A comparison's methods as points, and the curves of its routers."""
+    """A scoreboard's methods as `points`, and the `curves` of its routers, as `frontier` draws them."""
 
-    def __init__(self, study: Study, comparison: Comparison) -> None:
-        self.comparison = comparison
-        contests = contests_of(study)[comparison.result_set]
-        named = {_identity(method) for each in contests[:1] for method in each.named if comparison.routers}
-        asked = {route.place for tested in comparison.routers for route in tested.run.team}
-        methods = [method for method in comparison.methods if method.kind != "per_language"]
-        unlimited = [_LIMIT.sub("", method.name) for method in methods if method.kind == "router"]
-        self.points = pd.DataFrame(
-            _point(study, method, unlimited.count(_LIMIT.sub("", method.name)) > 1)
-            | {"is_named": _identity(method) in named, "is_asked": method.place in asked}
-            for method in methods
-        )
-        main = [tested for tested in comparison.routers if not study.is_experiment(tested.run)]
-        self.router_curves = {tested: _curve(comparison, tested, named) for tested in main}
+    def __init__(self, study: Study, board: Scoreboard) -> None:
+        self.study, self.board, self.series = study, board, _series_names(study, board)
+        verdicts = choices_of(study)[board.topic][:1] if board.routers else []
+        self.named: set[Hashable] = {entry.identity for choices in verdicts for entry in choices.named}
+        points = pd.DataFrame(self._point(entry) for entry in board.listed if entry.kind != "per_language")
+        self.router_curves = {run: self._curve(run) for run in board.routers if not study.is_experiment(run)}
+        self.curves: Curves = {
+            self.series[board.routers[run]]: curve for run, curve in self.router_curves.items() if len(curve)
+        }
+        measure = best_measure(points[points["usable"] & (points["kind"] != "untrained")])
+        is_on_frontier = on_frontier(with_curves(points, self.curves), measure)
+        self.points = points.assign(**board.place, frontier=is_on_frontier.map({True: "yes", False: None}))
 
-    @property
-    def curves(self) -> Curves:
-        series = dict(zip(self.points["method"], self.points["series"], strict=True))
+    def _point(self, entry: Entry) -> dict[str, Any]:
+        """A method's row. Its `colour` is the same under any model, limit or routes."""
+        board, route, is_usable = self.board, entry.routes[0], entry.kind in _USABLE_KINDS
+        estimate = board.results.estimate(entry.name)
+        asked = {each.place for run in board.routers for each in run.candidate_routes}
         return {
-            series[tested.router.name]: curve for tested, curve in self.router_curves.items() if len(curve)
+            "kind": entry.kind,
+            "method": entry.name,
+            **_figures(board, entry),
+            **({"low": 100 * estimate.low, "high": 100 * estimate.high} if is_usable else {}),
+            "note": remark(self.study, entry),
+            "series": self.series[entry],
+            "colour": route.stored_strategy if entry.kind == "fixed" else entry.title,
+            "route": route_id(route),
+            "usable": is_usable and entry.servable,
+            "is_experiment": bool(
+                entry.kind == "router" and entry.run and self.study.is_experiment(entry.run)
+            ),
+            "is_named": entry.identity in self.named,
+            "is_asked": route.place in asked,
         }
 
+    def _curve(self, run: Run) -> pd.DataFrame:
+        """A row for each point at which a router can be served, cheapest first, if it has a curve."""
+        board, rows = self.board, []
+        for point in board.of_kind("point"):
+            is_named = point.identity in self.named
+            if point.run is not run or (point.max_cost is None and not is_named):
+                continue
+            comparison = board.compare(point, board.best)
+            gains = board.by_language.loc[point.name] - board.by_language.loc[board.best.name]
+            worst = (
+                {"worst_language": gains.idxmin(), "its_gain": 100 * gains.min()} if len(gains) > 1 else {}
+            )
+            rows.append(
+                {
+                    "router": board.routers[run].name,
+                    "max_cost": point.max_cost,
+                    **_figures(board, point),
+                    "cost_share": comparison.cost_share,
+                    **in_points(comparison.gain),
+                    **worst,
+                    "command": self.study.commands.serve(point.routes, run, point.setting)[1],
+                    "is_named": is_named,
+                }
+            )
+        return pd.DataFrame(rows).sort_values("cost", kind="stable") if rows else pd.DataFrame()
+
+    def curve_rows(self) -> list[dict[Hashable, Any]]:
+        curves = (curve.reindex(columns=_CURVE_COLUMNS) for curve in self.router_curves.values())
+        rows = [row for curve in curves for row in curve.dropna(subset="max_cost").to_dict("records")]
+        return [{**self.board.place, **row} for row in rows]  # type: ignore[dict-item]
+
     @property
-    def rows(self) -> pd.DataFrame:
-        points = self.points
-        measure = best_measure(points[points["usable"] & (points["kind"] != "untrained")])
-        edge = on_frontier(with_curves(points, self.curves), measure)
-        return points.assign(**self.comparison.place, frontier=edge.map({True: "yes", False: None}))
+    def is_worth_drawing(self) -> bool:
+        if self.board.routers:
+            return bool(self.router_curves)
+        return bool((self.points[USAGE].nunique() > 1).any()) and not self.study.is_minor(self.board.topic)
 
-    def picture(self, palette: Palette) -> Picture:
-        model, dataset, test_set = self.comparison.place.values()
+    def picture(self) -> Picture:
+        board, (model, dataset) = self.board, self.board.topic
         shown = self.points[~self.points["is_experiment"]]
-        best_cost = self.comparison.best.usage["cost"] if self.curves else None
-        figure = frontier(shown, f"{brief(model)} · {dataset}", palette, self.curves, best_cost)
-        caption = f"{brief(model)} on {dataset}: {test_set}."
-        return Picture(f"cost {brief(model)} {dataset} {test_set}", caption, figure, Topic(model, dataset))
-
-    def curve_rows(self, how_to_serve: HowToServe) -> list[dict[str, Any]]:
-        rows = []
-        for tested, curve in self.router_curves.items():
-            for row in curve.dropna(subset="max_cost").to_dict("records") if len(curve) else ():
-                command = how_to_serve(tested.run.team, tested.run, f"max_cost={row['max_cost']:g}").command
-                cells = {name: row.get(name, float("nan")) for name in _CURVE_COLUMNS}
-                rows.append(
-                    {**self.comparison.place, "router": tested.router.name, **cells, "command": command}
-                )
-        return rows
+        best_cost = (
+            board.cost(board.best) if any(c["cost"].notna().any() for c in self.curves.values()) else None
+        )
+        figure = frontier(shown, f"{brief(model)} · {dataset}", self.study.palette, self.curves, best_cost)
+        caption = f"{brief(model)} on {dataset}: {board.test_set}."
+        return Picture(f"cost {brief(model)} {dataset} {board.test_set}", caption, figure, board.topic)
 
 
-def _across_models(dataset: str, plots: list[_Plot], palette: Palette) -> Picture:
+def _across_models(study: Study, dataset: str, boards: list[Scoreboard]) -> Picture:
     """Every stored route of every model on one dataset."""
-    points, stored = (
-        pd.concat((each.rows for each in plots), ignore_index=True),
-        [p.comparison for p in plots],
-    )
-    points["series"] = points["model"] + "/" + points["series"].str.replace(r"^\S*/", "", regex=True)
+    points = pd.concat((_Plot(study, board).points for board in boards), ignore_index=True)
+    points["series"] = points["route"].where(points["usable"], points["route"] + f" ({NOT_SERVABLE})")
+    questions = {
+        board.topic.model: frozenset(zip(rows["language"], rows["question"], strict=True))
+        for board in boards
+        for rows in [board.results.rows(board.best.name)]
+    }
     caption = f"Every model's routes on {dataset}."
-    if any(not each.best.rows.index.equals(stored[0].best.rows.index) for each in stored):
-        sizes = ", ".join(f"{each.result_set.model} {len(each.best.rows):,}" for each in stored)
+    if len(set(questions.values())) > 1:
+        sizes = ", ".join(f"{model} {len(own):,}" for model, own in questions.items())
         caption += f" They answered different questions ({sizes}), so compare them with care."
-    figure = frontier(points.assign(is_asked=False), f"every model · {dataset}", palette)
+    figure = frontier(points, f"every model · {dataset}", study.palette)
     return Picture(f"cost every model {dataset}", caption, figure, Topic(dataset=dataset))
 
 
-def _pictures(study: Study, plots: list[_Plot], stored: list[Comparison]) -> list[Picture]:
+def _pictures(study: Study, plots: list[_Plot]) -> list[Picture]:
     """One for each plot that shows something, and one for each dataset with models that no router joins."""
-    pictures = []
-    for plot in plots:
-        comparison, costs_vary = plot.comparison, (plot.points[USAGE].nunique() > 1).any()
-        if plot.router_curves or (
-            costs_vary and not (comparison.routers or study.is_minor(comparison.result_set))
-        ):
-            pictures.append(plot.picture(study.palette))
-    joined = {
-        (frozenset(each.comparison.result_set.models), each.comparison.result_set.dataset) for each in plots
-    }
-    single = sorted((e for e in stored if len(e.result_set.models) == 1), key=lambda e: e.result_set.dataset)
-    for dataset, same in groupby(single, key=lambda each: each.result_set.dataset):
-        models = {each.result_set.model: each for each in same}
-        if len(models) > 1 and (frozenset(models), dataset) not in joined:
-            pictures.append(
-                _across_models(dataset, [_Plot(study, each) for each in models.values()], study.palette)
-            )
+    pictures = [plot.picture() for plot in plots if plot.is_worth_drawing]
+    joined = {(frozenset(study.topics[plot.board.topic]), plot.board.topic.dataset) for plot in plots}
+    single = [board for topic, board in stored_boards(study).items() if len(study.topics[topic]) == 1]
+    for dataset in sorted({board.topic.dataset for board in single}):
+        boards = [board for board in single if board.topic.dataset == dataset]
+        if len(boards) > 1 and (frozenset(board.topic.model for board in boards), dataset) not in joined:
+            pictures.append(_across_models(study, dataset, boards))
     return pictures
 
 
-def cost(study: Study, how_to_serve: HowToServe = unserved) -> Section:
+def cost(study: Study) -> Section:
     section = Section(
         "Accuracy against cost",
         "Up and to the left is better. The frontier joins the servable methods that no other beats on both. "
@@ -204,38 +167,44 @@ def cost(study: Study, how_to_serve: HowToServe = unserved) -> Section:
         "router at other limits, and markers that coincide are nested.",
         pictures_first=True,
     )
-    comparisons = comparisons_of(study)
-    stored = [found for each in study.result_sets if (found := comparisons.stored(each))]
-    current = [each for each in comparisons.tested if not each.routers[0].run.outdated]
-    routed = {each.result_set for each in current}
-    shown = current + [each for each in stored if each.result_set not in routed]
-    if not study.groups:
+    boards = [board for board in router_boards(study) if study.outdated.keys().isdisjoint(board.routers)]
+    routed = {board.topic for board in boards}
+    boards += [board for topic, board in stored_boards(study).items() if topic not in routed]
+    if not study.routers:
         section.missing.append(NO_RUNS)
-    if not shown:
+    elif not any(run.limits.label for run in study.runs):
+        section.missing.append("For a curve of costs, add `policy=economy` to `polyroute train`.")
+    if not boards:
         return section
-    plots = [_Plot(study, each) for each in sorted(shown, key=lambda each: tuple(each.place.values()))]
-    frame = pd.concat((plot.rows for plot in plots), ignore_index=True)[[*PLACE, *_COLUMNS]]
-    caption = (
-        "Accuracy (%) with its 95% interval, calls and tokens per question, and cost per 1,000 questions."
+
+    plots = [_Plot(study, board) for board in sorted(boards, key=lambda board: tuple(board.place.values()))]
+    frame = pd.concat((plot.points for plot in plots), ignore_index=True)[[*PLACE, *_COLUMNS]]
+    section.add_table(
+        "accuracy_against_cost",
+        "Accuracy (%) with its 95% interval, calls and tokens per question, and cost per 1,000 questions.",
+        frame,
+        PLACE,
+        blank="unknown",
+        folded=True,
+        csv_only=("cost",),
+        optional=("low", "high", "frontier", "note"),
     )
-    options: dict[str, Any] = {"csv_only": ("cost",), "optional": ("low", "high", "frontier", "note")}
-    section.add_table("accuracy_against_cost", caption, frame, PLACE, blank="unknown", folded=True, **options)
-    caption = (
+    section.add_table(
+        "cost_curves",
         "What each share of the cost buys. Served with max_cost=0.6, an economy router takes the rule that "
         "was most accurate on its training questions at up to 0.6 of the best fixed route's cost. Cost is "
-        "per 1,000 questions, and gains are points over that route, with a 95% interval."
+        "per 1,000 questions, and gains are points over that route, with a 95% interval.",
+        [row for plot in plots for row in plot.curve_rows()],
+        [*PLACE, "router"],
+        formats=GAIN_FORMATS | {"max_cost": "{:g}", "its_gain": "{:+z.1f}", "cost_share": "{:.0%}"},
+        csv_only=("cost",),
+        optional=("low", "high", "worst_language", "its_gain"),
     )
-    formats = GAIN_FORMATS | {"max_cost": "{:g}", "its_gain": "{:+z.1f}", "cost_share": "{:.0%}"}
-    options["optional"] = ("low", "high", "worst_language", "its_gain")
-    curves = [row for plot in plots for row in plot.curve_rows(how_to_serve)]
-    section.add_table("cost_curves", caption, curves, [*PLACE, "router"], formats=formats, **options)
-    section.pictures += _pictures(study, plots, stored)
+    section.pictures += _pictures(study, plots)
     if frame.loc[frame["kind"] == "fixed", "cost"].isna().any():
         text = (
             "Where a route has no price, tokens or calls stand in for money. Give dollars per call with "
             "`polyroute analyze +prices.MODEL=0.002`."
         )
         section.notes.append(Note(text))
-    if study.groups and not any("@" in run.method for run in study.runs):
-        section.missing.append("For a curve of costs, add `policy=economy` to `polyroute train`.")
     return section

@@ -1,57 +1,74 @@
-"""What each language gains or loses by a choice, and how often it gets the dear route."""
+"""What each language gains or loses by a choice, and how often it gets the most expensive route."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from polyroute.languages import language_name
-from polyroute.report.content import GAIN_FORMATS, Picture, Section, Topic
-from polyroute.report.contest import Contest, contests_of
-from polyroute.report.figures import Palette, forest
-from polyroute.report.methods import Method
-from polyroute.report.statistics import Lead, in_points, with_holm
+from polyroute.report.choices import Choices, choices_of
+from polyroute.report.content import GAIN_FORMATS, Picture, Section, in_points, with_holm
+from polyroute.report.figures import forest
+from polyroute.report.scoreboards import Entry, Scoreboard, asks
 from polyroute.report.study import Study
-from polyroute.report.wording import brief
+from polyroute.results.wording import brief, tidy
+from polyroute.routes import Route
+from polyroute.stats import Difference
 
 _BY = ("model", "dataset", "choice", "against")
 _MOST_DRAWN = 3
 
 
-def _remark(lead: Lead) -> str | None:
-    if lead.is_clear:
-        return "gains" if lead.mean > 0 else "loses"
-    return "too few to tell" if lead.is_too_few or pd.isna(lead.low) else None
+def _remark(gain: Difference) -> str | None:
+    if gain.is_clear:
+        return "gains" if gain.mean > 0 else "loses"
+    return "too few to tell" if gain.is_too_few or not gain.has_interval else None
 
 
-def _rows(contest: Contest, method: Method) -> Iterator[dict[str, Any]]:
-    result_set, dear = contest.stored.result_set, contest.routers[method].dear_route
-    usage = method.rows[["calls", "cost"]].assign(dear=method.asks(dear) if dear else float("nan"))
-    means = usage.groupby(level="language").mean()
-    for code, lead in contest.language_leads(method).items():
+def _dear_route(board: Scoreboard, entry: Entry) -> Route | None:
+    """The most expensive route that a choice's router can ask. It is None unless their costs differ."""
+    candidates = entry.run.candidate_routes if entry.run else []
+    costs = {route: board.cost(own) for route in candidates for own in board.routes_among([route])}
+    if any(map(math.isnan, costs.values())) or len(set(map(tidy, costs.values()))) < 2:
+        return None
+    return max(costs, key=costs.__getitem__)
+
+
+def _rows(choices: Choices, entry: Entry) -> Iterator[dict[str, Any]]:
+    board, dear = choices.board, _dear_route(choices.board, entry)
+    rows = board.results.rows(entry.name)
+    usage = rows.assign(dear=asks(rows, dear) if dear else math.nan)
+    means = usage.groupby("language")[["dear", "calls", "cost"]].mean()
+    for code, comparison in choices.by_language(entry).items():
         yield {
-            **{"model": result_set.model, "dataset": result_set.dataset, "choice": method.name},
-            **{"against": f"against {contest.stored.best.name}", "language": code, "n": method.sizes[code]},
-            **in_points(lead),
-            **{"dear_calls": 100 * means["dear"][code], "calls": means["calls"][code]},
-            **{"cost_per_1000": 1000 * means["cost"][code], "note": _remark(lead)},
+            **board.topic._asdict(),
+            "choice": entry.name,
+            "against": f"against {board.best.name}",
+            "language": code,
+            "n": comparison.questions,
+            **in_points(comparison.gain),
+            "dear_calls": 100 * means["dear"][code],
+            "calls": means["calls"][code],
+            "cost_per_1000": 1000 * means["cost"][code],
+            "note": _remark(comparison.gain),
         }
 
 
-def _picture(contest: Contest, methods: list[Method], rows: pd.DataFrame, palette: Palette) -> Picture:
-    model, dataset = contest.stored.result_set.model, contest.stored.result_set.dataset
-    rows = rows[rows["choice"].isin([method.name for method in methods])]
-    dear = {route.name for method in methods if (route := contest.routers[method].dear_route)}
+def _picture(study: Study, board: Scoreboard, entries: list[Entry], rows: pd.DataFrame) -> Picture:
+    model, dataset = board.topic
+    rows = rows[rows["choice"].isin([entry.name for entry in entries])]
+    dear = {route.name for entry in entries if (route := _dear_route(board, entry))}
     side, label = "calls", "calls per question"
     if rows["dear_calls"].notna().all():
         side, label = "dear_calls", f"% that ask {dear.pop() if len(dear) == 1 else 'the dear route'}"
     drawn = rows.assign(
         name=rows["language"].map(language_name), series=rows["choice"], value=rows["gain"], side=rows[side]
     )
-    across = f"points against {contest.stored.best.name}", label
-    figure = forest(drawn, f"{brief(model)} · {dataset}", across, palette)
+    across = f"points against {board.best.name}", label
+    figure = forest(drawn, f"{brief(model)} · {dataset}", across, study.palette)
     caption = f"Each language's gain or loss, with its 95% interval: {brief(model)} on {dataset}."
-    return Picture(f"languages {brief(model)} {dataset}", caption, figure, Topic(model, dataset))
+    return Picture(f"languages {brief(model)} {dataset}", caption, figure, board.topic)
 
 
 def by_language(study: Study) -> list[Section]:
@@ -64,21 +81,17 @@ def by_language(study: Study) -> list[Section]:
         pictures_first=True,
     )
     records = []
-    contests = [each for own in contests_of(study).values() for each in own]
-    for contest in sorted(contests, key=lambda each: -len(each.stored.result_set.models)):
-        if not contest.named or len(contest.stored.best.sizes) < 2:
-            continue
-        own = [
-            each
-            for each in contest.ranked("router")
-            if contest.stored.result_set.includes(contest.routers[each].run)
-        ]
-        methods = list(dict.fromkeys([*(each for each in contest.named if each in contest.routers), *own]))
-        if rows := [row for method in methods for row in _rows(contest, method)]:
-            section.pictures.append(
-                _picture(contest, methods[:_MOST_DRAWN], pd.DataFrame(rows), study.palette)
-            )
-            records += rows
+    for topic in sorted(study.topics, key=lambda each: -len(study.topics[each])):
+        for choices in choices_of(study)[topic]:
+            if not choices.named:
+                continue
+            own_routers = [each for each in choices.ranked("router") if each.run in study.runs_on(topic)]
+            entries = list(dict.fromkeys(each for each in (*choices.named, *own_routers) if each.run))
+            if rows := [row for entry in entries for row in _rows(choices, entry)]:
+                section.pictures.append(
+                    _picture(study, choices.board, entries[:_MOST_DRAWN], pd.DataFrame(rows))
+                )
+                records += rows
     caption = "Each language's gain in points, with its 95% interval, and what it costs."
     options: dict[str, Any] = {"formats": GAIN_FORMATS, "optional": ("dear_calls", "cost_per_1000", "note")}
     section.add_table("language_gains", caption, with_holm(records, _BY), _BY, folded=True, **options)

@@ -20,14 +20,15 @@ from polyroute.report.content import (
     Section,
     Topic,
     by_language,
+    in_points,
+    with_holm,
 )
 from polyroute.report.figures import dots
-from polyroute.report.methods import grouped
-from polyroute.report.runs import QUESTION
-from polyroute.report.scoring import CHECKED, LAPSES
-from polyroute.report.statistics import Estimate, Lead, in_points, with_holm
+from polyroute.report.scoring import CHECKED, LAPSES, QUESTION
 from polyroute.report.study import Study, strategy_order
-from polyroute.report.wording import tidy
+from polyroute.results.frame import Results, compare_by_language
+from polyroute.results.labels import DEFAULT_ROUTES
+from polyroute.results.wording import tidy
 
 NO_RESPONSES = (
     "There are no responses. Run `polyroute generate -m strategy=native,translate` or `polyroute import "
@@ -78,46 +79,37 @@ def _accuracy(study: Study, rows: pd.DataFrame, name: str, caption: str, *by: st
     )
 
 
-def _scores(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    """By language and id, each strategy's scores, and Translate's lead where there is Native too."""
-    scores = {str(name): own.set_index(QUESTION)["correct"] for name, own in rows.groupby("strategy")}
-    scores = {name: scores[name] for name in sorted(scores, key=strategy_order)}
-    if {"native", "translate"} <= scores.keys():
-        scores[_DIFFERENCE] = (scores["translate"] - scores["native"]).dropna()
-    return scores
-
-
 def _translate_gains(study: Study, scored: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    paired = scored.loc[
-        scored["strategy"].isin(["native", "translate"]), [*_PLACE, "strategy", *QUESTION, "correct"]
-    ]
-    for (model, dataset), rows in paired.groupby(_PLACE):
-        if (lead := _scores(rows).get(_DIFFERENCE)) is None:
-            continue
-        by_language = dict(list(grouped(lead, study.question_groups(str(dataset))).groupby("language")))
-        for code in sorted(by_language, key=display_order):
-            yield {
-                "model": model,
-                "dataset": dataset,
-                "language": code,
-                **in_points(Lead.of(by_language[code])),
-            }
+    rows = scored.loc[scored["strategy"].isin(DEFAULT_ROUTES), [*_PLACE, "strategy", *QUESTION, "correct"]]
+    for (model, dataset), own in rows.groupby(_PLACE):
+        results = study.as_results(own.assign(method=own["strategy"]), str(dataset))
+        if len(results.methods) == len(DEFAULT_ROUTES):
+            for code, comparison in compare_by_language(results, "translate", "native").items():
+                yield {"model": model, "dataset": dataset, "language": code, **in_points(comparison.gain)}
+
+
+def _with_translates_lead(study: Study, rows: pd.DataFrame, dataset: str) -> Results:
+    """The strategies' results, and as one more method, Translate's score minus Native's."""
+    scores = rows.pivot(index=QUESTION, columns="strategy", values="correct")
+    scores = scores[sorted(scores.columns, key=strategy_order)]
+    if set(DEFAULT_ROUTES) <= set(scores.columns):
+        scores[_DIFFERENCE] = scores["translate"] - scores["native"]
+    long = scores.melt(var_name="method", value_name="correct", ignore_index=False)
+    return study.as_results(long.reset_index(), dataset)
 
 
 def _subset_gaps(study: Study, labelled: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """The two subsets hold different questions, so their errors add up."""
+    """Each method on CS against itself on CA. These are different questions, so their errors add up."""
     for (model, dataset), rows in labelled.groupby(_PLACE):
-        groups = study.question_groups(str(dataset))
-        sensitive, agnostic = (_scores(rows[rows["subset"] == subset]) for subset in ("CS", "CA"))
-        for name in (name for name in sensitive if name in agnostic):
-            first, second = (Estimate.of(grouped(scores[name], groups)) for scores in (sensitive, agnostic))
+        sensitive, agnostic = (
+            _with_translates_lead(study, rows[rows["subset"] == subset], str(dataset))
+            for subset in ("CS", "CA")
+        )
+        for name in (name for name in sensitive.methods if name in agnostic.methods):
+            first, second = sensitive.estimate(name), agnostic.estimate(name)
             place = {"model": model, "dataset": dataset, "strategy": name}
-            yield {
-                **place,
-                "CS": 100 * first.mean,
-                "CA": 100 * second.mean,
-                **in_points(first - second, "difference"),
-            }
+            means = {"CS": 100 * first.mean, "CA": 100 * second.mean}
+            yield {**place, **means, **in_points(first - second, "difference")}
 
 
 def fixed_strategies(study: Study) -> Section:
@@ -164,7 +156,7 @@ def fixed_strategies(study: Study) -> Section:
         caption = "Table 5. Accuracy (%) on culturally sensitive (CS) and culturally agnostic (CA) questions."
         by = "model", "dataset", "subset"
         section.tables.append(_accuracy(study, labelled, "table5_subsets", caption, *by))
-        caption = "Accuracy, and translate's gain, on CS less that on CA, with a 95% interval."
+        caption = "The difference between CS and CA in accuracy and in translate's gain, with a 95% interval."
         gaps = with_holm(list(_subset_gaps(study, labelled)), _PLACE)
         formats = GAIN_FORMATS | {"difference": "{:+z.1f}"}
         section.add_table("subset_differences", caption, gaps, _PLACE, formats=formats)

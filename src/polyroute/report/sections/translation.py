@@ -12,10 +12,11 @@ from polyroute.languages import LEVELS, get_language
 from polyroute.report.content import Note, Picture, Section, Topic
 from polyroute.report.figures import heatmap
 from polyroute.report.quality import Metric, Unavailable
-from polyroute.report.statistics import gain_regression
 from polyroute.report.study import Study
-from polyroute.report.wording import tidy
+from polyroute.results.run import Run
+from polyroute.results.wording import tidy
 from polyroute.routes import Route
+from polyroute.stats import clustered_regression
 
 _PLACE = ["model", "dataset", "strategy"]
 _BY = (*_PLACE, "metric", "routed_by")
@@ -29,6 +30,7 @@ _CAPTIONS = {
 _FORMATS = dict.fromkeys(("points", "low", "high", "gap"), "{:+z.1f}")
 _BINS = 10
 _MIN_TRANSLATIONS = 20
+_MIN_REGRESSION_ROWS = 30
 _PAIRS_WORTH_WORKERS = 3000
 
 
@@ -42,26 +44,44 @@ def _scores(rows: pd.DataFrame, metric: Metric, cache: Cache, jobs: int) -> pd.S
     return pd.concat(pd.Series(scores, part.index) for scores, part in zip(values, parts, strict=True))
 
 
+def _router_for(study: Study, model: str, dataset: str, strategy: str) -> Run | None:
+    """The newest router over a model's Native and this strategy.
+
+    Those with the fewest other models come first, then those trained on this dataset, and then those that did
+    not fall back.
+    """
+    wanted = {(model, "native"), (model, strategy)}
+    fitting = [
+        run
+        for run in study.routers
+        if run in study.main_routers and study.is_comparable(run)
+        if dataset in run.metrics and wanted <= {route.place for route in run.routes}
+    ]
+    return min(
+        fitting, key=lambda run: (len(run.models), run.dataset != dataset, run.fell_back), default=None
+    )
+
+
 def _questions(
     study: Study, rows: pd.DataFrame, model: str, dataset: str, strategy: str
 ) -> tuple[pd.DataFrame, str]:
     """Each scored translation with the outcomes of both routes and any router; and that router's name."""
     native = study.own_rows(Route("native", model, "native"), dataset)
-    if native is None:
-        return rows.iloc[:0], ""
     scores = native["correct"].dropna().rename("native").reset_index()
     joined = rows.rename(columns={"correct": "translate"}).merge(scores)
     joined["gain"] = joined["translate"] - joined["native"]
     joined["level"] = [get_language(code).resource for code in joined["language"]]
-    run = study.router_for(model, dataset, ("native", strategy))
+    run = _router_for(study, model, dataset, strategy)
     if run is None:
         return joined.assign(router=np.nan, translate_rate=np.nan), ""
     tested = run.tested_on(dataset)
-    is_chosen = tested["choice"] == run.route_name(model, strategy)
+    is_chosen = tested["choice"].isin(
+        [route.name for route in run.routes if route.place == (model, strategy)]
+    )
     decisions = tested[["language", "id"]].assign(
         router=tested["correct"].astype(float), translate_rate=is_chosen.astype(float)
     )
-    seed = f", seed {run.about['seed']}" if len(study.group_of(run).runs) > 1 else ""
+    seed = f", seed {run.seed}" if len(study.seeds(run)) > 1 else ""
     return joined.merge(decisions), study.label(run) + seed
 
 
@@ -75,6 +95,20 @@ def quality_bins(rows: pd.DataFrame, cumulative: bool) -> pd.DataFrame:
         size = {"percentile": label, "n": len(part), "quality": part["quality"].mean()}
         table.append({**size, **means.rename({"gain": "gap"})})
     return pd.DataFrame(table)
+
+
+def gain_regression(rows: pd.DataFrame) -> pd.DataFrame | None:
+    """`gain` regressed on `level` and standardised `quality`, clustered by `id`. None if nothing varies."""
+    if len(rows) < _MIN_REGRESSION_ROWS or rows[["quality", "gain", "id"]].nunique().min() < 2:
+        return None
+    first, *others = [level for level in LEVELS if (rows["level"] == level).any()]
+    terms = pd.DataFrame({f"{first}-resource at mean quality": 1.0}, rows.index)
+    for level in others:
+        terms[f"{level}-resource, against {first}"] = (rows["level"] == level).astype(float)
+    quality = rows["quality"]
+    terms["quality, per standard deviation"] = (quality - quality.mean()) / quality.std()
+    fitted = clustered_regression(100 * rows["gain"], terms, rows["id"])
+    return fitted.rename(columns={"mean": "points"}).assign(n=len(rows)).rename_axis("term").reset_index()
 
 
 def _with_deciles(rows: pd.DataFrame) -> pd.DataFrame:

@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from polyroute.report.content import Section, by_language
-from polyroute.report.methods import answers_agree
-from polyroute.report.runs import QUESTION
+from polyroute.report.scoring import QUESTION, answers_agree
 from polyroute.report.study import Study, strategy_order
 from polyroute.routes import Route, split_sample
 
