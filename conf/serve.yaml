@@ -9,7 +9,7 @@ route: null               # in place of a router: one strategy to ask, such as t
 rule: null                # in place of the router's own rule, an untrained one: retry, majority or agreement
 tolerance: null           # moves an economy router: the points of accuracy that it may give up
 max_cost: null            # or the share of the best route's cost that it may spend
-models: {}                # for a router over several: +models.small.provider=ollama +models.big.provider=openrouter
+models: {}                # changes to the router's models, or where new ones are: +models.big.provider=openai
 default_model: null       # the model for unrouted requests that name none; default: the reference, or the last
 models_dir: null          # where this machine keeps the features' NLP models
 host: 127.0.0.1           # the address to listen on

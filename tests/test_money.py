@@ -42,6 +42,28 @@ def test_a_given_price_outranks_a_reported_or_logged_cost_and_a_models_own_does_
         assert [price.of(each) for each in responses] == [cost, cost]
 
 
+@pytest.mark.parametrize(
+    ("fields", "cost"),
+    [
+        ({"cost": 0.5, "prompt_tokens": 1000, "completion_tokens": 500}, 0.5),
+        ({"cost": 0.0, "prompt_tokens": 1000, "completion_tokens": 500}, 0.006),
+        ({"prompt_tokens": 1000, "completion_tokens": 500}, 0.006),
+        ({"prompt_tokens": 1000, "steps": ("translation",)}, 0.02),
+        ({"recorded_calls": 0}, 0),
+    ],
+)
+def test_without_a_given_price_a_response_costs_what_was_recorded_else_its_tokens_else_its_calls(
+    fields, cost
+):
+    assert Price(input=2, output=8, call=0.01, is_preset=True).of(Response("", **fields)) == cost
+
+
+def test_an_unknown_price_is_not_zero_and_the_most_exact_name_wins():
+    prices = Prices({"big": Price(call=1, input=2), "big/native": Price(call=3)})
+    assert prices.for_route(Route.parse("native@2", "big")) == Price(call=3, input=2)
+    assert prices.for_route(Route.parse("small/native", "big")).of(Response("")) is None
+
+
 def test_the_prices_of_a_training_rank_between_the_given_and_the_models_own():
     given_then, own_then = {"native": Price(call=2)}, {"native": Price(call=2, is_preset=True)}
     assert Prices({}, PRESETS, given_then).for_route(NATIVE) == Price(call=2)

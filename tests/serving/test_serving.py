@@ -14,8 +14,8 @@ import pytest
 
 from polyroute import Endpoint, Router
 from polyroute.exchange.importer import import_responses
-from polyroute.project.served_router import fixed_router
 from polyroute.rows.layout import Layout
+from polyroute.serving.routers import fixed_router
 from polyroute.store import Store
 from tests import toy
 from tests.conftest import REPOSITORY, read_rows

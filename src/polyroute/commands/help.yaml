@@ -13,7 +13,7 @@ generate:
     Buys only the calls that the store lacks, so a stopped run goes on where it was. Try dry_run=true first.
   example: model=llama dataset=mgsm dataset.limit=50 strategy=translate max_cost=1
   settings:
-    model=NAME: the model to ask; model=custom takes model.name, model.id and its prices
+    model=NAME: a preset, or a model used before; a new one takes model=custom model.name=NAME model.id=ID
     provider=NAME: where it runs; provider.batch=true buys at half price, within a day
     dataset=NAME: a benchmark or a stored dataset; dataset=file takes dataset.path and dataset.name
     strategy=NAME: how to ask, such as native, translate, direct, or as_is for a log's own prompts
@@ -72,6 +72,6 @@ export:
 serve:
   summary: put a router in front of live models, as an OpenAI-compatible proxy
   about: Point your client's base URL at it. Requests that the router does not know pass through unchanged.
-  example: router=latest model=llama provider=openrouter audit.share=0.05
+  example: router=latest audit.share=0.05
   settings:
-    model=NAME provider=NAME: the endpoint of a router over one model, as for generate
+    model=NAME provider=NAME: as for generate; needed only for a model that the project has not used

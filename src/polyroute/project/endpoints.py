@@ -6,7 +6,7 @@ they are, so that someone else's router cannot send a key anywhere.
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from omegaconf import MISSING
 
@@ -25,6 +25,13 @@ from polyroute.routing.saved import RouterFile
 _OFF: dict[str, Any] = {"thinking": None, "top_p": None, "seed": None, "extra_body": {}}
 
 
+class Served(NamedTuple):
+    """A model as the project would remember it, and its endpoint with the prices of this command."""
+
+    model: Model
+    endpoint: Endpoint
+
+
 def _endpoint(model: Model) -> Endpoint:
     backend = None if model.is_local else build_model(model.config)
     if not isinstance(backend, Endpoint):
@@ -36,19 +43,17 @@ def _endpoint(model: Model) -> Endpoint:
     return backend
 
 
-def own_endpoint(invocation: Invocation) -> Endpoint:
-    """The endpoint that `model=` and `provider=` describe, as for `generate`."""
+def own_model(invocation: Invocation) -> Served:
+    """The model that `model=` and `provider=` describe, as for `generate`."""
     models, overrides = Models(invocation), model_overrides(invocation)
     model = models.asked(overrides)
     endpoint = _endpoint(model.priced(model.price, overrides))
-    models.report(model)
     report_list_price(model, overrides)
-    models.remember(model)
-    return endpoint
+    return Served(model, endpoint)
 
 
-def router_endpoints(invocation: Invocation, saved: RouterFile) -> dict[str, Endpoint]:
-    """The endpoint of each model that the router can ask or that is listed, by the router's name for it."""
+def router_models(invocation: Invocation, saved: RouterFile) -> dict[str, Served]:
+    """Each model that the router can ask or that is listed, by the router's name for it."""
     models, typed = Models(invocation), model_overrides(invocation)
     listed, target = _listed_overrides(models, saved), _target_of(typed, models, saved)
     overrides, described = {}, {}
@@ -59,17 +64,14 @@ def router_endpoints(invocation: Invocation, saved: RouterFile) -> dict[str, End
     if absent := [name for name, model in described.items() if not (model.provider or model.is_local)]:
         raise _no_provider(saved, absent)
 
-    endpoints = {}
+    served = {}
     for name, model in described.items():
         price = _price(model, overrides[name], name, saved)
         priced = model.priced(price, overrides[name])
-        endpoints[name] = _endpoint(priced) if name == target else _listed_endpoint(name, priced)
+        served[name] = Served(model, _endpoint(priced) if name == target else _listed_endpoint(name, priced))
         if price == model.price:
             report_list_price(model, overrides[name])
-    for model in described.values():
-        models.report(model)
-        models.remember(model)
-    return endpoints
+    return served
 
 
 def _routes_of(saved: RouterFile, model: str) -> list[str]:

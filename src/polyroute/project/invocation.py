@@ -131,9 +131,10 @@ class Invocation:
         """As they were typed. A sweep escapes the colons of a URL, which reads badly and is not needed."""
         return [override.replace("\\:", ":") for override in self.hydra.overrides.task]
 
-    def overrides_of(self, *prefixes: str) -> list[str]:
-        """Those that set one of these keys, or a key under it."""
-        return [each for each in self.overrides if override_key(each).partition(".")[0] in prefixes]
+    def overrides_of(self, *keys: str) -> list[str]:
+        """The overrides that set one of these keys, or a key under it."""
+        prefixes = tuple(f"{key}." for key in keys)
+        return [each for each in self.overrides if f"{override_key(each)}.".startswith(prefixes)]
 
     def sets(self, *keys: str) -> bool:
         """Whether an override sets one of these very keys."""

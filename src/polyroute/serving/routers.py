@@ -1,37 +1,24 @@
-"""The router that the overrides of `serve` name: a trained one, a point of its curve, or one route."""
+"""Routers that only the proxy makes: one for a single strategy, and one that pays for translations."""
 
-import logging
 import math
-import os
 from dataclasses import replace
 
-from omegaconf import OmegaConf
-
 from polyroute.backends.endpoint import Endpoint
-from polyroute.base.errors import UserError, suggest
-from polyroute.base.folders import resolve_router
 from polyroute.features import FeatureSet
 from polyroute.features.question import Metadata
-from polyroute.generation.stored import strategy_of
 from polyroute.generation.strategies import Strategy
 from polyroute.languages import base_code
-from polyroute.project.config import setting
-from polyroute.project.endpoints import own_endpoint
-from polyroute.project.invocation import Invocation
 from polyroute.routing.classifiers.base import Inputs, Model
 from polyroute.routing.policies.curve import Plan
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.policies.fixed import Fixed, Rates
 from polyroute.routing.policies.upfront import Upfront
 from polyroute.routing.router import Router
-from polyroute.routing.saved import Promise, RouterFile, is_uri
+from polyroute.routing.saved import Promise, RouterFile
 from polyroute.routing.scope import Scope
 from polyroute.serving.display import is_prose
-from polyroute.store import Store
 from polyroute.table.batch import Floats
 from polyroute.tasks import get_task
-
-log = logging.getLogger(__name__)
 
 
 class _NoModel(Model):
@@ -40,7 +27,7 @@ class _NoModel(Model):
 
 
 def fixed_router(strategy: Strategy, endpoint: Endpoint) -> Router:
-    """A router that was never trained. It takes the stock scope's tasks, and has no confidence to report."""
+    """A router that always asks one strategy. It takes the stock scope's tasks, and reports no confidence."""
     tasks = list(Scope.stock().tasks)
     trained_on = {"model": endpoint.name, "settings": endpoint.settings(), "languages": [], "tasks": tasks}
     rule = Fixed(default=0, accuracy=Rates(overall=[math.nan], by_language={}))
@@ -60,7 +47,7 @@ def foreign_routes(saved: RouterFile) -> list[str]:
     return [route for route in saved.routes if any(is_foreign(route, language) for language in languages)]
 
 
-def translation_share(saved: RouterFile, plan: Plan) -> float:
+def _translation_share(saved: RouterFile, plan: Plan) -> float:
     """What translating a plan's replies adds, as a share of the best route's cost.
 
     A translation counts as one more call of its route. Where a plan does not say which routes answer how
@@ -81,61 +68,10 @@ def translation_share(saved: RouterFile, plan: Plan) -> float:
     return added / best_price if best_price else 0.0
 
 
-def _with_translations(saved: RouterFile) -> RouterFile:
+def with_translations(saved: RouterFile) -> RouterFile:
     """An economy router whose curve and promise count the calls of `translate_reply`."""
     if not (isinstance(saved.rule, EconomyRule) and foreign_routes(saved)):
         return saved
-    curve = [plan.replace(cost=plan.cost + translation_share(saved, plan)) for plan in saved.rule.curve]
+    curve = [plan.replace(cost=plan.cost + _translation_share(saved, plan)) for plan in saved.rule.curve]
     rule = saved.rule.replace(curve=curve)
     return replace(saved, rule=rule, promise=saved.promise and Promise.of(saved.policy, rule, saved.routes))
-
-
-def _trained_router(invocation: Invocation) -> tuple[Router, str]:
-    cfg, paths = invocation.cfg, invocation.paths
-    source = resolve_router(str(cfg.router), paths.root)
-    if source != str(cfg.router):
-        log.info("The latest router is %s.", source)
-    if is_uri(source):
-        from polyroute.runs.tracking import tracking_uri
-
-        os.environ["MLFLOW_TRACKING_URI"] = tracking_uri(paths)
-    return Router.load(source, cfg.models_dir), str(source)
-
-
-def _one_route(invocation: Invocation) -> tuple[Router, str]:
-    cfg = invocation.cfg
-    if not OmegaConf.is_missing(cfg, "router"):
-        raise UserError("Give router= or route=, not both.")
-    name, endpoint = str(cfg.route), own_endpoint(invocation)
-    shards = Store(invocation.paths.store).shards(endpoint.name)
-    stored = [shard for shard in shards if shard.header.strategy == name]
-    strategy = strategy_of(stored) or invocation.presets.strategy(name)
-    if strategy is None:
-        raise UserError(f"There is no route={name}. {suggest(name, invocation.presets.names('strategy'))}")
-    if strategy.after:
-        raise UserError(f"route={name} reads other routes' responses, so only a router can serve it.")
-    return fixed_router(strategy, endpoint), f"route={name}"
-
-
-def served_router(invocation: Invocation) -> tuple[Router, str]:
-    """The router, and where it came from."""
-    cfg = invocation.cfg
-    router, source = _trained_router(invocation) if cfg.route is None else _one_route(invocation)
-    tolerance, max_cost = (setting(cfg, name, float | None) for name in ("tolerance", "max_cost"))
-    is_moved = tolerance is not None or max_cost is not None
-    if cfg.rule is not None:
-        if is_moved or cfg.route is not None:
-            raise UserError(
-                "rule= is an untrained rule of a router. Leave out route, tolerance and max_cost."
-            )
-        router = router.untrained(str(cfg.rule))
-    if setting(cfg, "translate_reply", bool):
-        router = Router(_with_translations(router.saved))
-    if is_moved:
-        router = router.at(tolerance, max_cost)
-    if isinstance(rule := router.saved.rule, EconomyRule):
-        rule.goal.pick(rule.curve)  # Raises if, with its translations, no rule is cheap enough.
-    router.saved.check_servable()
-    for route in router.saved.team:
-        router.saved.strategy(route)
-    return router, source

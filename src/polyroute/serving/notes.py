@@ -1,0 +1,93 @@
+"""What the proxy says when it starts: its promise, and warnings about its setup."""
+
+from collections.abc import Iterator
+
+from polyroute.backends.endpoint import Endpoint
+from polyroute.chat.calls import Call
+from polyroute.generation.as_is import AsIs
+from polyroute.money import dollars
+from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.routing.saved import RouterFile
+from polyroute.serving.proxy import reference_route
+from polyroute.serving.routers import foreign_routes
+from polyroute.serving.settings import Settings
+from polyroute.tasks import get_task
+
+
+def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
+    """What the router promises, and what it is expected to cost."""
+    reference, promise = reference_route(saved), saved.promise
+    translations = ", translations included" if settings.translate_reply else ""
+    if promise:
+        yield (
+            f"Promise: its answer differs from that of {reference} on at most {promise.bound:.1%} of "
+            f"requests like its training ones (limit {100 * promise.max_disagreement:g}%, "
+            f"confidence {promise.confidence:.0%}), "
+            f"at about {promise.cost_share:.0%} of the cost{translations}."
+        )
+        yield f"Agreement is not accuracy: where {reference} is wrong, a router that agrees is wrong too."
+    elif isinstance(saved.rule, EconomyRule):
+        yield f"Expected cost: {saved.rule.plan.cost:.0%} of the best route's{translations}."
+    if len(saved.team) < min(2, len(saved.routes)):
+        yield f"This router always asks {reference}, and so saves nothing."
+    if settings.shadow:
+        yield f"Shadow: clients get the replies of {reference}, and the router's choices are only counted."
+
+
+def setup_warnings(saved: RouterFile, endpoints: dict[str, Endpoint], settings: Settings) -> list[str]:
+    return [*_router_warnings(saved, endpoints), *_settings_warnings(saved, endpoints, settings)]
+
+
+def _router_warnings(saved: RouterFile, endpoints: dict[str, Endpoint]) -> Iterator[str]:
+    """Where the served models or requests may differ from those that the router learned from."""
+    for model in saved.models:
+        route = [name for name in saved.team if saved.route(name).model == model][-1]
+        learned, served = saved.settings(route), endpoints[model].settings()
+        if learned is None and not isinstance(saved.strategy(route), AsIs):
+            yield (
+                f"This router learned from imported responses of {model}, whose prompts may differ from "
+                "those it sends."
+            )
+        elif learned not in (None, served):
+            yield f"This router learned from {learned}, and now serves {served}."
+    if saved.fallback:
+        yield f"This router found no gain from routing, and uses: {saved.fallback}."
+    if saved.scope is None:
+        yield (
+            "No training questions are known, so the proxy routes what looks like a word problem or an exam "
+            f"question with options, where that is among its tasks ({', '.join(saved.trained_on['tasks'])}). "
+            "Training a router, which takes no new call, teaches it your questions' kind."
+        )
+    elif "label" in saved.trained_on["tasks"] and "label" not in saved.scope.prompts:
+        yield (
+            "The training questions shared no system prompt, so short ones pass for everyday messages and "
+            'are not routed. Import them with their messages, or send "polyroute": {"task": "label"}.'
+        )
+
+
+def _settings_warnings(
+    saved: RouterFile, endpoints: dict[str, Endpoint], settings: Settings
+) -> Iterator[str]:
+    """The settings that will not do what their names suggest, with this router."""
+    if not settings.translate_reply and (
+        foreign := [each for each in foreign_routes(saved) if each in saved.team]
+    ):
+        yield (
+            f"Replies by {' and '.join(foreign)} come back in English or the route's own language, whatever "
+            "the user's. translate_reply=true translates them, at one more call each."
+        )
+    is_auditing = settings.audit.share or settings.shadow
+    is_firm = all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"])
+    if is_auditing and not (is_firm or settings.audit.function):
+        yield (
+            "Audits of free text give no disagreement unless audit.function=MODULE.NAME compares the "
+            "replies. For a judge model, add record=traffic.jsonl; then import, grade and evaluate that."
+        )
+    if settings.audit.then == "reference" and not (saved.promise and is_auditing):
+        yield "audit.then=reference needs audit.share above 0, and a router that was trained with reference=."
+    for endpoint in endpoints.values() if settings.spending.limit else ():
+        if (worst := endpoint.worst_case(Call.of("")).cost or 0) >= (settings.spending.limit or 0):
+            yield (
+                f"One call of {endpoint.name} may cost {dollars(worst)}, more than spending.limit. Such "
+                "calls go one at a time, and the last can pass the limit. Lower the model's max_tokens."
+            )
