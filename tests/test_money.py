@@ -45,10 +45,10 @@ def test_a_given_price_outranks_a_reported_or_logged_cost_and_a_models_own_does_
 @pytest.mark.parametrize(
     ("fields", "cost"),
     [
-        ({"cost": 0.5, "prompt_tokens": 1000, "completion_tokens": 500}, 0.5),
-        ({"cost": 0.0, "prompt_tokens": 1000, "completion_tokens": 500}, 0.006),
-        ({"prompt_tokens": 1000, "completion_tokens": 500}, 0.006),
-        ({"prompt_tokens": 1000, "steps": ("translation",)}, 0.02),
+        ({"cost": 0.5, "prompt_tokens": 10, "completion_tokens": 10}, 0.5),
+        ({"prompt_tokens": 1_000_000, "completion_tokens": 500_000}, 6),
+        ({"prompt_tokens": 10, "steps": ("a translation",)}, 0.02),
+        ({"cost": 0.0}, 0.01),
         ({"recorded_calls": 0}, 0),
     ],
 )
