@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polyroute import Project, UserError
+from polyroute import Project, UserError, load_responses
 from polyroute.datasets.local import FileDataset, Recorded
 from polyroute.exchange.importer import import_responses
 from polyroute.records import canonical_request
@@ -15,7 +15,7 @@ from polyroute.rows.detection import detected_languages
 from polyroute.rows.layout import Layout
 from polyroute.store import Store
 from tests.conftest import write_rows
-from tests.logs.test_export import export
+from tests.exchange.test_export import export
 
 TICKETS = {
     "de": "Ich habe die Rechnung doppelt bezahlt und möchte mein Geld zurück.",
@@ -375,3 +375,13 @@ def test_the_import_ends_with_the_command_that_replays_the_log(root):
     text = str(Project(root).import_responses(frame, "values.dataset=tickets"))
     assert "de 2, es 2, zh 2, sw 2" in text and "label 8" in text
     assert " strategy=as_is dataset=tickets " in text.splitlines()[-1]
+
+
+def test_a_system_prompt_from_python_is_stored_as_it_was_given(tmp_path):
+    row = {"model": "m", "question": "Was kostet das?", "language": "de", "response": "3"}
+    prompt = "Quote prices as ${amount}."
+    Project(tmp_path).import_responses(
+        write_rows(tmp_path / "log.jsonl", [row]), values={"system_prompt": prompt}
+    )
+    [request] = load_responses(tmp_path)["request"]
+    assert json.loads(request)["messages"][0]["content"] == prompt

@@ -1,7 +1,7 @@
 """Stored responses as rows, with the answer that is read from each and its score."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -94,6 +94,15 @@ def response_rows(
     )
 
 
+def rows_frame(rows: Iterable[dict[str, Any]]) -> "pd.DataFrame":
+    """Rows of `COLUMNS` as a DataFrame, whose numeric columns can hold missing values."""
+    import pandas as pd
+
+    frame = pd.DataFrame(rows, columns=list(COLUMNS))
+    numeric = {int: "Int64", float: "float64", bool: "boolean"}
+    return frame.astype({name: numeric[kind] for name, kind in COLUMNS.items() if kind in numeric})
+
+
 def _listed(names: str | Sequence[str] | None) -> Sequence[str]:
     return [names] if isinstance(names, str) else names or ()
 
@@ -110,11 +119,7 @@ def load_responses(
 
     `root` is the project's folder, or its store. A failed request has an `error`, and no score.
     """
-    import pandas as pd
-
     folder = Path(root).expanduser()
     store = Store(folder / "store" if (folder / "store").is_dir() else folder)
     selection = Selection(*map(_listed, (model, dataset, routes, languages)))
-    frame = pd.DataFrame(response_rows(store, selection, span_metric), columns=list(COLUMNS))
-    numeric = {int: "Int64", float: "float64", bool: "boolean"}
-    return frame.astype({name: numeric[kind] for name, kind in COLUMNS.items() if kind in numeric})
+    return rows_frame(response_rows(store, selection, span_metric))

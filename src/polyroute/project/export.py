@@ -1,12 +1,14 @@
-"""`polyroute export`."""
+"""`polyroute export`: the stored responses as a file, or as a DataFrame."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from polyroute.exchange.export_files import write_rows
-from polyroute.exchange.exporter import load_responses, response_rows
-from polyroute.project.config import setting
+from polyroute.exchange.exporter import response_rows, rows_frame
 from polyroute.project.invocation import Invocation, Result, Text
+from polyroute.project.settings import settings_of
 from polyroute.project.stored import configured_selection
 from polyroute.store import Store
 from polyroute.tasks import SpanMetric
@@ -15,15 +17,24 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@dataclass(frozen=True)
+class ExportSettings:
+    """Where to write, and how spans are scored. The selection of responses is shared with `status`."""
+
+    path: Path | None
+    span_metric: SpanMetric
+
+
+def _rows(invocation: Invocation, settings: ExportSettings) -> Iterator[dict[str, Any]]:
+    store, selection = Store(invocation.paths.store), configured_selection(invocation.cfg)
+    return response_rows(store, selection, settings.span_metric)
+
+
 def frame_of(invocation: Invocation) -> "pd.DataFrame":
-    cfg, chosen = invocation.cfg, configured_selection(invocation.cfg)
-    names = chosen.models, chosen.datasets, chosen.routes, chosen.languages
-    return load_responses(invocation.paths.store, *names, setting(cfg, "span_metric", SpanMetric))
+    return rows_frame(_rows(invocation, settings_of(invocation.cfg, ExportSettings)))
 
 
 def run(invocation: Invocation) -> Result:
-    cfg, paths = invocation.cfg, invocation.paths
-    path = paths.output / "responses.jsonl" if cfg.path is None else Path(str(cfg.path)).expanduser()
-    span_metric = setting(cfg, "span_metric", SpanMetric)
-    rows = response_rows(Store(paths.store), configured_selection(cfg), span_metric)
-    return Text([f"Wrote {write_rows(path, rows):,} rows to {path}"])
+    settings = settings_of(invocation.cfg, ExportSettings)
+    path = (settings.path or invocation.paths.output / "responses.jsonl").expanduser()
+    return Text([f"Wrote {write_rows(path, _rows(invocation, settings)):,} rows to {path}"])

@@ -1,4 +1,4 @@
-"""`polyroute import`."""
+"""`polyroute import`: responses that were recorded elsewhere, into the store."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +14,12 @@ from polyroute.project.invocation import Invocation, Result, override_value
 from polyroute.rows.layout import Layout
 from polyroute.runs.tracking import record_finished
 from polyroute.store import Store
+
+
+class ImportSettings(Layout):
+    """What to import, and how its columns map to polyroute's fields."""
+
+    path: str
 
 
 def _counted(counts: Counter[str]) -> str:
@@ -69,13 +75,11 @@ def _replay_command(invocation: Invocation, logged: LoggedDataset) -> str:
 
 def run(invocation: Invocation) -> Imported:
     cfg, paths = invocation.cfg, invocation.paths
-    path = Path(str(cfg.path)).expanduser()
-    settings = OmegaConf.to_container(OmegaConf.masked_copy(cfg, list(Layout.model_fields)))
-    counts = import_responses(
-        path if invocation.frame is None else invocation.frame,
-        Store(paths.store),
-        checked(Layout, settings, ""),
-    )
+    given = OmegaConf.masked_copy(cfg, list(ImportSettings.model_fields))
+    settings = checked(ImportSettings, OmegaConf.to_container(given, resolve=True, throw_on_missing=True), "")
+    path = Path(settings.path).expanduser()
+    source = path if invocation.frame is None else invocation.frame
+    counts = import_responses(source, Store(paths.store), settings)
     # The proxy's traffic needs no replay: its audits have asked every route.
     replayable = [logged for logged in counts.logs if not logged.is_traffic]
     imported = Imported(counts, [_replay_command(invocation, logged) for logged in replayable])
