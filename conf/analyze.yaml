@@ -32,7 +32,7 @@ prices: null              # as for train, such as +prices.big=0.01 a call; defau
 open: false               # show the report in a browser
 samples: 1200             # the most questions in the report's sample browser
 span_metric: contains     # contains, exact or f1
-setups: []                # which stored versions to read, by the names that a run prints
+setups: []                # which stored setups to read, by the names that a run prints
 jobs: null                # processes; default: every core up to 8
 
 hydra:

@@ -13,7 +13,7 @@ skip_trained: false       # leave out the questions that the router was trained 
 gold: false               # score a router that was trained with reference= by gold answers
 prices: null              # as for train; default: those that the router was trained with
 span_metric: contains     # contains, exact or f1
-setups: []                # which stored versions to read, by the names that a run prints
+setups: []                # which stored setups to read, by the names that a run prints
 models_dir: null          # where this machine keeps the features' NLP models
 jobs: null                # processes; default: every core up to 8
 

@@ -14,7 +14,7 @@ defaults:
   - launcher: null
 
 samples: 1                # responses per question, stored as STRATEGY, STRATEGY@2, ...
-setups: []                # which stored versions of the routes in strategy.after to read
+setups: []                # which stored setups of the routes in strategy.after to read
 dry_run: false            # print the calls, tokens and cost that a run would take, and ask nothing
 max_cost: null            # dollars that this job may spend
 max_total_cost: null      # dollars that all the jobs of a multirun may spend together

@@ -11,7 +11,7 @@ datasets: []
 languages: []
 tasks: [open]             # a grade also takes the place of another task's own scoring
 reference: null           # MODEL/STRATEGY: score how far each response agrees with that route's
-setups: []                # which stored versions of a route to grade, as for train
+setups: []                # which stored setups of a route to grade, as for train
 dry_run: false            # print the calls, tokens and cost that the judge would take, and ask nothing
 max_cost: null            # dollars that the judge may spend
 wait: true                # with provider.batch=true: wait for the batches; false returns at once

@@ -25,7 +25,7 @@ tune:
   folds: 3
   prune: true
 span_metric: contains     # contains, exact or f1
-setups: []                # which stored versions to read, by the names that a run prints
+setups: []                # which stored setups to read, by the names that a run prints
 features_only: false      # fill the feature cache and stop, e.g. in a sweep over dataset.languages
 jobs: null                # processes; default: every core up to 8, or one inside a joblib or Ray sweep
 

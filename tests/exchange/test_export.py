@@ -43,7 +43,8 @@ def held(store):
 
 
 def files(store):
-    return {path: path.read_bytes() for path in store.folder.rglob("*") if path.suffix in (".jsonl", ".used")}
+    paths = (path for path in store.folder.rglob("*") if path.parent.name != ".migrated")
+    return {path: path.read_bytes() for path in paths if path.suffix in (".jsonl", ".used")}
 
 
 def spend(store):
@@ -80,7 +81,7 @@ def full_store(full_folder, tmp_path):
 
 @pytest.fixture(scope="module")
 def full_folder(tmp_path_factory):
-    """Format 1, two versions of a route, samples, steps, and imports with every field and a failure."""
+    """Format 1, two setups of a route, samples, steps, and imports with every field and a failure."""
     folder = tmp_path_factory.mktemp("full")
     store = Store(shutil.copytree(RELEASE / "generated", folder / "full"))
     with Server() as server:

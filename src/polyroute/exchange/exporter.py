@@ -80,9 +80,9 @@ def _scored_cells(store: Store, shard: Shard, labels: Gold) -> Iterator[dict[str
 def response_rows(
     store: Store, selection: Selection, span_metric: SpanMetric = "contains"
 ) -> Iterator[dict[str, Any]]:
-    """A row of `COLUMNS` for each response and each failed request, in every version of a route.
+    """A row of `COLUMNS` for each response and each failed request, in every setup of a route.
 
-    A route's versions come in the order in which they were last used, which importing the rows restores.
+    A route's setups come in the order in which they were last used, which importing the rows restores.
     """
     if not (shards := selection.shards(store)):
         raise UserError(f"{store.folder} holds no responses. Generate or import some, or check the folder.")

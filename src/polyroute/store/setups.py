@@ -98,15 +98,15 @@ def setup_names(shards: Sequence[Shard]) -> list[str]:
 
 def _fullest_then_latest(rivals: Sequence[list[_NamedShard]]) -> list[_NamedShard]:
     """The group of shards with the most responses, and among equally full groups the one used last."""
-    if len(rivals) == 1:  # Counting would read its files.
-        return rivals[0]
 
     def size(group: list[_NamedShard]) -> int:
         places = grouped(group, lambda each: (each.shard.header.strategy, each.language))
         return sum(max(each.size for each in own) for own in places.values())
 
-    largest = max(map(size, rivals))
-    full = [group for group in rivals if size(group) >= _FULL_SHARE * largest]
+    full = rivals
+    if len(rivals) > 1:  # Counting reads the files.
+        largest = max(map(size, rivals))
+        full = [group for group in rivals if size(group) >= _FULL_SHARE * largest]
     return max(full, key=lambda group: max(each.shard.last_used for each in group))
 
 
