@@ -4,12 +4,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
 from polyroute.stats import (
     Estimate,
     Sample,
+    holm,
     language_differences,
     paired_difference,
     share_bound,
@@ -77,6 +79,21 @@ def test_shares_have_the_textbook_intervals():
     test = binomtest(7, 40)
     assert wilson_interval(7 / 40, 40) == pytest.approx(tuple(test.proportion_ci(method="wilson")))
     assert share_bound(7 / 40, 40, 0.975) == pytest.approx(test.proportion_ci(method="exact").high)
+
+
+def test_holms_correction_is_that_of_statsmodels_and_skips_what_was_not_tested():
+    from statsmodels.stats.multitest import multipletests
+
+    p_values = pd.Series([0.01, 0.04, np.nan, 0.03, 0.5, 0.011])
+    corrected = holm(p_values)
+    assert corrected.dropna().tolist() == pytest.approx(multipletests(p_values.dropna(), method="holm")[1])
+    assert np.isnan(corrected[2])
+
+
+def test_copies_of_a_question_do_not_narrow_an_estimate():
+    scores, ids = [1, 0] * 50, list(range(100))
+    once, copied = Estimate.of(Sample.of(scores, ids)), Estimate.of(Sample.of(scores * 5, ids * 5))
+    assert copied.error == pytest.approx(once.error) == pytest.approx(0.05, abs=0.001)
 
 
 def test_ranks_and_not_the_mean_give_the_direction_of_the_wilcoxon_test():

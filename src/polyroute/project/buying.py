@@ -6,10 +6,9 @@ import shlex
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from dataclasses import dataclass
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from pydantic import PositiveFloat
 
 from polyroute.base.errors import UserError
@@ -17,22 +16,10 @@ from polyroute.budget import SharedLimit
 from polyroute.generation.runner import Job
 from polyroute.money import Usage, dollars, estimate_text
 from polyroute.project import sweep
-from polyroute.project.config import names, setting
 from polyroute.project.invocation import Invocation
 from polyroute.project.next_commands import this_command
 
 log = logging.getLogger(__name__)
-Names = tuple[str, ...]
-_Settings = TypeVar("_Settings", bound=Any)
-
-
-def settings_of(cfg: DictConfig, kind: type[_Settings]) -> _Settings:
-    return kind(
-        **{
-            each.name: names(cfg, each.name) if each.type == Names else setting(cfg, each.name, each.type)
-            for each in fields(kind)
-        }
-    )
 
 
 @dataclass(frozen=True)

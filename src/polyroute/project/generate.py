@@ -21,10 +21,11 @@ from polyroute.generation.preparation import for_replay, has_requests, questions
 from polyroute.generation.runner import Job
 from polyroute.money import Usage
 from polyroute.project import sweep
-from polyroute.project.buying import BuyingSettings, Names, buy, estimate_line, settings_of
+from polyroute.project.buying import BuyingSettings, buy, estimate_line
 from polyroute.project.config import build, build_model, open_store
 from polyroute.project.invocation import Invocation, Result
 from polyroute.project.next_commands import after_generate, this_command
+from polyroute.project.settings import Names, settings_of
 from polyroute.store import Store
 
 if TYPE_CHECKING:

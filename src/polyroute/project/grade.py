@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from polyroute.base.errors import UserError
 from polyroute.generation.grading import FunctionGrader, JudgeGrader, Scores
 from polyroute.generation.submissions import Selection, Submissions, warn_of_mixed_graders
-from polyroute.project.buying import BuyingSettings, Names, buy, estimate_line, settings_of
+from polyroute.project.buying import BuyingSettings, buy, estimate_line
 from polyroute.project.config import build, build_model
 from polyroute.project.invocation import Invocation, Text
 from polyroute.project.next_commands import this_command, train_command
+from polyroute.project.settings import Names, settings_of
 from polyroute.store import Store
 
 if TYPE_CHECKING:

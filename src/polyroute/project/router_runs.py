@@ -8,7 +8,6 @@ from polyroute.results.scorecard import Scorecard
 from polyroute.runs.tracking import TrackedRun
 from polyroute.training.fitting import Fit
 
-RouterRun = Run
 # MLflow charts the metrics under a prefix as one section, and sorts both sections and metrics by name.
 _LEADING = "At a glance"
 

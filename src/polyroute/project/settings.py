@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, TypeVar, get_type_hints
 from omegaconf import DictConfig
 
 from polyroute.base.folders import Paths, is_uri, resolve_router
-from polyroute.project.config import setting
+from polyroute.project.config import names, setting
 
 if TYPE_CHECKING:
     from polyroute.routing.router import Router
 
 _Settings = TypeVar("_Settings")
+# A list of names, for which `key=a` and `key=[a]` mean the same.
+Names = tuple[str, ...]
 
 
 def settings_of(cfg: DictConfig, kind: type[_Settings]) -> _Settings:
     """A command's settings as a dataclass. Each field is a top-level key, validated by its annotation."""
-    types = get_type_hints(kind, include_extras=True)
-    return kind(**{key: setting(cfg, key, each) for key, each in types.items()})
+    values = {}
+    for key, annotation in get_type_hints(kind, include_extras=True).items():
+        values[key] = names(cfg, key) if annotation == Names else setting(cfg, key, annotation)
+    return kind(**values)
 
 
 def load_router(cfg: DictConfig, paths: Paths) -> "Router":

@@ -1,6 +1,7 @@
 """The methods that a router is set against besides its routes, and what each is measured by."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 USAGE = ("calls", "tokens", "cost")
 UNTRAINED_RULES = ("retry", "majority", "agreement")
@@ -23,3 +24,21 @@ def mixed_accuracy(costs: Sequence[float], accuracies: Sequence[float], budget: 
             dear_share = (budget - cheap_cost) / (dear_cost - cheap_cost)
             reachable.append(cheap_accuracy + dear_share * (dear_accuracy - cheap_accuracy))
     return float(max(reachable))
+
+
+def cheaper_choices(
+    routes: Mapping[str, Mapping[str, Any]], scores: Mapping[str, float], best: str, cost: float | None
+) -> tuple[float | None, dict[str, Any] | None]:
+    """The score of a random mix of routes at this cost, and the best route that costs less than `best`.
+
+    `routes` is as in metrics.json. Both are None if a cost is unknown.
+    """
+    costs = {route: figures["cost"] for route, figures in routes.items()}
+    if cost is None or None in costs.values():
+        return None, None
+    mix = mixed_accuracy(list(costs.values()), [scores[route] for route in costs], cost)
+    cheaper = [route for route in costs if costs[route] < costs[best]]
+    if not cheaper:
+        return mix, None
+    route = max(cheaper, key=scores.__getitem__)
+    return mix, {"route": route, "accuracy": scores[route], "cost_share": costs[route] / costs[best]}

@@ -1,13 +1,13 @@
 """A dataset's entry of metrics.json, worked out from its test predictions. docs/formats.md lists the keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from polyroute.results.comparison import Comparison
 from polyroute.results.frame import Results, compare, compare_by_language, known_mean, most_accurate_route
-from polyroute.results.methods import UNTRAINED_RULES, USAGE, method_name, mixed_accuracy
+from polyroute.results.methods import UNTRAINED_RULES, USAGE, cheaper_choices, method_name
 
 _CALIBRATION_BINS = 10
 # A score from here up counts as right.
@@ -37,21 +37,6 @@ def _disagreement(comparison: Comparison) -> dict[str, Any]:
     if comparison.disagreement is None:
         return {}
     return {"disagreement": dict(zip(("rate", "low", "high"), comparison.disagreement, strict=True))}
-
-
-def _cheaper_choices(
-    routes: Mapping[str, Mapping[str, Any]], accuracy: Mapping[str, float], best: str, cost: float | None
-) -> tuple[float | None, dict[str, Any] | None]:
-    """The accuracy of a random mix of routes at this cost, and the best route that costs less than `best`."""
-    costs = {route: figures["cost"] for route, figures in routes.items()}
-    if cost is None or None in costs.values():
-        return None, None
-    mix = mixed_accuracy(list(costs.values()), [accuracy[route] for route in costs], cost)
-    cheaper = [route for route in costs if costs[route] < costs[best]]
-    if not cheaper:
-        return mix, None
-    route = max(cheaper, key=accuracy.__getitem__)
-    return mix, {"route": route, "accuracy": accuracy[route], "cost_share": costs[route] / costs[best]}
 
 
 def _routes(predictions: pd.DataFrame, routes: Sequence[str]) -> dict[str, dict[str, float | None]]:
@@ -101,7 +86,7 @@ def summarise(
     headroom = accuracy[method_name("oracle", routes)] - accuracy[best]
     languages, by_route = _languages(results, scores.loc[shown], router, best), _routes(predictions, routes)
     worst = min(languages, key=lambda language: languages[language]["gain"]["mean"])
-    mix, best_cheaper = _cheaper_choices(by_route, accuracy, best, gain.own.cost)
+    mix, best_cheaper = cheaper_choices(by_route, accuracy, best, gain.own.cost)
     right_routes = (predictions[[f"{route}.correct" for route in routes]] >= _RIGHT).sum(axis=1)
     judged = predictions[right_routes == 1] if comparative else predictions
 

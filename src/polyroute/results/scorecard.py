@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from polyroute.results.comparison import Comparison, MeanOver, Outcome
-from polyroute.results.methods import USAGE, method_name, mixed_accuracy
+from polyroute.results.methods import USAGE, method_name
 from polyroute.results.run import Run
 from polyroute.stats import Difference
 
@@ -102,22 +102,3 @@ class Scorecard:
         best = Outcome(self.best_route, own["accuracy"][self.best_route])
         gain = _difference(own["gain"])
         return language, Comparison(router, best, gain, own["n"], "questions", self.reference)
-
-    @property
-    def mix(self) -> float | None:
-        """The score of fixed routes mixed at random, at the router's cost. None if a cost is unknown."""
-        if self.entry["baselines"]["mix"] is None:
-            return None
-        routes = self.entry["routes"]
-        costs, scores = [own["cost"] for own in routes.values()], [self.scores[route] for route in routes]
-        return mixed_accuracy(costs, scores, self.entry["cost_per_question"])
-
-    @property
-    def best_cheaper(self) -> tuple[str, float] | None:
-        """The best route that costs less than `best_route`, and its share of that cost."""
-        if self.entry["best_cheaper"] is None:
-            return None
-        costs = {route: own["cost"] for route, own in self.entry["routes"].items()}
-        cheaper = [route for route in costs if costs[route] < costs[self.best_route]]
-        route = max(cheaper, key=self.scores.__getitem__)
-        return route, costs[route] / costs[self.best_route]

@@ -5,6 +5,7 @@ from typing import Any
 
 from polyroute.languages import display_order, language_name
 from polyroute.results.comparison import describe, describe_cost, describe_score, interval
+from polyroute.results.methods import cheaper_choices
 from polyroute.results.run import Limits
 from polyroute.results.scorecard import Scorecard
 from polyroute.results.wording import counted, percent, points, tidy, usage
@@ -77,11 +78,13 @@ def _baseline_lines(card: Scorecard) -> Iterator[str]:
             f"Untrained {rule.method}: {percent(rule.score)}, at {spent}. "
             f"{describe_score(comparison, 'The router', 'that rule')}"
         )
-    if card.mix is not None:
-        yield f"Fixed routes mixed at random, at the router's cost: {percent(card.mix)}."
-    if card.best_cheaper:
-        route, share = card.best_cheaper
-        yield f"Best cheaper route: {route}, {percent(card.scores[route])} at {share:.0%} of the cost."
+    cost = card.entry["cost_per_question"]
+    mix, cheaper = cheaper_choices(card.entry["routes"], card.scores, card.best_route, cost)
+    if mix is not None:
+        yield f"Fixed routes mixed at random, at the router's cost: {percent(mix)}."
+    if cheaper:
+        score, share = percent(cheaper["accuracy"]), cheaper["cost_share"]
+        yield f"Best cheaper route: {cheaper['route']}, {score} at {share:.0%} of the cost."
     chance = card.scores.get(card.name("chance_oracle"))
     if chance is not None and not (card.reference or "curve" in card.entry):
         yield f"With random guessers in place of the other routes, the oracle would be {percent(chance)}."

@@ -1,7 +1,6 @@
 """A router on disk: one JSON file. docs/formats.md describes it."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from pydantic import ValidationError
 from polyroute.base.components import Component, digest
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.files import replacing
+from polyroute.base.folders import is_uri
 from polyroute.features import FeatureSet
 from polyroute.features.responses import language_versions, reader_version
 from polyroute.generation.strategies import Strategy
@@ -33,10 +33,6 @@ from polyroute.tasks import require_extras
 
 log = logging.getLogger(__name__)
 FILE = "router.json"
-
-
-def is_uri(source: str | Path) -> bool:
-    return re.match(r"[a-z][a-z0-9+-]+:/", str(source)) is not None
 
 
 def _locate(source: str | Path) -> Path:

@@ -19,7 +19,6 @@ from polyroute.serving.alarm import Alarm
 FOLDER = "audits"
 # The chance that a promise which holds is ever called broken.
 FALSE_ALARM_RISK = 0.01
-_Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -62,13 +61,6 @@ class Tally:
             setattr(self, name, getattr(self, name) + value)
 
 
-def _wilson_interval(share: float, count: int) -> tuple[float, float]:
-    weight = _Z_95**2 / count
-    middle = (share + weight / 2) / (1 + weight)
-    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return max(0.0, middle - reach), min(1.0, middle + reach)
-
-
 def _known(figure: float) -> float | None:
     return None if math.isnan(figure) else figure
 
@@ -94,8 +86,10 @@ class AuditFigures:
     def of(cls, tally: Tally, is_broken: bool) -> Self:
         disagreement = interval = saving = net_saving = None
         if tally.audited:
+            from polyroute.stats import wilson_interval  # It loads NumPy, which `status` may not need.
+
             disagreement = tally.differing / tally.audited
-            interval = _wilson_interval(disagreement, tally.audited)
+            interval = wilson_interval(disagreement, tally.audited)
         if tally.reference_cost and tally.requests:
             saving = _known(1 - tally.router_cost / tally.reference_cost)
             without_router = tally.requests * tally.reference_cost / tally.paired

@@ -11,11 +11,11 @@ from polyroute.features.responses import package_version, reading_version
 from polyroute.generation.strategies import Strategy
 from polyroute.money import Prices
 from polyroute.records import Question
+from polyroute.results.frame import known_mean
 from polyroute.routing.saved import Promise, RouterFile
 from polyroute.routing.scope import Scope
 from polyroute.training.fitting import Fit
 from polyroute.training.loading import StoredDataset
-from polyroute.training.metrics import known_mean
 
 
 def _pinned(strategy: Strategy, languages: Sequence[str]) -> Strategy:
