@@ -244,6 +244,7 @@ def test_a_store_of_format_1_counts_as_paid_under_a_new_name_too(tmp_path, serve
 def test_importing_again_fills_in_what_an_earlier_import_lacked(tmp_path):
     store = Store(shutil.copytree(RELEASE / "generated", tmp_path / "store"))
     rows = [{**row, "score": 0.5, "calls": 3, "host": "h"} for row in read_rows(RELEASE / "imported.jsonl")]
+    load_responses(tmp_path)  # The first reading writes the migrated copies.
     before = files(store)
     assert added(RELEASE / "imported.jsonl", store) == 0 and files(store) == before
     file = write_rows(tmp_path / "rows.jsonl", rows)

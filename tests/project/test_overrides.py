@@ -8,9 +8,8 @@ import pytest
 import yaml
 
 from polyroute import UserError
-from polyroute.datasets.local import FileDataset
-from polyroute.datasets.reader import read_rows
-from polyroute.datasets.translations import read_translations
+from polyroute.datasets.examples import read_rows
+from polyroute.datasets.local import FileDataset, read_translations
 from polyroute.project.config import CONFIG_FOLDER
 from polyroute.rows.layout import FIELDS, SHARED_FIELDS, Layout
 from tests import toy

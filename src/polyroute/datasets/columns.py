@@ -15,9 +15,8 @@ from polyroute.base.groups import grouped
 from polyroute.datasets import hub
 from polyroute.datasets.alignment import doubtful_ids, has_positions_as_ids, in_english_order
 from polyroute.datasets.base import Dataset, with_english
-from polyroute.datasets.examples import with_examples
+from polyroute.datasets.examples import rows_of, table_lines, with_examples, with_language_of_file
 from polyroute.datasets.hub import HubRow
-from polyroute.datasets.reader import rows_of, table_lines, with_language_of_file
 from polyroute.languages import language_code, selects
 from polyroute.records import Example
 from polyroute.rows.layout import Layout

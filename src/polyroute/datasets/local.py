@@ -1,4 +1,4 @@
-"""Datasets that need no hub: a user's file, the shipped questions, and a name in the store."""
+"""Datasets that need no hub: a user's file with its translations, the shipped ones, and the store's."""
 
 import logging
 from collections import defaultdict
@@ -14,8 +14,7 @@ from polyroute.base.errors import UserError, suggest
 from polyroute.datasets.base import Dataset, with_english
 from polyroute.datasets.catalog import CodedBenchmark, preset_with_columns
 from polyroute.datasets.checks import warn_of_unshared_ids
-from polyroute.datasets.examples import with_examples
-from polyroute.datasets.reader import rows_of, table_lines, with_language_of_file
+from polyroute.datasets.examples import read_rows, rows_of, table_lines, with_examples, with_language_of_file
 from polyroute.languages import selects
 from polyroute.records import Example
 from polyroute.rows.layout import Layout
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger(__name__)
+_SETTINGS = {"question": "strategy.translations.column", "options": "strategy.translations.options"}
 
 
 def _repeated(row: Row, first_place: str) -> UserError:
@@ -151,3 +151,33 @@ class Recorded(Dataset):
             code: [found[code][key] for key in sample_ids(found[code], self.limit)]
             for code in _chosen_languages(self.languages, found, self.name)
         }
+
+
+class _TranslationLayout(Layout):
+    def how_to_supply(self, field: str) -> str:
+        if field in _SETTINGS:
+            return f"Name the right column with {_SETTINGS[field]}=NAME."
+        return "A file of translations needs the columns id and language."
+
+
+def _rows(source: Path | FileDataset, layout: Layout) -> Iterator[tuple[str, str, Row]]:
+    """Each row under `layout`, after its question's language and id."""
+    if isinstance(source, FileDataset):
+        for row, example in source.rows():
+            yield example.question.language, example.id, row.under(layout)
+    else:
+        for file in table_files(source.expanduser()):
+            yield from ((row.language(), row.name("id"), row) for row in read_rows(file, layout, ["id"]))
+
+
+def read_translations(
+    source: Path | FileDataset | None, column: str, options: str | list[str] | None
+) -> dict[tuple[str, str], tuple[str, tuple[str, ...]]]:
+    """Each question's text and options by (language, id), from the dataset's own file or from another."""
+    assert source is not None
+    layout = _TranslationLayout(columns={"question": column, **({"options": options} if options else {})})
+    rows = {(language, key): row for language, key, row in _rows(source, layout)}
+    for field, names in layout.columns.items():
+        if not any(row.has(field) for row in rows.values()):
+            raise UserError(f"The dataset's file has no column '{names}'. {layout.how_to_supply(field)}")
+    return {place: (row.text("question"), row.texts("options")) for place, row in rows.items()}

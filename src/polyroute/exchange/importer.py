@@ -17,8 +17,7 @@ from polyroute.base.errors import UserError
 from polyroute.base.groups import grouped
 from polyroute.datasets.catalog import find_benchmark
 from polyroute.datasets.checks import warn_of_unshared_ids
-from polyroute.datasets.examples import with_examples
-from polyroute.datasets.reader import PREVIEW_ROWS, read_rows, rows_of
+from polyroute.datasets.examples import PREVIEW_ROWS, read_rows, rows_of, with_examples
 from polyroute.exchange.changes import ImportResult, LoggedDataset, ShardChanges
 from polyroute.exchange.entries import Entry, read_entry
 from polyroute.exchange.stored_logs import StoredLog

@@ -6,8 +6,7 @@ from functools import cache
 
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Dataset
-from polyroute.datasets.local import FileDataset
-from polyroute.datasets.translations import read_translations
+from polyroute.datasets.local import FileDataset, read_translations
 from polyroute.generation.strategies import Materials, Strategy, Translations
 from polyroute.records import Example, Question
 from polyroute.routes import Route

@@ -8,7 +8,7 @@ from polyroute.logs.application import AS_IS, read_logged
 from polyroute.logs.chats import UnreadableChat, request_in
 from polyroute.records import Question, Response, canonical_request
 from polyroute.rows.cells import cell_text, exact_text, is_exported, restored
-from polyroute.rows.columns import Columns
+from polyroute.rows.layout import Columns
 from polyroute.rows.row import TELLING_CHARS, Row
 from polyroute.rows.tables import Line
 

@@ -12,8 +12,7 @@ from polyroute.languages import language_code
 from polyroute.reading.numerals import DIGITS, parse_digits
 from polyroute.reading.text import plain
 from polyroute.rows.cells import NO_NUMBER, cell_text, exact_text, items, parse_structure
-from polyroute.rows.columns import Columns
-from polyroute.rows.layout import Layout
+from polyroute.rows.layout import Columns, Layout
 from polyroute.rows.tables import Line
 
 _WHOLE_FLOAT = re.compile(r"^(0|-?[1-9]\d*)\.0$")

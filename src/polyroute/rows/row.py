@@ -13,9 +13,9 @@ from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.records import Example, Question, Reference, Response
 from polyroute.rows.cells import cell_text, items, looks_like_texts, parse_structure
-from polyroute.rows.columns import Columns
 from polyroute.rows.fields import Fields
 from polyroute.rows.golds import Gold, latin_letter, without_labels, without_working
+from polyroute.rows.layout import Columns
 from polyroute.rows.tables import Line
 from polyroute.tasks import Task, default_task, get_task
 

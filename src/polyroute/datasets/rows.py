@@ -1,1 +1,0 @@
-from polyroute.rows.layout import Layout  # noqa: F401

@@ -1,1 +1,0 @@
-from polyroute.exchange.importer import import_responses  # noqa: F401
