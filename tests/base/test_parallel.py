@@ -9,6 +9,7 @@ import pytest
 
 from polyroute.base.errors import UserError
 from polyroute.base.parallel import Pool, WorkerDied, run_all
+from tests.conftest import REPOSITORY
 
 pytestmark = pytest.mark.slow
 
@@ -66,3 +67,22 @@ def test_a_worker_ends_when_its_parent_is_killed():
         assert int(parent.stdout.readline()) != parent.pid
         parent.kill()
         parent.communicate(timeout=20)  # The pipes stay open for as long as the worker lives.
+
+
+def test_workers_know_the_tasks_of_plugins_and_of_the_main_script():
+    program = """
+import tests.task_plugin
+from polyroute.base.parallel import Pool, run_all
+from polyroute.tasks import Task, get_task
+
+class Own(Task):
+    name = "own"
+    def read(self, reply, question): ...
+
+def names():
+    return get_task("parity").name, get_task("own").name
+
+print(*run_all(names, [(), ()], 2, ""), Pool(1, bool, 1).submit(names).result())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=REPOSITORY, text=True)
+    assert printed.count("('parity', 'own')") == 3

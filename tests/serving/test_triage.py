@@ -11,7 +11,7 @@ from polyroute import Question
 from polyroute.records import canonical_request
 from polyroute.routing.scope import Scope
 from polyroute.serving.display import LiveAnswer, without_translation
-from polyroute.serving.options import Typed, split_options
+from polyroute.serving.triage import Typed, split_options
 from tests.conftest import REPOSITORY, read_rows
 
 

@@ -9,22 +9,23 @@ from polyroute.base.json_values import first_mapping, listed, mapping
 from polyroute.chat.messages import is_text, message_text
 
 RESPONSES = "responses"
-# By a field of a Responses request, its name in a chat request.
+# The fields that a chat request has too, with their names there.
 _CHAT_NAMES = {
     "max_output_tokens": "max_tokens",
     **{name: name for name in ("model", "temperature", "top_p", "user", "safety_identifier", "polyroute")},
     **{name: name for name in ("service_tier", "prompt_cache_key", "tools", "tool_choice")},
 }
 _TRANSLATED = ("input", "instructions", "text", "reasoning", "include")
-# Fields that change nothing about a single reply's text. Any other, such as `previous_response_id` or
+# Fields that change nothing about a reply's text. A field that is in none of these lists, such as
 # `store`, needs the provider's own Responses API unless it is empty or false.
 _IDLE = ("stream", "stream_options", "metadata", "truncation", "parallel_tool_calls")
 _ECHOED = ("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text", "top_p")
+_KEPT_BYTES = 8_000_000
 _TEXT_PARTS = ("input_text", "output_text")
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
-def input_items(request: dict[str, Any]) -> list[Any]:
+def _input_items(request: dict[str, Any]) -> list[Any]:
     """A request's `input` as a list, where it may also be one string."""
     given = request.get("input")
     return given if isinstance(given, list) else [{"role": "user", "content": given}]
@@ -54,7 +55,7 @@ def as_chat_request(request: dict[str, Any]) -> dict[str, Any]:
 
     Tools and the items of tool calls are copied without translation.
     """
-    messages = [as_chat_message(mapping(item)) for item in input_items(request)]
+    messages = [as_chat_message(mapping(item)) for item in _input_items(request)]
     if instructions := request.get("instructions"):
         messages.insert(0, {"role": "system", "content": instructions})
     text = mapping(request.get("text"))
@@ -166,3 +167,29 @@ def response_events(response: dict[str, Any]) -> Iterator[bytes]:
     for number, (step, fields) in enumerate(steps.items()):
         content = orjson.dumps({"type": f"response.{step}", "sequence_number": number, **fields})
         yield b"event: response.%b\ndata: %b\n\n" % (step.encode(), content)
+
+
+class RoutedTurns:
+    """The latest routed turns, which no provider has stored, for a `previous_response_id` to name."""
+
+    def __init__(self) -> None:
+        self._conversations: dict[str, bytes] = {}
+        self._bytes = 0
+
+    def keep(self, request: dict[str, Any], id: str, text: str) -> None:
+        if request.get("store") is False:
+            return
+        self._conversations[id] = orjson.dumps(
+            [*_input_items(request), {"role": "assistant", "content": text}]
+        )
+        self._bytes += len(self._conversations[id])
+        while self._bytes > _KEPT_BYTES:
+            self._bytes -= len(self._conversations.pop(next(iter(self._conversations))))
+
+    def spelled_out(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The request with the routed turns that it names written into its input."""
+        earlier = self._conversations.get(str(request.get("previous_response_id")))
+        if earlier is None:
+            return request
+        rest = {name: value for name, value in request.items() if name != "previous_response_id"}
+        return {**rest, "input": [*orjson.loads(earlier), *_input_items(request)]}

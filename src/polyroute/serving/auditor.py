@@ -45,7 +45,7 @@ def _agrees(_: RouterFile, question: Question, answer: str | None, reference_tex
 def _graded(
     function: Callable[..., Any], question: Question, answer: str | None, reference_text: str
 ) -> float | None:
-    """As `grade reference=` scores it."""
+    """The score that the user's function gives an answer, as in `grade reference=`."""
     theirs = read_answer(reference_text, question).answer
     if answer is None or theirs is None or answer == theirs:
         return float(agree(answer, theirs, question))
@@ -54,7 +54,7 @@ def _graded(
 
 
 class Auditor:
-    """With `root`, the audits go on from those of earlier runs of the same router in that project."""
+    """Runs a router's audits. With `root`, they continue those of its earlier runs in that project."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class Auditor:
         return len(self._pending) < _MOST_PENDING and account.spender.has_room_for_audit() and not is_failing
 
     async def _audit(self, routed: RoutedRequest, is_drawn: bool) -> None:
-        """In a shadow, the router first makes its choice."""
+        """Ask the other routes if the request was drawn, and compare. In shadow mode, route it first."""
         exchange, tally, is_audited = routed.exchange, Tally(), False
         account = Account(exchange.account.spender, is_audit=True)
         choice = None if exchange.mode == "shadow" else routed.decision
@@ -166,7 +166,7 @@ class Auditor:
         return tally
 
     async def _agreement(self, question: Question, choice: Decision, reference_text: str) -> float | None:
-        """From 0 to 1. Free text takes the user's function, and has none without one."""
+        """How far the answers agree, from 0 to 1. None for free text, unless the user gave a function."""
         is_firm, function = get_task(question.task).has_firm_agreement, self._settings.audit.function
         if not (is_firm or function):
             return None

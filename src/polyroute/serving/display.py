@@ -23,7 +23,7 @@ _WORD = regex.compile(r"[\p{L}\p{M}]{2}")
 # A shorter text does not show its language.
 _DETECTABLE_CHARS, _SAMPLE_CHARS = 40, 2000
 # Longer than a closing tag, and than what stands between the tags where a model only mentions them.
-_HELD_BACK_CHARS = 16
+_WITHHELD_CHARS = 16
 
 
 def is_prose(task: str) -> bool:
@@ -38,7 +38,7 @@ def written_text(reply: Reply) -> str:
 
 
 def shown_text(decision: Decision, routable: Routable) -> str:
-    """A free-form answer alone, as also one for a program; any other with its working."""
+    """The text for the client: the bare answer for a program or as free text, else the working too."""
     assert decision.response is not None
     if decision.answer and not is_prose(routable.question.task):
         return decision.answer
@@ -92,7 +92,7 @@ class LiveAnswer:
             self._start = None
             return ""
         self._is_closed = bool(after)
-        certain = (answer if after else answer[:-_HELD_BACK_CHARS]).strip()
+        certain = (answer if after else answer[:-_WITHHELD_CHARS]).strip()
         new = certain[len(self._shown) :]
         self._shown += new
         return new

@@ -1,5 +1,6 @@
 """Reading an upstream's reply while it arrives, as a stream or whole."""
 
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -24,7 +25,10 @@ _OWN_PREFIXES = (b"access-control-", b"x-polyroute-")
 
 
 class Incoming:
-    """A reply to `request`, with the provider's key masked. `content` is read and not passed on."""
+    """An upstream's reply to `request`, with the provider's key masked.
+
+    `content` holds the bytes that have been read and not yet passed on to the client.
+    """
 
     def __init__(self, reply: ClientResponse, connection: Connection, request: dict[str, Any] | None) -> None:
         self._reply, self._connection, self._request = reply, connection, request
@@ -54,7 +58,7 @@ class Incoming:
 
     @property
     def body(self) -> dict[str, Any]:
-        """For a stream, the completion that its first choice comes to so far."""
+        """The reply as a JSON object. For a stream, this is the completion so far."""
         return self._stream.completion() if self.is_stream else json_object(bytes(self.content))
 
     def priced(self) -> Reply:
@@ -78,6 +82,7 @@ class Incoming:
         if prompt:  # An embedding has no other.
             return prompt, completion or 0
         generated = (
-            -(-self._stream.generated_bytes // _BYTES_PER_TOKEN) or self._connection.endpoint.expected_tokens
+            math.ceil(self._stream.generated_bytes / _BYTES_PER_TOKEN)
+            or self._connection.endpoint.expected_tokens
         )
         return len(orjson.dumps(self._request)) // _BYTES_PER_TOKEN, completion or generated

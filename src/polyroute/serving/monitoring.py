@@ -35,7 +35,7 @@ def _audit_values(figures: AuditFigures) -> list[float | None]:
 
 
 class Monitor:
-    """A language is a label only if it is among `languages`, so that clients cannot add new series."""
+    """The proxy's metrics. Only the given `languages` are labels, so that no client can add a series."""
 
     def __init__(self, languages: Iterable[str]) -> None:
         self._languages = {*languages, "en"}

@@ -39,7 +39,7 @@ _LAST_REPLY_SECONDS = 0.9
 
 
 def reference_route(saved: RouterFile) -> str:
-    """The route of a router's promise; else its best one, or for want of that its last."""
+    """The route that a router is compared with: that of its promise, else its best or last candidate."""
     if saved.promise:
         return saved.promise.reference
     return saved.best if saved.best in saved.team else saved.team[-1]
@@ -90,7 +90,7 @@ async def _while_connected(request: Request, exchange: Exchange) -> AsyncIterato
 
 
 def _refusal_for(failure: Exception, has_begun: bool) -> Refusal:
-    """A verdict that the client can act on stays. Any other failure of a model's is a 502."""
+    """The client's error for a model's failure: a 502, unless its status is one that a client can act on."""
     message = f"The model {'gave no whole reply' if has_begun else 'did not answer'}: {failure}"
     log.warning("%s", message)
     if not isinstance(failure, UpstreamError):
@@ -102,7 +102,10 @@ def _refusal_for(failure: Exception, has_begun: bool) -> Refusal:
 
 
 class Proxy:
-    """`root` is the project that keeps the audits, under the router's `source`."""
+    """Serves a router's requests.
+
+    `root` is the project that keeps the spending and the audits, where the router goes by the name `source`.
+    """
 
     def __init__(
         self,
@@ -190,7 +193,7 @@ class Proxy:
     async def _understand(
         self, request: Request, path: str
     ) -> tuple[dict[str, Any] | None, ChatRequest | None, Routable | str]:
-        """The body to pass on, the chat request that it is or stands for, and a question or a reason."""
+        """The body, its chat request if it has one, and either its question or why it is not routed."""
         if request.method != "POST":
             await request.body()
             return None, None, path.partition("/")[0]
@@ -206,7 +209,7 @@ class Proxy:
             raise Refusal(400, str(mistake)) from None
 
     async def _within_limit(self, serve: Callable[[], Awaitable[None]], account: Account) -> None:
-        """Past the spending limit a request is refused, or else served outside it at the least cost."""
+        """Serve a request. Past the spending limit it is refused, or served as `spending.then` says."""
         if (wait := self._spender.budget.seconds_to_wait()) is None:
             try:
                 return await serve()
@@ -223,7 +226,7 @@ class Proxy:
     async def _relay(
         self, path: str, body: dict[str, Any] | None, chat: ChatRequest | None, exchange: Exchange
     ) -> None:
-        """To the model that the request names, or else to the default one, for which others may stand in."""
+        """Pass a request to the model that it names, else to the default one or those that stand in."""
         exchange.mode, default = "passed", self._upstreams[self._default_model]
         others = [upstream for upstream in self._upstreams.values() if upstream is not default]
         name = (body or {}).get("model")

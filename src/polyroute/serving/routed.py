@@ -14,7 +14,7 @@ from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.base.errors import UserError
 from polyroute.chat.calls import Call
 from polyroute.chat.completions import completion, with_routing
-from polyroute.chat.responses import as_response, response_events
+from polyroute.chat.responses import RoutedTurns, as_response, response_events
 from polyroute.chat.streams import chunk, completion_events, event
 from polyroute.records import Response
 from polyroute.routing.inquiry import Inquiry
@@ -27,7 +27,6 @@ from polyroute.serving.failover import Fallback, fail_over
 from polyroute.serving.sessions import RouteSession
 from polyroute.serving.spending import Account
 from polyroute.serving.triage import Routable
-from polyroute.serving.turns import RoutedTurns
 from polyroute.serving.upstream import Upstream
 from polyroute.serving.workers import Workers
 from polyroute.tasks import get_task, read_answer
@@ -63,7 +62,7 @@ class ServedRouter:
 
 
 class RoutedRequest:
-    """The work on one routed request. `decision` is what its client got."""
+    """One routed request, from its first call to its audit. `decision` is what its client got."""
 
     def __init__(self, served: ServedRouter, routable: Routable, exchange: Exchange) -> None:
         self.chat, self.question, self.exchange = routable.chat, routable.question, exchange
@@ -75,7 +74,7 @@ class RoutedRequest:
 
     @property
     def responses(self) -> dict[str, Response]:
-        """Those of every route that has answered."""
+        """The response of every route that has answered."""
         return {route: each for inquiry in self._inquiries for route, each in inquiry.responses.items()}
 
     async def answer(self, first_choice: str | None, translates: bool) -> None:
@@ -102,7 +101,7 @@ class RoutedRequest:
         self.decision = decision
 
     async def decide(self, account: Account, first_choice: str | None = None) -> Decision:
-        """The router's choice, at the account's cost. Raises only if no route of the router answers."""
+        """The router's decision, with its calls charged to the account. Raises only if no route answers."""
         inquiry = self._new_inquiry(account)
         if first_choice:
             await self._ask_final(inquiry, first_choice)
@@ -126,7 +125,7 @@ class RoutedRequest:
 
     @property
     def _may_stream(self) -> bool:
-        """Whether a reply can still be streamed as it is written, since it needs no reading as a whole."""
+        """Whether the client could get a reply while it is being written."""
         if not self.chat.stream or self.exchange.has_begun:
             return False
         return get_task(self.question.task).free_form or any(
@@ -134,7 +133,7 @@ class RoutedRequest:
         )
 
     def _is_final(self, wanted: list[str]) -> bool:
-        """Whether the rule will believe the one route that it wants, whatever that replies."""
+        """Whether the rule wants one route, and will choose it whatever it replies."""
         saved, rule = self._saved, self._saved.rule
         if len(wanted) > 1 or any(saved.needs):
             return False
@@ -159,14 +158,14 @@ class RoutedRequest:
         return Fallback.SOUND if any(each.replies for each in idle) else Fallback.among(idle)
 
     async def _ask(self, inquiry: Inquiry, route: str) -> None:
-        """Ask a route, after those that it reads."""
+        """Ask a route, after its prerequisites."""
         for position in self._saved.needs[self._saved.routes.index(route)]:
             await self._ask(inquiry, self._saved.routes[position])
         if route not in inquiry.responses:
             await inquiry.ask([route])
 
     async def _ask_final(self, inquiry: Inquiry, route: str) -> None:
-        """Ask a route whose reply is the client's if there is one, so that it can be streamed as it comes."""
+        """Ask a route whose reply will be chosen, and stream it to a client that wants a stream."""
         session = self._sessions[route]
 
         async def relay(added: dict[str, str]) -> None:
@@ -223,7 +222,7 @@ class RoutedRequest:
         return replace(valid or decision, asked=tuple(asked), missing=decision.missing)
 
     def _unscored(self) -> Decision:
-        """At the deadline, a reply in hand is better than none: the reference's, or else the latest."""
+        """The decision when time has run out: the reference's response if there is one, else the latest."""
         responses, question = self.responses, self.question
         route = self._served.reference if self._served.reference in responses else list(responses)[-1]
         response, usage = responses[route], self.exchange.account.usage

@@ -54,7 +54,7 @@ class RouteCosts:
                 self._measured.setdefault(route, Usage()).add(Usage(calls=1, cost=response.cost))
 
     def cheapest(self) -> str:
-        """Of the routes that need no other."""
+        """The cheapest of the routes that have no prerequisite."""
         measured = {route: (usage.cost or 0.0) / usage.calls for route, usage in self._measured.items()}
         return min(self._expected, key=(self._expected | measured).__getitem__)
 

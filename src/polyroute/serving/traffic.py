@@ -68,7 +68,7 @@ def _row(exchange: Exchange, chat: ChatRequest, question: Question, response: Re
 
 
 class TrafficFile:
-    """A row's id is its request's."""
+    """The file of `record=`. All the rows of one request have that request's id."""
 
     def __init__(self, path: Path, saved: RouterFile, endpoints: Mapping[str, Endpoint]) -> None:
         if path.suffix != ".jsonl":

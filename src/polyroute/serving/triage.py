@@ -1,18 +1,20 @@
 """Whether a request is one that the router knows how to answer, and the question in it if so."""
 
+import re
 from collections.abc import Collection, Sequence
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from polyroute.chat.requests import ChatRequest
 from polyroute.generation.as_is import AsIs
-from polyroute.languages import base_code, language_code
+from polyroute.languages import base_code, get_language, language_code
 from polyroute.languages.detection import detect, ranking
+from polyroute.languages.spelling import normalize
 from polyroute.languages.words import words
 from polyroute.reading.measures import clip
 from polyroute.records import Question
-from polyroute.routing.router import Router
+from polyroute.routing.router import MAX_OPTIONS, Router
 from polyroute.routing.scope import Scope
-from polyroute.serving.options import Typed, split_options
 from polyroute.tasks import get_task
 
 # A shorter turn, such as "ok, and then?", takes its language from the user's earlier ones too.
@@ -23,10 +25,60 @@ _TRAINED_LANGUAGE_ODDS = 100
 # Fields that make the reply more than the one text that a router compares.
 _NOT_ONE_TEXT = {"n", "modalities", "audio"}
 _JSON_TASK = "json"
+# `A.`, `a)`, `(A)`, `[A]`, `A:`, `A、`, `(1)`, `1.` or `①`. A number such as 1.5 or 1:30 is no label.
+_OPTION = re.compile(
+    r"(?:[(（\[【](?P<enclosed>\w{1,2})[)）\]】][.:]?|(?P<marked>\w{1,2})(?:[)）、：．]|[.:](?!(?<=\d.)\d))"
+    r"|(?P<circled>[①-⑳]))\s*(?P<text>\S.*)"
+)
+_CUE = re.compile(r"(?:\n|(?<=[.!?。？！।؟]))[^\n\d.!?。？！।؟:：]{1,30}[:：]\Z")
+_CUE_CHARS = 40
+_NUMBERS = [str(number) for number in range(1, MAX_OPTIONS + 1)]
+
+
+class Typed(NamedTuple):
+    """A question as people type it, with its options on the last lines.
+
+    `labels` has each option's own label, and `lines` has each option as it was written.
+    """
+
+    text: str
+    options: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    lines: tuple[str, ...] = ()
+
+
+def _label(option: re.Match[str]) -> str:
+    label = normalize("NFKC", option["enclosed"] or option["marked"] or option["circled"]).upper()
+    return str(int(label)) if label.isdecimal() else label
+
+
+def _series(language: str) -> list[list[str]]:
+    """The orders in which options may be labelled."""
+    local = (normalize("NFKC", row).upper() for row in get_language(language).letters)
+    return [list(ascii_uppercase), _NUMBERS, *(row.split() if " " in row else list(row) for row in local)]
+
+
+def split_options(message: str, language: str) -> Typed:
+    """The question without a closing cue like `Answer:`, and any options that are labelled in order."""
+    text = message.strip()
+    if cue := _CUE.search(text, max(0, len(text) - _CUE_CHARS)):
+        text = text[: cue.start()].rstrip()
+    lines = text.splitlines()
+    found: list[re.Match[str]] = []
+    while len(lines) > 1 and len(found) < MAX_OPTIONS:
+        if line := lines.pop().strip():
+            if not (option := _OPTION.fullmatch(line)):
+                break
+            found.insert(0, option)
+            labels = [_label(each) for each in found]
+            if len(found) > 1 and any(series[: len(found)] == labels for series in _series(language)):
+                options, written = zip(*((each["text"], each[0]) for each in found), strict=True)
+                return Typed("\n".join(lines).rstrip(), options, tuple(labels), written)
+    return Typed(text)
 
 
 class Routable(NamedTuple):
-    """A request, the question in it, how the user typed that, and whether the tools are a part of it."""
+    """A request that can be routed, with its question. `keeps_tools` says whether its tools go upstream."""
 
     chat: ChatRequest
     question: Question
@@ -35,9 +87,10 @@ class Routable(NamedTuple):
 
 
 class Triage:
-    """A request's task is `told` by its `polyroute` field, by its application's prompt, or by its format.
+    """Decides which requests are routed.
 
-    Any other is routed only if its text is like the training questions.
+    A request's task may be known from its `polyroute` field, from its application's prompt template, or from
+    its response format. Any other request is routed only if its text is like the training questions.
     """
 
     def __init__(self, router: Router, route_with_tools: bool) -> None:
@@ -70,12 +123,13 @@ class Triage:
         has_own = any(self._scope.prompts[task].has_tools for task in prompted)
         return self._is_all_as_is and (chat.tool_choice == "none" or (has_own and not chat.twin_of))
 
-    def _told(self, chat: ChatRequest, prompted: Sequence[str]) -> Sequence[str]:
+    def _declared_tasks(self, chat: ChatRequest, prompted: Sequence[str]) -> Sequence[str]:
         if chat.polyroute.task:
             return [chat.polyroute.task]
         return prompted or ([_JSON_TASK] if chat.wants_json and _JSON_TASK in self._tasks else [])
 
     def _obstacle(self, chat: ChatRequest, prompted: Sequence[str]) -> str | None:
+        """Why the request's form rules out routing. `prompted` has the tasks whose template it matches."""
         turns, named = chat.turns, chat.polyroute.task
         if chat.tool_choice not in self._routable_tool_choices and not self._keeps_tools(chat, prompted):
             return "tools"
@@ -83,12 +137,12 @@ class Triage:
         is_chat = all(turn.role in ("user", "assistant") for turn in turns)
         if not turns or turns[-1].role != "user" or not is_chat or (len(turns) > 1 and not takes_chats):
             return "multi-turn"
-        told, dictated = self._told(chat, prompted), chat.form_fields
-        if not (told or self._tasks or chat.polyroute.describes_question):
+        declared, dictated = self._declared_tasks(chat, prompted), chat.form_fields
+        if not (declared or self._tasks or chat.polyroute.describes_question):
             return "other-prompt"
-        if told and self._is_all_as_is:
+        if declared and self._is_all_as_is:
             dictated &= _NOT_ONE_TEXT
-        elif chat.wants_json and (prompted or _JSON_TASK in told):
+        elif chat.wants_json and (prompted or _JSON_TASK in declared):
             dictated -= {"response_format"}
         is_text = all(message.text is not None for message in chat.messages)
         return "free-form" if dictated or not is_text or not (turns[-1].text or "").strip() else None
@@ -103,8 +157,8 @@ class Triage:
             return "english"
         typed = split_options(message, language) if details.options is None else Typed(message)
         task = None
-        if told := self._told(chat, prompted):
-            task = self._likeliest(told, typed, language)
+        if declared := self._declared_tasks(chat, prompted):
+            task = self._likeliest(declared, typed, language)
         elif not details.describes_question:
             if len(chat.turns) == 1:
                 task = self._scope.task_of(typed.text, language, typed.options, self._tasks)
@@ -132,6 +186,7 @@ class Triage:
 
 
 def detected_language(chat: ChatRequest, favoured: Collection[str] = ()) -> str:
+    """The language of what the user said. A `favoured` one wins unless another is far more likely."""
     said = [turn.text or "" for turn in chat.turns if turn.role == "user"]
     parts = [*(said if len(said[-1]) < _DETECTABLE_CHARS else said[-1:]), *(chat.polyroute.options or ())]
     text = clip(" ".join(parts), _SAMPLE_CHARS)

@@ -47,9 +47,11 @@ class Workers:
     """
 
     def __init__(self, router: Router, count: int) -> None:
-        router.warm_up()
         self._saved = router.saved
         self._count = 0 if router.saved.features.is_heavy else count
+        may_stall = any(get_task(task).may_stall for task in router.saved.trained_on["tasks"])
+        if may_stall or not self._count:  # Otherwise this process needs none of the word lists.
+            router.warm_up()
         self.pool = Pool(self._count, partial(_load, router.saved), _TRIES)
         self._stalling = ThreadPoolExecutor(_STALLING_THREADS)
 

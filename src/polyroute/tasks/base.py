@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import ClassVar, Literal, Protocol
 
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.extras import require
+from polyroute.base.parallel import share_with_workers
 from polyroute.chat.thinking import split_thinking
 from polyroute.languages import get_language, get_prompts, language_code, language_name
 from polyroute.reading.candidates import Reading
@@ -155,6 +157,14 @@ class Task(ABC):
 
 def known_tasks() -> Mapping[str, Task]:
     return _KNOWN
+
+
+def _add_tasks(tasks: Mapping[str, Task]) -> None:
+    _KNOWN.update(tasks)
+
+
+# A worker process has imported no plugin, and would not know its tasks.
+share_with_workers(lambda: partial(_add_tasks, dict(_KNOWN)))
 
 
 def get_task(name: str) -> Task:
