@@ -15,11 +15,11 @@ from polyroute.chat.calls import CUT_SHORT, REFUSED, Call, Reply
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.materials import Supply
 from polyroute.generation.outcome import Outcome
-from polyroute.generation.paid import PaidCalls
 from polyroute.generation.strategies import NoLogprobs, Strategy
 from polyroute.records import Example
 from polyroute.routes import with_sample
 from polyroute.store import Header, ShardWriter, Store
+from polyroute.store.calls import PaidCalls
 from polyroute.store.header import wording_id
 from polyroute.store.shard import ShardIndex
 from polyroute.tasks import known_tasks
@@ -129,7 +129,8 @@ class JobPlan:
         if not gaps:
             return
         unusable: list[tuple[Gap, UserError]] = []
-        self._paid = await PaidCalls.find(self.store, self.backend, list(self.writers.values()))
+        backend, writers = self.backend, list(self.writers.values())
+        self._paid = PaidCalls(self.store, backend.name, backend.settings(), backend.address, writers)
         for count, gap in enumerate(tqdm(gaps, "planning", unit=" questions", delay=3, leave=False)):
             if count % 1000 == 0:
                 await asyncio.sleep(0)  # Ctrl-C takes effect only here.

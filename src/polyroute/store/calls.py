@@ -1,13 +1,17 @@
-"""Finding a call's reply anywhere in the store, by its key."""
+"""The calls that the store has already paid for, found by their keys."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import orjson
 
-from polyroute.chat.calls import Reply
+from polyroute.chat.calls import Call, Reply
+from polyroute.store.catalog import Store
 from polyroute.store.files import StoreFile
 from polyroute.store.lines import CALL_OPENING, KEY_LENGTH, CallLine, DamagedLine, line_at
+from polyroute.store.migrate import unfinished_step_key
+from polyroute.store.shard import ShardWriter
 
 _KEY = slice(len(CALL_OPENING), len(CALL_OPENING) + KEY_LENGTH)
 
@@ -46,3 +50,30 @@ class CallIndex:
         except DamagedLine:
             return None
         return line.reply if isinstance(line, CallLine) else None
+
+
+class PaidCalls:
+    """Every reply that a model's settings have in the store, and those that a job's `writers` add to it."""
+
+    def __init__(
+        self,
+        store: Store,
+        model: str,
+        settings: dict[str, Any],
+        endpoint: str | None,
+        writers: Sequence[ShardWriter],
+    ) -> None:
+        own = {writer.path for writer in writers}
+        files = [file for file in store.files_with(settings) if file.path not in own]
+        # One prompt may have been bought under several strategies. The job's own comes last, and wins.
+        own_strategies = {writer.header.strategy for writer in writers}
+        files.sort(key=lambda file: (not file.is_migrated, file.header.strategy in own_strategies))
+        self._sources: list[ShardWriter | CallIndex] = [*writers, CallIndex(files, model, endpoint)]
+
+    def reply(self, key: str, call: Call) -> Reply | None:
+        """The stored reply that answers a call, if there is one."""
+        for stored_key in filter(None, (key, unfinished_step_key(call))):
+            for source in self._sources:
+                if (reply := source.reply(stored_key)) and reply.answers(call):
+                    return reply
+        return None
