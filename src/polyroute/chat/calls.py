@@ -110,7 +110,7 @@ class Reply:
     endpoint: str | None = None
     latency: float | None = None
     cost: float | None = None
-    # In place of a body, where only the reading is known: from a user's function, or from format 1.
+    # In place of a body, where only the reading is known: as of a user's function or a migrated file.
     response: Response | None = None
     # Whether the body is an error with which a filter refused the prompt.
     refused: bool = False
