@@ -196,7 +196,7 @@ def pending_batches(store: Store) -> list[BatchRecord]:
 
 
 def end_shared_cap(store: Store) -> None:
-    """Once no batch under `max_total_cost` is pending, let the next command have a new allowance."""
+    """Once no batch under `max_total_cost` is pending, let the next command start with a full cap."""
     folder = BatchFolder(store)
     if folder.batches():
         with folder.lock():

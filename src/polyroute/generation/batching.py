@@ -131,7 +131,7 @@ class JobBatches:
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        """Wraps a run. One that is killed, or loses the Batch API, leaves its allowance to the next."""
+        """Wraps a run. If it is killed, or loses the Batch API, the next run goes on under the same cap."""
         try:
             yield
         except UserError as error:
@@ -170,7 +170,7 @@ class JobBatches:
         return budget
 
     def _close(self) -> None:
-        """If the job has no batch pending, end its allowance: the next run may spend, and retry, anew."""
+        """If the job has no batch pending, forget its batches, so that the next run may spend and retry."""
         if not self._own():
             return
         with self.folder.lock():

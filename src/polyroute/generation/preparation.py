@@ -1,23 +1,28 @@
-"""Getting a job ready: the questions that its strategy can ask, and the model's settings for a replay."""
+"""Getting a job ready: the questions to ask, their few-shot examples, and the model for a replay."""
 
 import logging
+import re
+from collections.abc import Mapping, Sequence
 
 from polyroute.backends.backend import Backend
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Dataset, are_few
 from polyroute.datasets.local import FileDataset
-from polyroute.generation.shots import Examples, with_shots
-from polyroute.generation.strategies import Strategy
+from polyroute.generation.direct import Direct
+from polyroute.generation.strategies import Strategy, Wording, labels, layout, prompt, shot_pieces
 from polyroute.languages import warn_of_missing_cues
 from polyroute.records import Example
 
+Examples = Mapping[str, Sequence[Example]]
+# The form of the last line, as a task's line quotes it: "Answer: X".
+_FORM = re.compile(r"""["“„«「]\s*([^"“”„«»「」]+[:：]\s*)X\s*["”“»」]""")
 log = logging.getLogger(__name__)
 
 
 def questions_to_ask(strategy: Strategy, dataset: Dataset) -> tuple[Strategy, Examples]:
     """The strategy with its few-shot examples pinned, and the dataset's examples that it can ask."""
-    strategy, examples = with_shots(strategy, dataset, dataset.storable())
+    strategy, examples = _with_shots(strategy, dataset, dataset.storable())
     if strategy.asks_english and isinstance(dataset, FileDataset):
         examples = {language: dataset.with_english_rows(rows) for language, rows in examples.items()}
     examples = _askable(strategy, examples)
@@ -66,3 +71,60 @@ def _askable(strategy: Strategy, examples: Examples) -> Examples:
     listing = ", ".join(f"{len(examples[language])} in {language}" for language in errors)
     log.warning("%s leaves out %d questions (%s). %s", strategy.name, count, listing, first_error)
     return {language: rows for language, rows in examples.items() if language not in errors}
+
+
+class _ShotsFile(FileDataset):
+    def how_to_supply(self, field: str) -> str:
+        return f"The file in strategy.shots_path needs a column named {field}."
+
+
+def _shot(strategy: Strategy, example: Example, wording: Wording, worked: str | None) -> tuple[str, str]:
+    """An example's prompt, and its worked reply or else its answer in the form that the prompt asks for."""
+    question, answer = example.question, example.reference.answer
+    if isinstance(strategy, Direct):
+        question, answer = strategy.shown(question), strategy.mirrored(answer, question)
+    texts = {**labels("en"), **wording}
+    form = _FORM.search(texts.get(question.task, ""))
+    asked = prompt(question, texts) if "instruction" in texts else layout(question, texts)
+    return asked, worked or f"{form[1] if form else ''}{answer}"
+
+
+def _first_solved(pool: Examples, language: str, count: int) -> list[Example]:
+    solved = [example for example in pool.get(language, ()) if example.reference.answer]
+    if len(solved) < count:
+        raise UserError(
+            f"strategy.shots={count} needs that many examples with an answer in '{language}', and there are "
+            f"{len(solved)}. Lower it, or give a file of them with strategy.shots_path=FILE."
+        )
+    return solved[:count]
+
+
+def _with_shots(strategy: Strategy, dataset: Dataset, examples: Examples) -> tuple[Strategy, Examples]:
+    """The strategy with its shots pinned, and the examples that are left to ask.
+
+    Shots are the first rows of `shots_path`, or else of the dataset. A question that serves as a shot in any
+    language is asked in none.
+    """
+    if not strategy.shots:
+        if strategy.shots_path:
+            raise UserError("Say how many examples of strategy.shots_path to show, as in strategy.shots=3.")
+        return strategy, examples
+    whole = dataset.replace(limit=None, languages=tuple(examples)).load()
+    pool, worked = whole, {}
+    if strategy.shots_path:
+        file = _ShotsFile(name=dataset.name, path=strategy.shots_path)
+        pool, worked = file.load(), file.column("response")
+    shots = {language: _first_solved(pool, language, strategy.shots) for language in examples}
+    shown = {shot.question.asked for rows in shots.values() for shot in rows}
+    taken = {example.id for rows in whole.values() for example in rows if example.question.asked in shown}
+    pinned = {}
+    for language, rows in shots.items():
+        pinned[language] = wording = dict(strategy.wording(language))
+        for number, shot in enumerate(rows, start=1):
+            texts = _shot(strategy, shot, wording, worked.get((language, shot.id)))
+            wording.update(zip(shot_pieces(number), texts, strict=True))
+    left = {
+        language: [example for example in rows if example.id not in taken]
+        for language, rows in examples.items()
+    }
+    return strategy.replace(pinned=pinned, shot_ids=sorted(taken), shots_path=None), left
