@@ -1,13 +1,11 @@
-"""Prices, and the policy that spends by them."""
+"""The policy that spends by price."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from polyroute import Response, UserError
-from polyroute.money import Price, Prices
-from polyroute.routes import Route
+from polyroute import UserError
 from polyroute.routing.policies import play
 from polyroute.routing.policies.curve import Goal
 from polyroute.table.batch import picked
@@ -101,23 +99,3 @@ def test_missing_and_zero_prices_are_explained(parts):
         policy.check_data(replace(train, cost=train.cost * [1, 1, np.nan]))
     with pytest.raises(UserError, match="every route is free"):
         policy.check_data(replace(train, cost=0 * train.cost))
-
-
-@pytest.mark.parametrize(
-    ("fields", "cost"),
-    [
-        ({"cost": 0.5, "prompt_tokens": 10, "completion_tokens": 10}, 0.5),
-        ({"prompt_tokens": 1_000_000, "completion_tokens": 500_000}, 6),
-        ({"prompt_tokens": 10, "steps": ("a translation",)}, 0.02),
-        ({"cost": 0.0}, 0.01),
-        ({"recorded_calls": 0}, 0),
-    ],
-)
-def test_a_response_costs_what_was_recorded_else_its_tokens_else_its_calls(fields, cost):
-    assert Price(input=2, output=8, call=0.01).of(Response("", **fields)) == cost
-
-
-def test_an_unknown_price_is_not_zero_and_the_most_exact_name_wins():
-    prices = Prices({"big": Price(call=1, input=2), "big/native": Price(call=3)})
-    assert prices.for_route(Route.parse("native@2", "big")) == Price(call=3, input=2)
-    assert prices.for_route(Route.parse("small/native", "big")).of(Response("")) is None

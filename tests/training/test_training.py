@@ -17,8 +17,7 @@ from polyroute.routing.policies.untrained import Retry, fit_baselines
 from polyroute.table.batch import LabelledBatch, picked
 from polyroute.training.experiment import predict, run_experiment
 from polyroute.training.importance import _loss
-from polyroute.training.pooling import Pool
-from polyroute.training.splits import Holdout, KFold
+from polyroute.training.splits import Holdout, KFold, Pool
 from tests import toy
 from tests.conftest import read_rows
 from tests.released.plugin import Greedy

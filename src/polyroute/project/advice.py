@@ -5,7 +5,8 @@ from omegaconf import OmegaConf
 from polyroute.project.invocation import Invocation, override_key, override_value
 from polyroute.project.models import Models
 from polyroute.routes import Route
-from polyroute.training.loading import Loader, MissingResponses
+from polyroute.training.left_out import MissingResponses
+from polyroute.training.loading import Loader
 
 
 def _dataset_overrides(name: str, invocation: Invocation) -> list[str]:

@@ -138,7 +138,8 @@ class Turn:
                 if rule.reads != "nothing":
                     logits = self._logits(distinct, places, details)
             language, task = (np.array([name], object) for name in (question.language, question.task))
-            self._state = rule.view(language, task, asked, answers, logits, details), replies
+            paid = View.hiding_unasked(language, task, asked, answers, logits, details)
+            self._state = rule.view(paid, logits), replies
         return self._state
 
     def _parsed(self) -> tuple[list[ParsedResponse], list[int]]:

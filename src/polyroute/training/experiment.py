@@ -21,8 +21,7 @@ from polyroute.routing.saved import Promise, RouterFile
 from polyroute.table.batch import Flags, LabelledBatch, picked
 from polyroute.training.curves import Point, asked_names, curve_of, trace
 from polyroute.training.fitting import Fit, Recipe
-from polyroute.training.pooling import Pool
-from polyroute.training.splits import Split, shared_questions
+from polyroute.training.splits import Pool, Split, shared_questions
 
 Tested = list[tuple[Fit, LabelledBatch]]
 

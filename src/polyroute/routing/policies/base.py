@@ -7,7 +7,7 @@ rule, and show it only a `View` of the responses that have been paid for.
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -53,14 +53,14 @@ class View:
             tasks,
             asked,
             answers=np.where(asked, answers, UNPARSED),
-            logits=np.where(asked, logits, 0.0),
+            logits=np.where(asked, logits[:, : asked.shape[1]], 0.0),
             given_details=details and details.only(asked),
         )
 
     @classmethod
     def of_batch(cls, batch: Batch, logits: Floats, asked: Flags) -> "View":
-        """Return the view of a batch in which every question has had the same routes asked."""
-        asked = np.broadcast_to(asked, logits.shape)
+        """Return the view of stored responses. One row of `asked` stands for every question."""
+        asked = np.broadcast_to(asked, batch.answers.shape)
         return cls.hiding_unasked(batch.languages, batch.tasks, asked, batch.answers, logits, batch.details)
 
     @cached_property
@@ -117,20 +117,9 @@ class Rule(Component):
         """Return a number for each route. The answer of the route with the highest is given."""
         return self.confidence(view)
 
-    def view(
-        self,
-        languages: Names,
-        tasks: Names,
-        asked: Flags,
-        answers: Integers,
-        logits: Floats,
-        details: AnswerDetails | None,
-    ) -> View:
+    def view(self, paid: View, logits: Floats) -> View:
         """Return what this rule may see. Logits that come from the question alone are free, so all show."""
-        view = View.hiding_unasked(languages, tasks, asked, answers, logits, details)
-        if self.reads == "question":
-            return View(languages, tasks, asked, view.answers, logits, view.given_details)
-        return view
+        return replace(paid, logits=logits) if self.reads == "question" else paid
 
     def choose(self, view: View, available: Flags) -> tuple[Integers, Floats]:
         """Return each question's chosen route, among those `available`, and the confidence in its answer."""
@@ -153,11 +142,6 @@ def top_ranked(view: View, ranking: Floats, available: Flags) -> Integers:
     return np.lexsort(least_important_first, axis=1)[:, -1]
 
 
-def reveal(rule: Rule, batch: Batch, logits: Floats, asked: Flags) -> View:
-    """Return what the rule sees of stored responses once the routes in `asked` have been paid for."""
-    return rule.view(batch.languages, batch.tasks, asked, batch.answers, logits, batch.details)
-
-
 class Decisions(NamedTuple):
     """For each question: the chosen route, the confidence in its answer, and the routes that were asked."""
 
@@ -175,7 +159,7 @@ def play(rule: Rule, batch: Batch, logits: Floats | None = None) -> Decisions:
     if logits is None:
         logits = np.zeros(asked.shape)
     while True:
-        view = reveal(rule, batch, logits, asked)
+        view = rule.view(View.of_batch(batch, logits, asked), logits)
         more = askable(rule.wanted(view), asked, batch.needs)
         if not more.any():
             choice, confidence = rule.choose(view, asked)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -14,7 +14,6 @@ from polyroute.routing.policies.curve import BEST_ONLY, Goal, Plan
 from polyroute.routing.policies.fixed import Rates
 from polyroute.routing.policies.planner import START, State, after, state_features
 from polyroute.routing.policies.verify import AskAll
-from polyroute.table.answers import AnswerDetails
 from polyroute.table.batch import Batch, Flags, Floats, Integers, Names
 from polyroute.table.needs import with_needs
 
@@ -91,32 +90,15 @@ class EconomyRule(AskAll):
     def reference(self) -> int | None:
         return self.best if self.follows_best else None
 
-    def view(
-        self,
-        languages: Names,
-        tasks: Names,
-        asked: Flags,
-        answers: Integers,
-        logits: Floats,
-        details: AnswerDetails | None,
-    ) -> EconomyView:
-        scores, forecast = np.hsplit(logits, [asked.shape[1]])
-        paid = View.hiding_unasked(languages, tasks, asked, answers, scores, details)
+    def view(self, paid: View, logits: Floats) -> EconomyView:
+        forecast = logits[:, paid.asked.shape[1] :]
         of_voters, features = self.weigh(paid.of_routes(self.voters), forecast)
-        confidence = np.zeros(asked.shape)
+        confidence = np.zeros(paid.asked.shape)
         confidence[:, self.voters] = of_voters
         if self.reference is not None:
-            confidence[:, self.reference] = asked[:, self.reference]
-        return EconomyView(
-            languages,
-            tasks,
-            asked,
-            paid.answers,
-            paid.logits,
-            paid.given_details,
-            confidence=confidence,
-            features=features,
-        )
+            confidence[:, self.reference] = paid.asked[:, self.reference]
+        shown = {each.name: getattr(paid, each.name) for each in fields(View)}
+        return EconomyView(**shown, confidence=confidence, features=features)
 
     def weigh(self, voters: View, forecast: Floats) -> tuple[Floats, Floats]:
         """Return the confidence in each voter's answer, and the state features that follow from it."""
