@@ -6,15 +6,16 @@ import pandas as pd
 
 from polyroute.exchange.importer import import_responses
 from polyroute.features import Cache
-from polyroute.money import Price
-from polyroute.report.scoring import RouteTerms, score_shards
+from polyroute.money import Price, Prices
+from polyroute.project.invocation import Presets
+from polyroute.report.columns import columns_by_place, described
+from polyroute.report.scoring import score_columns
 from polyroute.report.study import Study
 from polyroute.results.metrics import summarise
 from polyroute.results.run import Run
 from polyroute.routes import Route
 from polyroute.rows.layout import Layout
 from polyroute.store import Store
-from tests import toy
 from tests.conftest import write_rows
 
 
@@ -42,14 +43,9 @@ def answered(strategy, right, count=100, language="de", **fields):
 def study_of(folder, rows, runs=(), **call_prices):
     store = Store(folder / "store")
     import_responses(write_rows(folder / "rows.jsonl", rows), store, Layout())
-    terms = {
-        (model, dataset, name): RouteTerms(
-            None if name.startswith("way") else toy.strategy(name), Price(call=call_prices.get(name))
-        )
-        for model, dataset, name in {(row["model"], row["dataset"], row["strategy"]) for row in rows}
-    }
-    requests = score_shards(store.shards(), Cache(), "contains", None, 1, terms)
-    return Study(store.shards(), requests, list(runs), NoCommands(), terms)
+    prices = Prices(given={name: Price(call=price) for name, price in call_prices.items()})
+    columns = described(columns_by_place(store.shards()), runs, prices, Presets().strategy)
+    return Study(columns, score_columns(columns, Cache(), "contains"), list(runs), NoCommands())
 
 
 def run_of(folder, rows, tested, choose, **facts):

@@ -119,7 +119,7 @@ def test_runs_of_one_method_are_named_by_what_tells_them_apart(tmp_path):
         runs = [Run(folder=tmp_path, id=f"id{n}", **facts) for n in range(len(tested))]
         for run, datasets in zip(runs, tested, strict=True):
             vars(run)["metrics"] = {name: {"fallback_share": 0} for name in datasets}
-        return list(map(Study([], pd.DataFrame(), runs, NoCommands()).label, runs))
+        return list(map(Study({}, pd.DataFrame(), runs, NoCommands()).label, runs))
 
     assert labels(["mgsm"], ["mgsm", "xcopa"]) == ["verify/xgb", "verify/xgb (also tested on xcopa)"]
     assert labels(["mgsm"], ["mgsm"]) == ["verify/xgb (run id0)", "verify/xgb (run id1)"]

@@ -100,9 +100,11 @@ def test_prices_given_to_one_run_outlast_a_later_run_without_any(root):
     project.import_responses(pd.DataFrame(toy.hard_rows(40, accuracy)))
     given = ["dataset=toy", "routes=all", *TRAIN]
     priced = project.train(*given, "policy=economy", prices={"small": 0.001, "big": 0.01})
-    project.train(*given)
+    plain = project.train(*given)
     costs = tables_of(project.analyze(*QUICK))["accuracy_against_cost"]
     costs = costs[costs["model"].str.contains("+", regex=False)].set_index("method")
     assert costs.loc[list(accuracy), "cost_per_1000"].tolist() == pytest.approx([1, 1, 10])
     by_router = costs.query("kind == 'router'")["cost"].tolist()
-    assert by_router == pytest.approx([priced.metrics["toy"]["cost_per_question"], 0.012])
+    asked = plain.predictions["asked"]
+    plain_cost = (0.001 * asked.str.count("small/") + 0.01 * asked.str.count("big/")).mean()
+    assert by_router == pytest.approx([priced.metrics["toy"]["cost_per_question"], plain_cost])

@@ -23,12 +23,12 @@ from polyroute.project.invocation import Invocation, Result
 from polyroute.project.settings import settings_of
 from polyroute.project.stored import configured_prices, store_listing
 from polyroute.report.build import Report, build_report
+from polyroute.report.columns import columns_by_place, described
 from polyroute.report.content import ALL_LANGUAGES
-from polyroute.report.scoring import BROWSABLE, KEYS, columns_by_place, score_shards
+from polyroute.report.scoring import BROWSABLE, KEYS, score_columns
 from polyroute.report.sections.strategies import NO_RESPONSES
 from polyroute.report.staleness import RunChecker
 from polyroute.report.study import LiveAudit, Study
-from polyroute.report.terms import route_terms
 from polyroute.results.run import Run
 from polyroute.results.wording import brief, counted
 from polyroute.runs.tracking import record_finished
@@ -125,12 +125,12 @@ def _study(invocation: Invocation, settings: Settings) -> Study:
     shards = _selected(invocation, store, runs, settings.dataset.languages)
     warn_of_missing_cues(shard.header.language for shard in shards)
 
-    columns = columns_by_place(shards, {})
+    columns = columns_by_place(shards)
     prices = configured_prices(invocation, [column.route for column in columns.values()])
-    terms = route_terms(columns, runs, prices, cache(invocation.presets.strategy))
+    columns = described(columns, runs, prices, cache(invocation.presets.strategy))
     browsable = settings.samples and max(settings.samples, BROWSABLE)
-    requests = score_shards(
-        shards, answers, settings.span_metric, settings.dataset.limit, invocation.jobs, terms, browsable
+    requests = score_columns(
+        columns, answers, settings.span_metric, settings.dataset.limit, invocation.jobs, browsable
     )
 
     checker = RunChecker(
@@ -139,7 +139,7 @@ def _study(invocation: Invocation, settings: Settings) -> Study:
     outdated = {run: why for run in runs if (why := checker.why_outdated(run))}
     apart = {run: why for run in runs if run not in outdated and (why := checker.why_apart(run))}
     audits = list(map(_live_audit, summarise_audits(paths.root)))
-    return Study(shards, requests, runs, history, terms, outdated, apart, history.reviews(), audits)
+    return Study(columns, requests, runs, history, outdated, apart, history.reviews(), audits)
 
 
 def _run_name(study: Study) -> str:

@@ -1,7 +1,7 @@
 """What to recommend among routes, untrained rules, routers and the points of their curves."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import pandas as pd
@@ -16,7 +16,7 @@ from polyroute.report.scoreboards import (
     covers,
     scoreboard,
     scored_alike,
-    stored_boards,
+    stored_board,
 )
 from polyroute.report.study import Study
 from polyroute.results.comparison import Comparison
@@ -56,6 +56,7 @@ class Choices:
     has_one_model: bool
     is_partial: bool = False
     elsewhere: Sequence[Run] = ()
+    _by_language: dict[Entry, dict[str, Comparison]] = field(default_factory=dict, init=False)
 
     def _is_offered(self, entry: Entry) -> bool:
         if entry.run is None or not entry.servable:
@@ -148,7 +149,9 @@ class Choices:
         rival = self.rival_of(entry)
         if rival is None or len(self.board.by_language.columns) == 1:
             return {}
-        return compare_by_language(self.board.results, entry.name, rival.name)
+        if entry not in self._by_language:
+            self._by_language[entry] = compare_by_language(self.board.results, entry.name, rival.name)
+        return self._by_language[entry]
 
     @property
     def featured(self) -> Run | None:
@@ -201,17 +204,16 @@ def _choices_on(study: Study, topic: Topic) -> Iterator[Choices]:
         is_relevant = topic.dataset in run.metrics and set(run.models) <= set(models)
         if is_relevant and study.is_comparable(run) and not study.is_experiment(run):
             languages = everywhere.intersection(run.metrics[topic.dataset]["languages"])
-            if languages == everywhere or (languages and run in study.runs_on(topic)):
+            if languages and (languages == everywhere or run in study.runs_on(topic)):
                 by_languages.setdefault(languages, []).append(run)
     for languages, runs in by_languages.items():
         if runs:
             yield _among_routers(study, topic, runs, languages)
-        else:
-            yield Choices(stored_boards(study)[topic], len(models) == 1)
+        elif board := stored_board(study, topic):
+            yield Choices(board, len(models) == 1)
 
 
 @lru_cache(maxsize=1)
 def choices_of(study: Study) -> dict[Topic, list[Choices]]:
     """By topic, the choices that the verdicts and the sections share. A topic without scores has none."""
-    scored = stored_boards(study)
-    return {topic: list(_choices_on(study, topic)) if topic in scored else [] for topic in study.topics}
+    return {topic: list(_choices_on(study, topic)) for topic in study.topics}

@@ -46,7 +46,7 @@ Feature groups:
   Embedding Similarity: How close the question, the answer and the response are in meaning.
 Baselines and measures:
   route: A model asked by a strategy, written MODEL/STRATEGY. native@2 is a second sample of native.
-  best fixed: The servable route with the highest accuracy on the stored responses, if it is always used.
+  best fixed: The servable route with the highest accuracy on the questions at hand, if it is always used.
   not servable: It needs a given English version, which a new question does not have, so it is never recommended.
   best per language: For each language, the route that was best on the training questions.
   retry: An untrained rule. It takes the best route, and the next when that gives no plausible answer.

@@ -19,7 +19,6 @@ from polyroute.report.grids import grids
 from polyroute.report.samples import Sample, sample_rows
 from polyroute.report.study import Study
 from polyroute.results.wording import brief, tidy
-from polyroute.routes import split_sample
 
 MAX_BYTES = 9_500_000
 _MAX_SAMPLE_BYTES = 4_000_000
@@ -38,14 +37,14 @@ def glossary(study: Study) -> dict[str, dict[str, str]]:
     terms = yaml.safe_load(Path(__file__).with_name("glossary.yaml").read_bytes())
     importances = [run.importance for run in study.runs if run.importance is not None]
     used = {
-        "Strategies": {split_sample(shard.header.strategy)[0] for shard in study.shards},
+        "Strategies": {column.route.strategy for column in study.columns.values()},
         "Policies": {run.policy for run in study.runs},
         "Classifiers": {run.classifier for run in study.runs},
         "Feature groups": {title for shares in importances for title in shares["title"]},
     }
     for heading, names in used.items():
         terms[heading] = {name: meaning for name, meaning in terms[heading].items() if name in names}
-    codes = sorted({shard.header.language for shard in study.shards}, key=display_order)
+    codes = sorted({code for column in study.columns.values() for code in column.shards}, key=display_order)
     terms["Languages"] = {code: language_name(code) for code in codes}
     return {heading: entries for heading, entries in terms.items() if entries}
 

@@ -23,6 +23,13 @@ _NO_GOLD = "no gold"
 Sample = dict[str, Any]
 
 
+def _browsable(study: Study) -> pd.DataFrame:
+    """The responses whose texts were kept."""
+    return study.requests.loc[
+        study.requests["cell"].notna(), [*KEYS, "cell", "answer", "unparsed", "correct"]
+    ]
+
+
 def _outcomes(scores: pd.DataFrame, chosen: pd.Series | None = None) -> pd.Series:
     """In words, by question. `scores` has a column per route, and `chosen` is a router's score."""
     right, graded = (scores >= _RIGHT).sum(axis=1), scores.notna().sum(axis=1)
@@ -49,9 +56,8 @@ def _candidates(study: Study, topic: Topic, featured: Run | None) -> pd.DataFram
     of_all = _outcomes(pd.DataFrame(scores))
     outcome = _decisions(featured, dataset)["outcome"] if featured else of_all
     questions = of_all.to_frame("outcome_of_all").assign(outcome=outcome).dropna()
-    kept = study.browsable[
-        (study.browsable["dataset"] == dataset) & study.browsable["model"].isin(study.topics[topic])
-    ]
+    kept = _browsable(study)
+    kept = kept[(kept["dataset"] == dataset) & kept["model"].isin(study.topics[topic])]
     return (
         questions.reset_index()
         .merge(kept[QUESTION].drop_duplicates())
@@ -123,7 +129,7 @@ def pick_samples(study: Study, count: int, featured: Mapping[Topic, Run] | None 
     questions = pd.concat(parts, ignore_index=True).sample(frac=1, random_state=0)
     turn = questions.groupby(["model", "dataset", "language", "outcome"]).cumcount()
     drawn = questions.loc[turn.sort_values(kind="stable").index[:count]].reset_index(drop=True)
-    rows = study.browsable.merge(drawn[["dataset", *QUESTION]].drop_duplicates())
+    rows = _browsable(study).merge(drawn[["dataset", *QUESTION]].drop_duplicates())
     stored, samples = {row[: len(KEYS)]: row for row in rows.itertuples(index=False)}, {}
     for key, own in drawn.groupby(["model", "dataset"]):
         topic = Topic(*map(str, key))

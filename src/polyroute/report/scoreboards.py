@@ -106,6 +106,10 @@ class Scoreboard:
         accuracy = [self.results.rows(entry.name)["score"].mean() for entry in fixed]
         return fixed[best_route(accuracy, [entry.servable for entry in fixed])]
 
+    @property
+    def questions(self) -> pd.MultiIndex:
+        return _questions_of(self.results.rows(self.best.name)).unique()
+
     def routes_among(self, routes: Collection[Route]) -> list[Entry]:
         """The entries of these fixed routes."""
         places = {route.place for route in routes}
@@ -154,11 +158,6 @@ def scored_alike(study: Study, first: Run, second: Run, dataset: str) -> bool:
 # A scoreboard's entries
 
 
-def _stored_rows(study: Study, route: Route, dataset: str) -> pd.DataFrame:
-    rows = study.route_rows(route, dataset).reset_index().assign(method=route.name)
-    return study.as_results(rows, dataset).frame
-
-
 def _route_rows(study: Study, topic: Topic, runs: Sequence[Run]) -> dict[Route, pd.DataFrame]:
     """Each route's rows. A run's own routes keep its scores, so that one answer reader judged both sides."""
     stored = study.routes(topic) if all(map(study.is_comparable, runs)) else []
@@ -169,7 +168,7 @@ def _route_rows(study: Study, topic: Topic, runs: Sequence[Run]) -> dict[Route, 
             if route.place not in tested:
                 tested[route.place] = study.results(run, topic.dataset).rows(route_id(route))
     return {
-        route: tested[place] if place in tested else _stored_rows(study, route, topic.dataset)
+        route: tested[place] if place in tested else study.stored_results(route, topic.dataset)
         for place, route in routes.items()
     }
 
@@ -275,10 +274,13 @@ def compared_languages(study: Study, topic: Topic) -> frozenset[str]:
     )
 
 
-def _stored_board(study: Study, topic: Topic) -> Scoreboard | None:
-    """The routes on the questions that the two fullest share, so that a small trial narrows nothing."""
+def stored_board(study: Study, topic: Topic) -> Scoreboard | None:
+    """A topic's routes on their stored responses, or None if it has no scores.
+
+    The questions are those that the two fullest routes share, so that a small trial narrows nothing.
+    """
     languages = compared_languages(study, topic)
-    stored = (_stored_rows(study, route, topic.dataset) for route in study.routes(topic))
+    stored = (study.stored_results(route, topic.dataset) for route in study.routes(topic))
     scored = [own for rows in stored if len(own := rows[rows["language"].isin(languages)])]
     if not scored:
         return None
@@ -290,12 +292,6 @@ def _stored_board(study: Study, topic: Topic) -> Scoreboard | None:
     shared = next((both for other in others if len(both := in_both(fullest, other))), fullest)
     questions = reduce(in_both, [rows for rows in scored if covers(rows, shared)], shared)
     return scoreboard(study, topic, f"all stored, {counted(len(questions), 'question')}", questions, {})
-
-
-@lru_cache(maxsize=1)
-def stored_boards(study: Study) -> dict[Topic, Scoreboard]:
-    """For each topic that has scores, its fixed routes on their stored responses."""
-    return {topic: board for topic in study.topics if (board := _stored_board(study, topic))}
 
 
 def _sharing_a_test(study: Study, topic: Topic) -> list[tuple[str, list[Run]]]:
@@ -332,3 +328,12 @@ def router_boards(study: Study) -> list[Scoreboard]:
                 scoreboard(study, topic, test_set, questions, {run: study.label(run) for run in runs})
             )
     return sorted(boards, key=lambda board: tuple(board.place.values()))
+
+
+def with_stored(study: Study, boards: Sequence[Scoreboard]) -> list[Scoreboard]:
+    """These scoreboards, and the stored routes of every topic that has none among them."""
+    routed = {board.topic for board in boards}
+    stored = [
+        board for topic in study.topics if topic not in routed and (board := stored_board(study, topic))
+    ]
+    return sorted([*boards, *stored], key=lambda board: tuple(board.place.values()))

@@ -1,8 +1,7 @@
 """The tables of stored responses as one frame, with a row per request."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import orjson
 import pandas as pd
@@ -12,11 +11,8 @@ from polyroute.chat.calls import REFUSED
 from polyroute.features import Cache
 from polyroute.features.responses import package_version, reading_version
 from polyroute.generation.adherence import Lapses, is_translating, lapses, parse_translation
-from polyroute.generation.strategies import Strategy
-from polyroute.money import Price
 from polyroute.records import Example, Question
-from polyroute.routes import Route, split_sample
-from polyroute.store import Shard
+from polyroute.report.columns import Columns
 from polyroute.store.catalog import sample_ids, worth_workers
 from polyroute.store.lines import response_key
 from polyroute.table import Cell, Column, Gold, Table, identities, stored_languages
@@ -31,38 +27,8 @@ LAPSES = list(Lapses._fields)
 # The most questions of one table whose replies are checked for lapses, which takes longer than scoring them.
 CHECKED = 250
 _MEASURES = ["correct", "unparsed", "truncated", "refused", "has_reasoning", "characters", *USAGE, *LAPSES]
-_DETAILS = [
-    "key",
-    "task",
-    "subset",
-    "answer",
-    "question",
-    "translation",
-    "reference",
-    "host",
-    "identities",
-    "cell",
-]
-# A stored route's model, dataset and strategy.
-Place = tuple[str, str, str]
-
-
-class RouteTerms(NamedTuple):
-    """How a stored route is asked and priced. `strategy` is None for an import that no preset describes."""
-
-    strategy: Strategy | None = None
-    price: Price = Price()
-
-
-def columns_by_place(shards: Sequence[Shard], terms: Mapping[Place, RouteTerms]) -> dict[Place, Column]:
-    by_place: dict[Place, dict[str, Shard]] = defaultdict(dict)
-    for shard in shards:
-        header = shard.header
-        by_place[header.model, header.dataset, header.strategy][header.language] = shard
-    return {
-        place: Column(Route(place[2], place[0], *split_sample(place[2])), own, *terms.get(place, ()))
-        for place, own in by_place.items()
-    }
+_TEXTS = ["answer", "question", "translation", "reference", "cell"]
+_DETAILS = ["key", "task", "subset", "host", "identities"]
 
 
 def answers_agree(first: object, second: object, question: Question) -> bool:
@@ -128,7 +94,7 @@ def _lapses(table: Table) -> dict[tuple[int, int], dict[str, bool | None]]:
 
 
 def as_frame(records: list[dict[str, Any]]) -> pd.DataFrame:
-    frame = pd.DataFrame(records, columns=[*KEYS, *_DETAILS, *_MEASURES])
+    frame = pd.DataFrame(records, columns=[*KEYS, *_DETAILS, *_TEXTS, *_MEASURES])
     return frame.astype(dict.fromkeys(_MEASURES, float)).assign(failed=frame["key"].isna())
 
 
@@ -176,19 +142,19 @@ def score_table(
     return as_frame(records)
 
 
-def score_shards(
-    shards: Sequence[Shard],
+def score_columns(
+    columns: Columns,
     cache: Cache,
     span_metric: SpanMetric,
-    limit: int | None,
-    jobs: int,
-    terms: Mapping[Place, RouteTerms] | None = None,
+    limit: int | None = None,
+    jobs: int = 1,
     browsable: int = BROWSABLE,
 ) -> pd.DataFrame:
-    """`score_table`'s rows by model, dataset and language. A table also holds the routes that it reads."""
-    columns, work, owners = columns_by_place(shards, terms or {}), [], []
+    """The rows of `score_table` for every model, dataset and language."""
+    work, owners = [], []
     for model, dataset in sorted({place[:2] for place in columns}):
         own = {place: column for place, column in columns.items() if place[:2] == (model, dataset)}
+        # A table also holds the routes of other models that its own routes read.
         needed = [
             (route.model, dataset, route.stored_strategy) for each in own.values() for route in each.needs
         ]
@@ -196,6 +162,7 @@ def score_shards(
         for language in stored_languages(list(own.values())):
             work.append((joined, dataset, language, cache, Gold(span_metric), limit, browsable))
             owners.append(model)
+    shards = [shard for column in columns.values() for shard in column.shards.values()]
     frames = run_all(score_table, work, jobs if worth_workers(shards) else 1, "scoring")
     own_rows = [frame[frame["model"] == model] for frame, model in zip(frames, owners, strict=True)]
     return pd.concat(own_rows, ignore_index=True) if own_rows else as_frame([])

@@ -7,7 +7,8 @@ import pandas as pd
 
 from polyroute.base.errors import UserError
 from polyroute.features import Cache
-from polyroute.report.scoring import KEYS, QUESTION, as_frame, columns_by_place, score_table
+from polyroute.report.columns import columns_by_place
+from polyroute.report.scoring import KEYS, QUESTION, as_frame, score_table
 from polyroute.results.run import Run
 from polyroute.store import Shard
 from polyroute.table import Gold, stored_languages
@@ -92,7 +93,7 @@ class RunChecker:
 
     def _scored(self, shards: list[Shard], dataset: str, span_metric: SpanMetric) -> pd.DataFrame:
         """These shards in one table per language, as `train` reads them."""
-        columns, gold = list(columns_by_place(shards, {}).values()), Gold(span_metric)
+        columns, gold = list(columns_by_place(shards).values()), Gold(span_metric)
         frames = [score_table(columns, dataset, code, self.cache, gold) for code in stored_languages(columns)]
         return pd.concat(frames) if frames else as_frame([])
 

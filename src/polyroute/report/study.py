@@ -8,16 +8,16 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from polyroute.report.columns import Columns
 from polyroute.report.content import Topic
 from polyroute.report.figures import Palette
-from polyroute.report.scoring import KEYS, QUESTION, USAGE, Place, RouteTerms, columns_by_place
+from polyroute.report.scoring import KEYS, QUESTION, USAGE
 from polyroute.results.frame import Results
 from polyroute.results.labels import name_among, seed_groups
 from polyroute.results.methods import UNTRAINED_RULES, method_name
 from polyroute.results.run import Run
 from polyroute.review.disagreements import Finding
 from polyroute.routes import Route, split_sample
-from polyroute.store import Shard
 from polyroute.table import Column, groups_of
 
 FELL_BACK = "fell back"
@@ -64,7 +64,7 @@ class LiveAudit:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The inputs of a report. `requests` is the frame of `score_shards`, and `runs` are newest first.
+    """The inputs of a report. `requests` is the frame of `score_columns`, and `runs` are newest first.
 
     A run is `outdated` if its responses have changed, and `apart` if it read other responses than the report
     shows. Both map the run to the reason. `reviews` has the newest review by the id of its run.
@@ -72,16 +72,16 @@ class Study:
     Runs that differ only in seed count as one router, for which the newest of them stands.
     """
 
-    shards: Sequence[Shard]
+    columns: Columns
     requests: pd.DataFrame
     runs: Sequence[Run]
     commands: Commands
-    terms: Mapping[Place, RouteTerms] = field(default_factory=dict)
     outdated: Mapping[Run, str] = field(default_factory=dict)
     apart: Mapping[Run, str] = field(default_factory=dict)
     reviews: Mapping[str, Finding] = field(default_factory=dict)
     audits: Sequence[LiveAudit] = ()
     palette: Palette = field(default_factory=Palette)
+    _stored: dict[Any, pd.DataFrame] = field(default_factory=dict, init=False)
     _results: dict[tuple[Run, str], Results] = field(default_factory=dict, init=False)
 
     # Stored responses
@@ -95,12 +95,6 @@ class Study:
     def responses(self) -> pd.DataFrame:
         """The responses that have a score."""
         return self.requests[self.requests["correct"].notna()]
-
-    @cached_property
-    def browsable(self) -> pd.DataFrame:
-        """The responses whose texts were kept."""
-        is_kept = self.requests["cell"].notna()
-        return self.requests.loc[is_kept, [*KEYS, "cell", "answer", "unparsed", "correct"]]
 
     @cached_property
     def _by_place(self) -> dict[Any, pd.DataFrame]:
@@ -119,10 +113,6 @@ class Study:
             by_id = pd.Series(groups_of(own["id"].tolist(), own["identities"].tolist()), own["id"])
             groups[str(dataset)] = by_id[~by_id.index.duplicated()]
         return groups
-
-    @cached_property
-    def columns(self) -> dict[Place, Column]:
-        return columns_by_place(self.shards, self.terms)
 
     def column(self, route: Route, dataset: str) -> Column:
         """A route's strategy and price, as far as they are known."""
@@ -158,6 +148,13 @@ class Study:
         return Results.of(
             measured.assign(dataset=dataset, question=rows["id"], group=groups, score=rows["correct"])
         )
+
+    def stored_results(self, route: Route, dataset: str) -> pd.DataFrame:
+        """A route's `route_rows` that have a score, with the columns of `Results`."""
+        if (key := (route.place, dataset)) not in self._stored:
+            rows = self.route_rows(route, dataset).reset_index().assign(method=route_id(route))
+            self._stored[key] = self.as_results(rows, dataset).frame
+        return self._stored[key]
 
     # Topics
 

@@ -11,7 +11,7 @@ import pandas as pd
 from polyroute.languages import language_name
 from polyroute.report.content import Note, Picture, ResultTable, Section, Topic, by_language, with_holm
 from polyroute.report.figures import heatmap
-from polyroute.report.scoreboards import Scoreboard, router_boards, stored_boards
+from polyroute.report.scoreboards import Scoreboard, router_boards, with_stored
 from polyroute.report.sections.routers import NO_RUNS, PLACE, accuracy_rows
 from polyroute.report.study import FELL_BACK, Study, route_id, strategy_order
 from polyroute.results.labels import DEFAULT_ROUTES, name_among
@@ -162,8 +162,8 @@ def beside_the_paper(study: Study) -> Section:
     )
     paper = published()
     boards = [board for board in router_boards(study) if _papers_routers(study, board)]
-    routed = {board.topic for board in boards}
-    boards += [board for topic, board in stored_boards(study).items() if topic not in routed]
+    in_paper = set(zip(paper["model"], paper["dataset"], strict=True))
+    boards = with_stored(study, boards) if not in_paper.isdisjoint(study.topics) else []
     keys = ["model", "dataset", "method", "language"]
     parts = [
         paper.merge(_in_the_papers_terms(study, board), on=keys, suffixes=("_paper", "")) for board in boards

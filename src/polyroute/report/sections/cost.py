@@ -9,7 +9,7 @@ import pandas as pd
 from polyroute.report.choices import choices_of
 from polyroute.report.content import GAIN_FORMATS, NOT_SERVABLE, Note, Picture, Section, Topic, in_points
 from polyroute.report.frontier import Curves, best_measure, frontier, on_frontier, with_curves
-from polyroute.report.scoreboards import Entry, Scoreboard, router_boards, stored_boards
+from polyroute.report.scoreboards import Entry, Scoreboard, router_boards, stored_board, with_stored
 from polyroute.report.scoring import USAGE
 from polyroute.report.sections.routers import NO_RUNS, PLACE, covered_routes, remark
 from polyroute.report.study import Study, route_id
@@ -19,7 +19,7 @@ from polyroute.results.wording import brief
 _USABLE_KINDS = ("fixed", "untrained", "router")
 _COLUMNS = ["kind", "method", "accuracy", "low", "high", *USAGE, "cost_per_1000", "frontier", "note"]
 _CURVE_COLUMNS = [
-    *("router", "max_cost", "cost_per_1000", "cost_share", "accuracy", "gain", "low", "high"),
+    *(*PLACE, "router", "max_cost", "cost_per_1000", "cost_share", "accuracy", "gain", "low", "high"),
     *("worst_language", "its_gain", "calls", "cost", "command"),
 ]
 
@@ -96,6 +96,7 @@ class _Plot:
             )
             rows.append(
                 {
+                    **board.place,
                     "router": board.routers[run].name,
                     "max_cost": point.max_cost,
                     **_figures(board, point),
@@ -110,8 +111,7 @@ class _Plot:
 
     def curve_rows(self) -> list[dict[Hashable, Any]]:
         curves = (curve.reindex(columns=_CURVE_COLUMNS) for curve in self.router_curves.values())
-        rows = [row for curve in curves for row in curve.dropna(subset="max_cost").to_dict("records")]
-        return [{**self.board.place, **row} for row in rows]  # type: ignore[dict-item]
+        return [row for curve in curves for row in curve.dropna(subset="max_cost").to_dict("records")]
 
     @property
     def is_worth_drawing(self) -> bool:
@@ -122,9 +122,8 @@ class _Plot:
     def picture(self) -> Picture:
         board, (model, dataset) = self.board, self.board.topic
         shown = self.points[~self.points["is_experiment"]]
-        best_cost = (
-            board.cost(board.best) if any(c["cost"].notna().any() for c in self.curves.values()) else None
-        )
+        has_priced_curve = any(curve["cost"].notna().any() for curve in self.curves.values())
+        best_cost = board.cost(board.best) if has_priced_curve else None
         figure = frontier(shown, f"{brief(model)} · {dataset}", self.study.palette, self.curves, best_cost)
         caption = f"{brief(model)} on {dataset}: {board.test_set}."
         return Picture(f"cost {brief(model)} {dataset} {board.test_set}", caption, figure, board.topic)
@@ -134,11 +133,7 @@ def _across_models(study: Study, dataset: str, boards: list[Scoreboard]) -> Pict
     """Every stored route of every model on one dataset."""
     points = pd.concat((_Plot(study, board).points for board in boards), ignore_index=True)
     points["series"] = points["route"].where(points["usable"], points["route"] + f" ({NOT_SERVABLE})")
-    questions = {
-        board.topic.model: frozenset(zip(rows["language"], rows["question"], strict=True))
-        for board in boards
-        for rows in [board.results.rows(board.best.name)]
-    }
+    questions = {board.topic.model: frozenset(board.questions) for board in boards}
     caption = f"Every model's routes on {dataset}."
     if len(set(questions.values())) > 1:
         sizes = ", ".join(f"{model} {len(own):,}" for model, own in questions.items())
@@ -151,11 +146,12 @@ def _pictures(study: Study, plots: list[_Plot]) -> list[Picture]:
     """One for each plot that shows something, and one for each dataset with models that no router joins."""
     pictures = [plot.picture() for plot in plots if plot.is_worth_drawing]
     joined = {(frozenset(study.topics[plot.board.topic]), plot.board.topic.dataset) for plot in plots}
-    single = [board for topic, board in stored_boards(study).items() if len(study.topics[topic]) == 1]
-    for dataset in sorted({board.topic.dataset for board in single}):
-        boards = [board for board in single if board.topic.dataset == dataset]
-        if len(boards) > 1 and (frozenset(board.topic.model for board in boards), dataset) not in joined:
-            pictures.append(_across_models(study, dataset, boards))
+    single = [topic for topic, models in study.topics.items() if len(models) == 1]
+    for dataset in sorted({topic.dataset for topic in single}):
+        topics = [topic for topic in single if topic.dataset == dataset]
+        if len(topics) > 1 and (frozenset(topic.model for topic in topics), dataset) not in joined:
+            boards = [board for topic in topics if (board := stored_board(study, topic))]
+            pictures += [_across_models(study, dataset, boards)] if len(boards) > 1 else []
     return pictures
 
 
@@ -167,17 +163,13 @@ def cost(study: Study) -> Section:
         "router at other limits, and markers that coincide are nested.",
         pictures_first=True,
     )
-    boards = [board for board in router_boards(study) if study.outdated.keys().isdisjoint(board.routers)]
-    routed = {board.topic for board in boards}
-    boards += [board for topic, board in stored_boards(study).items() if topic not in routed]
+    current = [board for board in router_boards(study) if study.outdated.keys().isdisjoint(board.routers)]
     if not study.routers:
         section.missing.append(NO_RUNS)
     elif not any(run.limits.label for run in study.runs):
         section.missing.append("For a curve of costs, add `policy=economy` to `polyroute train`.")
-    if not boards:
+    if not (plots := [_Plot(study, board) for board in with_stored(study, current)]):
         return section
-
-    plots = [_Plot(study, board) for board in sorted(boards, key=lambda board: tuple(board.place.values()))]
     frame = pd.concat((plot.points for plot in plots), ignore_index=True)[[*PLACE, *_COLUMNS]]
     section.add_table(
         "accuracy_against_cost",

@@ -194,8 +194,8 @@ def _caveats(study: Study, choices: Choices) -> Iterator[str]:
             f"The router {study.label(run)} is left out: its test questions or their scores are not these. "
             "Its own are under RQ2."
         )
-    headers = (shard.header for shard in study.shards if shard.header.dataset == board.topic.dataset)
-    stored = {header.language for header in headers if header.model in study.topics[board.topic]}
+    columns = (study.column(route, board.topic.dataset) for route in study.routes(board.topic))
+    stored = {code for column in columns for code in column.shards}
     if not choices.is_partial and (missing := stored - set(board.by_language.columns)):
         yield f"Too few responses to compare the routes in: {_language_names(missing)}."
 
