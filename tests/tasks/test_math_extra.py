@@ -1,11 +1,13 @@
 """Only the task `math` needs math-verify, and it names the install command before any work."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 
-from tests.conftest import run_cli, write_rows
+from polyroute import Router, UserError
+from tests.conftest import REPOSITORY, run_cli, write_rows
 
 INSTALL = "pip install 'polyroute[math]'"
 
@@ -36,6 +38,14 @@ def test_train_stops_at_once(recorded, root):
     assert run_cli(root, "import", f"path={recorded}")[0] == 0
     code, text = run_cli(root, "train", "model=m", "dataset=d")
     assert code == 1 and INSTALL in text and "Traceback" not in text
+
+
+def test_a_router_is_refused_when_it_is_loaded(recorded, tmp_path):
+    content = json.loads((REPOSITORY / "tests/released/3/routers/pair-xgb.json").read_text())
+    content["trained_on"]["tasks"] = ["math"]
+    (tmp_path / "router.json").write_text(json.dumps(content))
+    with pytest.raises(UserError, match=r"polyroute\[math\]"):
+        Router.load(tmp_path)
 
 
 def test_no_other_task_needs_the_library():
