@@ -19,7 +19,7 @@ from polyroute.exchange.export_files import write_rows as write_export
 from polyroute.exchange.exporter import response_rows
 from polyroute.exchange.importer import import_responses
 from polyroute.generation.runner import Job
-from polyroute.generation.stored import strategy_of
+from polyroute.generation.strategies import strategy_of
 from polyroute.money import Usage
 from polyroute.records import Example, Reference
 from polyroute.rows.layout import Layout

@@ -22,6 +22,7 @@ from polyroute.chat.thinking import split_thinking
 from polyroute.generation.probabilities import with_option_logprobs
 from polyroute.languages import get_language, get_prompts, language_code, spelling_in
 from polyroute.records import Question, Response
+from polyroute.store import Shard
 from polyroute.store.migrate import asks_for_reasoning
 from polyroute.tasks import get_task, known_tasks
 
@@ -241,6 +242,17 @@ class Strategy(Component):
             response = await self.ask(question, generate)
         response = self.finish(question, response, replies[-1]) if replies else response
         return replace(response, saw=materials.fingerprint)
+
+
+def strategy_of(shards: Iterable[Shard]) -> Strategy | None:
+    """One route's strategy, with each language's latest prompt template. None if all were imported."""
+    oldest_first = sorted(shards, key=lambda shard: shard.last_used)
+    if not (specs := [shard.header.prompt for shard in oldest_first if shard.header.prompt]):
+        return None
+    pinned = {language: wording for spec in specs for language, wording in spec["pinned"].items()}
+    # Each language may show other questions as examples, and none of them may be tested on.
+    shot_ids = sorted({key for spec in specs for key in spec.get("shot_ids", ())})
+    return Strategy.from_spec({**specs[-1], "pinned": pinned, "shot_ids": shot_ids})
 
 
 def shot_pieces(number: int) -> tuple[str, str]:

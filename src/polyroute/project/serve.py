@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.folders import LATEST
-from polyroute.generation.stored import strategy_of
+from polyroute.generation.strategies import strategy_of
 from polyroute.project.config import checked, names, setting
 from polyroute.project.endpoints import Served, own_model, router_models
 from polyroute.project.invocation import Invocation

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from polyroute.base.errors import UserError
-from polyroute.generation.stored import strategy_of
-from polyroute.generation.strategies import Native, Strategy
+from polyroute.generation.strategies import Native, Strategy, strategy_of
 from polyroute.money import Price, Prices, price_names
 from polyroute.results.run import Run
 from polyroute.routes import Route, split_sample

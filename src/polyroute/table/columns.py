@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from polyroute.generation.stored import strategy_of
-from polyroute.generation.strategies import Strategy
+from polyroute.generation.strategies import Strategy, strategy_of
 from polyroute.languages import display_order, selects
 from polyroute.money import Price, Prices
 from polyroute.routes import Route, split_sample

@@ -19,8 +19,7 @@ from polyroute.chat.calls import REFUSED
 from polyroute.features import Cache, FeatureSet
 from polyroute.generation.grading import graders_in
 from polyroute.generation.hosts import Served, uneven_serving
-from polyroute.generation.stored import strategy_of
-from polyroute.generation.strategies import Strategy
+from polyroute.generation.strategies import Strategy, strategy_of
 from polyroute.languages import selects, warn_of_missing_cues
 from polyroute.money import Prices
 from polyroute.records import Question
