@@ -104,6 +104,15 @@ def test_a_project_from_before_the_file_has_the_models_of_its_runs(root, server)
     assert "0 generated, 2 already stored" in succeed(root, "generate", "model=mine", *DATA)
 
 
+def test_there_a_preset_gets_its_provider_and_no_experiments_sampling(root, server):
+    endpoint = "provider=vllm", f"provider.base_url={server.url}"
+    succeed(root, "generate", "model=deepseek", *endpoint, "model.temperature=1", *DATA)
+    (root / FILE).unlink()
+    succeed(root, "generate", "model=deepseek", *DATA)
+    body = server.requests[-1].body
+    assert (body["model"], body["temperature"], body["max_tokens"]) == ("deepseek-ai/DeepSeek-V3.1", 0, 8192)
+
+
 def test_someone_elses_store_gives_the_settings_and_no_endpoint(root, new_root, server):
     succeed(theirs := new_root(), "generate", *mine(server), *DATA)
     shutil.copytree(theirs / "store", root / "store")

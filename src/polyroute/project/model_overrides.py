@@ -51,8 +51,10 @@ def model_overrides(invocation: Invocation) -> ModelOverrides:
         composed, choice = plain(cfg.get(group)), invocation.choice(group)
         if group == "model" and is_stored_name(invocation):
             preset = dict.fromkeys(composed) | {"_target_": composed["_target_"], "name": choice}
+        elif choice is None:  # A run's saved config is all preset.
+            preset = composed
         else:
-            preset = plain(presets.read(group, str(choice)))
+            preset = plain(presets.read(group, choice))
         changes[group] = _changes(composed, preset, typed, group)
     is_model_chosen = "model" in typed or invocation.choice("model") != DEFAULT_MODEL
     is_provider_chosen = "provider" in typed or invocation.choice("provider") != DEFAULT_PROVIDER

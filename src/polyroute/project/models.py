@@ -94,11 +94,13 @@ class Model:
 
     @classmethod
     def from_entry(cls, name: str, entry: Entry) -> "Model":
+        """A remembered model. What its entry leaves out is that of its `preset`, or else the default."""
         settings = {**entry, "name": name}
         if "provider" not in entry:
             return cls(settings)
         provider = _shipped_provider(entry["provider"].get("name")) | entry["provider"]
-        return cls(plain(_SHIPPED.read("model", "custom")) | settings | {"provider": "${provider}"}, provider)
+        defaults = plain(_SHIPPED.read("model", settings.pop("preset", "custom")))
+        return cls(defaults | settings | {"provider": "${provider}"}, provider)
 
     def entry(self) -> Entry:
         """What the project remembers. Of the provider, that is what differs from its preset."""

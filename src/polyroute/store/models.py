@@ -23,6 +23,7 @@ _HEADING = """\
 # What model=NAME means in this project. Edit an entry, or delete it to forget the model.
 # api_key_env names the variable that holds a key. Never write a key itself here.
 """
+_SHIPPED_MODELS = ("deepseek", "llama", "granite")
 
 # A model's settings as its config has them. Under `provider` are its provider's, if it has one.
 Entry = dict[str, Any]
@@ -81,14 +82,19 @@ def _is_entry(entry: Any) -> bool:
 
 
 def _entries_of_runs(root: Path) -> dict[str, Entry]:
-    """Each model as one of its runs configured it.
-
-    A run with a plain `model=NAME` shows what that meant. Without one, it is the run with the most responses,
-    and not the latest, which may have been a small experiment.
-    """
+    """Each model as one of its runs configured it, so that the commands of those runs buy nothing again."""
     runs = [run for run in find_runs(root, "generate") if "model" in run.config and _response_count(run)]
-    runs.sort(key=lambda run: (not _model_overrides(run), _response_count(run)))
-    return {str(run.config["model"]["name"]): _entry_of(run) for run in runs}
+    entries = {str(run.config["model"]["name"]): _entry_of(run) for run in sorted(runs, key=_rank_of_run)}
+    return {name: entry for name, entry in entries.items() if entry}
+
+
+def _rank_of_run(run: OutputFolder) -> tuple[int, int]:
+    """The run that changed its preset least ranks highest, and then the one with the most responses.
+
+    The latest run may have been a small experiment. `model=custom` has no values of its own to change.
+    """
+    changes = 0 if _preset_of(run) in ("custom", "local") else len(_model_overrides(run))
+    return -changes, _response_count(run)
 
 
 def _response_count(run: OutputFolder) -> int:
@@ -96,20 +102,30 @@ def _response_count(run: OutputFolder) -> int:
     return sum(each["generated"] + each["stored"] + each.get("pending", 0) for each in totals)
 
 
+def _preset_of(run: OutputFolder) -> str | None:
+    return run.started.get("runtime", {}).get("choices", {}).get("model")
+
+
 def _model_overrides(run: OutputFolder) -> set[str]:
-    """The keys of the overrides by which a run changed its model's preset."""
+    """The keys of a run's overrides of its model and its provider."""
     keys = (each.lstrip("+~").partition("=")[0] for each in run.started.get("overrides", {}).get("task", ()))
     return {key for key in keys if key.startswith(("model.", "provider"))}
 
 
 def _entry_of(run: OutputFolder) -> Entry:
-    entry = dict(run.config["model"])
-    if "provider" in entry:
+    """A run's model. Under a shipped preset's own name, the sampling stays the preset's."""
+    model, typed = run.config["model"], _model_overrides(run)
+    if model["name"] == _preset_of(run) and model["name"] in _SHIPPED_MODELS:
+        if "provider" not in model:
+            return {}
+        entry = {name: model[name] for name in model if name == "id" or name.endswith("_price")}
+        entry["preset"] = model["name"]
+    else:
+        entry = dict(model)
+    if "provider" in model:
         entry["provider"] = {name: value for name, value in run.config["provider"].items() if name != "batch"}
-    if "ids" in entry:  # A shipped preset, whose rough prices have given way to list prices.
-        for name in ("input_price", "output_price"):
-            if f"model.{name}" not in _model_overrides(run):
-                entry[name] = None
+    if _preset_of(run) in _SHIPPED_MODELS:  # Their rough prices have given way to list prices.
+        entry |= {name: None for name in ("input_price", "output_price") if f"model.{name}" not in typed}
     return entry
 
 
@@ -119,7 +135,7 @@ def stored_settings(store: Store, model: str) -> dict[str, Any] | None:
     They are empty if all its responses were imported, and None if it has no response.
     """
     setups = grouped(store.shards(model), lambda shard: shard.setup).values()
-    for shards in sorted(setups, key=_rank, reverse=True):
+    for shards in sorted(setups, key=_rank_of_setup, reverse=True):
         if _has_rows(shards):
             return shards[0].header.settings or {}
     return None
@@ -130,7 +146,7 @@ def has_responses(store: Store, model: str, settings: dict[str, Any]) -> bool:
     return _has_rows([shard for shard in store.shards(model) if shard.setup == setup_id(settings)])
 
 
-def _rank(shards: list[Shard]) -> tuple[bool, int]:
+def _rank_of_setup(shards: list[Shard]) -> tuple[bool, int]:
     """Setups rank by having settings, and then by size."""
     size = sum(path.stat().st_size for shard in shards for path in shard.files)
     return shards[0].header.settings is not None, size
