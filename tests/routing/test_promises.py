@@ -149,9 +149,9 @@ def many():
 
 def test_a_route_that_a_cheaper_one_beats_can_be_a_candidate_and_only_candidates_are_asked(many):
     fit = fitted(many, language_tolerance=8)
-    assert len(fit.rule.team) == 5 and {5, 6, 7} <= set(fit.rule.team)
+    assert len(fit.rule.candidates) == 5 and {5, 6, 7} <= set(fit.rule.candidates)
     played, batch = decisions(fit, many), many.batch
-    assert set(np.flatnonzero(played.asked.any(axis=0))) <= set(fit.rule.team)
+    assert set(np.flatnonzero(played.asked.any(axis=0))) <= set(fit.rule.candidates)
     [at_once] = play_plans(fit.rule, [fit.rule.plan], StoredStates(fit.rule, batch, fit.logits(batch)))
     np.testing.assert_equal(tuple(at_once), (played.choice, played.asked))
 
@@ -175,7 +175,7 @@ def test_a_router_decides_the_same_on_the_responses_of_its_candidates_alone(with
     saved = RouterFile(routes, "simulated", {"model": "m"}, None, {}, None, fit.policy, fit.rule, fit.model)
     narrowed = saved.narrowed()
     assert len(narrowed.routes) == 5
-    whole, own = evaluate(saved, data), evaluate(narrowed, data.only(fit.rule.team))
+    whole, own = evaluate(saved, data), evaluate(narrowed, data.only(fit.rule.candidates))
     columns = ["choice", "asked", "confidence", "cost"]
     assert own.predictions[columns].equals(whole.predictions[columns]) and own.curve.equals(whole.curve)
     assert own.predictions["choice"].nunique() > 1
@@ -194,7 +194,7 @@ def test_a_judge_of_many_routes_adds_no_states(many):
     fit = fitted(judged)
     played = decisions(fit, judged)
     assert len(fit.rule.steps) < 60 and played.asked[played.asked[:, 7]].all()
-    assert set(played.choice) <= set(fit.rule.team) and 0 < played.asked[:, 7].mean() < 1
+    assert set(played.choice) <= set(fit.rule.candidates) and 0 < played.asked[:, 7].mean() < 1
     with pytest.raises(UserError, match=r"takes more than policy\.max_calls=1"):
         Recipe(Economy(max_calls=1), Linear()).check(judged)
 

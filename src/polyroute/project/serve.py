@@ -90,7 +90,7 @@ def _adjusted(router: Router, settings: ServeSettings) -> Router:
     if isinstance(rule := router.saved.rule, EconomyRule):
         rule.goal.pick(rule.curve)  # Raises if, with its translations, no rule is cheap enough.
     router.saved.check_servable()
-    for route in router.saved.team:
+    for route in router.saved.routes_in_use:
         router.saved.strategy(route)  # Raises for an imported route that no strategy can ask.
     return router
 

@@ -152,13 +152,13 @@ class RouterFile:
         return self.trained_on.get("routes", {}).get(route, self.trained_on)["settings"]
 
     @cached_property
-    def team(self) -> tuple[str, ...]:
+    def routes_in_use(self) -> tuple[str, ...]:
         """The routes that the rule can ask."""
         return tuple(self.routes[route] for route in routes_in_use(self.rule, len(self.routes), self.needs))
 
     @cached_property
     def models(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.route(name).model for name in self.team))
+        return tuple(dict.fromkeys(self.route(name).model for name in self.routes_in_use))
 
     @property
     def prices(self) -> dict[str, float | None]:
@@ -181,7 +181,7 @@ class RouterFile:
 
     def check_servable(self) -> None:
         for route, strategy in self.strategies.items():
-            if route in self.team and not strategy.servable:
+            if route in self.routes_in_use and not strategy.servable:
                 raise UserError(
                     f"The route '{route}' is not servable: it asks a given English version, which a new "
                     "question does not have. Train a router without it."

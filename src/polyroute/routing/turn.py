@@ -68,7 +68,7 @@ class Turn:
         routes = self._askable(saved.rule.wanted(view))
         if routes or any(self._responses.values()):
             return routes
-        rescuers = self._askable(np.isin([saved.routes], saved.team))
+        rescuers = self._askable(np.isin([saved.routes], saved.routes_in_use))
         return [saved.best] if saved.best in rescuers else rescuers[:1]
 
     def _askable(self, wanted: Flags) -> list[str]:

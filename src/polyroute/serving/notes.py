@@ -28,7 +28,7 @@ def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
         yield f"Agreement is not accuracy: where {reference} is wrong, a router that agrees is wrong too."
     elif isinstance(saved.rule, EconomyRule):
         yield f"Expected cost: {saved.rule.plan.cost:.0%} of the best route's{translations}."
-    if len(saved.team) < min(2, len(saved.routes)):
+    if len(saved.routes_in_use) < min(2, len(saved.routes)):
         yield f"This router always asks {reference}, and so saves nothing."
     if settings.shadow:
         yield f"Shadow: clients get the replies of {reference}, and the router's choices are only counted."
@@ -41,7 +41,7 @@ def setup_warnings(saved: RouterFile, endpoints: dict[str, Endpoint], settings: 
 def _router_warnings(saved: RouterFile, endpoints: dict[str, Endpoint]) -> Iterator[str]:
     """Where the served models or requests may differ from those that the router learned from."""
     for model in saved.models:
-        route = [name for name in saved.team if saved.route(name).model == model][-1]
+        route = [name for name in saved.routes_in_use if saved.route(name).model == model][-1]
         learned, served = saved.settings(route), endpoints[model].settings()
         if learned is None and not isinstance(saved.strategy(route), AsIs):
             yield (
@@ -70,7 +70,7 @@ def _settings_warnings(
 ) -> Iterator[str]:
     """The settings that will not do what their names suggest, with this router."""
     if not settings.translate_reply and (
-        foreign := [each for each in foreign_routes(saved) if each in saved.team]
+        foreign := [each for each in foreign_routes(saved) if each in saved.routes_in_use]
     ):
         yield (
             f"Replies by {' and '.join(foreign)} come back in English or the route's own language, whatever "

@@ -42,7 +42,7 @@ def reference_route(saved: RouterFile) -> str:
     """The route that a router is compared with: that of its promise, else its best or last candidate."""
     if saved.promise:
         return saved.promise.reference
-    return saved.best if saved.best in saved.team else saved.team[-1]
+    return saved.best if saved.best in saved.routes_in_use else saved.routes_in_use[-1]
 
 
 def _default_model(saved: RouterFile) -> str:

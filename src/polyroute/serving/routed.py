@@ -58,7 +58,7 @@ class ServedRouter:
             for route, strategy in saved.strategies.items()
             if saved.route(route).model in further and strategy.servable and not strategy.after
         ]
-        return [*saved.team, *spare]
+        return [*saved.routes_in_use, *spare]
 
 
 class RoutedRequest:

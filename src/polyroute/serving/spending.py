@@ -42,7 +42,7 @@ class RouteCosts:
         self._expected: dict[str, float] = {}
         question = Question(_PROMPT.text, "en", saved.trained_on["tasks"][0])
         for route, needs in zip(saved.routes, saved.needs, strict=True):
-            if route in saved.team and not needs:
+            if route in saved.routes_in_use and not needs:
                 endpoint, strategy = endpoints[saved.route(route).model], saved.strategy(route)
                 usage = endpoint.estimate(strategy.answering_call(_PROMPT, question))
                 usage.add(endpoint.estimate(_PROMPT, strategy.calls - 1))

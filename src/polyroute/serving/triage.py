@@ -101,7 +101,7 @@ class Triage:
         self._free_form = next((task for task in self._tasks if get_task(task).free_form), None)
         self._languages = set(map(base_code, saved.trained_on["languages"]))
         self._routable_tool_choices = ("none", "auto") if route_with_tools else ("none",)
-        self._is_all_as_is = all(isinstance(saved.strategy(route), AsIs) for route in saved.team)
+        self._is_all_as_is = all(isinstance(saved.strategy(route), AsIs) for route in saved.routes_in_use)
 
     def warm_up(self) -> None:
         """Load the language detector and the phrase lists now, so that no request holds up the others."""
