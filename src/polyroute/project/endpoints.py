@@ -151,7 +151,7 @@ def _served_model(
         overrides = replace(overrides, preset="custom", settings={"name": name} | overrides.settings)
     model = models.described(name, overrides.with_defaults(_trained_settings(name, overrides, models, saved)))
     is_preset = overrides.preset != "custom" and name in models.invocation.presets.names("model")
-    return model.with_default_provider() if is_preset and (is_target or len(saved.models) == 1) else model
+    return model.with_default_provider() if is_preset else model
 
 
 def _trained_settings(

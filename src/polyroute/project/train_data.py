@@ -12,9 +12,9 @@ from pydantic import PositiveInt
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Languages
 from polyroute.features import Cache, FeatureSet
-from polyroute.project.advice import how_to_supply
 from polyroute.project.config import build, names, open_store, setting
 from polyroute.project.invocation import Invocation
+from polyroute.project.next_commands import how_to_supply
 from polyroute.project.stored import configured_prices, store_listing
 from polyroute.routes import Route
 from polyroute.store import Store
