@@ -4,6 +4,7 @@ math-verify's own limit is a signal, which only the main thread can take, and wh
 calculation in C. So formulas are compared in worker processes, which can be ended.
 """
 
+import atexit
 import faulthandler
 import logging
 import os
@@ -32,7 +33,9 @@ def _pool(process_id: int) -> Pool:
     """The workers of a process. A forked one must not share its parent's."""
     require("math", "The task `math`")
     # A pair that ends its worker would end the next one too.
-    return Pool(_MAX_WORKERS, _silence, tries=1)
+    pool = Pool(_MAX_WORKERS, _silence, tries=1)
+    atexit.register(pool.close)
+    return pool
 
 
 @lru_cache(maxsize=100_000)
