@@ -9,7 +9,7 @@ import pytest
 from polyroute import Router
 from polyroute.base.errors import UserError
 from polyroute.base.folders import Paths
-from polyroute.runs.tracking import connect, listed_runs, tracked, tracking_uri
+from polyroute.project.tracking import connect, listed_runs, tracked, tracking_uri
 from tests import toy
 from tests.conftest import run_cli, succeed, tracked_runs, write_rows
 

@@ -22,6 +22,7 @@ from polyroute.project.history import History
 from polyroute.project.invocation import Invocation, Result
 from polyroute.project.settings import settings_of
 from polyroute.project.stored import configured_prices, store_listing
+from polyroute.project.tracking import record_finished
 from polyroute.report.build import Report, build_report
 from polyroute.report.columns import columns_by_place, described
 from polyroute.report.content import ALL_LANGUAGES
@@ -31,7 +32,6 @@ from polyroute.report.staleness import RunChecker
 from polyroute.report.study import LiveAudit, Study
 from polyroute.results.run import Run
 from polyroute.results.wording import brief, counted
-from polyroute.runs.tracking import record_finished
 from polyroute.serving.audits import AuditFigures, AuditSummary, summarise_audits
 from polyroute.store import Shard, Store
 from polyroute.tasks import SpanMetric

@@ -15,7 +15,7 @@ from polyroute.project.settings import Names, settings_of
 from polyroute.store import Store
 
 if TYPE_CHECKING:
-    from polyroute.runs.tracking import TrackedRun
+    from polyroute.project.tracking import TrackedRun
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from pathlib import Path
 from polyroute.base.folders import OutputFolder, find_runs
 from polyroute.project.invocation import Invocation, model_key, override_key, override_value
 from polyroute.project.models import Models
+from polyroute.project.tracking import listed_runs
 from polyroute.results.run import Run
 from polyroute.review.disagreements import Finding
 from polyroute.routes import Route
-from polyroute.runs.tracking import listed_runs
 
 
 @dataclass(frozen=True)

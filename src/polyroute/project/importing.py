@@ -11,8 +11,8 @@ from polyroute.exchange.changes import ImportResult, LoggedDataset
 from polyroute.exchange.importer import import_responses
 from polyroute.project.config import checked
 from polyroute.project.invocation import Invocation, Result, override_value
+from polyroute.project.tracking import record_finished
 from polyroute.rows.layout import Layout
-from polyroute.runs.tracking import record_finished
 from polyroute.store import Store
 
 

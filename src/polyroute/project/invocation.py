@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from polyroute.generation.strategies import Strategy
-    from polyroute.runs.tracking import TrackedRun
+    from polyroute.project.tracking import TrackedRun
 
 # Groups' files that only hold what others share.
 PARTIAL_PRESETS = {"base", "hub", "endpoint"}
@@ -191,7 +191,7 @@ class Invocation:
     @contextmanager
     def tracked(self, name: str) -> "Iterator[TrackedRun]":
         """This run in MLflow."""
-        from polyroute.runs.tracking import tracked
+        from polyroute.project.tracking import tracked
 
         with tracked(self.cfg, self.paths, self.command, name) as run:
             yield run

@@ -3,9 +3,9 @@
 import orjson
 
 from polyroute.project.mlflow_model import describe_model
+from polyroute.project.tracking import TrackedRun
 from polyroute.results.run import Run
 from polyroute.results.scorecard import Scorecard
-from polyroute.runs.tracking import TrackedRun
 from polyroute.training.fitting import Fit
 
 # MLflow charts the metrics under a prefix as one section, and sorts both sections and metrics by name.

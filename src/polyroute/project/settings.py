@@ -30,7 +30,7 @@ def load_router(cfg: DictConfig, paths: Paths) -> "Router":
 
     source = resolve_router(str(cfg.router), paths.root)
     if is_uri(source):
-        from polyroute.runs.tracking import tracking_uri
+        from polyroute.project.tracking import tracking_uri
 
         os.environ["MLFLOW_TRACKING_URI"] = tracking_uri(paths)
     return Router.load(source, cfg.models_dir)
