@@ -28,7 +28,7 @@ quality:                  # metrics of the model's translations; null turns one 
     _target_: polyroute.report.quality.Bleurt
     checkpoint: null      # a hub name or a folder, such as Elron/bleurt-base-512
     device: null
-prices: null              # as for train, such as +prices.big=0.01 a call; default: those of the newest run
+prices: null              # as for train, such as +prices.big=0.01 a call; default: the last given to a run
 open: false               # show the report in a browser
 samples: 1200             # the most questions in the report's sample browser
 span_metric: contains     # contains, exact or f1

@@ -149,9 +149,9 @@ def _rivals(study: Study, choices: Choices) -> Iterator[str]:
     best_rule = max(board.of_kind("untrained"), key=board.accuracy, default=None)
     for entry in named:
         rivals = [] if board.best in (entry, top) or entry is top else [top]
-        if entry.kind in ("router", "point") and best_rule:
+        if entry.kind in ("router", "point") and best_rule and top.kind != "untrained":
             rivals.append(best_rule)
-        for rival in dict.fromkeys(rivals):
+        for rival in rivals:
             yield describe_score(board.compare(entry, rival), baseline=_name(rival))
     own = [router for router in choices.ranked("router") if router.run in study.runs_on(board.topic)]
     for router in [router for router in own if router not in named][:_MOST_OTHER_ROUTERS]:
