@@ -20,7 +20,7 @@ from polyroute.languages import selects, warn_of_missing_cues
 from polyroute.project.config import build, names
 from polyroute.project.history import History
 from polyroute.project.invocation import Invocation, Result
-from polyroute.project.settings import settings_of
+from polyroute.project.settings import Names, settings_of
 from polyroute.project.stored import configured_prices, store_listing
 from polyroute.project.tracking import record_finished
 from polyroute.report.build import Report, build_report
@@ -55,10 +55,11 @@ class _Runs:
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings of conf/analyze.yaml, apart from the names that select from the store."""
+    """The settings of conf/analyze.yaml. Names, prices and metrics are validated where they are read."""
 
     dataset: _Questions
     runs: _Runs
+    setups: Names
     span_metric: SpanMetric
     samples: NonNegativeInt
     open: bool
@@ -68,11 +69,11 @@ class Analysis(Report, Result):
     """The path of the report's page, as `report`, and what the page holds."""
 
 
-def _selected(invocation: Invocation, store: Store, runs: Sequence[Run], languages: Languages) -> list[Shard]:
+def _selected(
+    store: Store, models: Names, datasets: Names, runs: Sequence[Run], settings: Settings
+) -> list[Shard]:
     """The shards of the chosen models and datasets, and those of any further model that their runs ask."""
-    models, datasets, setups = (
-        names(invocation.cfg, key) for key in ("model.name", "dataset.name", "setups")
-    )
+    languages = settings.dataset.languages
     stored = {(shard.header.model, shard.header.dataset) for shard in store.shards()}
     stored = {(model, dataset) for model, dataset in stored if not datasets or dataset in datasets}
     chosen = {(model, dataset) for model, dataset in stored if not models or model in models}
@@ -84,7 +85,7 @@ def _selected(invocation: Invocation, store: Store, runs: Sequence[Run], languag
     return [
         shard
         for model, dataset in sorted(chosen)
-        for (_, language), shard in store.select(model, dataset, setups).items()
+        for (_, language), shard in store.select(model, dataset, settings.setups).items()
         if languages is None or any(selects(each, language) for each in languages)
     ]
 
@@ -119,10 +120,9 @@ def _live_audit(audit: AuditSummary) -> LiveAudit:
 def _study(invocation: Invocation, settings: Settings) -> Study:
     cfg, paths, history = invocation.cfg, invocation.paths, History(invocation)
     store, answers = Store(paths.store), Cache(paths.cache)
-    runs = history.runs(
-        settings.runs.filter, settings.runs.latest, names(cfg, "model.name"), names(cfg, "dataset.name")
-    )
-    shards = _selected(invocation, store, runs, settings.dataset.languages)
+    models, datasets = names(cfg, "model.name"), names(cfg, "dataset.name")
+    runs = history.runs(settings.runs.filter, settings.runs.latest, models, datasets)
+    shards = _selected(store, models, datasets, runs, settings)
     warn_of_missing_cues(shard.header.language for shard in shards)
 
     columns = columns_by_place(shards)
