@@ -17,7 +17,7 @@ ignored_fields: []        # fields of a JSON answer that may differ, such as [su
 train_languages: null     # train on these only, such as [de,zh], and test on all
 train_datasets: []        # further datasets to train on
 eval_datasets: []         # further datasets to test on
-prices: null              # where no provider reported a cost. By model or route, in dollars per call,
+prices: null              # they outrank every recorded cost. By model or route, in dollars per call,
                           # +prices.big=0.01, or per million tokens: "prices={big:{input:2,output:8}}"
 seed: 0                   # of the split and the learner
 tune:
