@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from polyroute.base.groups import grouped
+from polyroute.base.containers import grouped
 from polyroute.records import Example
 from polyroute.tasks import get_task
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from polyroute.base.components import digest
+from polyroute.base.containers import grouped
 from polyroute.base.errors import UserError
-from polyroute.base.groups import grouped
 from polyroute.datasets import hub
 from polyroute.datasets.alignment import doubtful_ids, has_positions_as_ids, in_english_order
 from polyroute.datasets.base import Dataset, with_english

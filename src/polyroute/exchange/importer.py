@@ -13,8 +13,8 @@ from tqdm import tqdm
 
 from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
+from polyroute.base.containers import grouped
 from polyroute.base.errors import UserError
-from polyroute.base.groups import grouped
 from polyroute.datasets.catalog import find_benchmark
 from polyroute.datasets.checks import warn_of_unshared_ids
 from polyroute.datasets.examples import PREVIEW_ROWS, read_rows, rows_of, with_examples

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from polyroute.base.groups import grouped
+from polyroute.base.containers import grouped
 from polyroute.base.json_values import mapping
 from polyroute.chat.messages import system_prompt_of
 from polyroute.chat.thinking import split_thinking

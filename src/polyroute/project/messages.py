@@ -10,8 +10,8 @@ from hydra.errors import CompactHydraException, MissingConfigException, Override
 from omegaconf import OmegaConf
 from omegaconf.errors import InterpolationToMissingValueError, MissingMandatoryValue, OmegaConfBaseException
 
+from polyroute.base.containers import flatten
 from polyroute.base.errors import UserError, suggest
-from polyroute.base.nesting import flatten
 from polyroute.project.config import CONFIG_FOLDER, composed
 from polyroute.project.invocation import PARTIAL_PRESETS
 

@@ -10,7 +10,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-from polyroute.base.nesting import flatten
+from polyroute.base.containers import flatten
 from polyroute.project.config import plain
 from polyroute.project.invocation import Invocation, override_key
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 
+from polyroute.base.containers import flatten
 from polyroute.base.errors import UserError, suggest
-from polyroute.base.nesting import flatten
 from polyroute.money import Dollars, ListPrice, Price, list_price
 from polyroute.project.config import build_model, checked, plain, setting
 from polyroute.project.invocation import (

@@ -20,10 +20,10 @@ import orjson
 from omegaconf import DictConfig, OmegaConf
 
 import polyroute
+from polyroute.base.containers import flatten
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked
 from polyroute.base.folders import ARTIFACTS, Paths, find_runs
-from polyroute.base.nesting import flatten
 from polyroute.base.secrets import without_secrets
 from polyroute.results.run import Run, read_runs
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import TypeAdapter
 
 from polyroute.base.components import digest
+from polyroute.base.containers import flatten
 from polyroute.base.errors import UserError
 from polyroute.base.folders import OutputFolder, write_json
-from polyroute.base.nesting import flatten
 from polyroute.money import Price
 from polyroute.results.wording import counted
 from polyroute.routes import Route, split_sample

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from polyroute.base.containers import flatten
 from polyroute.base.errors import UserError
-from polyroute.base.nesting import flatten
 from polyroute.rows.cells import cell_text, column_key, look_up
 from polyroute.rows.streams import RowLimit, json_document, json_lines, opening, reading, well_formed
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from polyroute.base.components import digest, tag_of
+from polyroute.base.containers import grouped
 from polyroute.base.files import locked
-from polyroute.base.groups import grouped
 from polyroute.records import Example
 from polyroute.store import listing
 from polyroute.store.files import StoreFile, last_used, open_file

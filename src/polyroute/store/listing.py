@@ -8,9 +8,9 @@ from typing import Self
 import orjson
 
 from polyroute.base.components import digest
+from polyroute.base.containers import grouped
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
-from polyroute.base.groups import grouped
 from polyroute.records import Example
 from polyroute.store.lines import question_key
 

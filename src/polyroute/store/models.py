@@ -10,10 +10,10 @@ from typing import Any
 
 import yaml
 
+from polyroute.base.containers import grouped
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked, replacing
 from polyroute.base.folders import OutputFolder, find_runs
-from polyroute.base.groups import grouped
 from polyroute.store.catalog import Store
 from polyroute.store.header import setup_id
 from polyroute.store.shard import Shard

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from polyroute.base.containers import grouped
 from polyroute.base.errors import UserError
-from polyroute.base.groups import grouped
 from polyroute.languages import language_code, selects
 from polyroute.store.catalog import Store
 from polyroute.store.header import Header

@@ -9,9 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from polyroute.base.components import digest
+from polyroute.base.containers import flatten, grouped
 from polyroute.base.errors import UserError
-from polyroute.base.groups import grouped
-from polyroute.base.nesting import flatten
 from polyroute.routes import split_sample
 from polyroute.store.header import IMPORTED, read_header, strategy_settings
 from polyroute.store.shard import Shard

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from polyroute.base.nesting import flatten
+from polyroute.base.containers import flatten
 from polyroute.report.content import Note, Section, in_points, with_holm
 from polyroute.report.sections.routers import NO_RUNS
 from polyroute.report.study import FELL_BACK, Study
