@@ -87,7 +87,7 @@ def client_of(url):
     return openai.OpenAI(base_url=url, api_key=KEY, max_retries=0, http_client=_HTTP)
 
 
-def chat(client, text=QUESTION, before=(), model="any", **options):
+def chat(client, text=QUESTION, before=(), model=openai.omit, **options):
     messages = [*before, {"role": "user", "content": text}]
     return client.chat.completions.create(model=model, messages=messages, **options)
 

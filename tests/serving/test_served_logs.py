@@ -49,12 +49,17 @@ def test_a_short_ticket_goes_up_and_comes_back_unchanged(models):
     cheap, dear, both = models
     answer = {"id": "own", "novel": [1], **completion(" Refund.\n")}
     cheap.script((200, answer, {"x-request-id": "abc"}))
-    fields = {"max_completion_tokens": 9, "stop": ["x"], "user": "u", "top_k": None, "tools": []}
+    fields = {"stop": ["x"], "user": "u", "top_k": None, "tools": []}
     with proxy(tickets.router(), both) as client:
         for text in (TICKET, "hi", "Fehler:\n1. zu teuer\n2. kaputt"):
-            reply = ask(client, text, model="dear", **fields)
+            reply = ask(client, text, model="dear", max_completion_tokens=9, **fields)
             messages = [SYSTEM, {"role": "user", "content": text}]
-            assert cheap.requests.pop().body == {"model": "cheap-id", "messages": messages, **fields}
+            assert cheap.requests.pop().body == {
+                "model": "cheap-id",
+                "messages": messages,
+                "max_tokens": 9,
+                **fields,
+            }
             routing = (content := reply.json()).pop("polyroute")
             assert (content, reply.headers["x-request-id"]) == (answer, "abc")
             assert (routing["route"], routing["task"], routing["answer"]) == (
@@ -77,18 +82,12 @@ def test_a_request_of_another_kind_goes_to_the_reference(models):
     assert (len(cheap.requests), len(dear.requests)) == (0, 5)
 
 
-def test_a_stream_is_the_models_own_as_it_is_written(models):
+def test_a_stream_is_the_models_own(models):
     cheap, _, both = models
-    first, *rest = stream_of("refund")
-    cheap.parts = [first, seen := threading.Event(), *rest]
-    with (
-        proxy(tickets.router(), both) as client,
-        chat(client.with_streaming_response, TICKET, [SYSTEM], stream=True) as reply,
-    ):
-        parts = reply.iter_bytes()
-        assert (next(parts), reply.headers["x-polyroute-route"]) == (first, "cheap/as_is")
-        seen.set()
-        assert b"".join(parts) == b"".join(rest)
+    cheap.parts = stream_of("refund")
+    with proxy(tickets.router(), both) as client:
+        reply = ask(client, stream=True)
+    assert (reply.content, reply.headers["x-polyroute-route"]) == (b"".join(cheap.parts), "cheap/as_is")
     assert cheap.requests[0].body.keys() == {"model", "messages", "stream"}
 
 
@@ -293,7 +292,8 @@ def test_another_model_stands_in_for_an_unrouted_request_unless_that_is_ruled_ou
         assert post(client).json()["id"] == "cheap"
         dear.parts = None
         dear.script(DOWN)
-        assert post(client, model="dear").json()["id"] == "cheap"
+        assert post(client).json()["id"] == "cheap"
+        assert post(client, model="dear").status_code == 500
         assert post(client, path="embeddings").status_code == 500
         cheap.script(DOWN)
         dear.script("Hallo")

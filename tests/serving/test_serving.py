@@ -221,10 +221,10 @@ def test_the_providers_key_never_reaches_the_client(router, upstream, monkeypatc
 def test_the_translation_is_hidden_and_the_reply_can_be_put_into_the_users_language(upstream):
     german = "Wir zählen sie zusammen.\nAntwort: 9"
     upstream.reply = lambda request: german if "reply into German" in request.prompt else TRANSLATED
-    with proxy(one_strategy("translate"), upstream) as client:
+    with proxy(one_strategy("translate"), upstream, translate_reply=False) as client:
         reply = chat(client)
     assert (reply.choices[0].message.content, reply.polyroute["raw"]) == (RIGHT, TRANSLATED)
-    with proxy(one_strategy("translate"), upstream, translate_reply=True) as client:
+    with proxy(one_strategy("translate"), upstream) as client:
         reply = chat(client)
         assert upstream.requests[-1].prompt.endswith(f".\n\n{RIGHT}")
         assert (reply.choices[0].message.content, reply.polyroute["translated"]) == (german, True)
@@ -275,7 +275,7 @@ def test_audits_of_free_text_are_compared_by_the_users_function(open_router, ups
 
 def test_a_router_of_the_first_format_routes_word_problems_only(upstream):
     old = Router.load(REPOSITORY / "tests/released/1/routers/verify-blend.json")
-    with proxy(old, upstream) as client:
+    with proxy(old, upstream, translate_reply=False) as client:
         assert [chat(client, text).polyroute["calls"] for text in (QUESTION, EVERYDAY)] == [2, 1]
 
 
@@ -392,7 +392,7 @@ def test_an_oversized_request_is_refused_before_its_body_is_sent(client):
         connection.sendall(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n".encode())
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
     chunked = httpx2.post(
-        f"{client.base_url}chat/completions", content=iter([b" " * 110_000] * 2), headers=HEADERS
+        f"{client.base_url}chat/completions", content=iter([b" " * 11_000_000] * 2), headers=HEADERS
     )
     assert chunked.status_code == 413
 
@@ -486,7 +486,7 @@ def test_a_plain_responses_request_is_routed_as_its_chat_twin(client, upstream):
         assert "".join(deltas) == stream.get_final_response().output_text == RIGHT
     first = client.responses.create(model="any", input=QUESTION)
     upstream.script({"id": "resp_2"})
-    client.responses.create(model="any", input="Warum?", previous_response_id=first.id)
+    client.responses.create(model="toy", input="Warum?", previous_response_id=first.id)
     assert [item["content"] for item in upstream.requests[-1].body["input"]] == [QUESTION, RIGHT, "Warum?"]
     assert "previous_response_id" not in upstream.requests[-1].body
 
@@ -495,27 +495,27 @@ def test_other_paths_pass_through_under_the_same_key_and_meter(client, upstream)
     usage = {"input_tokens": 100, "output_tokens": 50}
     upstream.script({"id": "resp_1", "output": [], "usage": usage})
     for asked in ({"input": EVERYDAY}, {"input": QUESTION, "previous_response_id": "resp_0"}):
-        assert client.responses.create(model="any", **asked).id == "resp_1"
+        assert client.responses.create(model="toy", **asked).id == "resp_1"
         assert upstream.requests.pop()[:2] == ("/v1/responses", {**asked, "model": "the-id"})
     upstream.script({"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 7, "total_tokens": 7}})
     assert client.embeddings.create(model="embedder", input="a").data[0].embedding == [0.5]
     assert upstream.requests.pop().body["model"] == "embedder"
     upstream.script({"choices": [{"text": "b"}], "usage": {"prompt_tokens": 2, "completion_tokens": 1}})
-    assert client.completions.create(model="any", prompt="a").choices[0].text == "b"
+    assert client.completions.create(model="toy", prompt="a").choices[0].text == "b"
     upstream.script({"id": "maker/other"})
     assert [client.models.retrieve(name).id for name in ("toy", "maker/other")] == ["toy", "maker/other"]
     assert [request.path for request in upstream.requests] == ["/v1/completions", "/v1/models/maker/other"]
     upstream.parts = [
         b"event: response.completed\n" + sse(type="response.completed", response={"usage": usage})
     ]
-    [event] = client.responses.create(model="any", input=EVERYDAY, stream=True)
+    [event] = client.responses.create(model="toy", input=EVERYDAY, stream=True)
     assert event.response.usage.output_tokens == 50
     assert metric(client, "cost_dollars_total") == pytest.approx(3 * CALL_COST + 10e-6)
 
     upstream.requests.clear()
     with pytest.raises(openai.AuthenticationError):
         client.with_options(api_key="wrong").embeddings.create(model="embedder", input="a")
-    assert post(client, "x" * 200_000, "embeddings").status_code == 413
+    assert post(client, "x" * 20_000_000, "embeddings").status_code == 413
     assert (
         post(client, path="files").status_code
         == get(client, "/v1/models/a%2F..%2F..%2Ffiles").status_code

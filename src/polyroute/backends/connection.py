@@ -35,6 +35,8 @@ class Connection(Session):
         self.endpoint = endpoint
         self._provider = provider = endpoint.provider
         self.mask, self._transport = provider.mask(), Transport(provider)
+        # A client's own request may go to any of OpenRouter's hosts, as it would without the proxy.
+        self._for_clients = provider.replace(require_parameters=False)
         self._throttle = Throttle(provider.concurrency, provider.requests_per_minute)
         self._was_answered = False
         self._warned_at: dict[str, float] = {}
@@ -81,7 +83,7 @@ class Connection(Session):
 
         It is not retried, timed, read or masked. A broken connection raises `RequestFailed`.
         """
-        content = None if body is None else json.dumps(self._provider.with_hosts(body)).encode()
+        content = None if body is None else json.dumps(self._for_clients.with_hosts(body)).encode()
         attempt = Attempt(None if body is None else self.endpoint.worst_case_of(body).cost)
         async with meter.counting(attempt, self._throttle.slot()):
             try:

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from polyroute.base.json_values import listed, mapping
+from polyroute.chat.calls import CUT_SHORT
 from polyroute.chat.messages import message_text
 
 DONE = b"data: [DONE]\n\n"
@@ -15,6 +16,8 @@ Delta = dict[str, str]
 _DATA = b"data:"
 # Fields of the whole reply, which any chunk may carry.
 _REPLY_FIELDS = ("model", "provider", "usage", "error")
+_LAST_EVENTS = ("response.completed", "response.incomplete")
+_FAILING_EVENTS = ("response.failed", "error")
 
 
 def _string(value: Any) -> str:
@@ -43,16 +46,27 @@ class StreamAccumulator:
     def __init__(self) -> None:
         self.generated_bytes = 0
         self.finish_reason: str | None = None
+        # Why the server itself broke the stream off, if it did.
+        self.failure: str | None = None
+        self.is_refusal = self._has_ended = False
+        self._is_finished_by_choice: dict[str, bool] = {}
         self._fields: dict[str, Any] = {}
         self._texts: dict[str, list[str]] = {"content": [], "reasoning_content": []}
         self._functions: dict[str, dict[str, str]] = {}
         self._logprobs: list[dict[str, Any]] = []
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the server said that the reply was finished. A closed connection does not show that."""
+        finished = self._is_finished_by_choice.values()
+        return self.failure is None and (self._has_ended or (any(finished) and all(finished)))
 
     def add_lines(self, lines: bytes) -> Delta:
         """Take in whole lines of server-sent events, and return the text that they add."""
         added: Delta = {}
         for line in lines.splitlines():
             if line.startswith(_DATA):
+                self._has_ended |= line.removeprefix(_DATA).strip() == b"[DONE]"
                 for name, text in self.add(json_object(line.removeprefix(_DATA))).items():
                     added[name] = added.get(name, "") + text
         return added
@@ -62,6 +76,7 @@ class StreamAccumulator:
         reply = mapping(chunk.get("response")) or chunk
         self._fields |= {name: reply[name] for name in _REPLY_FIELDS if reply.get(name)}
         self.generated_bytes += len(_string(chunk.get("delta")).encode(errors="replace"))
+        self._note_ending(chunk)
         added: Delta = {}
         for choice in _objects(chunk.get("choices")):
             self._count_bytes(choice)
@@ -80,9 +95,20 @@ class StreamAccumulator:
         }
         return {**self._fields, "choices": [choice]}
 
+    def _note_ending(self, chunk: dict[str, Any]) -> None:
+        self._has_ended |= chunk.get("type") in _LAST_EVENTS
+        if chunk.get("error") or chunk.get("type") in _FAILING_EVENTS:
+            self.failure = _string(mapping(self._fields.get("error") or chunk).get("message")) or "an error"
+        for choice in _objects(chunk.get("choices")):
+            index, reason = str(choice.get("index") or 0), choice.get("finish_reason")
+            self._is_finished_by_choice[index] = bool(reason or self._is_finished_by_choice.get(index))
+            self.is_refusal |= bool(mapping(choice.get("delta")).get("refusal"))
+            if reason in CUT_SHORT:
+                self.failure = self.failure or reason
+
     def _count_bytes(self, choice: dict[str, Any]) -> None:
         delta = mapping(choice.get("delta"))
-        written = [choice.get("text"), *delta.values()]
+        written = [choice.get("text"), *(value for name, value in delta.items() if name != "role")]
         for call in _objects(delta.get("tool_calls")):
             written += mapping(call.get("function")).values()
         self.generated_bytes += len("".join(map(_string, written)).encode(errors="replace"))

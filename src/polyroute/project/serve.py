@@ -23,7 +23,7 @@ from polyroute.routing.router import Router
 from polyroute.serving.app import create_app
 from polyroute.serving.notes import promise_notes, setup_warnings
 from polyroute.serving.routers import fixed_router, with_translations
-from polyroute.serving.service import Service
+from polyroute.serving.service import Service, is_loopback
 from polyroute.serving.settings import Auditing, Settings, Spending
 from polyroute.store import Store
 
@@ -48,7 +48,8 @@ class ServeSettings(Settings):
         given = {name: OmegaConf.select(cfg, name) for name in cls.model_fields}
         # These are validated on their own, so that a message names the whole key.
         nested = {"spending": setting(cfg, "spending", Spending), "audit": setting(cfg, "audit", Auditing)}
-        return checked(cls, given | nested | {"cors_origins": names(cfg, "cors_origins")}, "")
+        lists = {name: names(cfg, name) for name in ("cors_origins", "allowed_hosts")}
+        return checked(cls, given | nested | lists, "")
 
     @property
     def moves_along_curve(self) -> bool:
@@ -83,7 +84,7 @@ def _adjusted(router: Router, settings: ServeSettings) -> Router:
     """The router with the rule, or at the point of its curve, that the settings ask for."""
     if settings.rule is not None:
         router = router.untrained(settings.rule)
-    if settings.translate_reply:
+    if settings.translate_reply is not False:
         router = Router(with_translations(router.saved))
     if settings.moves_along_curve:
         router = router.at(settings.tolerance, settings.max_cost)
@@ -122,6 +123,12 @@ def run(invocation: Invocation) -> Service:
     """The proxy with its port open. It serves once it is told to `wait` or to `start`."""
     settings, root = ServeSettings.of(invocation.cfg), invocation.paths.root
     key = os.environ.get(settings.api_key_env or "", "").strip()
+    if settings.api_key_env and not (key or is_loopback(settings.host)):
+        raise UserError(
+            f"With host={settings.host} and no key, anyone who can reach the port would spend your credit. "
+            f"Set a key for clients: export {settings.api_key_env}=KEY. "
+            "To serve without one, add api_key_env=null."
+        )
     try:
         router, source, served = _router_and_models(invocation, settings)
         endpoints = {name: each.endpoint for name, each in served.items()}
@@ -139,10 +146,4 @@ def run(invocation: Invocation) -> Service:
 
     title = " and ".join(endpoints[model].name for model in router.saved.models)
     notes = [*promise_notes(router.saved, settings), *_next_step(invocation, router, settings)]
-    service = Service(app, settings.host, settings.port, settings.deadline, title, notes)
-    if not (key or service.is_local):
-        log.warning(
-            "Anyone who can reach this port spends your credit. Set %s to require a key.",
-            settings.api_key_env,
-        )
-    return service
+    return Service(app, settings.host, settings.port, settings.deadline, title, notes)

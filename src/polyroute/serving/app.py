@@ -1,6 +1,7 @@
 """The proxy's routes."""
 
 import hmac
+import ipaddress
 import logging
 import re
 import time
@@ -22,7 +23,7 @@ from polyroute.backends.transport import CHAT
 from polyroute.chat.completions import error
 from polyroute.chat.responses import RESPONSES
 from polyroute.routing.router import Router
-from polyroute.serving.exchange import Refusal
+from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.proxy import Proxy
 from polyroute.serving.relay import EMBEDDINGS
 from polyroute.serving.settings import Settings
@@ -33,23 +34,53 @@ _POSTED_PATHS = (CHAT, RESPONSES, EMBEDDINGS, "completions")
 _MODEL_ID = re.compile(r"\w[\w.:@+-]*(?:/\w[\w.:@+-]*)*", re.ASCII)
 
 
-def _check_key(request: Request, key: str) -> None:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    if key and not (scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), key.encode())):
-        raise Refusal(401, "Send this server's key in the header Authorization: Bearer KEY.")
+def _is_private_name(host: str) -> bool:
+    """Whether no public DNS record can have this name: an IP address, or a name without a domain."""
+    with suppress(ValueError):
+        return bool(ipaddress.ip_address(host.strip("[]")))
+    return "." not in host or host.endswith(".localhost") or host == "host.docker.internal"
+
+
+class _Door:
+    """Lets in the requests that have the key.
+
+    With no key, it refuses a domain in the Host header, since any web page can point its own at this machine.
+    """
+
+    def __init__(self, key: str, allowed_hosts: list[str]) -> None:
+        self._key, self._allowed_hosts = key.encode(), {host.lower() for host in allowed_hosts}
+
+    def check(self, request: Request) -> None:
+        if self._key:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            if not (scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self._key)):
+                raise Refusal(401, "Send this server's key in the header Authorization: Bearer KEY.")
+            return
+        host = re.sub(r":\d*$", "", request.headers.get("host", "")).lower()
+        if not (_is_private_name(host) or host in self._allowed_hosts):
+            raise Refusal(
+                403, "This server has no key, so it answers to a domain only if allowed_hosts lists it."
+            )
 
 
 class _ProxiedRoute:
     """A plain ASGI application, since a reply is written while the upstream's is still being read."""
 
-    def __init__(self, proxy: Proxy, key: str, path: str) -> None:
-        self._proxy, self._key, self._path = proxy, key, path
+    def __init__(self, proxy: Proxy, door: _Door, path: str) -> None:
+        self._proxy, self._door, self._path = proxy, door, path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, exchange = Request(scope, receive), self._proxy.new_exchange(send)
         try:
+            async with exchange.delivering():
+                await self._serve(request, exchange)
+        finally:
+            self._proxy.monitor.observe(exchange)
+
+    async def _serve(self, request: Request, exchange: Exchange) -> None:
+        try:
             with suppress(ClientDisconnect):
-                _check_key(request, self._key)
+                self._door.check(request)
                 await self._proxy.handle(request, exchange, self._path)
         except Refusal as refusal:
             await exchange.refuse(refusal)
@@ -58,8 +89,6 @@ class _ProxiedRoute:
             await exchange.refuse(
                 Refusal(500, f"This server failed. Its log names the request {exchange.id}.")
             )
-        finally:
-            self._proxy.monitor.observe(exchange)
 
 
 class _ProxiedReply(Response):
@@ -77,7 +106,7 @@ def create_app(
     router: Router,
     endpoint: Endpoint | Mapping[str, Endpoint],
     key: str = "",
-    max_request_bytes: int = 200_000,
+    max_request_bytes: int = 20_000_000,
     settings: Settings | None = None,
     root: Path | None = None,
     source: str = "",
@@ -90,9 +119,10 @@ def create_app(
     settings = settings or Settings()
     endpoints = {**router.by_model(endpoint), **(endpoint if isinstance(endpoint, Mapping) else {})}
     proxy = Proxy(router, endpoints, settings, max_request_bytes, root, source)
+    door = _Door(key, settings.allowed_hosts)
     app = FastAPI(title="polyroute", lifespan=lambda _: proxy.connected(), openapi_url=None)
     for path in _POSTED_PATHS:
-        app.router.add_route(f"/v1/{path}", _ProxiedRoute(proxy, key, path), methods=["POST"])  # type: ignore[arg-type]
+        app.router.add_route(f"/v1/{path}", _ProxiedRoute(proxy, door, path), methods=["POST"])  # type: ignore[arg-type]
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -105,7 +135,7 @@ def create_app(
     listed = {each.name: {"id": each.name, **about} for each in endpoints.values()}
 
     async def authorise(request: Request) -> None:
-        _check_key(request, key)
+        door.check(request)
 
     @app.exception_handler(HTTPException)
     async def no_such_route(_: Request, problem: HTTPException) -> Response:
@@ -139,6 +169,6 @@ def create_app(
             return JSONResponse(listed[name])
         if not _MODEL_ID.fullmatch(name):
             raise Refusal(404, "There is no such model.")
-        return _ProxiedReply(_ProxiedRoute(proxy, key, f"models/{name}"))
+        return _ProxiedReply(_ProxiedRoute(proxy, door, f"models/{name}"))
 
     return app

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import Any
 
 from polyroute.backends.endpoint import Endpoint
-from polyroute.chat.calls import Call
+from polyroute.chat.calls import LIMIT_FIELDS, Call
 from polyroute.chat.requests import ChatRequest
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.strategies import Strategy
@@ -32,9 +32,18 @@ def upstream_body(endpoint: Endpoint, fields: dict[str, Any], adds: Adds = Adds.
         return endpoint.body(fields["messages"], fields)
     extras = {} if adds is Adds.NOTHING else endpoint.switch | endpoint.extra_body
     body = {**extras, **fields, "model": endpoint.id}
+    if "messages" in body:
+        body = _with_providers_limit(endpoint, body)
     if adds is Adds.EXTRAS_IN_PROVIDERS_TERMS:
         return endpoint.body(body["messages"], {"max_tokens": None, "temperature": None, **body})
     return body
+
+
+def _with_providers_limit(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
+    """A chat request with its token limit under the one name that the provider knows, as in `generate`."""
+    limits = [body[name] for name in LIMIT_FIELDS if body.get(name) is not None]
+    others = {name: value for name, value in body.items() if name not in LIMIT_FIELDS}
+    return {**others, endpoint.provider.token_limit_field: limits[-1]} if limits else body
 
 
 def route_body(
@@ -50,9 +59,7 @@ def route_body(
         if may_stream:
             fields |= {"stream": True, "stream_options": {"include_usage": True}}
         return upstream_body(endpoint, fields, Adds.EVERYTHING)
-    fields = (chat.body if routable.keeps_tools else chat.without_tools()) | _as_is_fields(
-        strategy, call, chat
-    )
+    fields = chat.body | _as_is_fields(strategy, call, chat)
     needs_providers_terms = chat.twin_of or not endpoint.takes_temperature
     adds = Adds.EXTRAS_IN_PROVIDERS_TERMS if needs_providers_terms else Adds.EXTRAS
     body = upstream_body(endpoint, fields, adds)

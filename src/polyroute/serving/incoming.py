@@ -1,11 +1,12 @@
 """Reading an upstream's reply while it arrives, as a stream or whole."""
 
 import math
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import orjson
-from aiohttp import ClientResponse
+from aiohttp import ClientPayloadError, ClientResponse
 
 from polyroute.backends.connection import Connection
 from polyroute.chat.calls import Reply
@@ -16,6 +17,8 @@ from polyroute.serving.exchange import Exchange
 # Called when a stream has more lines, with the content and reasoning that they add.
 OnLines = Callable[[Delta], Awaitable[None]]
 _BYTES_PER_TOKEN = 4
+# All up to the last blank line of a stream.
+_WHOLE_EVENTS = re.compile(rb".*\n\r?\n", re.DOTALL)
 # Headers that describe the connection to the upstream, or that only its own site may set.
 _NOT_RELAYED = {
     *(b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"content-encoding"),
@@ -42,16 +45,39 @@ class Incoming:
         self.content = bytearray()
         self._stream = StreamAccumulator()
 
+    @property
+    def failure(self) -> str | None:
+        """The error with which the server ended its stream, if it did."""
+        return self._stream.failure
+
+    @property
+    def has_output(self) -> bool:
+        """Whether a stream has brought any text or tool call, and not only its opening."""
+        return self._stream.generated_bytes > 0
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the server marked a stream's text as a refusal."""
+        return self._stream.is_refusal
+
     async def read(self, on_lines: OnLines | None = None) -> None:
+        """Read to the end. A stream that closes before its reply is finished is a broken connection."""
         async for lines in self._connection.lines(self._reply):
             self.content += (masked := self._connection.mask.in_bytes(lines))
             added = self._stream.add_lines(masked) if self.is_stream else None
-            if on_lines and added is not None:
+            if on_lines and added is not None and not self.failure:
                 await on_lines(added)
+        if self.is_stream and not (self._stream.is_whole or self.failure):
+            raise ClientPayloadError("the stream closed before the reply was finished")
 
     async def pass_on(self, exchange: Exchange, is_last: bool = False) -> None:
-        """Send the client what a stream has brought since the last time."""
-        content, self.content = bytes(self.content), bytearray()
+        """Send the client the events that a stream has brought since the last time.
+
+        Half an event is kept back, since an error or a keep-alive may have to come next.
+        """
+        events = _WHOLE_EVENTS.match(self.content)
+        length = len(self.content) if is_last else events.end() if events else 0
+        content, self.content = bytes(self.content[:length]), self.content[length:]
         if not exchange.has_begun:
             await exchange.start(self.status, self.headers)
         await (exchange.end(content) if is_last else exchange.write(content))

@@ -17,7 +17,8 @@ from polyroute.tasks import get_task
 def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
     """What the router promises, and what it is expected to cost."""
     reference, promise = reference_route(saved), saved.promise
-    translations = ", translations included" if settings.translate_reply else ""
+    is_foreign = any(route in saved.routes_in_use for route in foreign_routes(saved))
+    translations = ", translations included" if is_foreign and settings.translate_reply is not False else ""
     if promise:
         yield (
             f"Promise: its answer differs from that of {reference} on at most {promise.bound:.1%} of "
@@ -69,13 +70,6 @@ def _settings_warnings(
     saved: RouterFile, endpoints: dict[str, Endpoint], settings: Settings
 ) -> Iterator[str]:
     """The settings that will not do what their names suggest, with this router."""
-    if not settings.translate_reply and (
-        foreign := [each for each in foreign_routes(saved) if each in saved.routes_in_use]
-    ):
-        yield (
-            f"Replies by {' and '.join(foreign)} come back in English or the route's own language, whatever "
-            "the user's. translate_reply=true translates them, at one more call each."
-        )
     is_auditing = settings.audit.share or settings.shadow
     is_firm = all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"])
     if is_auditing and not (is_firm or settings.audit.function):

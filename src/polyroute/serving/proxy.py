@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from polyroute.routing.saved import RouterFile
 from polyroute.serving.auditor import Auditor
 from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.monitoring import Monitor
-from polyroute.serving.relay import EMBEDDINGS, Relay
+from polyroute.serving.relay import EMBEDDINGS, Relay, named_model
 from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
 from polyroute.serving.spending import Account, RouteCosts, Spender, check_prices
@@ -36,6 +36,10 @@ from polyroute.serving.workers import Workers
 log = logging.getLogger(__name__)
 # The time past the deadline in which a routed request may send a reply that it already has.
 _LAST_REPLY_SECONDS = 0.9
+# A request with more text than this is passed through, since reading it would hold up the others.
+_MOST_ROUTED_CHARS = 200_000
+# The reason why a request with the header `x-polyroute-route: reference` is not routed.
+_REQUESTED = "requested"
 
 
 def reference_route(saved: RouterFile) -> str:
@@ -158,16 +162,29 @@ class Proxy:
             return "a scoring worker is being restarted"
         if all(upstream.breaker.is_open for upstream in self._upstreams.values()):
             return "every model keeps failing"
+        if self._is_full:
+            return "too many requests are in progress"
         return None
+
+    @property
+    def _is_full(self) -> bool:
+        return self._in_progress >= sum(upstream.capacity for upstream in self._upstreams.values())
+
+    @contextmanager
+    def _admitted(self) -> Iterator[None]:
+        if self._is_full:
+            raise Refusal(503, "This server has too many requests in progress. Try again shortly.", 1)
+        self._in_progress += 1
+        try:
+            yield
+        finally:
+            self._in_progress -= 1
 
     def new_exchange(self, send: Send) -> Exchange:
         return Exchange(send, Account(self._spender), self._settings.deadline)
 
     async def handle(self, request: Request, exchange: Exchange, path: str = CHAT) -> None:
         """Reply to a request. Raises a `Refusal` that is still to be sent, or `ClientDisconnect`."""
-        if self._in_progress >= sum(upstream.capacity for upstream in self._upstreams.values()):
-            raise Refusal(503, "This server has too many requests in progress. Try again shortly.", 1)
-        self._in_progress += 1
         try:
             async with asyncio.timeout_at(exchange.ends_at) as timer:
                 body, chat, routable = await self._understand(request, path)
@@ -179,16 +196,17 @@ class Proxy:
                 else:
                     timer.reschedule(exchange.ends_at + _LAST_REPLY_SECONDS)
                     serve = partial(self._route, routable, exchange)
-                async with _while_connected(request, exchange):
-                    await self._within_limit(serve, exchange.account)
+                exchange.wants_stream = (body or {}).get("stream") is True
+                exchange.is_responses = path == RESPONSES
+                with self._admitted():  # Only now, so that a client that is slow to send takes no place.
+                    async with _while_connected(request, exchange):
+                        await self._within_limit(serve, exchange.account)
         except TimeoutError:
             raise Refusal(
                 504, f"No whole reply within this server's {self._settings.deadline:g} s."
             ) from None
         except (RequestFailed, UserError) as failure:
             raise _refusal_for(failure, exchange.has_begun) from None
-        finally:
-            self._in_progress -= 1
 
     async def _understand(
         self, request: Request, path: str
@@ -204,9 +222,24 @@ class Proxy:
             elif path == RESPONSES:
                 given = self._served.turns.spelled_out(given)
                 chat = ChatRequest.of(twin, twin_of=given) if (twin := chat_twin(given)) else None
-            return without_details(given), chat, self._triage(chat) if chat else path
+            if (wanted := request.headers.get("x-polyroute-route")) is not None:
+                if wanted.strip().lower() != "reference":
+                    raise UserError("The header x-polyroute-route takes only the value `reference`.")
+                return without_details(given), chat, _REQUESTED
+            return without_details(given), chat, self._routable(chat) if chat else path
         except UserError as mistake:
             raise Refusal(400, str(mistake)) from None
+
+    def _routable(self, chat: ChatRequest) -> Routable | str:
+        """The request's question, or the reason why it is not routed."""
+        if sum(len(message.text or "") for message in chat.messages) > _MOST_ROUTED_CHARS:
+            return "too-long"
+        routable, served = self._triage(chat), self._served
+        if isinstance(routable, str) or not served.saved.promise:
+            return routable
+        # A promise is about requests for the reference. A client that chose another model gets that one.
+        named = named_model(self._upstreams.values(), chat.model)
+        return routable if named in (None, served.upstream(served.reference)) else "named-model"
 
     async def _within_limit(self, serve: Callable[[], Awaitable[None]], account: Account) -> None:
         """Serve a request. Past the spending limit it is refused, or served as `spending.then` says."""
@@ -226,19 +259,29 @@ class Proxy:
     async def _relay(
         self, path: str, body: dict[str, Any] | None, chat: ChatRequest | None, exchange: Exchange
     ) -> None:
-        """Pass a request to the model that it names, else to the default one or those that stand in."""
-        exchange.mode, default = "passed", self._upstreams[self._default_model]
-        others = [upstream for upstream in self._upstreams.values() if upstream is not default]
-        name = (body or {}).get("model")
-        if not default.is_called(name) and (named := [each for each in others if each.is_called(name)]):
-            upstreams = named[:1]
-        elif self._settings.fail_over and body is not None and path != EMBEDDINGS:
-            upstreams = [default, *reversed(others)]
-        else:
-            upstreams = [default]
-        reply = await Relay(path, body, upstreams, exchange).run()
+        exchange.mode = "passed"
+        reply = await Relay(path, body, self._models_for(path, body, exchange), exchange).run()
         if self._traffic and chat:
             self._traffic.add_relayed(exchange, chat, reply)
+
+    def _models_for(self, path: str, body: dict[str, Any] | None, exchange: Exchange) -> list[Upstream]:
+        """The model that a passed request names. If it names none: the default one, and its stand-ins."""
+        name, default = (body or {}).get("model"), self._upstreams[self._default_model]
+        stand_ins = [each for each in reversed(self._upstreams.values()) if each is not default]
+        if exchange.reason == _REQUESTED:
+            return [self._served.upstream(self._served.reference)]
+        if named := named_model([default, *stand_ins], name):
+            return [named]
+        if body is None or path == EMBEDDINGS:  # The provider is asked for the very model that is named.
+            return [default]
+        if name and not self._settings.default_model:
+            raise Refusal(
+                404,
+                f"This request is not routed ({exchange.reason}), and its model is none of those served: "
+                f"{', '.join(self._upstreams)}. Name one of them, or serve with "
+                f"default_model={default.model}.",
+            )
+        return [default, *stand_ins] if self._settings.fail_over else [default]
 
     async def _route(self, routable: Routable, exchange: Exchange) -> None:
         exchange.mode, exchange.language, first_choice = "routed", routable.question.language, None

@@ -1,6 +1,7 @@
 """A request that is passed through: it goes upstream as it came, and the reply comes back as it is."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ from polyroute.backends.backend import RequestFailed
 from polyroute.backends.transport import CHAT
 from polyroute.chat.calls import Reply
 from polyroute.chat.completions import with_routing
+from polyroute.chat.streams import Delta
 from polyroute.serving.bodies import upstream_body
 from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.failover import Fallback, fail_over
@@ -16,6 +18,15 @@ from polyroute.serving.upstream import Upstream
 
 ROUTE = "direct"
 EMBEDDINGS = "embeddings"
+# A log may name a model only as its replies did, with the date of the snapshot.
+_SNAPSHOT_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
+
+
+def named_model(upstreams: Collection[Upstream], name: object) -> Upstream | None:
+    """The served model that a request's `model` field names, if any."""
+    exact = [each for each in upstreams if each.is_called(name)]
+    undated = [each for each in upstreams if _SNAPSHOT_DATE.sub("", each.model) == name]
+    return next(iter(exact or undated), None)
 
 
 class _ErrorReply(RequestFailed):
@@ -73,10 +84,18 @@ class Relay:
             connection.relay(body, meter, self._path) as (arriving, attempt),
         ):
             incoming = Incoming(arriving, connection, body)
+
+            async def relay(_: Delta) -> None:
+                """Until the first text, another model can still take this one's place."""
+                if incoming.has_output or not others:
+                    await incoming.pass_on(exchange)
+
             try:
-                await incoming.read(lambda _: incoming.pass_on(exchange))
+                await incoming.read(relay)
             finally:
                 attempt.end(incoming.priced() if arriving.ok and body else None)
+            if incoming.failure:
+                raise RequestFailed(f"the server broke its stream off: {incoming.failure}")
             if incoming.status >= (500 if upstream is self._intended else 400):
                 raise _ErrorReply(incoming)
         return incoming

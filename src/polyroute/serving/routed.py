@@ -12,7 +12,7 @@ import orjson
 
 from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.base.errors import UserError
-from polyroute.chat.calls import Call
+from polyroute.chat.calls import REFUSED, Call
 from polyroute.chat.completions import completion, with_routing
 from polyroute.chat.responses import RoutedTurns, as_response, response_events
 from polyroute.chat.streams import chunk, completion_events, event
@@ -24,6 +24,7 @@ from polyroute.routing.turn import Decision
 from polyroute.serving import display
 from polyroute.serving.exchange import EVENT_STREAM, JSON, Exchange, Refusal
 from polyroute.serving.failover import Fallback, fail_over
+from polyroute.serving.routers import is_foreign
 from polyroute.serving.sessions import RouteSession
 from polyroute.serving.spending import Account
 from polyroute.serving.triage import Routable
@@ -77,8 +78,8 @@ class RoutedRequest:
         """The response of every route that has answered."""
         return {route: each for inquiry in self._inquiries for route, each in inquiry.responses.items()}
 
-    async def answer(self, first_choice: str | None, translates: bool) -> None:
-        """Reply to the client. `first_choice` takes the policy's place, unless it fails."""
+    async def answer(self, first_choice: str | None, translates: bool | None) -> None:
+        """Reply to the client. `first_choice` is as in `decide`, and `translates` is `translate_reply`."""
         try:
             async with asyncio.timeout_at(self.exchange.ends_at):
                 decision = await self.decide(self.exchange.account, first_choice)
@@ -94,18 +95,21 @@ class RoutedRequest:
             await self._reply(decision, display.written_text(session.replies[-1][1]), is_translated=False)
         else:
             text, translation = display.shown_text(decision, self._routable), None
-            if translates and not self.exchange.has_begun and display.is_prose(self.question.task):
+            if not self.exchange.has_begun and self._may_translate(decision, translates):
                 translation = await self._translation(text, decision)
             text = display.with_own_label(translation or text, decision, self._routable)
             await self._reply(decision, text, is_translated=translation is not None)
         self.decision = decision
 
     async def decide(self, account: Account, first_choice: str | None = None) -> Decision:
-        """The router's decision, with its calls charged to the account. Raises only if no route answers."""
+        """The router's decision, with its calls charged to the account. Raises only if no route answers.
+
+        `first_choice` takes the policy's place. If it fails the policy decides, except in a shadow.
+        """
         inquiry = self._new_inquiry(account)
         if first_choice:
             await self._ask_final(inquiry, first_choice)
-            if first_choice in inquiry.responses:
+            if first_choice in inquiry.responses or self.exchange.mode == "shadow":
                 return await inquiry.decide(asks_more=False)
         while self._may_stream and (wanted := (await inquiry.step()).wanted):
             await (self._ask_final(inquiry, *wanted) if self._is_final(wanted) else inquiry.ask(wanted))
@@ -113,9 +117,7 @@ class RoutedRequest:
             decision = await inquiry.decide()
         except (RequestFailed, UserError):
             decision = await self._last_resort(inquiry)
-        if decision.answer is None and self.chat.wants_json:
-            return await self._in_format(decision, account)
-        return decision
+        return decision if self._is_readable(decision) else await self._readable(decision, account)
 
     async def ask_others(self, account: Account) -> None:
         """Ask each route that has not answered."""
@@ -133,14 +135,17 @@ class RoutedRequest:
         )
 
     def _is_final(self, wanted: list[str]) -> bool:
-        """Whether the rule wants one route, and will choose it whatever it replies."""
+        """Whether the rule wants one route, and will choose it whatever it replies.
+
+        Only free text is sure to be readable, so any other reply is held until it has been read.
+        """
         saved, rule = self._saved, self._saved.rule
         if len(wanted) > 1 or any(saved.needs):
             return False
         asks_one = rule.asks_one or (isinstance(rule, EconomyRule) and rule.plan.level is None)
         if wanted[0] == self._served.reference:
             return asks_one or saved.promise is not None
-        return asks_one and not self.chat.wants_json
+        return asks_one and get_task(self.question.task).free_form and not self.chat.wants_json
 
     def _new_session(self, route: str) -> RouteSession:
         strategy, upstream = self._saved.strategy(route), self._served.upstream(route)
@@ -168,13 +173,20 @@ class RoutedRequest:
         """Ask a route whose reply will be chosen, and stream it to a client that wants a stream."""
         session = self._sessions[route]
 
-        async def relay(added: dict[str, str]) -> None:
-            """Until the first text, another route can still take this one's place."""
-            if session.incoming and (added or self.exchange.has_begun):
+        def is_held() -> bool:
+            """Until the first text, another route can still take this one's place, as after a refusal."""
+            assert session.incoming is not None
+            is_refused = session.incoming.is_refusal and route != self._served.reference
+            return not self.exchange.has_begun and (is_refused or not session.incoming.has_output)
+
+        async def relay(_: dict[str, str]) -> None:
+            if session.incoming and not is_held():
                 self._note(route)
                 await session.incoming.pass_on(self.exchange)
 
         async def relay_answer(added: dict[str, str]) -> None:
+            if is_held():
+                return
             delta = {**added, "content": self._live.feed(added.get("content", ""))}
             if added and not self.exchange.has_begun:
                 self._note(route)
@@ -203,21 +215,31 @@ class RoutedRequest:
             await fail_over(self._sessions.values(), ask, self.exchange)
         return await inquiry.decide(asks_more=False)
 
-    async def _in_format(self, decision: Decision, account: Account) -> Decision:
-        """After a reply that breaks the client's JSON format, ask the other routes, the reference first."""
+    def _is_readable(self, decision: Decision) -> bool:
+        """Whether the chosen reply holds an answer, and its server did not mark it as a refusal."""
+        session = self._sessions[decision.strategy]
+        is_refusal = (session.incoming and session.incoming.is_refusal) or any(
+            reply.finish_reason == REFUSED or reply.message.get("refusal") for _, reply in session.replies
+        )
+        return decision.answer is not None and not is_refusal
+
+    async def _readable(self, decision: Decision, account: Account) -> Decision:
+        """After an unreadable reply, ask the reference. For JSON, then ask the other routes too."""
         asked = list(decision.asked)
 
         async def ask(session: RouteSession, _: Sequence[RouteSession]) -> Decision | None:
-            inquiry = self._new_inquiry(account)
+            inquiry, session.is_last_resort = self._new_inquiry(account), True
             await self._ask(inquiry, session.route)
             if session.route not in inquiry.responses:
                 return None
             asked.append(session.route)
             other = await inquiry.decide(asks_more=False)
-            return None if other.answer is None else other
+            return other if self._is_readable(other) or not self.chat.wants_json else None
 
         untried = [each for each in self._sessions.values() if each.route not in (*asked, *decision.missing)]
         untried.sort(key=lambda session: session.route != self._served.reference)
+        if not self.chat.wants_json:
+            untried = [each for each in untried if each.route == self._served.reference]
         valid = await fail_over(untried, ask, self.exchange)
         return replace(valid or decision, asked=tuple(asked), missing=decision.missing)
 
@@ -234,6 +256,12 @@ class RoutedRequest:
 
     def _heading(self, route: str) -> dict[str, Any]:
         return self.exchange.heading(self._sessions[route].upstream.endpoint.name)
+
+    def _may_translate(self, decision: Decision, translates: bool | None) -> bool:
+        """By default, only a route that asks for another language is translated, as its cost assumes."""
+        if translates is None:
+            return is_foreign(self._saved, decision.strategy, decision.language, self.question.task)
+        return translates and display.is_prose(self.question.task)
 
     async def _translation(self, text: str, decision: Decision) -> str | None:
         """The text in the user's language; None if it already is, or if the call fails."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.features import FeatureSet
@@ -35,16 +36,17 @@ def fixed_router(strategy: Strategy, endpoint: Endpoint) -> Router:
     return Router(RouterFile((strategy.name,), "none", trained_on, None, {strategy.name: strategy}, *parts))
 
 
+def is_foreign(saved: RouterFile, route: str, language: str, task: str) -> bool:
+    """Whether a route asks for a reply that people will read in another language than the user's."""
+    if not is_prose(task) or get_task(task).free_form:
+        return False
+    return base_code(saved.reply_language(route, language) or language) != base_code(language)
+
+
 def foreign_routes(saved: RouterFile) -> list[str]:
     """The routes that reply in another language than the user's, for some of the training questions."""
-    tasks, languages = saved.trained_on["tasks"], saved.trained_on["languages"] or ["und"]
-    if not any(is_prose(task) and not get_task(task).free_form for task in tasks):
-        return []
-
-    def is_foreign(route: str, language: str) -> bool:
-        return base_code(saved.reply_language(route, language) or language) != base_code(language)
-
-    return [route for route in saved.routes if any(is_foreign(route, language) for language in languages)]
+    kinds = list(product(saved.trained_on["languages"] or ["und"], saved.trained_on["tasks"]))
+    return [route for route in saved.routes if any(is_foreign(saved, route, *kind) for kind in kinds)]
 
 
 def _translation_share(saved: RouterFile, plan: Plan) -> float:

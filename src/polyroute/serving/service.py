@@ -16,6 +16,14 @@ from polyroute.base.errors import UserError
 _KEEP_ALIVE_SECONDS = 75
 
 
+def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach a server that listens on that address."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -36,8 +44,7 @@ class Service:
     ) -> None:
         self.app, self._served, self._notes = app, served, notes
         self._listener = _listen(host, port)
-        address, port = self._listener.getsockname()[:2]
-        self.is_local = ipaddress.ip_address(address).is_loopback
+        port = self._listener.getsockname()[1]
         self.url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
         # Requests end by their own deadline. The server's limit is for a client that has stopped reading.
         grace = int(deadline) + 1

@@ -24,7 +24,7 @@ class Auditing(Component):
 class Settings(Component):
     default_model: str | None = None
     route_with_tools: bool = False
-    translate_reply: bool = False
+    translate_reply: bool | None = None
     deadline: float = Field(default=300, gt=0, allow_inf_nan=False)
     max_queue: NonNegativeInt = 128
     # `serve` starts one. In a program of your own, whether to start processes is for you to choose.
@@ -35,3 +35,4 @@ class Settings(Component):
     shadow: bool = False
     fail_over: bool = True
     cors_origins: list[str] = []
+    allowed_hosts: list[str] = []
