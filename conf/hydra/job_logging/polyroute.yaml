@@ -1,7 +1,7 @@
 version: 1
 formatters:
-  plain: {format: "%(message)s"}
-  dated: {format: "%(asctime)s %(levelname)s %(message)s"}
+  plain: {class: polyroute.base.terminal.PrintableFormatter, format: "%(message)s"}
+  dated: {class: polyroute.base.terminal.PrintableFormatter, format: "%(asctime)s %(levelname)s %(message)s"}
 handlers:
   console: {class: logging.StreamHandler, formatter: plain, stream: "ext://sys.stderr"}
   file:

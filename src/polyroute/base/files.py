@@ -1,6 +1,8 @@
-"""File operations that stay safe under a kill and between processes."""
+"""File operations that stay safe under a kill and between processes, and keep users' text private."""
 
 import logging
+import os
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +11,26 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 log = logging.getLogger(__name__)
+_OWNER_ONLY = 0o077
+# The umask that each open `private_files` found. The first is the caller's own.
+_earlier_masks: list[int] = []
+_masks_lock = threading.Lock()
+
+
+@contextmanager
+def private_files() -> Iterator[None]:
+    """While this is open, other accounts cannot read any file or folder that the process creates.
+
+    A umask also covers what Hydra, MLflow, SQLite and child processes write. A folder's default ACL takes its
+    place, which is how a team shares a project. The last thread to leave puts the caller's umask back.
+    """
+    with _masks_lock:
+        _earlier_masks.append(os.umask(_OWNER_ONLY))
+    try:
+        yield
+    finally:
+        with _masks_lock:
+            os.umask(_earlier_masks.pop())
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import orjson
 import xxhash
 
 from polyroute.base.json_values import first_mapping, listed, mapping, number
+from polyroute.chat.fields import allowed
 from polyroute.chat.messages import INSTRUCTION_ROLES, Message, message_text, thinking_and_text
 from polyroute.chat.usage import billed_cost, token_counts
 from polyroute.money import Usage
@@ -54,7 +55,7 @@ class Call:
         """
         if request is None:
             return self
-        body = orjson.loads(request)
+        body, _ = allowed(orjson.loads(request))
         theirs, (*shots, prompt) = body["messages"], self.messages
         asked_at = max((at for at, turn in enumerate(theirs) if turn["role"] == "user"), default=0)
         instructions = [each for each in (*theirs, *shots) if each["role"] in INSTRUCTION_ROLES]

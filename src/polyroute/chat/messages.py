@@ -67,20 +67,28 @@ def system_prompt_of(messages: Iterable[Message], separator: str = "\n") -> str:
     return separator.join(message_text(each) for each in messages if each["role"] in INSTRUCTION_ROLES)
 
 
+def _compared_call(call: dict[str, Any]) -> dict[str, Any]:
+    """A call's name and arguments. Those of a `custom` tool are free text."""
+    if custom := mapping(call.get("custom")):
+        return {"name": custom.get("name"), "arguments": custom.get("input")}
+    function = mapping(call.get("function"))
+    arguments = function.get("arguments")
+    with suppress(orjson.JSONDecodeError):
+        arguments = orjson.loads(arguments) if isinstance(arguments, str) else arguments
+    return {"name": function.get("name"), "arguments": arguments}
+
+
 def tool_calls_text(message: Mapping[str, Any]) -> str:
-    """A message's tool calls as one JSON object, so that two replies can be compared. Empty if none."""
-    calls = []
-    for call in listed(message.get("tool_calls")):
-        function = mapping(mapping(call).get("function"))
-        arguments = function.get("arguments")
-        with suppress(orjson.JSONDecodeError):
-            arguments = orjson.loads(arguments) if isinstance(arguments, str) else arguments
-        calls.append({"name": function.get("name"), "arguments": arguments})
-    return json.dumps({"tool_calls": calls}, ensure_ascii=False) if calls else ""
+    """A message's tool calls as one line of JSON, so that two replies can be compared. Empty if none."""
+    calls = listed(message.get("tool_calls"))
+    if not calls and mapping(message.get("function_call")):
+        calls = [{"function": message["function_call"]}]
+    compared = [_compared_call(mapping(call)) for call in calls]
+    return json.dumps({"tool_calls": compared}, ensure_ascii=False) if calls else ""
 
 
 def thinking_and_text(message: Mapping[str, Any]) -> tuple[str, str]:
-    """A reply's thinking and its visible text. A reply that only calls tools has those calls as its text.
+    """A reply's thinking and its visible text, of which any tool calls are the last line.
 
     Servers put thinking into a field of its own, into content parts, inline between tags, or into several.
     """
@@ -90,4 +98,5 @@ def thinking_and_text(message: Mapping[str, Any]) -> tuple[str, str]:
     in_content = "\n\n".join(filter(None, [in_parts, in_tags]))
     in_field = next(filter(None, ("".join(_texts(message.get(name))) for name in _THINKING_FIELDS)), "")
     thinking = [in_field] if in_content in in_field else [in_field, in_content]
-    return "\n\n".join(filter(None, thinking)), visible or tool_calls_text(message)
+    text = [visible, tool_calls_text(message)]
+    return "\n\n".join(filter(None, thinking)), "\n\n".join(filter(None, text))

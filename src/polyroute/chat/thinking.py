@@ -1,5 +1,6 @@
 """The thinking and the special tokens that some models write into the text of a reply."""
 
+import json
 import re
 
 _THINKING_TAG = r"(?:\w{1,10}:)?(?:think|thinking|thought|reasoning|scratchpad|analysis)"
@@ -23,13 +24,53 @@ _TURN_ENDS = re.compile(
 )
 _SPECIAL_TOKEN = re.compile(r"<[|｜][\w▁]{1,40}[|｜]>|<pad>|<bos>|\A<s>")
 _BOX_TOKENS = {"<|begin_of_box|>": "<answer>", "<|end_of_box|>": "</answer>"}
+_JSON_OPENS = re.compile(r'[{\[]\s*"')
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_MOST_BROKEN_OBJECTS = 20
+# Noncharacters, which no text holds, stand in for what opens a marker while it is inside a JSON string.
+_STAND_INS = {"<": "\ufdd0", "[": "\ufdd1", "◁": "\ufdd2", _BARE_FINAL: "\ufdd3"}
+
+
+def _hidden(string: re.Match[str]) -> str:
+    text = string[0]
+    for marker, stand_in in _STAND_INS.items():
+        text = text.replace(marker, stand_in)
+    return text
+
+
+def _shown(text: str) -> str:
+    for marker, stand_in in _STAND_INS.items():
+        text = text.replace(stand_in, marker)
+    return text
+
+
+def _hiding_json_strings(text: str) -> str:
+    """The text with stand-ins for the markers inside the strings of any valid JSON."""
+    pieces, done, position, broken = [], 0, 0, 0
+    while broken < _MOST_BROKEN_OBJECTS and (opening := _JSON_OPENS.search(text, position)):
+        try:
+            _, position = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            position, broken = opening.end(), broken + 1
+            continue
+        pieces += [text[done : opening.start()], _JSON_STRING.sub(_hidden, text[opening.start() : position])]
+        done = position
+    return "".join([*pieces, text[done:]])
 
 
 def split_thinking(text: str) -> tuple[str, str]:
     """A reply's thinking and its visible part, both without special tokens.
 
-    Handles paired markers, a lone closing one, and thinking that never ends.
+    Handles paired markers, a lone closing one, and thinking that never ends. A marker inside a string of
+    valid JSON is part of that string.
     """
+    if '"' not in text or not any(marker in text for marker in _STAND_INS):
+        return _split(text)
+    thinking, visible = _split(_hiding_json_strings(text))
+    return _shown(thinking), _shown(visible)
+
+
+def _split(text: str) -> tuple[str, str]:
     text = _BARE_ANALYSIS.sub("<think>", text).replace(_BARE_FINAL, "</think>")
     if not any(char in text for char in "<[◁"):
         return "", text.strip()

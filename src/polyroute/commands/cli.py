@@ -12,8 +12,14 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from polyroute.base.errors import UserError, suggest
+from polyroute.base.files import private_files
 from polyroute.commands.help import COMMANDS, help_of, overview
-from polyroute.commands.process import show_error, terminating_like_ctrl_c, withholding_hydras_line
+from polyroute.commands.process import (
+    printing_only_text,
+    show_error,
+    terminating_like_ctrl_c,
+    withholding_hydras_line,
+)
 from polyroute.project import perform
 from polyroute.project.arguments import prepared, with_saved_config
 from polyroute.project.config import CONFIG_FOLDER
@@ -21,6 +27,9 @@ from polyroute.project.invocation import Invocation
 from polyroute.project.messages import describe, explained
 
 
+# A launcher may run the job in a process of its own.
+@private_files()
+@printing_only_text()
 def _job(command: str, cfg: DictConfig) -> None:
     invocation = Invocation(command, cfg, HydraConfig.get())
     # Relative paths mean what they meant where the user typed them, even with hydra.job.chdir=true.
@@ -46,7 +55,7 @@ def run(command: str) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     failed_jobs: list[str] = []
-    with terminating_like_ctrl_c() as interruption:
+    with private_files(), printing_only_text(), terminating_like_ctrl_c() as interruption:
         try:
             sys.argv[1:] = with_saved_config(prepared(sys.argv[1:], command), command)
 

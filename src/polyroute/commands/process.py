@@ -1,16 +1,19 @@
-"""How a command behaves as a process: its signals, and what Hydra prints."""
+"""How a command behaves as a process: its signals, and what it prints."""
 
 import asyncio
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, TextIO, cast
 
+from polyroute.base.terminal import printable
+
 _HYDRAS_LINE = "Error executing job with overrides:"
+_CURSOR_UP = "\x1b[A"
 _shown: set[str] = set()
 
 
@@ -60,6 +63,33 @@ def terminating_like_ctrl_c() -> Iterator[Interruption]:
     finally:
         if is_ours:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+class _Printable:
+    """A stream that spells out control characters, but for those by which a progress bar redraws itself."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        if not text.replace(_CURSOR_UP, ""):
+            return self._stream.write(text)
+        line = text.removeprefix("\r")
+        self._stream.write(text.removesuffix(line) + printable(line))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def printing_only_text() -> Iterator[None]:
+    """No text of a user's or a model's can then send a command to the terminal."""
+    with (
+        redirect_stdout(cast(TextIO, _Printable(sys.stdout))),
+        redirect_stderr(cast(TextIO, _Printable(sys.stderr))),
+    ):
+        yield
 
 
 class _Withholding:

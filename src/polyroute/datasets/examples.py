@@ -14,7 +14,7 @@ from polyroute.datasets.checks import TableChecks, likely_task
 from polyroute.languages import language_code, language_name
 from polyroute.logs.application import REPLY_COLUMNS, REQUEST_COLUMNS
 from polyroute.logs.inference import infer_missing
-from polyroute.logs.rows import LoggedRow, holds_log, numbered, row_of
+from polyroute.logs.rows import ChatRow, LoggedRow, holds_log, numbered, row_of
 from polyroute.records import Example
 from polyroute.rows.detection import fill_languages
 from polyroute.rows.fields import OddLanguage
@@ -144,7 +144,10 @@ def with_examples(
     read = 0
     odd: list[tuple[Row, UserError]] = []
     copies: Counter[tuple[str, ...]] = Counter()
+    dropped: set[str] = set()
     for row in every_row:
+        if isinstance(row, ChatRow):
+            dropped |= row.dropped
         try:
             example = row.example(dataset or row.name("dataset"), task)
             checks.check(row, example)
@@ -164,4 +167,9 @@ def with_examples(
         yield row, example
     if odd:
         _report_odd_rows(odd, read + len(odd))
+    if dropped:
+        log.warning(
+            "Dropped these fields of the requests, which may hold secrets. A replay lacks them: %.1000s.",
+            ", ".join(sorted(dropped)),
+        )
     checks.warn()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from polyroute.chat.calls import finite_logprob
+from polyroute.chat.fields import allowed_text
 from polyroute.records import Example, Response
 from polyroute.rows.cells import exact_text, parse_structure
 from polyroute.rows.row import Row, example_cells, record_cells
@@ -37,6 +38,7 @@ def entry_cells(entry: Entry) -> dict[str, Any]:
         **vars(header),
         **example_cells(entry.example),
         **record_cells(response),
+        "request": allowed_text(entry.example.question.request),
         "response": entry.response and response.text,
         "score": entry.example.reference.score,
         "error": entry.error,

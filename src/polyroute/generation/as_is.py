@@ -8,12 +8,13 @@ from pydantic import model_validator
 from polyroute.base.errors import UserError
 from polyroute.base.json_values import amount
 from polyroute.chat.calls import LIMIT_FIELDS, Call, Send
+from polyroute.chat.fields import allowed
 from polyroute.generation.strategies import Materials, Strategy, Wording, labels, layout
 from polyroute.records import Question, Response
 
 
 class AsIs(Strategy):
-    """Sends a question's request unchanged, or else the question as a plain user message.
+    """Sends a question's request with its allowed fields, or else the question as a plain user message.
 
     `settings` replace those of the request, and None leaves one out.
     """
@@ -39,7 +40,7 @@ class AsIs(Strategy):
             messages = Call.of(layout(question, labels("en"), labelled=False)).messages
         else:
             # The model's own temperature is not added: the application sends none when this is served.
-            fields = {"temperature": None, **orjson.loads(question.request)}
+            fields = {"temperature": None, **allowed(orjson.loads(question.request))[0]}
             messages = tuple(fields.pop("messages"))
         limits = self.settings if self.settings.keys() & LIMIT_FIELDS else fields
         fields = fields | self.settings

@@ -18,6 +18,7 @@ __all__ = [
     "FOLDER_VARIABLE",
     "LEVELS",
     "PAPER_LANGUAGES",
+    "UNDETERMINED",
     "Language",
     "Prompts",
     "base_code",
@@ -36,6 +37,8 @@ __all__ = [
 log = logging.getLogger(__name__)
 
 FOLDER_VARIABLE = "POLYROUTE_LANGUAGES"
+# The language of a text that does not show its own.
+UNDETERMINED = "und"
 LEVELS = ("high", "mid", "low", "unknown")
 PAPER_LANGUAGES = ("zh", "es", "de", "hi", "bn", "id", "ko", "si", "sw", "yo")
 _SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
@@ -193,7 +196,7 @@ def _english_prompts() -> Prompts:
 
 def warn_of_missing_cues(codes: Iterable[str]) -> None:
     """Log a warning for the languages whose word for "answer" the reader does not know."""
-    if missing := sorted({code for code in codes if not get_language(code).cues}):
+    if missing := sorted({code for code in codes if not get_language(code).cues} - {UNDETERMINED}):
         names = ", ".join(f"{language_name(code)} ({code})" for code in missing)
         log.warning(
             f"There are no answer cues for {names}, so such replies are read by their layout, and some may "

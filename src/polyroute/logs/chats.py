@@ -29,12 +29,6 @@ _RESPONSES_FIELDS = (
 )
 _GROUPED = re.compile(r"\d{1,3}(?:[,.\s']\d{3})+")
 _SETTINGS_COLUMNS = ("model_parameters", "modelparameters", "parameters", "params", "settings")
-# A client's own arguments, which a log of its calls holds beside the request. Some are secret.
-_CLIENT_ARGUMENT = re.compile(
-    r"key$|secret|password|credential|authorization|token$|headers$|url$|^api_|^litellm|^(?:polyroute|"
-    r"timeout|(?:max|num)_retries|extra_query|organization|project|id|request_id|time|timestamp|created)$",
-    re.IGNORECASE,
-)
 _USAGE_COLUMNS = ("usage", "usage_details", "usagedetails", "usage_metadata", "token_usage", "tokenusage")
 _TOKEN_NAMES = {
     "prompt_tokens": ("prompt_tokens", "input_tokens", "prompttokens", "prompt_eval_count"),
@@ -112,8 +106,7 @@ def request_in(cell: Any) -> dict[str, Any] | None:
         if "model" in value and (isinstance(value.get("input"), str) or are_messages(value.get("input"))):
             return _from_responses_api(value)
         if are_messages(messages := _structure(value.get("messages"))):
-            whole = {**value, **mapping(value.get("extra_body")), "messages": messages, "extra_body": None}
-            return {name: part for name, part in whole.items() if not _CLIENT_ARGUMENT.search(name)}
+            return {**value, **mapping(value.get("extra_body")), "messages": messages, "extra_body": None}
         return request_in(value.get("body") or value.get("json") or value.get("kwargs"))
     return {"messages": value} if are_messages(value) else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from polyroute.chat.fields import allowed
 from polyroute.chat.messages import message_text
 from polyroute.logs.application import AS_IS, read_logged
 from polyroute.logs.chats import UnreadableChat, request_in
@@ -17,11 +18,15 @@ _TRAFFIC_COLUMNS = {"audited", "dataset", "strategy"}
 
 
 class ChatRow(Row):
-    """A row that may hold a chat request, which is then in `chat`, in OpenAI's form."""
+    """A row that may hold a chat request, which is then in `chat`, in OpenAI's form.
+
+    `dropped` names the request's fields that are not allowed, and so are not in `chat`.
+    """
 
     def __init__(self, line: Line, columns: Columns) -> None:
         super().__init__(line, columns)
         self.chat: dict[str, Any] = {}
+        self.dropped: set[str] = set()
 
     @property
     def messages(self) -> list[dict[str, Any]]:
@@ -44,7 +49,7 @@ class ChatRow(Row):
 class LoggedRow(ChatRow):
     """A request that an application made. It needs no gold, id or language."""
 
-    undetected_languages = ("auto", "", "unknown", "und")
+    undetected_languages = ("auto", "", "unknown")
 
     @property
     def has_id(self) -> bool:
@@ -64,7 +69,7 @@ class _OwnRow(ChatRow):
     def __init__(self, line: Line, columns: Columns) -> None:
         super().__init__(line, columns)
         try:
-            self.chat = request_in(self.cell("request")) or {}
+            self.chat, self.dropped = allowed(request_in(self.cell("request")) or {})
         except UnreadableChat as error:
             self.fault = str(error)
 
@@ -154,7 +159,7 @@ def row_of(line: Line, columns: Columns) -> Row:
         return row
     if logged.request or cell_text(row.cell("strategy")).strip().lower() == AS_IS:
         row = LoggedRow(line, columns)
-        row.chat = logged.request
+        row.chat, row.dropped = allowed(logged.request)
     row.cells |= logged.fields
     for field, cell in logged.defaults:
         row.fill(field, cell)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from omegaconf import open_dict, read_write
 
 from polyroute.base.errors import UserError
+from polyroute.base.files import private_files
 from polyroute.project.arguments import prepared
 from polyroute.project.config import composed
 from polyroute.project.invocation import BUYING_COMMANDS, Invocation, override_value
@@ -110,7 +111,7 @@ class Project:
         """The rows that `export` would write."""
         from polyroute.project.export import frame_of
 
-        with explained("export", overrides):
+        with private_files(), explained("export", overrides):
             return frame_of(self._invocation("export", overrides, settings))
 
     def serve(self, *overrides: str, **settings: Any) -> Any:
@@ -139,7 +140,7 @@ class Project:
     def _run(
         self, command: str, overrides: Sequence[str], settings: dict[str, Any], frame: Any = None
     ) -> Any:
-        with explained(command, overrides):
+        with private_files(), explained(command, overrides):
             invocation = self._invocation(command, overrides, settings, frame)
             invocation.save_config()
             return perform(invocation)

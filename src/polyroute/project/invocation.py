@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from omegaconf import DictConfig, OmegaConf
 
 from polyroute.base.folders import Paths
+from polyroute.base.terminal import printable
 from polyroute.project.config import CONFIG_FOLDER, build, setting
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Result:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n".join(self.lines())
+        return printable("\n".join(self.lines()))
 
 
 @dataclass(frozen=True, repr=False)

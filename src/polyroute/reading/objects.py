@@ -40,6 +40,24 @@ def parse_json(text: str) -> Any:
     return value if isinstance(value, dict | list) else None
 
 
+def _below(paths: set[str], key: str) -> set[str]:
+    return {path.removeprefix(f"{key}.") for path in paths if path.startswith(f"{key}.")}
+
+
+def without_fields(value: Any, paths: set[str]) -> Any:
+    """A value without the fields at dotted paths. `items.id` and `items.*.id` reach into a list's items."""
+    if isinstance(value, dict) and paths:
+        return {
+            key: without_fields(field, _below(paths, key) | _below(paths, "*"))
+            for key, field in value.items()
+            if key not in paths
+        }
+    if isinstance(value, list) and paths:
+        shared = {path.removeprefix("*.") for path in paths}
+        return [without_fields(item, shared | _below(paths, str(index))) for index, item in enumerate(value)]
+    return value
+
+
 def _end_of_brackets(text: str, start: int) -> int | None:
     depth = 0
     for token in _STRING_OR_BRACKET.finditer(text, start):

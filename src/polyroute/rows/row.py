@@ -138,8 +138,8 @@ class Row(Fields):
         return listed
 
     def _gold_cells(self) -> list[Any]:
-        """Each gold, as the file has it. For the task `json`, a list or an object is one gold."""
-        if self.text("task").lower() == "json":
+        """Each gold, as the file has it. For `json` and `tools`, a list or an object is one gold."""
+        if self.text("task").lower() in ("json", "tools"):
             cell = self.cell("answer")
             whole = json.dumps(cell, default=str) if isinstance(cell, list | dict) else cell_text(cell)
             return [each for each in (whole, *self.texts("other_answers")) if each.strip() not in ("", "[]")]

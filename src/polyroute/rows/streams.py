@@ -17,6 +17,8 @@ from polyroute.base.errors import UserError
 log = logging.getLogger(__name__)
 MAX_ROW_BYTES = 32_000_000
 MAX_DOCUMENT_BYTES = 100_000_000
+# Far more than any schema has, and little enough for all the code that walks a value recursively.
+MAX_NESTING = 100
 # What a file holds if a program appends to it as requests come, so that a crash may tear a row.
 _APPENDED = re.compile(r'"(?:messages|request|audited)":|"dataset":\s*"traffic')
 _LOG_OPENING_BYTES = 100_000
@@ -93,8 +95,27 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def too_deep(place: object) -> UserError:
+    return UserError(
+        f"{place}: a value is nested too deeply, in over {MAX_NESTING} lists or objects. Remove it."
+    )
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        holders = [each for each in level if isinstance(each, list | dict)]
+        if not holders:
+            return False
+        level = [part for each in holders for part in (each.values() if isinstance(each, dict) else each)]
+    return True
+
+
 def parse_json(text: str) -> Any:
+    """The value that a text spells. Raises RecursionError if it is nested more than `MAX_NESTING` deep."""
     value = json.loads(text)
+    if text.count("[") + text.count("{") > MAX_NESTING and is_too_deep(value):
+        raise RecursionError
     if _SURROGATE_ESCAPE.search(text):
         return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
     return value
@@ -126,7 +147,9 @@ def json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             place = f"{path}, line {number}"
             try:
                 value = parse_json(text)
-            except (ValueError, RecursionError) as error:
+            except RecursionError:
+                raise too_deep(place) from None
+            except ValueError as error:
                 if not (text.startswith(("{", "\0")) and _APPENDED.search(opening(path, _LOG_OPENING_BYTES))):
                     _require_utf8(text)
                     raise UserError(
@@ -161,4 +184,4 @@ def json_document(path: Path, smaller: str) -> Any:
     try:
         return parse_json(content.decode("utf-8-sig"))
     except RecursionError:
-        raise UserError(f"{path} is nested too deeply to be read.") from None
+        raise too_deep(path) from None

@@ -13,6 +13,7 @@ import orjson
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError
 from polyroute.chat.calls import USAGE_FIELDS, Reply
+from polyroute.chat.fields import allowed
 from polyroute.chat.requests import ChatRequest
 from polyroute.generation.plan import shard_header
 from polyroute.records import Question, Response
@@ -24,6 +25,7 @@ from polyroute.serving.triage import detected_language
 from polyroute.tasks import known_tasks
 
 log = logging.getLogger(__name__)
+_MOST_NAMED_FIELDS = 100
 _QUESTION_FIELDS = ("language", "task", "options", "context", "subject", "category", "ignored_fields")
 _RESPONSE_FIELDS = (
     *("reasoning", "finish_reason", *USAGE_FIELDS, "cost_is_computed", "calls"),
@@ -77,12 +79,13 @@ class TrafficFile:
             )
         self._file, self._saved, self._endpoints = LineFile(path.expanduser()), saved, endpoints
         self._origin = lru_cache(maxsize=1000)(self._origin_of)
+        self._dropped: set[str] = set()
 
     def add_routed(self, routed: RoutedRequest, choice: Decision | None, is_audited: bool) -> None:
         """A row for each route that answered. `choice` is the router's own, also in a shadow."""
         question = routed.question
         about = {
-            "request": orjson.loads(question.request or "null"),
+            "request": self._allowed(orjson.loads(question.request)) if question.request else None,
             "router": self._saved.id,
             "confidence": choice and choice.confidence,
             "audited": is_audited,
@@ -107,6 +110,14 @@ class TrafficFile:
             question = Question(last.text or "", detected_language(chat), task)
             place = {"model": exchange.model, "dataset": "traffic_unrouted", "strategy": "unrouted"}
             self._append([{**_row(exchange, chat, question, response), **place, "router": self._saved.id}])
+
+    def _allowed(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The request as it may be recorded. Each field that is dropped is named once."""
+        kept, dropped = allowed(request)
+        if len(self._dropped) < _MOST_NAMED_FIELDS and (new := dropped - self._dropped):
+            self._dropped |= new
+            log.warning("Not recording these fields, which may hold secrets: %.300s.", ", ".join(sorted(new)))
+        return kept
 
     def _origin_of(self, name: str, language: str, task: str) -> dict[str, Any]:
         """What `import` needs to file a response where `generate` will find it, and not buy it again."""

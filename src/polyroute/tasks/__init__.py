@@ -1,7 +1,7 @@
 """Kinds of question, one module each. Importing a module makes its task known by name."""
 
 from polyroute.reading.candidates import Reading
-from polyroute.tasks import choice, json, label, math, multi, number, open, short, span  # noqa: F401
+from polyroute.tasks import choice, json, label, math, multi, number, open, short, span, tools  # noqa: F401
 from polyroute.tasks.base import (
     GoldCell,
     ParsedResponse,

@@ -1,36 +1,23 @@
 """Classification and extraction into JSON. The answer is the reply's object, which is compared by value."""
 
 from functools import lru_cache
-from typing import Any
 
 from polyroute.reading.candidates import Reading
-from polyroute.reading.objects import canonical_json, find_json, fits_response_format, parse_json
+from polyroute.reading.objects import (
+    canonical_json,
+    find_json,
+    fits_response_format,
+    parse_json,
+    without_fields,
+)
 from polyroute.records import Question
 from polyroute.tasks.base import GoldCell, Task
-
-
-def _below(paths: set[str], key: str) -> set[str]:
-    return {path.removeprefix(f"{key}.") for path in paths if path.startswith(f"{key}.")}
-
-
-def _without(value: Any, paths: set[str]) -> Any:
-    """A value without the fields at dotted paths. `items.id` and `items.*.id` reach into a list's items."""
-    if isinstance(value, dict) and paths:
-        return {
-            key: _without(field, _below(paths, key) | _below(paths, "*"))
-            for key, field in value.items()
-            if key not in paths
-        }
-    if isinstance(value, list) and paths:
-        shared = {path.removeprefix("*.") for path in paths}
-        return [_without(item, shared | _below(paths, str(index))) for index, item in enumerate(value)]
-    return value
 
 
 @lru_cache(maxsize=4096)
 def _compared(answer: str, ignored_fields: tuple[str, ...]) -> str:
     value = parse_json(answer)
-    return answer if value is None else canonical_json(_without(value, set(ignored_fields)))
+    return answer if value is None else canonical_json(without_fields(value, set(ignored_fields)))
 
 
 class Json(Task):

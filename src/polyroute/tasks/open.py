@@ -4,7 +4,7 @@ import math
 import re
 
 from polyroute.base.errors import UserError
-from polyroute.languages import base_code
+from polyroute.languages import UNDETERMINED, base_code
 from polyroute.languages.detection import written_in
 from polyroute.languages.words import words
 from polyroute.reading.candidates import Reading
@@ -26,9 +26,9 @@ _DETECTABLE_CHARS = 40
 
 
 def _is_in_users_language(answer: str, question: Question) -> bool:
-    return len(answer) < _DETECTABLE_CHARS or written_in(answer, question.language) == base_code(
-        question.language
-    )
+    if len(answer) < _DETECTABLE_CHARS or question.language == UNDETERMINED:
+        return True
+    return written_in(answer, question.language) == base_code(question.language)
 
 
 class Open(Task):
