@@ -6,14 +6,17 @@ import logging
 import os
 import shutil
 import sys
+import uuid
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
+from polyroute.budget import sqlite_url
 from polyroute.commands import cli as command_line
 from polyroute.commands import process
+from tests import postgres
 from tests.server import Server
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -105,6 +108,34 @@ def root(new_root):
 def server():
     with Server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    pytest.importorskip("psycopg")
+    if not postgres.programs():
+        pytest.skip("needs PostgreSQL's programs: apt-get install postgresql")
+    with postgres.running() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """The URL of an empty schema."""
+    import psycopg
+
+    schema = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{postgres_server}/postgres") as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+    return f"{postgres_server}/postgres?options=-csearch_path%3D{schema}"
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+def state(request, tmp_path):
+    """The URL of an empty database of each kind."""
+    if request.param == "sqlite":
+        return sqlite_url(tmp_path / "odd ?#% name" / "state.db")
+    return request.getfixturevalue("postgres_url")
 
 
 class Finished(NamedTuple):

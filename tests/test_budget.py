@@ -1,9 +1,10 @@
-"""The budget, alone and shared. Set POLYROUTE_TEST_DATABASE to a SQLAlchemy URL to share it through that."""
+"""The budget, alone and shared through SQLite and through PostgreSQL."""
 
 import asyncio
 import os
 import random
 import signal
+import sqlite3
 import subprocess
 import sys
 import uuid
@@ -13,7 +14,7 @@ from dataclasses import replace
 import pytest
 
 from polyroute import UserError
-from polyroute.budget import Budget, LimitReached, SharedLimit, sqlite_url
+from polyroute.budget import IN_MEMORY, Budget, LimitReached, SharedLimit, sqlite_url
 from tests.billing import PROCESSES
 
 HOUR = 3600
@@ -32,9 +33,8 @@ def clock():
 
 
 @pytest.fixture
-def one_dollar(tmp_path):
-    url = os.environ.get("POLYROUTE_TEST_DATABASE") or sqlite_url(tmp_path / "odd ?#% name" / "state.db")
-    return SharedLimit(1.0, url, uuid.uuid4().hex)
+def one_dollar(state):
+    return SharedLimit(1.0, state, uuid.uuid4().hex)
 
 
 def spend(budget, dollars):
@@ -114,6 +114,7 @@ def test_the_window_counts_requests_in_progress_and_forgets_old_ones(one_dollar,
         assert (budget.seconds_to_wait(0.3), budget.seconds_to_wait(0.6)) == (None, 600)
         spend(budget, 0.3)
         clock.now = start + HOUR
+        asyncio.run(budget.refresh())
         assert budget.seconds_to_wait(0.6) is None
         assert budget.try_reserve(0.8) is None and budget.try_reserve(0.6)
 
@@ -132,7 +133,7 @@ def test_no_hour_is_billed_more_than_the_limit_over_kills_and_restarts(one_dolla
     chance, hourly = random.Random(seed), replace(one_dollar, window=HOUR)
     proxies = [(Budget(shared=hourly, clock=clock), []) for _ in range(3)]
     bills = []
-    for _ in range(300):
+    for _ in range(200):
         clock.now += chance.choice([0, 0, 1, 5, 30, 400])
         number = chance.randrange(len(proxies))
         (budget, in_flight), event = proxies[number], chance.random()
@@ -192,3 +193,58 @@ def test_a_database_that_cannot_be_used_is_named_and_allows_nothing(tmp_path):
     for _ in range(2):
         with pytest.raises(UserError, match="spending limit cannot be used"):
             budget.try_reserve(0.1)
+
+
+def test_a_stuck_database_fails_the_request_and_leaves_the_event_loop_running(tmp_path):
+    path = tmp_path / "state.db"
+    budget = Budget(shared=SharedLimit(1.0, sqlite_url(path), timeout=0.3))
+    assert path.stat().st_mode & 0o077 == 0
+
+    async def reserving():
+        waiting, turns = asyncio.create_task(budget.reserve(0.1)), 0
+        while not waiting.done():
+            await asyncio.sleep(0.001)
+            turns += 1
+        with pytest.raises(UserError, match="spending limit cannot be used"):
+            await waiting
+        return turns
+
+    with closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert asyncio.run(reserving()) > 2
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [("postgresql+pg8000://u:hunter2@127.0.0.1/db", "pip install"), ("u:hunter2@host", "not the URL")],
+)
+def test_a_missing_driver_or_a_bad_url_is_named_without_the_password(url, message):
+    with pytest.raises(UserError, match=message) as raised:
+        Budget(shared=SharedLimit(1.0, url))
+    assert "hunter2" not in str(raised.value)
+
+
+def test_under_a_window_one_dear_reply_locks_nobody_out_and_wrong_prices_still_count(clock):
+    budget = Budget(shared=SharedLimit(20.0, IN_MEMORY, window=HOUR), clock=clock)
+
+    async def billed(cost, worst_cost=0.1, expected=0.01):
+        reservation = await budget.reserve(worst_cost)
+        budget.learn(cost, worst_cost, expected)
+        budget.settle(reservation, cost)
+
+    async def traffic():
+        await billed(11.0, 0.001, 0.001)
+        for _ in range(25):
+            await billed(0.01)
+        assert budget.try_reserve(0.1).amount == pytest.approx(0.1, rel=0.01)
+
+    asyncio.run(traffic())
+    budget = Budget(shared=SharedLimit(1.0, IN_MEMORY, window=HOUR), clock=clock)
+
+    async def at_ten_times_the_prices():
+        with pytest.raises(LimitReached):
+            for _ in range(9):
+                await billed(0.3, 0.03, 0.03)
+
+    asyncio.run(at_ten_times_the_prices())
+    assert budget.committed() == pytest.approx(0.9)

@@ -5,6 +5,7 @@ Each user declares its own tables, and writes only portable SQL.
 
 import asyncio
 import queue
+import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -128,6 +129,10 @@ class Database:
         return engine
 
     def _unusable(self, cause: str) -> UserError:
+        # A password with an @ in it is read as a part of the host's name, which the cause may then quote.
+        if password := re.search("://[^:]*:(.+)@", self._url):
+            for part in filter(None, password[1].split("@")):
+                cause = cause.replace(part, "***")
         return UserError(
             f"The database that holds {self._contents} cannot be used ({cause}). Check that it can be "
             "reached and written to, and that a SQLite file's disk has file locks."

@@ -5,17 +5,15 @@ counted. Only portable SQL is used: the same code runs on a SQLite file and on P
 """
 
 import math
+import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import sqlalchemy as sql
-from sqlalchemy.exc import IntegrityError, ProgrammingError, SQLAlchemyError
-from sqlalchemy.schema import CreateTable
 
-from polyroute.base.errors import UserError
+from polyroute.base.database import Database, insert_if_missing
 
 # A process that has not renewed its claim for this long is taken to be dead, and is not waited for.
 CLAIM_SECONDS = 10
@@ -23,7 +21,6 @@ CLAIM_SECONDS = 10
 _SLACK = 0.01
 # Spending leaves a time window in this many steps, which bounds the rows that a process keeps.
 _ROWS_PER_WINDOW = 360
-_LOCK_TIMEOUT_SECONDS = 60
 
 _TABLES = sql.MetaData()
 # One row per budget, which a process locks while it changes that budget's spending.
@@ -44,36 +41,6 @@ _SPENDING = sql.Table(
 )
 
 
-def open_database(url: str, tables: sql.MetaData) -> sql.Engine:
-    """An engine for a SQLAlchemy URL, with the tables created if they are missing."""
-    address = sql.make_url(url)
-    if address.get_backend_name() != "sqlite":
-        engine = sql.create_engine(address, pool_pre_ping=True)
-    elif address.database:
-        # On a network disk, only opening the file anew is sure to show what another machine wrote. For the
-        # same reason the file keeps SQLite's rollback journal: its write-ahead log needs shared memory.
-        Path(address.database).parent.mkdir(parents=True, exist_ok=True)
-        options = {"timeout": _LOCK_TIMEOUT_SECONDS}
-        engine = sql.create_engine(address, poolclass=sql.NullPool, connect_args=options)
-    else:
-        engine = sql.create_engine(
-            address, poolclass=sql.StaticPool, connect_args={"check_same_thread": False}
-        )
-    for table in tables.sorted_tables:
-        if not sql.inspect(engine).has_table(table.name):
-            _create(engine, table)
-    return engine
-
-
-def _create(engine: sql.Engine, table: sql.Table) -> None:
-    try:
-        with engine.begin() as database:
-            database.execute(CreateTable(table, if_not_exists=True))
-    except (IntegrityError, ProgrammingError):  # PostgreSQL raises these if two processes create it at once.
-        if not sql.inspect(engine).has_table(table.name):
-            raise
-
-
 class _Row(NamedTuple):
     """Dollars that one process has `spent`, and has `claimed` beyond those for requests still to end."""
 
@@ -82,103 +49,114 @@ class _Row(NamedTuple):
     written_at: float
 
 
+class Claim(NamedTuple):
+    """Until the time `ends_at`, a process may have this `total` spent and reserved without asking again."""
+
+    total: float = -math.inf
+    ends_at: float = -math.inf
+
+
+class Others(NamedTuple):
+    """The spending in the time window, as last read.
+
+    `final` will not come back: it is spent, or claimed by a dead process. The reader adds its own total to
+    it, so the reader's earlier rows have been taken off. `in_flight` is claimed by living processes.
+    """
+
+    final: float
+    in_flight: float
+    rows: list[_Row]
+
+
 class Ledger:
-    """One process's access to a shared limit. It adds to `spent`, and claims money before it reserves any."""
+    """One process's access to a shared limit. Its methods block, and take turns.
+
+    They take `spent`, all that the process has ever spent, and `reserved`, what it has set aside now. Another
+    thread may look at `others` meanwhile.
+    """
 
     def __init__(
-        self, url: str, name: str, limit: float, window: float | None, clock: Callable[[], float]
+        self,
+        url: str,
+        name: str,
+        limit: float,
+        window: float | None,
+        clock: Callable[[], float],
+        timeout: float,
     ) -> None:
         self._name, self._limit, self._window, self._clock = name, limit, window or math.inf, clock
-        self._read_at = -math.inf
-        # Every row but the one that this process is writing, oldest first, and their sums.
-        self._others: list[_Row] = []
-        self._others_final = self._others_in_flight = 0.0
+        # All that this process has spent, and the part of it that is in its earlier rows.
+        self._spent = self._in_earlier_rows = 0.0
         self._start_row()
-        with self._explained():
-            self._engine = open_database(url, _TABLES)
-            with suppress(IntegrityError), self._engine.begin() as database:  # The budget may exist.
-                database.execute(_BUDGETS.insert().values(name=name, lock=0))
+        self._turn = threading.Lock()
+        self.database = Database(url, _TABLES, "the spending limit", timeout)
+        with self.database.begin() as database:
+            insert_if_missing(database, _BUDGETS, name=name, lock=0)
+            self._read(database)
 
-    @property
-    def committed(self) -> float:
-        """What all processes have spent, and the others have claimed, as last read."""
-        return self.final + self._others_in_flight
+    def claim(self, spent: float, reserved: float, amount: float) -> Claim:
+        """Claim `amount` more. If that does not fit, give back all beyond `reserved`, and claim nothing."""
+        with self._locked(spent) as database:
+            spare = self._limit - self.others.final - self.others.in_flight - spent - reserved - amount
+            claimed = reserved + amount + _SLACK * spare if spare >= 0 else reserved
+            self._write_own(database, claimed)
+        return Claim(spent + claimed, self._written.written_at + CLAIM_SECONDS) if spare >= 0 else Claim()
 
-    @property
-    def final(self) -> float:
-        """The part of `committed` that will not come back: what is spent, or claimed by a dead process."""
-        return self.spent + self._others_final
-
-    def claim(self, reserved: float, amount: float) -> bool:
-        """Whether this process may reserve `amount` more. If not, it gives back all beyond `reserved`."""
-        needed, row = reserved + amount, self._written
-        is_current = row.claimed > 0 and self._clock() < row.written_at + CLAIM_SECONDS
-        if is_current and self.spent + needed <= row.spent + row.claimed:
-            return True
-        with self._locked() as database:
-            spare = self._limit - self.committed - needed
-            self._write_own(database, needed + _SLACK * spare if spare >= 0 else reserved)
-        return spare >= 0
-
-    def renew(self, reserved: float) -> None:
+    def renew(self, spent: float, reserved: float) -> None:
         """Write down what is spent and reserved, and give back the rest of the claim."""
-        if reserved or (self.spent, 0) != self._written[:2]:
-            with self._locked() as database:
+        with self._turn:
+            is_written = (spent - self._in_earlier_rows, 0) == self._written[:2]
+        if reserved or not is_written:
+            with self._locked(spent) as database:
                 self._write_own(database, reserved)
 
     def hold(self, name: str, dollars: float) -> None:
         """Set the amount of a named row that belongs to no process."""
-        with self._locked() as database:
+        with self._locked(self._spent) as database:
             self._write(database, name, _Row(dollars, 0.0, self._clock()))
 
-    def read(self, max_age: float) -> None:
-        """Look at the other processes' spending, unless that was done in the last `max_age` seconds."""
-        if self._clock() >= self._read_at + max_age:
-            with self._explained(), self._engine.connect() as database:
-                self._leave_old_row()
-                self._read(database)
+    def read(self) -> None:
+        """Look at the other processes' spending."""
+        with self._turn, self.database.begin() as database:
+            # Go on in a new row once the old one is complete, so that it can leave the time window.
+            if self._row_is_old() and (self._spent - self._in_earlier_rows, 0) == self._written[:2]:
+                self._start_row()
+            self._read(database)
 
     def seconds_until_free(self, dollars: float) -> float:
         """How long it takes until more than this much spending has left the time window."""
-        for row in self._others:
+        for row in self.others.rows:
             dollars -= row.spent + row.claimed
             if dollars < 0:
                 return row.written_at + self._window - self._clock()
         return self._window
 
-    def close(self) -> None:
-        self._engine.dispose()
-
     def _start_row(self) -> None:
-        self.spent = 0.0
+        self._in_earlier_rows = self._spent
         self._id, self._opened_at = uuid.uuid4().hex, self._clock()
         self._written = _Row(0.0, 0.0, -math.inf)
 
     def _row_is_old(self) -> bool:
         return self._clock() >= self._opened_at + self._window / _ROWS_PER_WINDOW
 
-    def _leave_old_row(self) -> None:
-        """Go on in a new row once the old one is complete, so that it can leave the time window."""
-        if self._row_is_old() and (self.spent, 0) == self._written[:2]:
-            self._start_row()
-
     @contextmanager
-    def _locked(self) -> Iterator[sql.Connection]:
+    def _locked(self, spent: float) -> Iterator[sql.Connection]:
         """A transaction that has read the budget's rows, and in which no other process can change them."""
-        before = self._id, self._opened_at, self._written, self.spent
-        try:
-            with self._explained(), self._engine.begin() as database:
-                database.execute(_BUDGETS.update().where(_BUDGETS.c.name == self._name).values(lock=0))
-                if self._row_is_old():
-                    self._write_own(database, 0.0)
-                    self._start_row()
-                    database.execute(_SPENDING.delete().where(self._is_ours(), ~self._is_in_window()))
-                self._read(database)
-                yield database
-        except BaseException:  # Nothing was written, so no money may be reserved on the strength of it.
-            self._id, self._opened_at, self._written, self.spent = before
-            self._read_at = -math.inf
-            raise
+        with self._turn:
+            self._spent = spent
+            before = self._id, self._opened_at, self._written, self._in_earlier_rows
+            try:
+                with self.database.begin() as database:
+                    database.execute(_BUDGETS.update().where(_BUDGETS.c.name == self._name).values(lock=0))
+                    if self._row_is_old():
+                        self._write_own(database, 0.0)
+                        self._start_row()
+                        database.execute(_SPENDING.delete().where(self._is_ours(), ~self._is_in_window()))
+                    self._read(database)
+                    yield database
+            except BaseException:  # Nothing was written.
+                self._id, self._opened_at, self._written, self._in_earlier_rows = before
+                raise
 
     def _is_ours(self) -> sql.ColumnElement[bool]:
         return _SPENDING.c.budget == self._name
@@ -193,19 +171,19 @@ class Ledger:
     def _read(self, database: sql.Connection) -> None:
         column, now = _SPENDING.c, self._clock()
         query = sql.select(column.spent, column.claimed, column.written_at).order_by(column.written_at)
-        rows = database.execute(query.where(self._is_ours(), self._is_in_window(), column.id != self._id))
-        self._others, self._read_at = [_Row(*row) for row in rows], now
-        self._others_final = self._others_in_flight = 0.0
-        for row in self._others:
-            self._others_final += row.spent
+        found = database.execute(query.where(self._is_ours(), self._is_in_window(), column.id != self._id))
+        rows, final, in_flight = [_Row(*row) for row in found], -self._in_earlier_rows, 0.0
+        for row in rows:
+            final += row.spent
             if now < row.written_at + CLAIM_SECONDS:
-                self._others_in_flight += row.claimed
+                in_flight += row.claimed
             else:
-                self._others_final += row.claimed
+                final += row.claimed
+        self.others, self.read_at = Others(final, in_flight, rows), now
 
     def _write_own(self, database: sql.Connection, claimed: float) -> None:
         """A row that has not changed is written again only to show that its claim is alive."""
-        row = _Row(self.spent, claimed, self._clock())
+        row = _Row(self._spent - self._in_earlier_rows, claimed, self._clock())
         is_due = claimed > 0 and row.written_at >= self._written.written_at + 1
         if is_due or row[:2] != self._written[:2]:
             self._write(database, self._id, row)
@@ -215,14 +193,3 @@ class Ledger:
         update = _SPENDING.update().where(self._is_ours(), _SPENDING.c.id == row_id).values(row._asdict())
         if not database.execute(update).rowcount:
             database.execute(_SPENDING.insert().values(budget=self._name, id=row_id, **row._asdict()))
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except SQLAlchemyError as error:
-            cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
-            raise UserError(
-                f"The database that holds the spending limit cannot be used ({cause}), so nothing more is "
-                "bought. Check that it can be reached and written to, and that its disk has file locks."
-            ) from None

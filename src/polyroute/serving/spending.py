@@ -103,6 +103,7 @@ class Account(Meter):
     @asynccontextmanager
     async def _allowed(self, attempt: Attempt) -> AsyncIterator[None]:
         budget, worst_cost = self.spender.budget, attempt.worst_cost or 0.0
+        await budget.refresh()
         if self.is_exempt:
             with self._unreserved(attempt):
                 yield
