@@ -16,7 +16,7 @@ defaults:
 samples: 1                # responses per question, stored as STRATEGY, STRATEGY@2, ...
 setups: []                # which stored setups of the routes in strategy.after to read
 dry_run: false            # print the calls, tokens and cost that a run would take, and ask nothing
-max_cost: null            # dollars that this job may spend
+max_cost: auto            # dollars that this job may spend; auto: $5 for the whole command; null: no cap
 max_total_cost: null      # dollars that all the jobs of a multirun may spend together
 retry_refused: false      # ask again what a content filter refused
 wait: true                # with provider.batch=true: wait for the batches; false returns at once

@@ -13,7 +13,7 @@ tasks: [open]             # a grade also takes the place of another task's own s
 reference: null           # MODEL/STRATEGY: score how far each response agrees with that route's
 setups: []                # which stored setups of a route to grade, as for train
 dry_run: false            # print the calls, tokens and cost that the judge would take, and ask nothing
-max_cost: null            # dollars that the judge may spend
+max_cost: auto            # dollars that the judge may spend; auto: $5; null: no cap
 wait: true                # with provider.batch=true: wait for the batches; false returns at once
 cancel: false             # stop the pending batches, keep what they have finished, and buy nothing
 

@@ -32,7 +32,7 @@ class BatchProvider:
         self.model, self.polls = model or BillingModel(), polls
         self.ending = lambda batch: "completed"
         self.files, self.batches, self.requests = {}, {}, {}
-        self._polled, self._lock = {}, threading.Lock()
+        self.deleted, self._polled, self._lock = set(), {}, threading.Lock()
 
     def copy(self):
         """One that goes on from the same state."""
@@ -55,6 +55,9 @@ class BatchProvider:
             kind, name, action = re.fullmatch(r"/(\w+)/([^/]+)/?(\w*)", path).groups()
             if name not in (self.files if kind == "files" else self.batches):
                 return 404, {"error": {"message": "No such thing"}}, {}
+            if request.method == "DELETE":
+                self.deleted.add(name)
+                return {"id": name, "deleted": True}
             return self.files[name] if kind == "files" else self._report(self.batches[name], action)
 
     def _upload(self, request):

@@ -13,6 +13,7 @@ class Request(NamedTuple):
     body: dict
     headers: dict
     time: float
+    method: str = "POST"
 
     @property
     def prompt(self):
@@ -50,7 +51,8 @@ class Handler(BaseHTTPRequestHandler):
         server, raw = self.server, self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         is_form = headers.get("content-type", "").startswith("multipart/")
-        request = Request(self.path, raw if is_form else json.loads(raw or "{}"), headers, time.monotonic())
+        sent = raw if is_form else json.loads(raw or "{}")
+        request = Request(self.path, sent, headers, time.monotonic(), self.command)
         server.requests.append(request)
         result = server.reply(request)
         if result is None:
@@ -70,7 +72,7 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(data)
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def log_message(self, *_):
         pass

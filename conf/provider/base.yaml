@@ -14,7 +14,9 @@ max_reply_megabytes: 32   # a larger reply is refused
 token_limit_field: max_tokens   # or max_completion_tokens
 no_temperature: null      # a pattern for the model ids that take no temperature or top_p
 thinks_by_default: null   # a pattern for those that do: a call with room for a short answer gets thinking_off
-adaptive_thinking: null   # a pattern for those whose thinking_on must have Anthropic's type `adaptive`
+no_thinking_on: null      # for those that think without thinking_on, and may refuse it
+always_thinks: null       # for those that cannot stop: a call for a short answer gets all of model.max_tokens
+developer_role: developer # the role under which `developer` messages are sent; or system
 # For those whose cache costs 0.1 times the input price to read, and 1.25 times to write: GPT from 5.6.
 priced_cache: 'gpt-?(5\.([6-9]|\d\d)|[6-9](?!\d))'
 hides_reasoning: false    # whether a model thinks without sending its reasoning
@@ -27,4 +29,3 @@ batch_api: null           # its shape: openai, openrouter or vllm
 batch_price: 0.5          # a batch's share of the live price
 batch_requests: 50000     # the most requests in one batch
 batch_megabytes: 200      # and its largest size
-batch_purpose: batch      # of the uploaded file; Together wants batch-api

@@ -279,5 +279,5 @@ def dollars(cost: float | None) -> str:
 def estimate_text(live: Usage, batch_cost: float | None) -> str:
     """An estimate at the live prices and, where that is less, at those of batches."""
     if live.cost and batch_cost and batch_cost < live.cost:
-        return f"{live} live, or {dollars(batch_cost)} with provider.batch=true"
+        return f"{live} live, or {dollars(batch_cost)} with provider.batch=true, if the model has batches"
     return str(live)

@@ -77,7 +77,14 @@ def error(status, message, headers=None, **fields):
             {"max_tokens": 4096, "temperature": 0, "reasoning_effort": "none"},
         ),
         ("deepseek", "m", "false", {"max_tokens": 4096, "temperature": 0, "thinking": {"type": "disabled"}}),
-        ("anthropic", "claude-opus-4-7", "true", {"max_tokens": 4096, "thinking": {"type": "adaptive"}}),
+        (
+            "anthropic",
+            "claude-opus-4-7",
+            "true",
+            {"max_tokens": 4096, "thinking": {"type": "enabled", "budget_tokens": 2048}},
+        ),
+        ("anthropic", "claude-opus-5-5", "true", {"max_tokens": 4096}),
+        ("gemini", "gemini-3.6-flash", "null", {"max_tokens": 4096}),
         ("openrouter", "openai/gpt-5.6", "null", {"max_tokens": 4096, **ANY_HOST}),
         ("openrouter", "anthropic/claude-haiku-5.5", "null", {"max_tokens": 4096, **ANY_HOST}),
         (
@@ -177,6 +184,8 @@ def test_openrouter_requires_parameters_and_pinned_hosts_are_a_setting(server, p
         (error(400, "Model Not Exist"), "model.id=ID"),
         (error(429, "You exceeded your current quota", code="insufficient_quota"), "Add credit"),
         (error(400, "Your credit balance is too low to access the API."), "Add credit"),
+        (error(400, "You have reached your specified API usage limits."), "limit of the key"),
+        (error(400, "messages[0].role: unknown variant `developer`"), "developer_role=system"),
         (error(403, "Key limit exceeded (total limit)."), "limit of the key"),
         (error(429, "Rate limit reached", {"Retry-After": "7200"}), "spent for 120 minutes"),
         ((400, [{"error": {"message": "API key not valid."}}], {}), "refused the API key"),
@@ -314,3 +323,32 @@ def test_generate_reports_that_another_route_had_another_host(server, root):
         server.script(completion("A") | {"provider": host})
         texts.append(succeed(root, "generate", *model, f"strategy={name}"))
     assert "different hosts" not in texts[0] and "native: A 100%; translate: B 100%" in texts[1]
+
+
+@pytest.mark.parametrize("model_id", ["claude-opus-4-7", "claude-opus-5-5"])
+def test_a_thinking_claudes_calls_keep_their_keys(preset, model_id):
+    switch = preset("anthropic", model_id, "model.thinking=true").settings()["switch"]
+    assert switch == {"thinking": {"type": "adaptive"}, "temperature": None}
+
+
+@pytest.mark.parametrize("model_id", ["claude-opus-5-5", "claude-sonnet-5-5", "claude-fable-5"])
+def test_a_model_that_cannot_stop_thinking_gets_room_for_it(preset, model_id):
+    body = preset("anthropic", model_id).request(Call(Call.of("?").messages, max_tokens=16))
+    assert body["max_tokens"] == 4096 and "thinking" not in body
+    with pytest.raises(UserError, match="cannot stop thinking"):
+        preset("anthropic", model_id, "model.thinking=false").check()
+
+
+def test_a_400_for_a_limit_that_thinking_used_up_asks_for_room(server, job):
+    server.script(
+        error(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    )
+    with pytest.raises(UserError, match=r"all 16 tokens.*reasoning_effort=low"):
+        job(1, strategy("direct", "strategy.top_logprobs=0")).run()
+    assert job(1).run().total("failed") == 1
+
+
+@pytest.mark.parametrize(("provider", "role"), [("deepseek", "system"), ("openai", "developer")])
+def test_the_developer_role_is_sent_as_the_provider_takes_it(preset, provider, role):
+    body = preset(provider).request(Call(({"role": "developer", "content": "Be brief."},)))
+    assert body["messages"] == [{"role": role, "content": "Be brief."}]

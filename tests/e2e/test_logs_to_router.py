@@ -168,6 +168,8 @@ def test_a_sheet_as_a_spreadsheet_saves_it_gives_the_same_result(trained, tmp_pa
     whole = result("plain.csv", rows)
     changed = rows.assign(id="1.2E+15", right=rows["right"].str.title() + " ").sort_values("question")
     assert result("excel.csv", changed, sep=";", encoding="utf-8-sig") == whole
+    for encoding, text in (("cp1252", "Größe"), ("shift_jis", "表示"), ("cp1251", "Вопрос")):
+        assert result("old.csv", rows.assign(question=text), encoding=encoding, errors="replace") == whole
     assert result("book.xlsx", rows[["id", "language", "right"]]) == whole
     part = result("part.csv", rows.assign(right=rows["right"].where(rows.index < len(rows) // 2, "")))
     assert part["interval"][1] - part["interval"][0] > whole["interval"][1] - whole["interval"][0]
@@ -179,9 +181,14 @@ def test_a_sheet_as_a_spreadsheet_saves_it_gives_the_same_result(trained, tmp_pa
         project.review(path=tmp_path / "plain.csv")
 
 
+def prefers_the_same_response(request):
+    first, second = (request.prompt.split(f"<{side}>")[1].split("</")[0] for side in ("first", "second"))
+    return f"They differ.\nRight: **{'First' if first < second else 'Second'}**"
+
+
 def test_a_judge_fills_the_sheet_under_a_cap_and_is_named(trained, server, tmp_path):
     project, sheet = Project(trained[0]), tmp_path / "judged.xlsx"
-    server.script("They differ.\nRight: **First**")
+    server.reply = prefers_the_same_response
     judge = [
         "model=custom",
         "model.name=umpire",
@@ -200,8 +207,29 @@ def test_a_judge_fills_the_sheet_under_a_cap_and_is_named(trained, server, tmp_p
     judged = pd.read_excel(sheet, engine="openpyxl").dropna(subset="right")
     assert 0 < len(judged) == result["model_verdicts"] == result["reviewed"] < result["disagreements"]
     # The log repeats some tickets, and rows that read alike share one call.
-    assert len(server.requests) == len(judged[["question", "first_response"]].drop_duplicates())
+    assert len(server.requests) == 2 * judged["question"].nunique()
     assert result["judge"] == "umpire"
+    assert list(judged["right"] == "first") == list(judged["first_response"] < judged["second_response"])
+
+    corrected = tmp_path / "corrected.csv"
+    for _ in range(2):
+        project.review(*judge, path=corrected, max_cost=0.001)
+    corrected.write_bytes(
+        edited := corrected.read_bytes()
+        .replace(b'"first","umpire"', b'"both","umpire"')
+        .replace(b'"second","umpire"', b'"both","umpire"')
+    )
+    with pytest.raises(UserError, match="left as it is"):
+        project.review(*judge, path=corrected)
+    assert corrected.read_bytes() == edited
+
+    server.script("Right: first")
+    biased = [*judge, "model.seed=1"]
+    with pytest.raises(UserError, match="above the default cap"):
+        project.review(*biased, "model.input_price=10000", path=sheet)
+    assert "its verdict changed" in str(project.review(*biased, path=sheet, max_cost=0.25))
+    with pytest.raises(UserError, match="has no verdict yet"):
+        project.review(verdicts=sheet)
 
 
 def test_the_interval_covers_the_true_difference():

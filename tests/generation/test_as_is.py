@@ -6,6 +6,8 @@ from functools import partial
 import pytest
 
 from polyroute import Project, Question, UserError
+from polyroute.generation.preparation import for_replay
+from polyroute.generation.runner import Job
 from polyroute.records import Example, Reference, canonical_request
 from tests.billing import PRICES, BillingModel
 from tests.conftest import write_rows
@@ -68,7 +70,12 @@ def test_a_limit_is_added_only_for_a_cap_or_on_request(server, root):
         "strategy=as_is",
         "dataset=log",
     )
-    for more in (["dataset.limit=1"], ["dataset.limit=2", "max_cost=1"], ["model.max_tokens=4096"], []):
+    for more in (
+        ["dataset.limit=1", "max_cost=null"],
+        ["dataset.limit=2"],
+        ["model.max_tokens=4096", "max_cost=null"],
+        ["max_cost=1"],
+    ):
         project.generate(*replay, *more)
     first, *later = (request.body for request in server.requests)
     assert first.keys() == {"model", "messages"}
@@ -139,3 +146,13 @@ def test_a_refused_setting_of_the_request_is_named_with_its_own_fix(server, job)
     server.script((400, {"error": {"message": "temperature must be 1"}}, {}))
     with pytest.raises(UserError, match=r"\+strategy\.settings\.temperature=null"):
         job(asked=[logged(temperature=0.3)]).run()
+
+
+def test_a_logged_service_tier_is_not_replayed_and_stays_in_the_key(server, job):
+    asked = [logged(service_tier="priority")]
+    keeping = job(asked=asked)
+    replaying = for_replay(keeping.backend, needs_limit=True, sets_temperature=False)
+    Job(keeping.store, replaying, keeping.strategy, "d", {"de": asked}).run()
+    keeping.run()
+    [request] = server.requests
+    assert "service_tier" not in request.body

@@ -377,3 +377,79 @@ def test_a_judge_grades_in_a_batch(server, provider, root):
 def test_what_has_no_batches_says_so(root, choice):
     with pytest.raises(UserError, match=r"has no Batch API.*Leave out provider\.batch=true"):
         Project(root).generate(choice, "provider.batch=true", "dataset=sample", "model.id=m")
+
+
+def refusing_to_start(provider, refusal):
+    """The provider, except where `refusal` has an error for a request to start a batch."""
+    return lambda request: (
+        (request.path == "/v1/batches" and request.body and refusal(request)) or provider(request)
+    )
+
+
+def test_a_batch_that_is_refused_at_once_for_a_full_queue_is_halved(job, server, provider):
+    def refusal(request):
+        if len(provider.files[request.body["input_file_id"]].splitlines()) > most:
+            return 400, {"error": {"code": "token_limit_exceeded"}}, {}
+        return None
+
+    server.reply, most = refusing_to_start(provider, refusal), 2
+    assert (job(8).run().total("generated"), sizes(provider), times_bought(provider)) == (8, [2] * 4, {1})
+    most = 0
+    with pytest.raises(UserError, match="token_limit_exceeded"):
+        job(10).run()
+
+
+def test_uploaded_prompts_are_deleted_once_the_results_are_stored(job, provider):
+    job().run(wait=False)
+    assert not provider.deleted
+    job().run()
+    assert provider.deleted == {provider.batches["batch_0"]["input_file_id"]}
+
+
+@pytest.mark.parametrize("status", ["cancelled", "completed"])
+def test_a_batch_costs_what_it_reports_whether_its_results_are_missing_or_lack_usage(
+    job, provider, tmp_path, status
+):
+    provider.model = lambda _: {"choices": completion("7")["choices"]}
+    job(batch_api="openrouter").run(wait=False)
+    provider.batches["batch_0"]["usage"], provider.ending = {"cost": 0.0035}, lambda batch: status
+    outcome = job(batch_api="openrouter").run(cancel=True)
+    assert outcome.usage.cost == pytest.approx(0.0035) == stored_bill(tmp_path).cost
+
+
+def test_openrouters_refusals_name_their_cause(job, server, provider):
+    no_batches = 400, {"error": {"message": "Model m does not have a :batch endpoint."}}, {}
+    server.reply = refusing_to_start(provider, lambda _: no_batches)
+    with pytest.raises(UserError, match=r"leave out provider\.batch=true"):
+        job(batch_api="openrouter").run()
+    provider.ending = lambda batch: None
+    server.reply = lambda request: (403, b"Forbidden", {}) if "cancel" in request.path else provider(request)
+    job(batch_api="openrouter").run(wait=False)
+    with pytest.raises(UserError, match="does not let this account cancel"):
+        job(batch_api="openrouter").run(cancel=True)
+
+
+def test_a_batch_api_of_another_shape_is_a_plain_error(job, server, provider):
+    def reply(request):
+        if request.path.startswith("/v1/batches"):
+            return {"job": provider(request)} if request.body else []
+        return provider(request)
+
+    server.reply = reply
+    with pytest.raises(UserError, match="is not OpenAI's"):
+        job().run()
+    assert sizes(provider) == [6]
+
+
+def test_azures_batches_are_outside_the_deployment(job, server):
+    server.script((404, b"", {}))
+    with pytest.raises(UserError):
+        job(base_url=server.url.replace("/v1", "/openai/deployments/mine"), api_version="v9").run()
+    assert server.requests[0].path == "/openai/files?api-version=v9"
+
+
+def test_failed_polls_are_retried_by_the_one_rule(job, server, provider):
+    server.reply = lambda request: (503, b"", {}) if "/batches/" in request.path else provider(request)
+    with pytest.raises(UserError, match="Run this again later"):
+        job(retries=2).run()
+    assert sum("/batches/" in request.path for request in server.requests) == 1 + 3 * 2

@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from polyroute import Endpoint, Question, Router, UserError
+from polyroute import Endpoint, Question, Router
 from polyroute.backends.backend import most_prompt_tokens
 from polyroute.budget import SharedLimit, sqlite_url
 from polyroute.records import Example, Reference
@@ -94,11 +94,6 @@ def test_an_odd_first_reply_does_not_end_a_capped_run(server, job, first):
     server.script(first, "7")
     outcome = job(20).run(max_cost=5)
     assert not outcome.capped and outcome.total("generated") >= 19
-
-
-def test_a_cap_needs_prices(job):
-    with pytest.raises(UserError, match="max_cost needs prices"):
-        job(input_price=None).run(max_cost=1)
 
 
 @pytest.mark.parametrize("kind", WITH_USAGE)

@@ -133,9 +133,12 @@ def test_agreement_with_a_reference_is_scored_apart_from_grades(root, server):
             for n in range(3)
         ]
 
-    server.script("Score: 3")
+    def likes_one_order(request):
+        return "Score: 9" if request.prompt.index("blau") < request.prompt.index("bunt") else "Score: 3"
+
+    server.reply = likes_one_order
     text = str(project.grade(*judge_at(server), reference="dear/as_is"))
-    [request] = server.requests
+    request, _ = server.requests
     assert (
         agreements() == [1, 0.3, 0]
         and "<reference>\nblau\n" in request.prompt
@@ -148,3 +151,20 @@ def test_agreement_with_a_reference_is_scored_apart_from_grades(root, server):
     assert agreements() == [1, 1, 0]
     with pytest.raises(UserError, match="Did you mean 'dear/as_is'"):
         project.grade(*judge_at(server), reference="dear/asis")
+
+
+def test_a_judge_sees_the_instructions_the_passage_and_the_earlier_turns(root, server):
+    turns = [("system", "Passage: Bern"), ("user", "Hallo"), ("assistant", "Grüezi"), ("user", "Wo?")]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    log = write_rows(root / "log.jsonl", [{"messages": messages, "completion": "In der Stadt"}])
+    project = Project(root)
+    project.import_responses(log, "values.model=m", "values.language=de", "values.task=open")
+    project.grade(*judge_at(server))
+    [request] = server.requests
+    assert [request.prompt.count(text) for _, text in turns] == [1, 1, 1, 1]
+
+
+def test_a_judge_has_the_default_cap(root, server, imported):
+    with pytest.raises(UserError, match="above the default cap"):
+        Project(root).grade(*judge_at(server, "model.input_price=100000"))
+    assert not server.requests

@@ -16,7 +16,7 @@ from tests.released import plugin
 RELEASES = [Path(__file__).parents[1] / "released" / name for name in "123"]
 LATEST = RELEASES[-1]
 # The overrides that were removed on purpose. CHANGELOG.md has the step for each.
-REMOVED = {"strategy.edition", "update"}
+REMOVED = {"strategy.edition", "provider.adaptive_thinking", "provider.batch_purpose", "update"}
 
 
 def frozen(release, name):

@@ -1,6 +1,8 @@
 """The providers' Batch APIs, through OpenAI's SDK: sending a file of requests, and reading what came back."""
 
 import json
+import logging
+import re
 import time
 import uuid
 import weakref
@@ -29,7 +31,10 @@ _URL: Final = "/v1/chat/completions"
 _ENDED = ("completed", "failed", "expired", "cancelled")
 # The headers that describe a request itself. The SDK adds others from OPENAI_* variables, for any server.
 _BODY_HEADERS = {"host", "content-type", "content-length", "transfer-encoding"}
+# Azure keeps files and batches outside any deployment.
+_DEPLOYMENT = re.compile(r"(?<=/openai/)deployments/[^/]+/$")
 _Result = TypeVar("_Result")
+log = logging.getLogger(__name__)
 
 
 class BatchError(UserError):
@@ -130,6 +135,10 @@ class BatchApi(ABC):
         """The id of the batch's file at the provider, if it takes one. This buys nothing."""
         return None
 
+    def delete_upload(self, batch: ProviderBatch) -> None:
+        """Remove the uploaded prompts from the provider, once the batch no longer needs them."""
+        return
+
     @abstractmethod
     def create(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str:
         """Start the batch exactly once, and return its id. `known_ids` are those of other batches."""
@@ -162,7 +171,7 @@ class OpenAiBatches(BatchApi):
         base_url, _, query = provider.url("").partition("?")
         self._client = openai.OpenAI(
             api_key="set by the hook",
-            base_url=base_url,
+            base_url=_DEPLOYMENT.sub("", base_url),
             default_query=dict(parse_qsl(query)),
             timeout=provider.timeout,
             max_retries=0,
@@ -171,13 +180,18 @@ class OpenAiBatches(BatchApi):
         weakref.finalize(self, self._client.close)
 
     def upload(self, batch: ProviderBatch) -> str | None:
-        purpose: Any = self.endpoint.provider.batch_purpose
-
         def send() -> str:
             with batch.requests_path.open("rb") as file:
-                return self._id_of(self._client.files.create(file=file, purpose=purpose))
+                return self._id_of(self._client.files.create(file=file, purpose="batch"))
 
         return self._ask("take a file of requests", send)
+
+    def delete_upload(self, batch: ProviderBatch) -> None:
+        try:
+            if batch.file_id:
+                self._translated(partial(self._client.files.delete, batch.file_id))
+        except Rejection as error:
+            log.warning("The uploaded prompts in %s stay at the provider (%s).", batch.file_id, error)
 
     def create(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str:
         start = partial(
@@ -191,12 +205,9 @@ class OpenAiBatches(BatchApi):
 
     def find(self, batch: ProviderBatch, known_ids: Collection[str | None]) -> str | None:
         def search() -> str | None:
-            for page in self._client.batches.list(limit=100).iter_pages():
-                for listed in page.data or ():
-                    if listed.id not in known_ids and self._is_it(listed.to_dict(warnings=False), batch):
-                        return listed.id
-                if not page.has_more:
-                    break
+            for listed in self._listed():
+                if self._id_of(listed) not in known_ids and self._is_it(listed, batch):
+                    return self._id_of(listed)
             return None
 
         try:
@@ -222,6 +233,19 @@ class OpenAiBatches(BatchApi):
 
     def cancel(self, batch: ProviderBatch) -> None:
         self._ask(f"cancel batch {batch.id}", lambda: self._client.batches.cancel(str(batch.id)))
+
+    def _listed(self) -> Iterator[dict[str, Any]]:
+        """The account's batches, newest first."""
+        params: dict[str, Any] = {"limit": 100}
+        while True:
+            page = self._client.get("/batches", cast_to=object, options={"params": params})
+            if not (isinstance(page, dict) and "data" in page):
+                raise Rejection(None, "its Batch API is not OpenAI's, so it cannot be used", is_final=True)
+            batches = [mapping(each) for each in page["data"] or ()]
+            yield from batches
+            if not (batches and page.get("has_more")):
+                return
+            params["after"] = batches[-1].get("id")
 
     def _is_it(self, listed: dict[str, Any], batch: ProviderBatch) -> bool:
         name = mapping(listed.get("metadata")).get("polyroute")
@@ -318,11 +342,17 @@ class OpenRouterBatches(OpenAiBatches):
         return map(mapping, progress.report.get("results") or ())
 
     def cancel(self, batch: ProviderBatch) -> None:
+        if not self.endpoint.id.startswith("openai/"):
+            log.warning("Cancelling %s. Its host may bill the finished requests, and return none.", batch.id)
         try:
             super().cancel(batch)
         except BatchError as error:
-            advice = "OpenRouter may have no way to cancel. Run this without cancel=true to keep its results."
-            raise BatchError(f"{error} {advice}", error.rejection) from None
+            is_forbidden = error.rejection.status == 403
+            cause = (
+                f"OpenRouter does not let this account cancel ({error.rejection})." if is_forbidden else error
+            )
+            advice = "Run this without cancel=true to keep the batch's results."
+            raise BatchError(f"{cause} {advice}", error.rejection) from None
 
     def _is_it(self, listed: dict[str, Any], batch: ProviderBatch) -> bool:
         """It has no name here, so the newest of its model and size is taken. Results name their requests."""

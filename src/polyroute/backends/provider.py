@@ -59,14 +59,15 @@ class Provider(Component):
     hosts: list[str] = []
     quantizations: list[str] = []
     thinks_by_default: str | None = None
-    adaptive_thinking: str | None = None
+    no_thinking_on: str | None = None
+    always_thinks: str | None = None
+    developer_role: Literal["developer", "system"] = "developer"
     priced_cache: str | None = None
     batch: bool = False
     batch_api: Literal["openai", "openrouter", "vllm"] | None = "openai"
     batch_price: float = Field(default=0.5, gt=0, le=1)
     batch_requests: PositiveInt = 50_000
     batch_megabytes: PositiveFloat = 200
-    batch_purpose: str = "batch"
 
     @model_validator(mode="after")
     def _has_batches(self) -> Self:
@@ -84,7 +85,7 @@ class Provider(Component):
     def _listed(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
-    @field_validator("no_temperature", "thinks_by_default", "adaptive_thinking", "priced_cache")
+    @field_validator("no_temperature", "thinks_by_default", "no_thinking_on", "always_thinks", "priced_cache")
     @classmethod
     def _compiles(cls, pattern: str | None, field: ValidationInfo) -> str | None:
         try:
@@ -98,6 +99,11 @@ class Provider(Component):
         if self.needs_key and not key:
             raise UserError(f"provider={self.name} needs an API key: export {self.api_key_env}=YOUR_KEY")
         return key
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it may bill for requests: it is a hosted preset, or is sent a key over HTTPS."""
+        return self.needs_key or (self.base_url.startswith("https:") and bool(self.key()))
 
     def mask(self) -> KeyMask:
         return KeyMask(self.key())

@@ -12,7 +12,7 @@ from typing import Any
 
 from polyroute.backends.backend import Hopeless, RequestFailed, UpstreamError
 from polyroute.backends.remote import RemoteModel
-from polyroute.base.json_values import mapping
+from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import LIMIT_FIELDS, Call
 
 _SEARCHED_CHARS = 10_000
@@ -35,6 +35,7 @@ _FILTER_MESSAGES = (
 # Providers agree on few other codes, so these patterns are also looked for in the error's text.
 _NO_CREDIT = (
     r"insufficient[_ ](quota|balance|credits)|credit balance is too low|billing_hard_limit|key limit exceeded"
+    r"|reached your specified [\w ]{0,20}usage limit"
 )
 _DAILY_QUOTA = r"PerDay|free-models-per-day"
 _BAD_KEY = r"API key not valid|API_KEY_INVALID|invalid[_ ]api[_ ]key|pass a valid API key"
@@ -44,6 +45,9 @@ _UNKNOWN_MODEL = (
 )
 _NO_HOST = r"no (endpoints|allowed providers).*(parameters|provider|quantization)"
 _LONG_PROMPT = r"context[_ ](length|window|size|limit)|too long"
+# How OpenAI may report that thinking used up the token limit, in place of an empty reply.
+_SPENT_ON_THINKING = r"max_tokens or model output limit was reached"
+_REFUSED_ROLE = r"(unknown|unsupported|invalid|unexpected)\b.{0,40}\bdeveloper\b"
 _REGION = r"region_restricted|unsupported_country|not available in your (region|country)"
 _MOST_LOGPROBS = r"(?:equal to|at most|<=|maximum(?: value)?(?: of| is)?|exceed|between 0 and|\[0,)\s*(\d+)"
 _REASONING_MODELS = r"gpt-?[5-9]"
@@ -160,6 +164,19 @@ def _field_fix(
     return (named, fixes[named]) if named in fixes else None
 
 
+def _room_to_think(rejection: Rejection, endpoint: RemoteModel, request: dict[str, Any]) -> str | None:
+    """The fix for a short limit that thinking used up. At the full limit, only this request fails."""
+    limit = max(amount(request.get(name)) or 0 for name in LIMIT_FIELDS)
+    if not 0 < limit < endpoint.max_tokens:
+        return None
+    return (
+        f"{endpoint.id} used all {limit:.0f} tokens of its reply on thinking ({rejection}). Add "
+        "model.thinking=false. If it cannot stop, give it room: model.thinking=true "
+        "provider.thinking_on.reasoning_effort=low, and for as_is "
+        f"+strategy.settings.max_tokens={endpoint.max_tokens}."
+    )
+
+
 def spent_account(
     rejection: Rejection, endpoint: RemoteModel, request: dict[str, Any], longest_wait: float
 ) -> str | None:
@@ -193,6 +210,10 @@ def wrong_setting(
             "model.id=ID, or another provider."
         )
     is_about_settings = not (was_answered or rejection.mentions(_LONG_PROMPT))
+    if status == 400 and rejection.says(_SPENT_ON_THINKING, request):
+        return _room_to_think(rejection, endpoint, request) if is_about_settings else None
+    if status in (400, 422) and rejection.says(_REFUSED_ROLE, request):
+        return f"{server} refuses the role `developer` ({rejection}). Add provider.developer_role=system."
     refuses_fields = status in (400, 422) or (status == 403 and rejection.says("log_?probs", request))
     if refuses_fields and is_about_settings and (found := _field_fix(rejection, endpoint, request)):
         return f"{server} refuses the parameter {found[0]} for '{endpoint.id}' ({rejection}). {found[1]}"

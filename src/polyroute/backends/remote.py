@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat
 
 from polyroute.backends.backend import Backend, most_prompt_tokens, prompt_text
 from polyroute.backends.provider import Provider
+from polyroute.base.errors import UserError
 from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import LIMIT_FIELDS, Call, Reply
 from polyroute.chat.usage import billed_cost, cached_token_counts, token_counts
@@ -22,7 +23,8 @@ class RemoteModel(Backend):
     """The settings of a model behind an OpenAI-compatible API. Nothing here touches the network.
 
     `ids` lists the model's id at each provider, for config to choose from. Without `adds_limit`, a request
-    that has no token limit is sent without one, which does not change its call's key.
+    that has no token limit is sent without one. Without `keeps_tier`, a request's `service_tier` is left
+    out, since the model's prices are those of the standard tier. Neither changes a call's key.
     """
 
     provider: Provider
@@ -34,6 +36,7 @@ class RemoteModel(Backend):
     cache_read_price: NonNegativeFloat | None = None
     cache_write_price: NonNegativeFloat | None = None
     adds_limit: bool = True
+    keeps_tier: bool = True
 
     @property
     def capacity(self) -> int:
@@ -42,9 +45,16 @@ class RemoteModel(Backend):
     @property
     def switch(self) -> dict[str, Any]:
         """The fields that turn thinking on or off in a request."""
-        if self.thinking and self._matches(self.provider.adaptive_thinking):
-            return self.provider.thinking_on | {"thinking": {"type": "adaptive"}}
+        if self.thinking and self._matches(self.provider.no_thinking_on):
+            return {}
         return {True: self.provider.thinking_on, False: self.provider.thinking_off, None: {}}[self.thinking]
+
+    @property
+    def _switch_in_keys(self) -> dict[str, Any]:
+        """The switch as stored calls spell it. Claude's from 4.7 are keyed with the type `adaptive`."""
+        if self.thinking and self.provider.name == "anthropic" and not self.takes_temperature:
+            return self.provider.thinking_on | {"thinking": {"type": "adaptive"}}
+        return self.switch
 
     @property
     def address(self) -> str:
@@ -74,11 +84,13 @@ class RemoteModel(Backend):
 
     def check(self) -> None:
         self.provider.key()
+        if self.thinking is False and self._matches(self.provider.always_thinks):
+            raise UserError(f"{self.id} cannot stop thinking. Add model.thinking=null.")
 
     def settings(self) -> dict[str, Any]:
         optional = self.model_dump(include={"thinking", "top_p", "seed", "extra_body"}, exclude_defaults=True)
         shaping = {
-            "switch": self.switch,
+            "switch": self._switch_in_keys,
             "hosts": self.provider.hosts,
             "quantizations": self.provider.quantizations,
         }
@@ -89,6 +101,10 @@ class RemoteModel(Backend):
         sampling = {name: getattr(self, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
         if not self.adds_limit:
             del sampling["max_tokens"]
+        if (role := self.provider.developer_role) != "developer":
+            messages = [
+                each | {"role": role} if each.get("role") == "developer" else each for each in messages
+            ]
         own = {"model": self.id, "messages": messages, **sampling, "logprobs": self.logprobs or None}
         body = {**self._adapted(own), **self.switch, **self.extra_body, **self._adapted(overrides)}
         return {name: value for name, value in body.items() if value is not None}
@@ -143,8 +159,12 @@ class RemoteModel(Backend):
         if call.top_logprobs:
             fields |= {"logprobs": True, "top_logprobs": call.top_logprobs}
         # Thinking counts against a limit too. An application's own limit is among the call's fields.
-        if call.max_tokens and not (self.thinking or call.fields.keys() & LIMIT_FIELDS):
+        thinks = self.thinking or self._matches(self.provider.always_thinks)
+        if call.max_tokens and not (thinks or call.fields.keys() & LIMIT_FIELDS):
             fields["max_tokens"] = min(call.max_tokens, self.max_tokens)
             if self.thinking is None and self._matches(self.provider.thinks_by_default):
                 fields |= self.provider.thinking_off
-        return fields | call.fields
+        fields |= call.fields
+        if not self.keeps_tier:
+            fields.pop("service_tier", None)
+        return fields

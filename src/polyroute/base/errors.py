@@ -11,5 +11,9 @@ class UserError(ValueError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     names = sorted(known)
-    close = get_close_matches(name, names, n=1)
-    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+    # A group that all the names share, such as `strategy.`, would make any two of them look alike.
+    group = f"{name.partition('.')[0]}."
+    if not all(each.startswith(group) for each in names):
+        group = ""
+    close = get_close_matches(name.removeprefix(group), [each.removeprefix(group) for each in names], n=1)
+    return f"Did you mean '{group}{close[0]}'?" if close else f"Choose from: {', '.join(names)}."

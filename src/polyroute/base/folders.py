@@ -1,6 +1,8 @@
 """A project's folders, and the one way to find a run or a router in them. It needs no MLflow."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -14,6 +16,7 @@ from polyroute.base.errors import UserError
 
 LATEST = "latest"
 ARTIFACTS = "mlruns"
+_UNFINISHED = "unfinished"
 _FOLDER_TIME = "%Y-%m-%d_%H-%M-%S_%f"
 # The files that a run of each command has once it is finished.
 _RESULT_FILES = {
@@ -86,8 +89,19 @@ class OutputFolder:
         return self._hydra_file("hydra.yaml"), *map(Path.read_bytes, sorted(self.folder.glob("*.json")))
 
 
+@contextmanager
+def unfinished(folder: Path) -> Iterator[None]:
+    """Marks a run's folder until the block has succeeded, so that a killed run is never `latest`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _UNFINISHED).touch()
+    yield
+    (folder / _UNFINISHED).unlink()
+
+
 def _is_finished(folder: Path, command: str) -> bool:
-    """A run that was killed, or a router that was copied here, lacks some files or has empty ones."""
+    """A run that was killed is marked, or lacks some files, as a router does that was copied here."""
+    if (folder / _UNFINISHED).exists():
+        return False
     files = (folder / name for name in _RESULT_FILES[command])
     return all(file.exists() and file.stat().st_size for file in files)
 
@@ -99,10 +113,17 @@ def runs_under(folder: Path, command: str, pattern: str = "**") -> list[OutputFo
     return [OutputFolder(each) for each in folders if _is_finished(each, command)]
 
 
+def _is_part_of(copy: OutputFolder, contents: Iterable[tuple[bytes, ...]]) -> bool:
+    """Whether a run's own files name the id of a copy that differs from them, as a kill leaves one."""
+    run_id = f'"{copy.folder.parent.name}"'.encode()
+    return any(run_id in file for content in contents for file in content)
+
+
 def find_runs(root: Path, command: str) -> list[OutputFolder]:
     """A command's runs, oldest first. MLflow's copy stands in for a folder that is gone or lies elsewhere."""
     own = {run.content: run for run in runs_under(root / "outputs" / command, command)}
     copies = runs_under(root / ARTIFACTS / command, command, "*/artifacts")
+    copies = [copy for copy in copies if copy.content in own or not _is_part_of(copy, own)]
     runs = [replace(own.pop(copy.content, copy), copy_id=copy.folder.parent.name) for copy in copies]
     runs += own.values()
     result = _RESULT_FILES[command][0]

@@ -11,7 +11,6 @@ from polyroute.backends.meter import Attempt
 from polyroute.backends.rejections import Rejection
 from polyroute.backends.remote import RemoteModel
 from polyroute.backends.replies import accept
-from polyroute.base.json_values import amount, mapping
 from polyroute.chat.calls import Reply
 from polyroute.chat.usage import billed_cost
 from polyroute.generation.batch_files import BatchedCall, BatchRecord, Endings
@@ -19,8 +18,8 @@ from polyroute.generation.purchases import store_attempt
 from polyroute.money import Usage
 from polyroute.store import ShardWriter, Store
 
-# The tokens that an account may have queued, which OpenAI checks only after it has taken a batch.
-_QUEUE_IS_FULL = r"token_limit_exceeded|enqueued token limit"
+# The tokens that an account may have queued, which OpenAI checks after taking a batch, and Azure before.
+QUEUE_IS_FULL = r"token_limit_exceeded|enqueued token limit"
 QUEUE_WAS_FULL = "refused for a full queue"
 
 
@@ -47,8 +46,8 @@ def _attempt(result: dict[str, Any], batched: BatchedCall, endpoint: RemoteModel
 
 
 def _store(writer: ShardWriter, batched: BatchedCall, attempt: Attempt) -> None:
-    if attempt.reply and attempt.reply.cost is None:  # It then counts at its worst case.
-        writer.add_sent(batched.key, batched.worst_cost)
+    if attempt.reply and attempt.reply.cost is None:  # It then counts at its estimate.
+        writer.add_sent(batched.key, attempt.worst_cost)
     store_attempt(writer, batched.key, batched.call, attempt)
 
 
@@ -60,7 +59,7 @@ def _without_result(progress: Progress, line: int, mask: KeyMask) -> Rejection:
     at_fault = [error for error in errors if error.get("line") in (line, None)]
     text = mask.in_error(json.dumps((at_fault or errors)[:3], ensure_ascii=False))
     rejection = Rejection(400 if at_fault else None, f"its batch failed: {text}")
-    return replace(rejection, status=429) if rejection.mentions(_QUEUE_IS_FULL) else rejection
+    return replace(rejection, status=429) if rejection.mentions(QUEUE_IS_FULL) else rejection
 
 
 def _ending(rejection: Rejection, progress: Progress) -> list[Any]:
@@ -80,6 +79,7 @@ def collect(batch: BatchRecord, progress: Progress, api: BatchApi, store: Store)
     endings: Endings = {}
     unusable: list[tuple[BatchedCall, Attempt]] = []
     cost = worst_cost = 0.0
+    reported = billed_cost(progress.report, None)
     with ExitStack() as stack, batch.calls_path.open("rb") as calls:
         writers = [stack.enter_context(store.shard(header).writer()) for header in batch.shard_headers]
         for result in api.results(batch, progress):
@@ -88,6 +88,8 @@ def collect(batch: BatchRecord, progress: Progress, api: BatchApi, store: Store)
             calls.seek(offset)
             batched = BatchedCall.parse(calls.readline())
             attempt, writer = _attempt(result, batched, api.endpoint, mask), writers[batched.shard]
+            if reported:  # A result without usage has its share of the batch's cost, and not its worst case.
+                attempt.worst_cost = reported / max(1, progress.done)
             if isinstance(attempt.error, Rejection):
                 if not progress.has_ended:
                     continue
@@ -99,11 +101,15 @@ def collect(batch: BatchRecord, progress: Progress, api: BatchApi, store: Store)
                     _store(writer, batched, attempt)
                     new.add(attempt.usage())
             cost, worst_cost = cost + (attempt.usage().cost or 0), worst_cost + (batched.worst_cost or 0)
+        if reported and reported > cost and owed and progress.has_ended:  # Billed, but not delivered.
+            calls.seek(next(iter(owed.values())))
+            bill = Reply({"usage": {"cost": reported - cost}}, api.endpoint.address, cost=reported - cost)
+            lost = Attempt(has_ended=True, reply=bill, error=Rejection(None, "no result"))
+            unusable.append((BatchedCall.parse(calls.readline()), lost))
         # These come last, because a second collection could not tell that they are already stored.
         for batched, attempt in unusable:
             _store(writers[batched.shard], batched, attempt)
             new.add(attempt.usage())
-    reported = amount(mapping(progress.report.get("usage")).get("cost")) if endings else None
     batch.cost += max(cost, reported or 0)
     batch.reserved = max(0.0, batch.reserved - worst_cost)
     if not progress.has_ended:
@@ -111,10 +117,11 @@ def collect(batch: BatchRecord, progress: Progress, api: BatchApi, store: Store)
         batch.size, batch.done = batch.size - len(endings), 0
         batch.save()
         return new, endings
-    if progress.status == "completed" and endings:  # A result that is missing may have been billed.
+    if progress.status == "completed" and endings and not reported:  # A missing result may have been billed.
         batch.cost += batch.reserved
     endings |= {key: _ending(_without_result(progress, lines[key], mask), progress) for key in owed}
     if progress.status == "failed" and _without_result(progress, 1, mask).is_overload:
         batch.status = QUEUE_WAS_FULL
     batch.mark_collected(endings)
+    api.delete_upload(batch)
     return new, endings

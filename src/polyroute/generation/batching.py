@@ -22,11 +22,11 @@ from polyroute.backends.batches import (
 )
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.rejections import Rejection
-from polyroute.backends.retries import RetryRule, is_transient
+from polyroute.backends.retries import RetryRule
 from polyroute.base.errors import UserError
 from polyroute.budget import Budget, SharedLimit
 from polyroute.generation.batch_files import BatchedCall, BatchFolder, BatchRecord, BatchWriter
-from polyroute.generation.batch_results import QUEUE_WAS_FULL, collect
+from polyroute.generation.batch_results import QUEUE_IS_FULL, QUEUE_WAS_FULL, collect
 from polyroute.generation.plan import Gap, JobPlan, Order
 from polyroute.store.header import setup_id
 
@@ -34,8 +34,10 @@ from polyroute.store.header import setup_id
 Watched = list[tuple[BatchApi, BatchRecord]]
 _TRY_LATER = "Run this again later. If the batch is gone, cancel=true gives it up."
 _LONGEST_POLL_SECONDS = 60
-# So many polls in a row may fail, each after its own retries, before the wait is given up.
-_FAILED_POLLS = 5
+# A wait of hours should outlast an outage of minutes, so a poll gets this many times `provider.retries`.
+_POLL_PATIENCE = 3
+# How OpenRouter refuses a model that has no batches. Others answer 404 or 405.
+_NO_BATCH_ENDPOINT = r":batch\b"
 log = logging.getLogger(__name__)
 
 
@@ -212,19 +214,29 @@ class JobBatches:
         call = BatchedCall(order.key, order.call, shard_number, worst_cost)
         self._plan.pending[order.key] = writer.add(call, request_line(order.key, body)).name
 
-    def submit(self, batches: Sequence[BatchRecord]) -> None:
-        """Start each batch. Where the provider takes no more for now, the rest wait for the next round."""
+    def submit(self, batches: Sequence[BatchRecord]) -> bool:
+        """Start each batch. Where the provider takes no more for now, the rest wait for the next round.
+
+        Returns whether one was too large for the provider's queue, so that a smaller one is to follow now.
+        """
         for batch in batches:
             try:
                 _start(batch, self.api, self.folder)
             except BatchError as error:
-                if error.rejection.is_overload and any(not each.is_collected for each in self._own()):
+                rejection, has_pending = error.rejection, any(not each.is_collected for each in self._own())
+                is_queue_full = rejection.status == 400 and rejection.mentions(QUEUE_IS_FULL)
+                if has_pending and (rejection.is_overload or is_queue_full):
                     log.warning("%s The rest are sent when a batch has ended.", error)
-                    return
-                if error.rejection.status in (404, 405):
+                    return False
+                if is_queue_full and batch.size > 1:
+                    batch.status = QUEUE_WAS_FULL
+                    batch.mark_collected({})
+                    return True
+                if rejection.status in (404, 405) or rejection.mentions(_NO_BATCH_ENDPOINT):
                     advice = "It may have no batches of this model: leave out provider.batch=true."
                     raise BatchError(f"{error} {advice}", error.rejection) from None
                 raise
+        return False
 
     def _new_batch(self, is_shared: bool) -> BatchRecord:
         return BatchRecord(
@@ -278,6 +290,7 @@ def _start(batch: BatchRecord, api: BatchApi, folder: BatchFolder) -> None:
     except BatchError as error:
         if not may_have_started(error.rejection):
             batch.delete()
+            api.delete_upload(batch)
             raise
         if not _find(batch, api, folder):
             raise
@@ -301,10 +314,18 @@ def _progress_of(batch: BatchRecord, api: BatchApi, folder: BatchFolder) -> Prog
     return api.progress(batch)
 
 
+def _for_polling(api: BatchApi) -> BatchApi:
+    provider = api.endpoint.provider
+    return batch_api(
+        api.endpoint.replace(provider=provider.replace(retries=_POLL_PATIENCE * provider.retries))
+    )
+
+
 def wait_for_any(watched: Watched) -> set[str]:
     """Show the batches' progress until some have ended, and return their names. Polls grow rarer."""
-    batches = {batch.name: (api, batch) for api, batch in watched}.values()
-    seconds, failures = min(api.endpoint.provider.backoff for api, _ in batches), 0
+    patient = {api: _for_polling(api) for api in {api for api, _ in watched}}
+    batches = {batch.name: (patient[api], batch) for api, batch in watched}.values()
+    seconds = min(api.endpoint.provider.backoff for api, _ in batches)
     with tqdm(total=sum(batch.size for _, batch in batches), desc="batches", unit=" requests") as bar:
         while True:
             time.sleep(seconds)
@@ -312,10 +333,8 @@ def wait_for_any(watched: Watched) -> set[str]:
             try:
                 states = {batch.name: api.progress(batch) for api, batch in batches}
             except BatchError as error:
-                if (failures := failures + 1) >= _FAILED_POLLS or not is_transient(error.rejection):
-                    raise BatchError(f"{error} {_TRY_LATER}", error.rejection) from None
-                continue
-            failures, bar.n = 0, sum(state.done for state in states.values())
+                raise BatchError(f"{error} {_TRY_LATER}", error.rejection) from None
+            bar.n = sum(state.done for state in states.values())
             bar.set_postfix_str(", ".join(sorted({state.status for state in states.values()})))
             if ended := {name for name, state in states.items() if state.has_ended}:
                 return ended

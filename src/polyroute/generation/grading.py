@@ -6,14 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
+import orjson
 from pydantic import ImportString, PositiveInt, ValidationInfo, field_validator
 from tqdm import tqdm
 
 from polyroute.backends.backend import Backend, Generate
 from polyroute.base.components import Component, digest
 from polyroute.base.errors import UserError
+from polyroute.chat.messages import message_text, tool_calls_text
 from polyroute.generation.runner import Job
 from polyroute.generation.strategies import Strategy, Wording, labels, layout
 from polyroute.languages import language_name
@@ -26,6 +28,8 @@ from polyroute.store.grades import JUDGES_FOLDER, read_grades
 Scores = dict[str, float | None]
 _SLOT = re.compile(r"\{(language|question|reference|reply)\}")
 _CLOSING_TAG = re.compile(r"</(?=\s*(?:question|reference|reply)\b)", re.IGNORECASE)
+# Above this score, two replies count as agreeing.
+_AGREEING = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -92,6 +96,16 @@ def replies_of(job: Job) -> dict[str, Response]:
     return {example.question.text: response for example, response in stored}
 
 
+def conversation_of(question: Question) -> str:
+    """What a logged request held besides the question: its instructions, passages and earlier turns."""
+    messages = orjson.loads(question.request)["messages"] if question.request else []
+    if messages and message_text(messages[-1]).strip() == question.text.strip():
+        messages.pop()
+    return "\n\n".join(
+        f"{each.get('role')}: {message_text(each)}{tool_calls_text(each)}" for each in messages
+    )
+
+
 class JudgeGrader(Component):
     """Scores by asking a model. conf/grader/judge.yaml holds the prompt and explains the fields."""
 
@@ -112,24 +126,39 @@ class JudgeGrader(Component):
     def name(self, judge: Backend) -> str:
         return f"{judge.name} {digest([self.model_dump(exclude={'agreement_prompt'}), judge.settings()])}"
 
-    def for_agreement(self) -> Self:
+    def for_agreement(self) -> "AgreementJudge":
         """The judge of how far a reply agrees with another."""
-        return self.replace(prompt=self.agreement_prompt or self.prompt)
+        return AgreementJudge(**self.model_dump()).replace(prompt=self.agreement_prompt or self.prompt)
 
     def job(self, submissions: Mapping[str, Submission], judge: Backend, store: Store) -> Job:
         """The job that asks the judge. Its calls are stored, priced and capped as those of `generate` are."""
-        prompts = {self._render(each): each.example.question.language for each in submissions.values()}
+        prompts = {
+            prompt: each.example.question.language
+            for each in submissions.values()
+            for prompt in self._prompts(each)
+        }
         return prompt_job(prompts, judge, store)
 
     def scores(self, submissions: Mapping[str, Submission], job: Job) -> Scores:
-        """The score of each submission that the job has a reply for."""
-        replies = replies_of(job)
-        found = {key: replies.get(self._render(submission)) for key, submission in submissions.items()}
-        scores = {
-            key: read_verdict(reply.text, self.top_score, bool(reply.truncated))
-            for key, reply in found.items()
-            if reply
-        }
+        """The score of each submission that the job has every reply for. Of several, the lowest counts."""
+        replies, scores, contradictions = replies_of(job), Scores(), 0
+        for key, submission in submissions.items():
+            prompts = self._prompts(submission)
+            if not all(prompt in replies for prompt in prompts):
+                continue
+            read = [
+                read_verdict(replies[p].text, self.top_score, bool(replies[p].truncated)) for p in prompts
+            ]
+            marks = [mark for mark in read if mark is not None]
+            scores[key] = min(marks) if len(marks) == len(prompts) else None
+            if marks and min(marks) <= _AGREEING < max(marks):
+                contradictions += 1
+        if contradictions:
+            log.info(
+                "On %d of %d pairs, the judge's verdict changed with the order. They count as disagreements.",
+                contradictions,
+                len(scores),
+            )
         if unreadable := list(scores.values()).count(None):
             log.warning(
                 "%d of the judge's replies end in no score from 0 to grader.top_score, so those responses "
@@ -138,13 +167,44 @@ class JudgeGrader(Component):
             )
         return scores
 
-    def _render(self, submission: Submission) -> str:
-        """The prompt, filled in one pass, so that no text can add a slot or close the tag around it."""
+    def _templates(self) -> list[str]:
+        return [self.prompt]
+
+    def _prompts(self, submission: Submission) -> list[str]:
+        """Each template, filled in one pass, so that no text can add a slot or close the tag around it."""
         question, golds = submission.example.question, submission.example.reference.golds
+        asked = layout(question, labels("en"), labelled=bool(question.context))
+        if earlier := conversation_of(question):
+            asked = f"{earlier}\n\nThe message to answer:\n{asked}"
         texts = {
             "language": language_name(question.language),
-            "question": layout(question, labels("en"), labelled=bool(question.context)),
+            "question": asked,
             "reference": "\n\n".join(golds) or self.no_reference,
             "reply": submission.answer or "",
         }
-        return _SLOT.sub(lambda slot: _CLOSING_TAG.sub("< /", texts[slot[1]]), self.prompt)
+        return [
+            _SLOT.sub(lambda slot: _CLOSING_TAG.sub("< /", texts[slot[1]]), template)
+            for template in self._templates()
+        ]
+
+
+class AgreementJudge(JudgeGrader):
+    """Compares a reply with the reference route's in both orders, since a model may favour one position."""
+
+    def name(self, judge: Backend) -> str:
+        return f"{super().name(judge)} in both orders"
+
+    def _templates(self) -> list[str]:
+        """The prompt, and the same with the two replies' paragraphs swapped, or else the replies alone."""
+        if "{reference}" not in self.prompt:
+            return [self.prompt]
+        paragraphs = self.prompt.split("\n\n")
+        one, other = (
+            next(at for at, text in enumerate(paragraphs) if slot in text)
+            for slot in ("{reference}", "{reply}")
+        )
+        if one == other:
+            pieces = (piece.replace("{reference}", "{reply}") for piece in self.prompt.split("{reply}"))
+            return [self.prompt, "{reference}".join(pieces)]
+        paragraphs[one], paragraphs[other] = paragraphs[other], paragraphs[one]
+        return [self.prompt, "\n\n".join(paragraphs)]

@@ -44,8 +44,8 @@ def for_replay(backend: Backend, needs_limit: bool, sets_temperature: bool) -> B
             backend.temperature,
         )
     is_default = backend.max_tokens == Backend.model_fields["max_tokens"].default
-    if isinstance(backend, Endpoint) and is_default and not needs_limit:
-        return backend.replace(adds_limit=False)
+    if isinstance(backend, Endpoint):
+        return backend.replace(adds_limit=needs_limit or not is_default, keeps_tier=False)
     return backend
 
 

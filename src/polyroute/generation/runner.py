@@ -5,13 +5,13 @@ import math
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from polyroute.backends.backend import Backend
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.components import digest
-from polyroute.base.errors import UserError
 from polyroute.budget import Budget, LimitReached, SharedLimit
 from polyroute.generation.batching import JobBatches, Watched, wait_for_any
 from polyroute.generation.materials import Supply, benchmark_english
@@ -71,6 +71,13 @@ class Job:
         """An estimate for the calls that are neither stored nor pending, at the live prices."""
         return Usage.of(self.calls_to_buy().values())
 
+    def preview(self) -> Usage:
+        """`dry_run` on a plan of its own, so that the job can still run and count its responses once."""
+        twin = copy(self)
+        twin._plan = replace(self._plan)
+        twin._batches = JobBatches(twin._plan, self.backend) if isinstance(self.backend, Endpoint) else None
+        return twin.dry_run()
+
     def calls_to_buy(self) -> dict[str, Usage]:
         """`dry_run`'s parts, each under a name that is the same in every job that would make those calls."""
         if self._batches:
@@ -88,11 +95,6 @@ class Job:
 
         A job in batches can `wait` for them, or return at once. `cancel` stops them, and buys nothing.
         """
-        if (max_cost is not None or shared) and not self.backend.tariff.is_known:
-            raise UserError(
-                f"{'max_total_cost' if max_cost is None else 'max_cost'} needs prices: set model.input_price "
-                "and model.output_price ($ per million tokens)."
-            )
         cap = math.inf if max_cost is None else max_cost
         if self._batches is None:
             if not cancel:
@@ -131,7 +133,9 @@ class Job:
                 with self._plan.writing(), batches.round(max_cost, shared) as budget:
                     gaps = self._plan.gaps() if gaps is None else gaps
                     new, gaps = _run(batches.write(gaps, budget, may_buy=not cancel))
-                    batches.submit(new)
+                    was_queue_full = batches.submit(new)
+            if was_queue_full:
+                continue
             if not (wait and (watched := batches.watched())):
                 return
             wait_for_any(watched)

@@ -21,7 +21,7 @@ from polyroute.generation.preparation import for_replay, has_requests, questions
 from polyroute.generation.runner import Job
 from polyroute.money import Usage
 from polyroute.project import sweep
-from polyroute.project.buying import BuyingSettings, buy, estimate_line
+from polyroute.project.buying import BuyingSettings, Caps, buy, estimate_line
 from polyroute.project.config import build, build_model, open_store
 from polyroute.project.invocation import Invocation, Result
 from polyroute.project.next_commands import after_generate, this_command
@@ -62,12 +62,13 @@ def run(invocation: Invocation) -> Generation:
         job, dataset = _job(invocation, settings)
     if settings.dry_run:
         return _dry_run(job, invocation)
-    outcome, shared_cap = job.outcome, sweep.shared_cap(settings.max_total_cost, invocation)
+    outcome, caps = job.outcome, Caps.of(invocation, job.backend, settings.max_cost, settings.max_total_cost)
 
     def summary() -> list[str]:
         warn_of_replies(job)
         # In a sweep, the routes that this one reads may still be capped, or waiting for their batches.
-        check_unavailable(job, may_wait=bool(shared_cap or (job.is_batched and invocation.sweep_folder)))
+        may_wait = settings.max_total_cost or (job.is_batched and invocation.sweep_folder)
+        check_unavailable(job, may_wait=bool(may_wait))
         return summarise(job)
 
     with invocation.tracked(job.title) as tracking:
@@ -75,7 +76,7 @@ def run(invocation: Invocation) -> Generation:
         origin = {f"dataset_{name}": value for name, value in dataset.origin().items() if value}
         tracking.tags(data_fingerprint=fingerprint, **origin)
         record = partial(_record, outcome, dataset, invocation, tracking)
-        text = buy(job, invocation, settings, record, summary, shared_cap)
+        text = buy(job, invocation, caps, record, summary, settings.wait, settings.cancel)
     if outcome.has_responses and not outcome.batches:
         text += after_generate(job, invocation)
     return Generation(outcome, outcome.usage, text)
@@ -89,8 +90,8 @@ def _job(invocation: Invocation, settings: GenerateSettings) -> tuple[Job, Datas
         backend.check()
     strategy, examples = questions_to_ask(strategy, dataset)
     if isinstance(strategy, AsIs) and has_requests(examples):
-        is_capped = bool(settings.max_cost or settings.max_total_cost)
-        needs_limit = is_capped or invocation.sets("model.max_tokens")
+        caps = Caps.of(invocation, backend, settings.max_cost, settings.max_total_cost)
+        needs_limit = caps.is_limited or invocation.sets("model.max_tokens")
         backend = for_replay(backend, needs_limit, sets_temperature=invocation.sets("model.temperature"))
     elif settings.samples > 1 and backend.temperature == 0:
         log.warning("At temperature 0 the samples will be much alike. Set model.temperature, such as 0.7.")

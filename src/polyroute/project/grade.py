@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from polyroute.base.errors import UserError
 from polyroute.generation.grading import FunctionGrader, JudgeGrader, Scores
 from polyroute.generation.submissions import Selection, Submissions, warn_of_mixed_graders
-from polyroute.project.buying import BuyingSettings, buy, estimate_line
+from polyroute.project.buying import BuyingSettings, Caps, buy, estimate_line
 from polyroute.project.config import build, build_model
 from polyroute.project.invocation import Invocation, Text
 from polyroute.project.next_commands import this_command, train_command
@@ -72,6 +72,7 @@ def _grade_by_judge(
     if settings.dry_run:
         return [f"{job.title}. {estimate_line(job, job.dry_run())}"], False
     judge.check()
+    caps = Caps.of(invocation, judge, settings.max_cost)
     with invocation.tracked(judge.name) as tracking:
 
         def summary() -> list[str]:
@@ -82,7 +83,10 @@ def _grade_by_judge(
                 _save(submissions, grader.name(judge), scores, tracking, is_done),
             ]
 
-        text = buy(job, invocation, settings, lambda: tracking.metrics(asdict(outcome.usage)), summary)
+        def record() -> None:
+            tracking.metrics(asdict(outcome.usage))
+
+        text = buy(job, invocation, caps, record, summary, settings.wait, settings.cancel)
     return text, bool(outcome.batches)
 
 

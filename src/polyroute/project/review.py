@@ -6,20 +6,19 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import PositiveFloat
-
 from polyroute.base.errors import UserError
 from polyroute.base.folders import run_folder, write_json
 from polyroute.features import Cache
 from polyroute.generation.grading import prompt_job, replies_of
+from polyroute.project.buying import Caps, MaxCost, buy
 from polyroute.project.config import build_model
 from polyroute.project.history import History
 from polyroute.project.invocation import Invocation, Result, override_value
 from polyroute.project.settings import settings_of
 from polyroute.results.run import Run
 from polyroute.review.disagreements import Disagreement, Finding, disagreements_of
-from polyroute.review.judge import judge_prompt, with_verdict
-from polyroute.review.sheet import SheetRow, blind_rows, check_replaceable, read_verdicts, write_sheet
+from polyroute.review.judge import judge_prompts, verdicts_on
+from polyroute.review.sheet import Sheet, SheetRow, blind_rows, read_verdicts
 from polyroute.store import Store
 
 
@@ -30,7 +29,7 @@ class ReviewSettings:
     run: Path
     path: Path | None
     verdicts: Path | None
-    max_cost: PositiveFloat | None
+    max_cost: MaxCost
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,46 +45,63 @@ class Review(Result):
         return self.text
 
 
-def _judged(invocation: Invocation, rows: list[SheetRow], sheet: Path, max_cost: float | None) -> list[str]:
-    """Write the sheet as a judge model fills it, as far as `max_cost` goes."""
+def _judged(invocation: Invocation, rows: list[SheetRow], sheet: Sheet, max_cost: float | None) -> list[str]:
+    """Write the sheet as a judge model fills it, as far as the cap goes."""
     judge = build_model(invocation.cfg)
     judge.check()
-    prompts = {judge_prompt(row): "en" for row in rows}  # As one language, they are asked in order.
+    caps = Caps.of(invocation, judge, max_cost)
+    # As one language, they are asked in order.
+    prompts = {prompt: "en" for row in rows for prompt in judge_prompts(row)}
     job = prompt_job(prompts, judge, Store(invocation.paths.store), "review")
-    with invocation.tracked(f"{judge.name} fills {sheet.name}") as tracking:
-        outcome = job.run(max_cost)
-        tracking.metrics(asdict(outcome.usage))
+    job.title = f"{judge.name} as judge"
+
+    def fill() -> list[str]:
         replies = replies_of(job)
-        rows = [with_verdict(row, replies.get(judge_prompt(row)), judge.name) for row in rows]
-        write_sheet(sheet, rows)
-        filled = sum(bool(row.right) for row in rows)
-        text = [f"{judge.name} judged {filled:,} of them, marked in the column `judge`. {outcome.usage}"]
-        if outcome.capped:
-            text.append("Stopped at max_cost. Run this again, or with a higher cap, to go on from here.")
-        outcome.check("the judge", text)
-    return text
+        verdicts = [list(verdicts_on(row, replies)) for row in rows]
+        sheet.write(
+            [
+                row._replace(right=said[0], judge=judge.name) if len(said) == 1 else row
+                for row, said in zip(rows, verdicts, strict=True)
+            ]
+        )
+        consistent = sum(len(said) == 1 for said in verdicts)
+        contradicted = sum(len(said) > 1 for said in verdicts)
+        text = [
+            f"{judge.name} judged {consistent:,} of them, marked in the column `judge`. {job.outcome.usage}"
+        ]
+        if contradicted:
+            text.append(
+                f"On {contradicted:,}, its verdict changed when the two responses changed places. Those rows "
+                "are left empty: judge them yourself, or use another judge."
+            )
+        return text
+
+    with invocation.tracked(f"{judge.name} fills {sheet.path.name}") as tracking:
+        return buy(job, invocation, caps, lambda: tracking.metrics(asdict(job.outcome.usage)), fill)
 
 
 def _write(
     invocation: Invocation, settings: ReviewSettings, run: Run, disagreements: list[Disagreement]
 ) -> Review:
     paths = invocation.paths
-    sheet = settings.path.expanduser() if settings.path else paths.output / "review.csv"
-    check_replaceable(sheet)
+    sheet = Sheet(settings.path.expanduser() if settings.path else paths.output / "review.csv", paths.cache)
+    sheet.check_replaceable()
     rows = blind_rows(run, disagreements, Store(paths.store), Cache(paths.cache))
     text = [
         f"The router and {run.reference} differ on {len(rows):,} of {run.metrics[run.dataset]['n']:,} "
-        f"held-out questions. They are in {sheet}, blind and in random order."
+        f"held-out questions. They are in {sheet.path}, blind and in random order."
     ]
     if "model" in invocation.cfg:
         text += _judged(invocation, rows, sheet, settings.max_cost)
     else:
-        write_sheet(sheet, rows)
+        sheet.write(rows)
         text.append(
             "From the top down, put first, second, both or neither under `right`. You may stop early."
         )
-    arguments = f"run={override_value(run.folder)}", f"verdicts={override_value(sheet)}"
-    return Review(paths.output, sheet, [*text, f"Next:\n  {invocation.command_line('review', *arguments)}"])
+    arguments = f"run={override_value(run.folder)}", f"verdicts={override_value(sheet.path)}"
+    return Review(
+        paths.output, sheet.path, [*text, f"Next:\n  {invocation.command_line('review', *arguments)}"]
+    )
 
 
 def _serve_command(invocation: Invocation, run: Run) -> str:

@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
 from polyroute.base.components import digest
+from polyroute.base.folders import unfinished
 from polyroute.datasets.base import Languages
 from polyroute.project.config import build, build_features, names
 from polyroute.project.invocation import Invocation, Text, override_value
@@ -141,7 +142,7 @@ def run(invocation: Invocation) -> Run | Text:
         lines.append(f"split=auto takes split={split.name} here ({distinct:,} distinct questions).")
     planned = _planned_run(invocation, settings, loader, recipe, split, datasets)
     name = run_name(planned, invocation)
-    with invocation.tracked(name) as tracking:
+    with invocation.tracked(name) as tracking, unfinished(planned.folder):
         others, pooled = ([each.data for each in group] for group in (datasets.others, datasets.pooled))
         experiment = run_experiment(recipe, split, data, others, loader.jobs, pooled, planned.train_languages)
         trained = with_fit(replace(planned, id=tracking.id), experiment)

@@ -1,6 +1,7 @@
 """A judge model's verdicts on a sheet's rows. It is as blind as a person is."""
 
 import re
+from collections.abc import Mapping
 
 from polyroute.chat.thinking import split_thinking
 from polyroute.records import Response
@@ -30,14 +31,27 @@ Work out the right answer yourself. Order and length do not count. End with a li
 where X is first, second, both or neither."""
 _CLOSING_TAG = re.compile(r"</(?=\s*(?:instructions|question|first|second)\b)", re.IGNORECASE)
 _VERDICT = re.compile(r"(?:\bright\W{1,8}(?:the )?|\A\W*)(first|second|both|neither)\W*\Z", re.IGNORECASE)
+_OTHER_SIDE = {"first": "second", "second": "first"}
 
 
-def judge_prompt(row: SheetRow) -> str:
-    """No text can close the tag around it."""
-    return _PROMPT.format_map({name: _CLOSING_TAG.sub("< /", text) for name, text in row._asdict().items()})
+def judge_prompts(row: SheetRow) -> list[str]:
+    """The row's prompts in both orders, since a model may favour one position. No text can close its tag."""
+    swapped = row._replace(first_response=row.second_response, second_response=row.first_response)
+    return [
+        _PROMPT.format_map({name: _CLOSING_TAG.sub("< /", text) for name, text in each._asdict().items()})
+        for each in (row, swapped)
+    ]
 
 
-def with_verdict(row: SheetRow, reply: Response | None, judge: str) -> SheetRow:
-    """The row, marked as the judge's. It stays empty unless the reply ends in a verdict."""
+def verdicts_on(row: SheetRow, replies: Mapping[str, Response]) -> set[str]:
+    """What the judge said of the row's own sides: one verdict, or two if it contradicted itself.
+
+    There is none unless the `replies`, which are by prompt, end in a verdict in both orders.
+    """
+    straight, swapped = (_verdict(replies.get(prompt)) for prompt in judge_prompts(row))
+    return {straight, _OTHER_SIDE.get(swapped, swapped)} if straight and swapped else set()
+
+
+def _verdict(reply: Response | None) -> str | None:
     found = reply and not reply.truncated and _VERDICT.search(split_thinking(reply.text)[1])
-    return row._replace(right=found[1].lower(), judge=judge) if found else row
+    return found[1].lower() if found else None

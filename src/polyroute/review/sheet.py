@@ -2,23 +2,24 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import orjson
+import xxhash
 
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
 from polyroute.chat.thinking import split_thinking
 from polyroute.features import Cache
+from polyroute.generation.grading import conversation_of
 from polyroute.generation.strategies import labels, layout
 from polyroute.reading.measures import clip
-from polyroute.records import Question
 from polyroute.results.run import Run
 from polyroute.review.disagreements import VERDICTS, Disagreement, Verdict
 from polyroute.rows.cells import XLSX_CELL_CHARS, cell_text, guarded
-from polyroute.rows.tables import Line, read_table
+from polyroute.rows.tables import Line, UnknownHeader, read_table
 from polyroute.store import Store
 from polyroute.store.lines import response_key
 from polyroute.table import Table, columns_of
@@ -44,12 +45,6 @@ class SheetRow(NamedTuple):
     key: str
 
 
-def _instructions(question: Question) -> str:
-    """The application's system prompt and the conversation's earlier turns."""
-    messages = orjson.loads(question.request)["messages"][:-1] if question.request else []
-    return "\n\n".join(f"{each.get('role')}: {each.get('content')}" for each in messages)
-
-
 def blind_row(disagreement: Disagreement, table: Table, reference: str) -> SheetRow:
     """`table` holds the question, with the routes of the router's choice and of the `reference`."""
     routes, at = [column.route.name for column in table.columns], table.ids.index(disagreement.id)
@@ -64,7 +59,7 @@ def blind_row(disagreement: Disagreement, table: Table, reference: str) -> Sheet
         id=disagreement.id,
         language=disagreement.language,
         question=question.text
-        if question.request
+        if question.request and not question.context
         else layout(question, labels("en"), bool(question.context)),
         first_answer=answers[0],
         second_answer=answers[1],
@@ -72,7 +67,7 @@ def blind_row(disagreement: Disagreement, table: Table, reference: str) -> Sheet
         second_response=responses[1],
         right="",
         judge="",
-        instructions=_instructions(question),
+        instructions=conversation_of(question),
         key=disagreement.key,
     )
 
@@ -125,28 +120,52 @@ def _write_workbook(path: Path, rows: Sequence[Sequence[str]]) -> None:
 _WRITERS = {".csv": _write_csv, ".xlsx": _write_workbook}
 
 
-def check_replaceable(path: Path) -> None:
-    """Only a sheet with nobody's work in it is replaced."""
-    if path.suffix.lower() not in _WRITERS:
-        raise UserError(f"{path} is not a kind of sheet that review writes. End it in .csv or .xlsx.")
-    if not path.exists():
-        return
-    for line in read_table(path, SheetRow._fields):
-        if "first_answer" not in line.cells or (_text(line, "right") and not _text(line, "judge")):
+@dataclass(frozen=True)
+class Sheet:
+    """A sheet to write. The project's `cache` folder has a fingerprint of each one as it was written."""
+
+    path: Path
+    cache: Path
+
+    def _fingerprint(self, file: Path) -> Path:
+        return self.cache / "sheets" / xxhash.xxh3_128_hexdigest(file.read_bytes())
+
+    def check_replaceable(self) -> None:
+        """Only a file that `write` made, and that nobody has changed since, is replaced."""
+        if self.path.suffix.lower() not in _WRITERS:
             raise UserError(
-                f"{path} holds verdicts or other data, and was left as it is. Choose another path=."
+                f"{self.path} is not a kind of sheet that review writes. End it in .csv or .xlsx."
+            )
+        if self.path.exists() and not self._fingerprint(self.path).exists():
+            raise UserError(
+                f"{self.path} holds verdicts, edits or other data, and was left as it is. Read it with "
+                "verdicts=, or choose another path=."
             )
 
-
-def write_sheet(path: Path, rows: Sequence[SheetRow]) -> None:
-    """A text is cut to its two ends where a cell could not hold it. Excel counts some characters as two."""
-    fitted = [[clip(cell, XLSX_CELL_CHARS // 2 - 10, "\n[...]\n") for cell in row] for row in rows]
-    with replacing(path) as scratch:
-        _WRITERS[path.suffix.lower()](scratch, fitted)
+    def write(self, rows: Sequence[SheetRow]) -> None:
+        """A text too long for a cell is cut to its two ends. Excel counts some characters as two."""
+        fitted = [[clip(cell, XLSX_CELL_CHARS // 2 - 10, "\n[...]\n") for cell in row] for row in rows]
+        with replacing(self.path) as scratch:
+            _WRITERS[self.path.suffix.lower()](scratch, fitted)
+            fingerprint = self._fingerprint(scratch)
+            fingerprint.parent.mkdir(parents=True, exist_ok=True)
+            fingerprint.touch()
+            self.check_replaceable()  # It may have been edited while a judge was at work.
 
 
 def _text(line: Line, column: str) -> str:
     return cell_text(line.cells.get(column)).strip().removeprefix("'")
+
+
+def _lines(path: Path) -> Iterator[Line]:
+    """Keys and verdicts are ASCII, so the rest may be in any of Excel's older encodings."""
+    try:
+        yield from read_table(path, SheetRow._fields, errors="replace")
+    except UnknownHeader:
+        raise UserError(
+            f"{path} has none of a sheet's columns. Keep its first row, and save it as CSV or .xlsx, and not "
+            "as UTF-16 ('Unicode Text')."
+        ) from None
 
 
 def read_verdicts(
@@ -157,7 +176,7 @@ def read_verdicts(
     known = set(keys.values())
     verdicts: dict[str, Verdict] = {}
     judges: dict[str, str] = {}
-    for line in read_table(path, SheetRow._fields):
+    for line in _lines(path):
         if "right" not in line.cells:
             raise UserError(f"{path} has no column 'right'. Give the sheet that `review path=` wrote.")
         if not (typed := _text(line, "right")):

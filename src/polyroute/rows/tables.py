@@ -112,10 +112,10 @@ def _separator(path: Path, columns: Collection[str]) -> str:
     )
 
 
-def _delimited(path: Path, columns: Collection[str]) -> Iterator[Line]:
+def _delimited(path: Path, columns: Collection[str], errors: str) -> Iterator[Line]:
     csv.field_size_limit(MAX_CELL_CHARS)
     separator, limit = _separator(path, columns), RowLimit(path)
-    with limit.text() as file:
+    with limit.text(errors) as file:
         reader = csv.reader(file, delimiter=separator, strict=True, skipinitialspace=separator != "\t")
 
         def numbered() -> Iterator[tuple[int, Sequence[Any]]]:
@@ -192,9 +192,8 @@ _RECORD_READERS: dict[str, Callable[[Path], Iterator[Record]]] = {
     **dict.fromkeys((".json", ".json.gz"), _json),
     ".parquet": _parquet,
 }
-_GRID_READERS = {**dict.fromkeys((".csv", ".tsv", ".csv.gz", ".tsv.gz"), _delimited), ".xlsx": _workbook}
 RECORD_SUFFIXES = tuple(_RECORD_READERS)
-SUFFIXES = (*_GRID_READERS, *RECORD_SUFFIXES)
+SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", *RECORD_SUFFIXES)
 
 
 def suffix_of(path: Path) -> str | None:
@@ -260,8 +259,11 @@ def frame_lines(frame: "pd.DataFrame") -> Iterator[Line]:
             yield Line(f"{FRAME_NAME}, row {number}", dict(zip(names, cells, strict=True)))
 
 
-def read_table(path: Path, columns: Collection[str]) -> Iterator[Line]:
-    """`columns` are the names, as `column_key` gives them, by which to recognise the header."""
+def read_table(path: Path, columns: Collection[str], errors: str = "strict") -> Iterator[Line]:
+    """`columns` are the names, as `column_key` gives them, by which to recognise the header.
+
+    `errors` is as for `open`, and says what becomes of bytes in a CSV or TSV file that are not UTF-8.
+    """
     suffix = suffix_of(path)
     if suffix is None:
         raise UserError(
@@ -271,4 +273,4 @@ def read_table(path: Path, columns: Collection[str]) -> Iterator[Line]:
         yield from (Line.of(*record) for record in read_records(path))
     else:
         with reading(path):
-            yield from _GRID_READERS[suffix](path, columns)
+            yield from _workbook(path, columns) if suffix == ".xlsx" else _delimited(path, columns, errors)
