@@ -37,7 +37,8 @@ class Question:
 
     `request` is the application's own chat request, where the question came from its log: canonical JSON of
     the messages and settings, without the model. `ignored_fields` are the dotted paths in a JSON answer that
-    do not count when answers are compared.
+    do not count when answers are compared. `use` names the application's job that the request belongs to,
+    and `streamed` says that it asked for a stream.
     """
 
     text: str
@@ -50,6 +51,8 @@ class Question:
     dataset: str | None = None
     request: str | None = None
     ignored_fields: tuple[str, ...] = ()
+    use: str | None = None
+    streamed: bool | None = None
 
     @property
     def asked(self) -> tuple[object, ...]:

@@ -92,7 +92,7 @@ def test_an_applications_requests_are_told_by_what_they_share(application):
     scope = Scope.model_validate_json(stored := Scope.fit(questions).model_dump_json())
     assert all(scope.tasks_by_prompt(application(RULES, number)) == ["label"] for number in range(200, 220))
     assert not any(map(scope.tasks_by_prompt, [application(OTHER_RULES, 300), request(made_up(300))]))
-    assert scope.needs_prompt("label") and "billing" not in stored
+    assert not scope.tasks_without_prompt(request(made_up(300)), ["label"]) and "billing" not in stored
 
 
 @pytest.mark.parametrize("cue", ["", "\nJibu:", "\n\n答案：", "\nRéponse :"])

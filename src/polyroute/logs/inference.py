@@ -1,23 +1,23 @@
-"""What a log does not say, worked out from all of its rows: their tasks, labels and model."""
+"""What a log does not say, worked out from all of its rows: their uses, tasks, labels and model."""
 
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from polyroute.base.containers import grouped
 from polyroute.base.json_values import mapping
-from polyroute.chat.messages import system_prompt_of
 from polyroute.chat.thinking import split_thinking
 from polyroute.logs.rows import LoggedRow
+from polyroute.logs.templates import Request
+from polyroute.logs.uses import Group, split_uses
 from polyroute.rows.cells import cell_text
 
 log = logging.getLogger(__name__)
 _OBJECT = re.compile(r"\s*(?:```\w*\s*)?(?:\[\s*)?\{\s*[\"'}]")
+_TOOL_CALLS = '{"tool_calls":'
 _LABEL_EDGES = " \t\n.。!*`\"'"
 _LABEL_WORDS, _LABEL_BYTES, _MOST_LABELS = 3, 50, 100
-# A system prompt with this many rows is a use of its own, and may have another task than the rest.
-_ROWS_OF_A_USE = 20
 
 
 def _closed_set(replies: Sequence[str]) -> list[str]:
@@ -50,6 +50,8 @@ def _task(rows: Sequence[LoggedRow]) -> tuple[str | None, list[str], str]:
     replies = [split_thinking(cell_text(row.cell("response")))[1].strip() for row in rows]
     replies = list(filter(None, replies))
     golds = [row.cell("answer") for row in rows if cell_text(row.cell("answer")).strip() not in ("", "[]")]
+    if any(reply.startswith(_TOOL_CALLS) for reply in replies):
+        return "tools", [], "may be answered with tool calls"
     if "options" in rows[0].layout.values:
         return "label", [], "have options"
     if _asks_for_json(rows[0]):
@@ -62,21 +64,28 @@ def _task(rows: Sequence[LoggedRow]) -> tuple[str | None, list[str], str]:
     return (None, [], "") if golds else ("open", [], "were answered in free text")
 
 
-def _by_use(rows: Sequence[LoggedRow]) -> list[list[LoggedRow]]:
-    """The rows grouped by the job that the application gives the model, which a live request shows too."""
-    prompts = {row: system_prompt_of(row.messages) for row in rows}
-    uses = Counter(prompts.values())
+def _asked(row: LoggedRow) -> Request:
+    plain = {"messages": [{"role": "user", "content": cell_text(row.cell("question"))}]}
+    return Request.of(row.chat or plain)
 
-    def use(row: LoggedRow) -> object:
-        return _asks_for_json(row) or (prompts[row] if uses[prompts[row]] >= _ROWS_OF_A_USE else None)
 
-    return list(grouped(rows, use).values())
+def _by_use(rows: Sequence[LoggedRow]) -> Iterator[tuple[Group | None, list[LoggedRow]]]:
+    """The rows of each use that the log names, and then those of each prompt template among the others."""
+    by_name = grouped(rows, lambda row: cell_text(row.cell("use")).strip())
+    unnamed = by_name.pop("", [])
+    for own in by_name.values():
+        yield None, own
+    for group in split_uses(list(map(_asked, unnamed))):
+        yield group, [unnamed[position] for position in group.positions]
 
 
 def _fill_tasks(rows: Sequence[LoggedRow]) -> None:
     said: Counter[tuple[str, str]] = Counter()
-    for use in _by_use(rows):
+    for group, use in _by_use(rows):
         task, labels, reason = _task(use)
+        for row in use:
+            if group and row.chat:
+                row.fill("use", group.name(cell_text(use[0].cell("task")) or task))
         for row in use if task else ():
             if row.fill("task", task):
                 said[str(task), reason] += 1
@@ -90,7 +99,7 @@ def _fill_tasks(rows: Sequence[LoggedRow]) -> None:
 
 
 def infer_missing(rows: Sequence[LoggedRow]) -> None:
-    """Give a log's rows their task with its labels, and the model if all others name the same one."""
+    """Give a log's rows their use, their task with its labels, and the model if all others name the same one."""
     rows = [row for row in rows if row.is_open_to_inference()]
     _fill_tasks([row for row in rows if not row.cell("options") or "options" in row.layout.values])
     # A request that failed has no completion to name the model.

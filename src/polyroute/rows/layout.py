@@ -19,12 +19,12 @@ FIELDS = (
     *("other_answers", "question_en", "options_en", "context_en", "answer_en", "subject", "category"),
     *("subset", "response", "reasoning", "finish_reason", "score", "translation", "calls", "prompt_tokens"),
     *("completion_tokens", "latency", "cost", "logprobs", "option_logprobs", "host"),
-    *("request", "system_prompt", "ignored_fields", "audited"),
+    *("request", "system_prompt", "ignored_fields", "audited", "use", "streamed"),
 )
 # Those that conf/layout.yaml lists under `values`, since one value for all rows makes sense.
 SHARED_FIELDS = (
     *("model", "dataset", "language", "strategy", "task", "options", "subject", "category", "calls"),
-    *("system_prompt", "ignored_fields"),
+    *("system_prompt", "ignored_fields", "use"),
 )
 OTHER_NAMES = {
     "options": ("choices",),

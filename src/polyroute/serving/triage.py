@@ -11,6 +11,7 @@ from polyroute.languages import base_code, get_language, language_code
 from polyroute.languages.detection import detect, ranking
 from polyroute.languages.spelling import normalize
 from polyroute.languages.words import words
+from polyroute.logs.uses import is_routable
 from polyroute.reading.measures import clip
 from polyroute.records import Question
 from polyroute.routing.router import MAX_OPTIONS, Router
@@ -86,6 +87,22 @@ class Routable(NamedTuple):
     keeps_tools: bool = False
 
 
+class _Tasks(NamedTuple):
+    """The tasks whose prompt template a request matches, and those that only its text could show."""
+
+    prompted: Sequence[str]
+    by_text: Sequence[str]
+
+    @property
+    def free_form(self) -> str | None:
+        return next((task for task in self.by_text if get_task(task).free_form), None)
+
+    def declared(self, chat: ChatRequest) -> Sequence[str]:
+        if chat.polyroute.task:
+            return [chat.polyroute.task]
+        return self.prompted or ([_JSON_TASK] if chat.wants_json and _JSON_TASK in self.by_text else [])
+
+
 class Triage:
     """Decides which requests are routed.
 
@@ -97,8 +114,7 @@ class Triage:
         self._router = router
         saved = router.saved
         self._scope = saved.scope or Scope.stock()
-        self._tasks = [task for task in saved.trained_on["tasks"] if not self._scope.needs_prompt(task)]
-        self._free_form = next((task for task in self._tasks if get_task(task).free_form), None)
+        self._tasks = saved.trained_on["tasks"]
         self._languages = set(map(base_code, saved.trained_on["languages"]))
         self._routable_tool_choices = ("none", "auto") if route_with_tools else ("none",)
         self._is_all_as_is = all(isinstance(saved.strategy(route), AsIs) for route in saved.routes_in_use)
@@ -113,32 +129,32 @@ class Triage:
     def __call__(self, chat: ChatRequest) -> Routable | str:
         """The question, or the reason why the request goes straight to the model."""
         try:
-            prompted = self._scope.tasks_by_prompt(chat.body)
-            return self._obstacle(chat, prompted) or self._question(chat, prompted)
+            tasks = _Tasks(
+                self._scope.tasks_by_prompt(chat.body),
+                self._scope.tasks_without_prompt(chat.body, self._tasks),
+            )
+            return self._obstacle(chat, tasks) or self._question(chat, tasks)
         finally:  # These remember texts until features are computed, which may never happen.
             words.cache_clear()
             detect.cache_clear()
 
     def _keeps_tools(self, chat: ChatRequest, prompted: Sequence[str]) -> bool:
-        has_own = any(self._scope.prompts[task].has_tools for task in prompted)
+        has_own = any(map(self._scope.has_tools, prompted))
         return self._is_all_as_is and (chat.tool_choice == "none" or (has_own and not chat.twin_of))
 
-    def _declared_tasks(self, chat: ChatRequest, prompted: Sequence[str]) -> Sequence[str]:
-        if chat.polyroute.task:
-            return [chat.polyroute.task]
-        return prompted or ([_JSON_TASK] if chat.wants_json and _JSON_TASK in self._tasks else [])
-
-    def _obstacle(self, chat: ChatRequest, prompted: Sequence[str]) -> str | None:
-        """Why the request's form rules out routing. `prompted` has the tasks whose template it matches."""
-        turns, named = chat.turns, chat.polyroute.task
+    def _obstacle(self, chat: ChatRequest, tasks: _Tasks) -> str | None:
+        """Why the request's form rules out routing."""
+        turns, named, prompted = chat.turns, chat.polyroute.task, tasks.prompted
         if chat.tool_choice not in self._routable_tool_choices and not self._keeps_tools(chat, prompted):
             return "tools"
-        takes_chats = prompted or (get_task(named).free_form if named else self._free_form)
+        if prompted and self._is_all_as_is and is_routable(chat.body):
+            return None
+        takes_chats = prompted or (get_task(named).free_form if named else tasks.free_form)
         is_chat = all(turn.role in ("user", "assistant") for turn in turns)
         if not turns or turns[-1].role != "user" or not is_chat or (len(turns) > 1 and not takes_chats):
             return "multi-turn"
-        declared, dictated = self._declared_tasks(chat, prompted), chat.form_fields
-        if not (declared or self._tasks or chat.polyroute.describes_question):
+        declared, dictated = tasks.declared(chat), chat.form_fields
+        if not (declared or tasks.by_text or chat.polyroute.describes_question):
             return "other-prompt"
         if declared and self._is_all_as_is:
             dictated &= _NOT_ONE_TEXT
@@ -147,22 +163,25 @@ class Triage:
         is_text = all(message.text is not None for message in chat.messages)
         return "free-form" if dictated or not is_text or not (turns[-1].text or "").strip() else None
 
-    def _question(self, chat: ChatRequest, prompted: Sequence[str]) -> Routable | str:
-        details, message = chat.polyroute, chat.turns[-1].text or ""
+    def _question(self, chat: ChatRequest, tasks: _Tasks) -> Routable | str:
+        details, prompted = chat.polyroute, tasks.prompted
+        message = next(turn.text or "" for turn in reversed(chat.turns) if turn.role == "user")
         if details.language:
             language = language_code(details.language)
         else:
             language = detected_language(chat, self._languages if prompted else ())
         if base_code(language) == "en" and "en" not in self._languages and not prompted:
             return "english"
+        if self._languages and base_code(language) not in self._languages:
+            return "other-language"
         typed = split_options(message, language) if details.options is None else Typed(message)
         task = None
-        if declared := self._declared_tasks(chat, prompted):
+        if declared := tasks.declared(chat):
             task = self._likeliest(declared, typed, language)
         elif not details.describes_question:
             if len(chat.turns) == 1:
-                task = self._scope.task_of(typed.text, language, typed.options, self._tasks)
-            if (task := task or self._free_form) is None:
+                task = self._scope.task_of(typed.text, language, typed.options, tasks.by_text)
+            if (task := task or tasks.free_form) is None:
                 return "free-form"
         if task and not self._reads_as_typed(task, typed, details.context):
             typed = Typed(message)

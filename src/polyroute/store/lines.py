@@ -24,7 +24,7 @@ KEY_LENGTH = 32
 NO_CALLS = b',"calls":[],'
 _RESPONSE_FIELDS = tuple(field.name for field in fields(Response))
 # These are left out of a line where they have their default.
-_OPTIONAL_FIELDS = {"request", "ignored_fields", "audited", "cost_is_computed"}
+_OPTIONAL_FIELDS = {"request", "ignored_fields", "use", "streamed", "audited", "cost_is_computed"}
 _BLANK = Response("")
 
 _QUESTION_FIELDS = frozenset(field.name for field in fields(Question))

@@ -9,6 +9,9 @@ from importlib.resources import files
 from typing import Any, NamedTuple, Self
 
 from polyroute.base.components import Component
+from polyroute.base.containers import grouped
+from polyroute.logs.templates import Request, Template
+from polyroute.logs.uses import request_of, templates_of
 from polyroute.records import Question
 from polyroute.routing.scope.prompts import RequestShape, SharedPrompt, has_history
 from polyroute.routing.scope.traits import Traits, form_traits, phrase_traits
@@ -103,26 +106,28 @@ class TaskScope(Component):
 
 
 class Scope(Component):
-    """The kinds of question that a router knows. It holds weights and hashes, and none of their text."""
+    """The kinds of question that a router knows. It holds weights and hashes, and none of their text.
+
+    A task that was learned from a log has `templates`, and no request outside them is of that task.
+    """
 
     tasks: dict[str, TaskScope]
+    templates: dict[str, list[Template]] = {}
+    # What routers of format 3 have in place of `templates`.
     prompts: dict[str, SharedPrompt] = {}
 
     @classmethod
     def fit(cls, questions: Iterable[Question]) -> Self:
-        """No weights are fitted for a free-form task, nor for an only task that its prompt tells."""
-        by_task: dict[str, list[Question]] = {}
-        for question in questions:
-            by_task.setdefault(question.task, []).append(question)
-        tasks, prompts = {}, {}
+        """No weights are fitted for a free-form task, nor for an only task that its templates tell."""
+        by_task = grouped(questions, lambda question: question.task)
+        tasks, templates = {}, {}
         for task, own in sorted(by_task.items()):
-            sample = random.Random(0).sample(own, min(len(own), _MAX_QUESTIONS))
-            if prompt := SharedPrompt.fit(sample):
-                prompts[task] = prompt
-            is_told = prompt and prompt.is_required and len(by_task) == 1
-            if not (get_task(task).free_form or is_told):
-                tasks[task] = TaskScope.fit(sample)
-        return cls(tasks=tasks, prompts=prompts)
+            if any(question.request for question in own):
+                templates[task] = templates_of(list(map(request_of, own)))
+            is_told = task in templates and all(each.is_telling for each in templates[task])
+            if not (get_task(task).free_form or (is_told and len(by_task) == 1)):
+                tasks[task] = TaskScope.fit(random.Random(0).sample(own, min(len(own), _MAX_QUESTIONS)))
+        return cls(tasks=tasks, templates=templates)
 
     @classmethod
     @cache
@@ -139,6 +144,8 @@ class Scope(Component):
 
     def tasks_by_prompt(self, request: Mapping[str, Any]) -> list[str]:
         """The tasks whose application's prompt a chat request has."""
+        if self.templates:
+            return self._matching(Request.of(request), is_telling=True)
         is_chat = has_history(request)
         prompts = {task: prompt for task, prompt in self.prompts.items() if prompt.has_history or not is_chat}
         if not prompts:  # Reading a long chat's words would take longer than passing it on.
@@ -146,5 +153,22 @@ class Scope(Component):
         shape = RequestShape.of(request)
         return [task for task, prompt in prompts.items() if prompt.matches(shape)]
 
-    def needs_prompt(self, task: str) -> bool:
-        return task in self.prompts and self.prompts[task].is_required
+    def tasks_without_prompt(self, request: Mapping[str, Any], among: Iterable[str]) -> list[str]:
+        """The tasks, of those given, that a request may be of if its text is like their questions."""
+        bare = self._matching(Request.of(request), is_telling=False) if self.templates else []
+        told = {*self.templates, *(task for task, prompt in self.prompts.items() if prompt.is_required)}
+        return [task for task in among if task in bare or task not in told]
+
+    def _matching(self, request: Request, is_telling: bool) -> list[str]:
+        return [
+            task
+            for task, own in self.templates.items()
+            if any(each.is_telling == is_telling and each.matches(request) for each in own)
+        ]
+
+    def has_prompt(self, task: str) -> bool:
+        return task in self.prompts or any(each.is_telling for each in self.templates.get(task, ()))
+
+    def has_tools(self, task: str) -> bool:
+        """Whether the tools of a request with this task's prompt are known to be its application's own."""
+        return self.prompts[task].has_tools if task in self.prompts else task in self.templates

@@ -1,26 +1,21 @@
-"""An application's requests, told from others by the prompt that they share."""
+"""How routers of format 3 and before tell their application's requests: by the runs of words in its prompt.
+
+Later routers have the exact templates of `logs.templates` in their place.
+"""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import orjson
 from xxhash import xxh32_intdigest
 
 from polyroute.base.components import Component
 from polyroute.chat.messages import message_text
 from polyroute.languages.words import words
-from polyroute.records import Question
 
-# A run of words is part of the prompt if this share of the requests have it before their last message, or
-# that share in it. The bar there is high, since users' own messages share phrases too.
-_SHARE_BEFORE, _SHARE_WITHIN = 0.01, 0.9
-# Fewer shared runs in the last message are a greeting, and no instruction. So are fewer than come before it.
-_FEWEST_WITHIN = 5
-# The percentage of requests that may be odd ones, and so set no bound.
-_ODD_PERCENT = 2
+# The share of the prompt's runs in the last message that a request must have.
+_SHARE_WITHIN = 0.9
 _RUN_WORDS, _READ_CHARS = 3, 20_000
 _NUMBER = re.compile(r"\d+")
 
@@ -41,8 +36,6 @@ class RequestShape(NamedTuple):
 
     before: set[int]
     within: set[int]
-    has_history: bool
-    has_tools: bool
 
     @classmethod
     def of(cls, request: Mapping[str, Any]) -> Self:
@@ -51,12 +44,7 @@ class RequestShape(NamedTuple):
         form = [each for name in ("response_format", "tools") if (each := request.get(name))]
         if not before and form not in ([], [{"type": "text"}]):
             before = _runs(orjson.dumps(form, option=orjson.OPT_SORT_KEYS).decode())
-        return cls(before, _runs(message_text(last)), has_history(request), bool(request.get("tools")))
-
-
-def _shared(texts: Iterable[set[int]], least: float) -> set[int]:
-    counts = Counter(run for text in texts for run in text)
-    return {run for run, count in counts.items() if count >= least}
+        return cls(before, _runs(message_text(last)))
 
 
 class SharedPrompt(Component):
@@ -74,33 +62,6 @@ class SharedPrompt(Component):
     has_history: bool
     has_tools: bool
     is_required: bool
-
-    @classmethod
-    def fit(cls, questions: Sequence[Question]) -> Self | None:
-        """None if the questions' requests share nothing that tells them from others."""
-        shapes = [
-            RequestShape.of(orjson.loads(question.request)) for question in questions if question.request
-        ]
-        before = _shared((shape.before for shape in shapes), max(2, _SHARE_BEFORE * len(shapes)))
-        within = _shared((shape.within for shape in shapes), max(2, _SHARE_WITHIN * len(shapes)))
-        if len(within) < max(_FEWEST_WITHIN, len(before)):
-            within = set()
-        marked = [shape for shape in shapes if within or shape.before & before]
-        if not marked:
-            return None
-        known = [len(shape.before & before) for shape in marked]
-        unknown = [len(shape.before - before) for shape in marked]
-        most_unknown = 2 * int(np.percentile(unknown, 100 - _ODD_PERCENT, method="lower"))
-        fewest_known = int(np.percentile(known, _ODD_PERCENT, method="higher"))
-        return cls(
-            before=sorted(before),
-            fewest_known=fewest_known - min(most_unknown, fewest_known // 4),
-            most_unknown=most_unknown,
-            within=sorted(within),
-            has_history=100 * sum(shape.has_history for shape in marked) > _ODD_PERCENT * len(marked),
-            has_tools=2 * sum(shape.has_tools for shape in marked) > len(marked),
-            is_required=100 * len(marked) >= (100 - _ODD_PERCENT) * len(questions),
-        )
 
     def matches(self, shape: RequestShape) -> bool:
         known = len(shape.before.intersection(self.before))
