@@ -1,6 +1,7 @@
 """What an import changes: in each shard that its rows belong to, and in all."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from polyroute.base.errors import UserError
@@ -13,14 +14,24 @@ _DETAILS = ("steps", "option_logprobs", "recorded_calls", "host")
 
 
 @dataclass(frozen=True)
+class LoggedUse:
+    """One use's part of a log. `cost` is what the log says that it cost, or None if a row does not say."""
+
+    name: str
+    questions: Sequence[Question]
+    cost: float | None
+
+
+@dataclass(frozen=True)
 class LoggedDataset:
-    """How many of a log's requests there are in each language and of each task."""
+    """How many of a log's requests there are in each language and of each task, and its uses."""
 
     name: str
     languages: Counter[str]
     tasks: Counter[str]
     has_detected_languages: bool
     is_traffic: bool
+    uses: Sequence[LoggedUse] = ()
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Responses recorded elsewhere, into the store: from tables, other tools' logs, or another store."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -18,7 +18,7 @@ from polyroute.base.errors import UserError
 from polyroute.datasets.catalog import find_benchmark
 from polyroute.datasets.checks import warn_of_unshared_ids
 from polyroute.datasets.examples import PREVIEW_ROWS, read_rows, rows_of, with_examples
-from polyroute.exchange.changes import ImportResult, LoggedDataset, ShardChanges
+from polyroute.exchange.changes import ImportResult, LoggedDataset, LoggedUse, ShardChanges
 from polyroute.exchange.entries import Entry, read_entry
 from polyroute.exchange.stored_logs import StoredLog
 from polyroute.exchange.stores import is_store_file, merge_store, store_folder
@@ -27,6 +27,7 @@ from polyroute.logs.harness import harness_lines, is_samples_file, samples_of_re
 from polyroute.logs.inspect import inspect_lines, is_inspect_log
 from polyroute.logs.promptfoo import is_promptfoo_log, promptfoo_lines
 from polyroute.logs.rows import LoggedRow, TrafficRow, holds_log
+from polyroute.logs.uses import use_names
 from polyroute.records import Example
 from polyroute.rows.layout import Layout
 from polyroute.rows.row import Row
@@ -145,6 +146,22 @@ def _by_shard(entries: Iterable[tuple[Row, Entry]], store: Store) -> list[ShardC
     return list(found.values())
 
 
+def _logged_uses(parts: Sequence[ShardChanges]) -> list[LoggedUse]:
+    """The uses, with the dearest first."""
+    questions, costs = {}, defaultdict(list)
+    for part in parts:
+        for key, (example, response) in part.responses.items():
+            questions[key] = example.question
+            costs[key].append(response.cost)
+    names = dict(zip(questions, use_names(list(questions.values())), strict=True))
+    uses = []
+    for name, keys in grouped(questions, names.__getitem__).items():
+        paid = [cost for key in keys for cost in costs[key]]
+        total = None if None in paid else sum(filter(None, paid))
+        uses.append(LoggedUse(name, [questions[key] for key in keys], total))
+    return sorted(uses, key=lambda use: (-(use.cost or 0), -len(use.questions)))
+
+
 def _logged_dataset(name: str, parts: Sequence[ShardChanges]) -> LoggedDataset:
     asked = {
         (part.shard.header.language, key): example.question.task
@@ -153,7 +170,9 @@ def _logged_dataset(name: str, parts: Sequence[ShardChanges]) -> LoggedDataset:
     }
     languages, is_detected = Counter(code for code, _ in asked), any(p.has_detected_language for p in parts)
     is_traffic = any(e.reference.audited is not None for part in parts for e, _ in part.responses.values())
-    return LoggedDataset(name, languages, Counter(asked.values()), is_detected, is_traffic)
+    return LoggedDataset(
+        name, languages, Counter(asked.values()), is_detected, is_traffic, _logged_uses(parts)
+    )
 
 
 def _warn_of_ids(dataset: str, parts: Sequence[ShardChanges], store: Store) -> None:

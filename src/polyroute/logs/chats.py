@@ -20,7 +20,7 @@ _LANGCHAIN_ROLES = {"system": "system", "human": "user", "ai": "assistant"}
 _WHOLE_SETTINGS = ("max_tokens", "max_completion_tokens", "seed", "top_k")
 _DECIMAL_SETTINGS = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
 _SETTINGS = (
-    *(*_WHOLE_SETTINGS, *_DECIMAL_SETTINGS, "stop", "logit_bias", "reasoning_effort", "verbosity"),
+    *(*_WHOLE_SETTINGS, *_DECIMAL_SETTINGS, "stop", "logit_bias", "reasoning_effort", "verbosity", "stream"),
     *("response_format", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
 )
 # What is kept of a Responses request. A further field would change the keys of calls that are stored.

@@ -11,11 +11,16 @@ from polyroute.chat.thinking import split_thinking
 from polyroute.logs.rows import LoggedRow
 from polyroute.logs.templates import Request
 from polyroute.logs.uses import Group, split_uses
+from polyroute.records import Question
 from polyroute.rows.cells import cell_text
+from polyroute.tasks import get_task
 
 log = logging.getLogger(__name__)
 _OBJECT = re.compile(r"\s*(?:```\w*\s*)?(?:\[\s*)?\{\s*[\"'}]")
-_TOOL_CALLS = '{"tool_calls":'
+_STRING_ARRAY = re.compile(r'\s*\[\s*(?:"|\])')
+# As in `Category: billing`.
+_LABEL_PREFIX = re.compile(r"\A[^\W\d][\w ]{0,30}[*_]*[:：]")
+_ANY_QUESTION = Question("", "en", "tools")
 _LABEL_EDGES = " \t\n.。!*`\"'"
 _LABEL_WORDS, _LABEL_BYTES, _MOST_LABELS = 3, 50, 100
 
@@ -24,7 +29,7 @@ def _closed_set(replies: Sequence[str]) -> list[str]:
     """The labels, each in its usual spelling, if nearly all replies are short and few of them are new."""
     short = [
         label
-        for label in (reply.strip(_LABEL_EDGES) for reply in replies)
+        for label in (_LABEL_PREFIX.sub("", reply.lstrip("*")).strip(_LABEL_EDGES) for reply in replies)
         if 0 < len(label.encode()) <= _LABEL_BYTES
         and len(label.split()) <= _LABEL_WORDS
         and "\n" not in label
@@ -50,7 +55,7 @@ def _task(rows: Sequence[LoggedRow]) -> tuple[str | None, list[str], str]:
     replies = [split_thinking(cell_text(row.cell("response")))[1].strip() for row in rows]
     replies = list(filter(None, replies))
     golds = [row.cell("answer") for row in rows if cell_text(row.cell("answer")).strip() not in ("", "[]")]
-    if any(reply.startswith(_TOOL_CALLS) for reply in replies):
+    if any(get_task("tools").read(reply, _ANY_QUESTION).answer for reply in replies if "tool_calls" in reply):
         return "tools", [], "may be answered with tool calls"
     if "options" in rows[0].layout.values:
         return "label", [], "have options"
@@ -58,6 +63,8 @@ def _task(rows: Sequence[LoggedRow]) -> tuple[str | None, list[str], str]:
         return "json", [], "ask for JSON"
     if _mostly_objects(replies):
         return "json", [], "were answered with objects"
+    if not golds and 2 * sum(bool(_STRING_ARRAY.match(reply)) for reply in replies) > len(replies):
+        return "json", [], "were answered with lists"
     words = [gold for gold in golds if isinstance(gold, str) and gold.strip()[0].isalpha()]
     if len(words) == len(golds) and (labels := _closed_set([*replies, *words])) and _closed_set(replies):
         return "label", labels, f"were answered with one of {', '.join(labels)[:200]}"
@@ -99,7 +106,7 @@ def _fill_tasks(rows: Sequence[LoggedRow]) -> None:
 
 
 def infer_missing(rows: Sequence[LoggedRow]) -> None:
-    """Give a log's rows their use, their task with its labels, and the model if all others name the same one."""
+    """Give a log's rows their use, task and labels, and the model if all others name the same one."""
     rows = [row for row in rows if row.is_open_to_inference()]
     _fill_tasks([row for row in rows if not row.cell("options") or "options" in row.layout.values])
     # A request that failed has no completion to name the model.

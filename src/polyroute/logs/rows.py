@@ -160,6 +160,7 @@ def row_of(line: Line, columns: Columns) -> Row:
     if logged.request or cell_text(row.cell("strategy")).strip().lower() == AS_IS:
         row = LoggedRow(line, columns)
         row.chat, row.dropped = allowed(logged.request)
+        row.fill("streamed", "true" if logged.request.get("stream") is True else None)
     row.cells |= logged.fields
     for field, cell in logged.defaults:
         row.fill(field, cell)

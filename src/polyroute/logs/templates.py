@@ -6,7 +6,6 @@ A template holds hashes and lengths, and none of the text. `import` and the prox
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from os.path import commonprefix
 from typing import Any, NamedTuple, Self
 
 import orjson
@@ -43,6 +42,12 @@ _FORM_FIELDS = ("tools", "functions", "response_format")
 
 def _hash(text: str) -> str:
     return xxh3_64_hexdigest(text.encode(errors="surrogatepass"))
+
+
+def _common_length(sequences: Sequence[Any]) -> int:
+    """The number of items with which all the sequences begin."""
+    first, last = min(sequences), max(sequences)
+    return next((at for at, item in enumerate(first) if item != last[at]), len(first))
 
 
 def word_count(text: str) -> int:
@@ -91,7 +96,7 @@ def _are_choices(values: Sequence[str]) -> bool:
 
 
 class Slot(Component):
-    """A place where texts vary: among `choices`, if there are any, or else as freely as the other fields say."""
+    """A place where texts vary: among `choices`, if any, or else as freely as the other fields say."""
 
     choices: list[str] = []
     longest: int | None = None
@@ -148,11 +153,11 @@ class Fixed(Component):
 
 def _shared_opening(texts: Sequence[str], step: int = 1) -> str:
     """The whole tokens with which all texts begin, or with a `step` of -1 those with which they end."""
-    shared = len(commonprefix([text[::step] for text in texts]))
-    # One character more shows whether the last token goes on.
+    shared = _common_length([text[::step] for text in texts])
+    # The next characters show whether the last token goes on.
     openings = {text[::step][: shared + 2][::step] for text in texts}
-    tokens: Any = [_TOKEN.findall(opening)[::step] for opening in openings]
-    return "".join(list(commonprefix(tokens))[::step])
+    tokens = [_TOKEN.findall(opening)[::step] for opening in openings]
+    return "".join(tokens[0][: _common_length(tokens)][::step])
 
 
 def _token_runs(tokens: Sequence[str]) -> list[tuple[str, ...]]:
@@ -214,7 +219,7 @@ def _is_instruction(part: str) -> bool:
 
 
 class Pattern(Component):
-    """Fixed texts with a slot between each two. The first opens a text and the last ends it; both may be empty."""
+    """Fixed texts with a slot between each two. The first and the last, at the ends, may be empty."""
 
     fixed: list[Fixed]
     slots: list[Slot]
@@ -284,8 +289,8 @@ class Template(Component):
             values = [request.settings.get(name, "") for request in requests]
             is_free = len(set(values)) > max(_MOST_CHOICES, len(values) / (4 * _REQUESTS_PER_CHOICE))
             settings[name] = None if is_free else sorted(set(values))
-        histories: Any = [list(request.earlier_turns()) for request in requests]
-        examples = list(commonprefix(histories))
+        histories = [list(request.earlier_turns()) for request in requests]
+        examples = histories[0][: _common_length(histories)]
         return cls(
             instructions=Pattern.fit([request.instructions for request in requests]),
             message=Pattern.fit([request.message for request in requests], is_users=True),

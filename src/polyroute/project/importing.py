@@ -7,13 +7,17 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
-from polyroute.exchange.changes import ImportResult, LoggedDataset
+from polyroute.exchange.changes import ImportResult, LoggedDataset, LoggedUse
 from polyroute.exchange.importer import import_responses
+from polyroute.logs.uses import request_of
 from polyroute.project.config import checked
 from polyroute.project.invocation import Invocation, Result, override_value
 from polyroute.project.tracking import record_finished
+from polyroute.results.wording import aligned, dollars
 from polyroute.rows.layout import Layout
 from polyroute.store import Store
+
+_PROMPT_CHARS = 40
 
 
 class ImportSettings(Layout):
@@ -24,6 +28,28 @@ class ImportSettings(Layout):
 
 def _counted(counts: Counter[str]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in counts.most_common())
+
+
+def _prompt_of(use: LoggedUse) -> str:
+    """The first words of a use's system prompt, by which its owner knows it."""
+    return " ".join(request_of(use.questions[0]).instructions.split())[:_PROMPT_CHARS]
+
+
+def _bill_lines(logged: LoggedDataset) -> Iterator[str]:
+    total = sum(use.cost or 0 for use in logged.uses)
+    is_priced = total > 0 and all(use.cost is not None for use in logged.uses)
+    rows = [["use", "requests", "cost", "of the bill", "task", "languages", "prompt"]]
+    for use in logged.uses:
+        tasks = Counter(question.task for question in use.questions)
+        languages = Counter(question.language for question in use.questions)
+        cost = "unknown" if use.cost is None else dollars(use.cost)
+        share = f"{(use.cost or 0) / total:.0%}" if is_priced else "unknown"
+        codes = " ".join(code for code, _ in languages.most_common())
+        rows.append(
+            [use.name, f"{len(use.questions):,}", cost, share, " ".join(tasks), codes, _prompt_of(use)]
+        )
+    yield f"Uses of {logged.name} (columns.use=COLUMN takes your own names):"
+    yield from aligned(rows)
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +87,7 @@ class Imported(Result):
             how = ", detected (values.language=auto)" if logged.has_detected_languages else ""
             yield f"Languages of {logged.name}{how}: {_counted(logged.languages)}"
             yield f"Tasks of {logged.name}: {_counted(logged.tasks)}"
+            yield from _bill_lines(logged)
         if self.next_commands:
             yield "Next, replay the requests on a cheaper model, such as this one, for at most $1:"
             yield from (f"  {command}" for command in self.next_commands)

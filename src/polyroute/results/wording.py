@@ -1,6 +1,6 @@
 """Numbers in words, the same in the terminal, the verdicts and the tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 _MOST_LISTED = 4
 
@@ -49,3 +49,10 @@ def usage(calls: float, tokens: float | None, cost: float | None) -> str:
         spent, unknown = f"{tidy(calls):.2f} calls and {tidy(tokens):,.0f} tokens", "cost unknown"
     price = unknown if cost is None else f"{dollars(1000 * cost)} per 1,000 questions"
     return f"{spent} per question ({price})"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The rows of a small table as indented lines, with each column as wide as its longest cell."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()

@@ -67,6 +67,8 @@ class Row(Fields):
             dataset=dataset,
             request=self._request(),
             ignored_fields=self._ignored_fields(),
+            use=self.text("use") or None,
+            streamed=self.flag("streamed") or None,
         )
         gold, *alternatives = self._golds(question, labels) or [""]
         reference = Reference(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from polyroute.chat.fields import allowed
 from polyroute.chat.requests import ChatRequest
 from polyroute.generation.as_is import AsIs
 from polyroute.languages import base_code, get_language, language_code
@@ -147,6 +148,8 @@ class Triage:
         turns, named, prompted = chat.turns, chat.polyroute.task, tasks.prompted
         if chat.tool_choice not in self._routable_tool_choices and not self._keeps_tools(chat, prompted):
             return "tools"
+        if self._is_all_as_is and allowed(chat.body)[1]:  # A replay would lose them.
+            return "fields"
         if prompted and self._is_all_as_is and is_routable(chat.body):
             return None
         takes_chats = prompted or (get_task(named).free_form if named else tasks.free_form)
