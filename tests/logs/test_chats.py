@@ -164,7 +164,7 @@ def test_turns_parts_and_tool_calls_stay_in_the_request(tmp_path):
     row = {"model": "m", "messages": messages, "response": {"role": "assistant", "tool_calls": [call]}}
     [(_, example, response)] = imported(tmp_path, [row])
     question = example.question
-    assert (question.text, question.language, question.task) == ("Ja", "de", "json")
+    assert (question.text, question.language, question.task) == ("Ja", "de", "tools")
     assert json.loads(question.request)["messages"] == messages
     assert json.loads(response.text) == {"tool_calls": [{"name": "order", "arguments": {"n": 7}}]}
 

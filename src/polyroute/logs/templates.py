@@ -180,7 +180,7 @@ def _joined_runs(tokens: Sequence[str], shared: Counter[tuple[str, ...]]) -> lis
 
 def _between(text: str, parts: Sequence[str]) -> list[str]:
     """What the text has before, between and after the parts. It is cut short at a part that is missing."""
-    values = []
+    values: list[str] = []
     for part in parts:
         value, found, text = text.partition(part)
         if not found:
