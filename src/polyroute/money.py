@@ -200,6 +200,8 @@ def list_price(model_id: str, provider: str | None = None, base_url: str | None 
         today = datetime.now(UTC)
         by_hour = [_token_price(model.get_prices(today.replace(hour=hour))) for hour in range(24)]
         price = max(by_hour, key=lambda each: each.output or 0)
+        if "embed" in model.id and price.output is None:
+            price = price.replace(output=0.0)
         return ListPrice(price, f"{model.id} at {seller.name}") if price.is_known else None
     return None
 

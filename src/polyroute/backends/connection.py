@@ -19,7 +19,7 @@ from polyroute.backends.replies import OverLimit, Received, accept
 from polyroute.backends.retries import RetryRule
 from polyroute.backends.throttle import Throttle
 from polyroute.backends.transport import CHAT, NOT_CONNECTED, Transport
-from polyroute.chat.calls import Call, Reply
+from polyroute.chat.calls import EMBEDDINGS, Call, Reply
 from polyroute.records import Response
 
 # Reads a reply while it arrives, as the proxy does to relay a stream.
@@ -59,8 +59,10 @@ class Connection(Session):
 
         `retries` replaces the provider's number of them, and `waits` is as in `RetryRule`.
         """
-        body = self.endpoint.request(call) if isinstance(call, Call) else self._provider.with_hosts(call)
         meter, read = meter or Meter(), read or self._transport.read
+        if isinstance(call, Call):
+            call = self.endpoint.body(list(call.messages), self.endpoint.call_fields(call))
+        body = self._provider.with_hosts(meter.countable(self.endpoint, call, CHAT))
         retries = self._provider.retries if retries is None else retries
         rule = RetryRule(self.endpoint, retries, waits, lambda: self._was_answered)
         rejection, started = None, 0.0
@@ -83,8 +85,11 @@ class Connection(Session):
 
         It is not retried, timed, read or masked. A broken connection raises `RequestFailed`.
         """
-        content = None if body is None else json.dumps(self._for_clients.with_hosts(body)).encode()
-        attempt = Attempt(None if body is None else self.endpoint.worst_case_of(body).cost)
+        content, attempt = None, Attempt()
+        if body is not None:
+            body = meter.countable(self.endpoint, body, path)
+            content = json.dumps(self._for_clients.with_hosts(body)).encode()
+            attempt.worst_cost = self.endpoint.worst_case_of(body, writes=path != EMBEDDINGS).cost
         async with meter.counting(attempt, self._throttle.slot()):
             try:
                 with self._as_rejection(attempt):

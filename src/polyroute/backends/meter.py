@@ -3,10 +3,14 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from polyroute.budget import Budget
 from polyroute.chat.calls import Reply
 from polyroute.money import Usage
+
+if TYPE_CHECKING:
+    from polyroute.backends.remote import RemoteModel
 
 
 @dataclass
@@ -47,6 +51,10 @@ class Meter:
     ) -> None:
         self.usage, self.was_sent = Usage(), False
         self._budget, self._rank, self._within = budget, rank, within
+
+    def countable(self, endpoint: "RemoteModel", body: dict[str, Any], path: str) -> dict[str, Any]:
+        """The body to send, with any change that is needed to count its cost."""
+        return self._within.countable(endpoint, body, path) if self._within else body
 
     @asynccontextmanager
     async def counting(

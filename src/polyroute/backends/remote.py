@@ -6,17 +6,14 @@ from typing import Any
 
 from pydantic import Field, NonNegativeFloat
 
-from polyroute.backends.backend import Backend, most_prompt_tokens, prompt_text
+from polyroute.backends.backend import Backend
 from polyroute.backends.provider import Provider
+from polyroute.backends.worst_case import most_input_tokens, most_output_tokens
 from polyroute.base.errors import UserError
-from polyroute.base.json_values import amount, mapping
+from polyroute.base.json_values import mapping
 from polyroute.chat.calls import LIMIT_FIELDS, Call, Reply
 from polyroute.chat.usage import billed_cost, cached_token_counts, token_counts
 from polyroute.money import CACHE_READ_FACTOR, CACHE_WRITE_FACTOR, Price, Usage
-
-# Fields of a request, besides the messages, whose text a server puts into the prompt.
-_PROMPT_FIELDS = ("tools", "functions", "response_format", "input", "instructions", "prompt")
-_ANY_LIMIT = {*LIMIT_FIELDS, "max_output_tokens"}
 
 
 class RemoteModel(Backend):
@@ -123,20 +120,15 @@ class RemoteModel(Backend):
         return self.provider.with_hosts(self.body(list(call.messages), self.call_fields(call)))
 
     def reply_limit(self, call: Call) -> int:
-        return self._limit_of(self.body([], self.call_fields(call)))
-
-    def _limit_of(self, request: dict[str, Any]) -> int:
-        """The most tokens of all a request's replies. Without a limit of its own, `max_tokens` is assumed."""
-        limit = max((amount(request[name]) or 0 for name in request.keys() & _ANY_LIMIT), default=0)
-        return int((limit or self.max_tokens) * (amount(request.get("n")) or 1))
+        return most_output_tokens(self.body([], self.call_fields(call)), self.max_tokens)
 
     def worst_case(self, call: Call) -> Usage:
         return self.worst_case_of(self.request(call))
 
-    def worst_case_of(self, request: dict[str, Any]) -> Usage:
-        """The most that a request's body can use."""
-        parts = [*request.get("messages", ()), *(request[name] for name in _PROMPT_FIELDS if name in request)]
-        return self.tariff.worst_case(most_prompt_tokens(map(prompt_text, parts)), self._limit_of(request))
+    def worst_case_of(self, request: dict[str, Any], writes: bool = True) -> Usage:
+        """The most that a request's body can use. One that `writes` nothing asks for embeddings."""
+        output = most_output_tokens(request, self.max_tokens) if writes else 0
+        return self.tariff.worst_case(most_input_tokens(request), output)
 
     def token_cost(self, body: dict[str, Any]) -> float | None:
         """A reply's tokens at the model's prices."""

@@ -7,7 +7,7 @@ import asyncio
 import queue
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -150,10 +150,10 @@ def _create(engine: sql.Engine, table: sql.Table) -> None:
             raise
 
 
-def insert_if_missing(connection: sql.Connection, table: sql.Table, **values: Any) -> bool:
-    """Insert a row unless its primary key is taken, and return whether it was new."""
+def insert_missing(connection: sql.Connection, table: sql.Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Insert the rows whose unique keys are not taken."""
     from sqlalchemy.dialects import postgresql, sqlite
 
     dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    insert = dialect.insert(table).values(values).on_conflict_do_nothing()
-    return bool(connection.execute(insert.execution_options(preserve_rowcount=True)).rowcount)
+    if rows:
+        connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from polyroute.base.database import Database, insert_if_missing
+from polyroute.base.database import Database, insert_missing
 
 # A process that has not renewed its claim for this long is taken to be dead, and is not waited for.
 CLAIM_SECONDS = 10
@@ -91,7 +91,7 @@ class Ledger:
         self._turn = threading.Lock()
         self.database = Database(url, _TABLES, "the spending limit", timeout)
         with self.database.begin() as database:
-            insert_if_missing(database, _BUDGETS, name=name, lock=0)
+            insert_missing(database, _BUDGETS, [{"name": name, "lock": 0}])
             self._read(database)
 
     def claim(self, spent: float, reserved: float, amount: float) -> Claim:

@@ -14,6 +14,8 @@ from polyroute.chat.usage import billed_cost, token_counts
 from polyroute.money import Usage
 from polyroute.records import Response
 
+# The path of the one API whose requests have no reply to write.
+EMBEDDINGS = "embeddings"
 # The names under which a request may limit its reply's tokens.
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 USAGE_FIELDS = ("prompt_tokens", "completion_tokens", "latency", "cost")

@@ -13,6 +13,7 @@ class Spending(Component):
     limit: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     per: Literal["hour", "day"] = "day"
     then: Literal["cheapest", "refuse"] = "refuse"
+    allow: list[str] = []
 
 
 class Auditing(Component):
@@ -30,6 +31,8 @@ class Settings(Component):
     # `serve` starts one. In a program of your own, whether to start processes is for you to choose.
     workers: NonNegativeInt = 0
     spending: Spending = Spending()
+    # A SQLAlchemy URL, which may hold a password.
+    state: str | None = Field(default=None, repr=False)
     record: Path | None = None
     audit: Auditing = Auditing()
     shadow: bool = False
