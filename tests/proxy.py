@@ -125,7 +125,7 @@ def sums_router():
 
 
 @contextmanager
-def proxy(router, upstream, provider=None, root=None, **settings):
+def proxy(router, upstream, provider=None, root=None, key=KEY, **settings):
     """The proxy in a thread, as a client of it. `upstream` is a server, or by model one with its price.
 
     By default a token costs $1 a million, so a usual call $0.00015.
@@ -139,7 +139,7 @@ def proxy(router, upstream, provider=None, root=None, **settings):
         endpoints = {name: endpoint(name, f"{name}-id", *each) for name, each in upstream.items()}
     else:
         endpoints = endpoint("toy", "the-id", upstream, 1)
-    app = create_app(router, endpoints, KEY, settings=Settings(**settings), root=root, source="the/router")
+    app = create_app(router, endpoints, key, settings=Settings(**settings), root=root, source="the/router")
     with Service(app, "127.0.0.1", 0, deadline=0, served="") as service:
         yield client_of(service.url)
 

@@ -1,6 +1,7 @@
 defaults: [base, _self_]
 name: anthropic
 base_url: https://api.anthropic.com/v1
+responses_api: null
 api_key_env: ANTHROPIC_API_KEY
 needs_key: true
 concurrency: 8

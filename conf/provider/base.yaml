@@ -12,6 +12,7 @@ backoff: 1.0              # seconds before the first retry; it doubles each time
 poll_url: null            # where to ask about a request that got HTTP 202
 max_reply_megabytes: 32   # a larger reply is refused
 token_limit_field: max_tokens   # or max_completion_tokens
+responses_api: stateful   # for the proxy: stateless if its /responses stores no turns, and null if it has none
 no_temperature: null      # a pattern for the model ids that take no temperature or top_p
 thinks_by_default: null   # a pattern for those that do: a call with room for a short answer gets thinking_off
 no_thinking_on: null      # for those that think without thinking_on, and may refuse it

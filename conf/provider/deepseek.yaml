@@ -1,6 +1,7 @@
 defaults: [base, _self_]
 name: deepseek
 base_url: https://api.deepseek.com
+responses_api: null
 api_key_env: DEEPSEEK_API_KEY
 needs_key: true
 concurrency: 32

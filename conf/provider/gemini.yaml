@@ -1,6 +1,7 @@
 defaults: [base, _self_]
 name: gemini
 base_url: https://generativelanguage.googleapis.com/v1beta/openai
+responses_api: null
 api_key_env: GEMINI_API_KEY
 needs_key: true
 # Gemini ignores sampling settings from 3.6.

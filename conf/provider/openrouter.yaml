@@ -1,6 +1,7 @@
 defaults: [base, _self_]
 name: openrouter
 base_url: https://openrouter.ai/api/v1
+responses_api: stateless
 api_key_env: OPENROUTER_API_KEY
 needs_key: true
 concurrency: 32

@@ -1,6 +1,7 @@
 defaults: [base, _self_]
 name: vllm
 base_url: http://127.0.0.1:8000/v1
+responses_api: stateless
 api_key_env: VLLM_API_KEY
 concurrency: 64
 thinking_on: {chat_template_kwargs: {thinking: true, enable_thinking: true}}

@@ -8,8 +8,9 @@ import pytest
 from polyroute.chat.calls import Call, Reply
 from polyroute.chat.completions import completion_in
 from polyroute.chat.messages import is_text, message_text
-from polyroute.chat.responses import as_chat_request, chat_twin
+from polyroute.chat.responses import as_chat_request
 from polyroute.chat.streams import DONE, StreamAccumulator, chunk, event
+from polyroute.serving.responses import blocking_field, chat_twin
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
 PARTS = [{"type": "text", "text": "eins"}, {"type": "text", "text": "zwei"}]
@@ -91,11 +92,11 @@ def test_a_responses_request_becomes_the_chat_request_that_asks_the_same():
     [
         {"previous_response_id": "resp_1"},
         {"store": True},
-        {"input": [{"type": "function_call_output", "output": "9"}]},
-        {"input": [{"role": "user", "content": [{"type": "input_image", "image_url": "data:,"}]}]},
+        {"input": [{"type": "computer_call_output", "output": "9"}]},
+        {"input": [{"role": "user", "content": [{"type": "input_file", "file_id": "file_1"}]}]},
         {"input": ["not an item"]},
         {"input": None},
     ],
 )
 def test_a_request_that_only_the_responses_api_can_serve_has_no_chat_twin(fields):
-    assert chat_twin({"model": "m", "input": "Hallo", **fields}) is None
+    assert blocking_field({"model": "m", "input": "Hallo", **fields}) in fields

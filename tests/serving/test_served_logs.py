@@ -27,12 +27,6 @@ CHEAP_CALL, DEAR_CALL = 150e-6, 1500e-6
 DOWN = (500, {}, {})
 
 
-@pytest.fixture
-def models():
-    with tickets.models() as opened:
-        yield opened
-
-
 def ask(client, text=TICKET, system=SYSTEM, **fields):
     return post(client, messages=[system, {"role": "user", "content": text}], **fields)
 

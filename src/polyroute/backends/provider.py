@@ -49,6 +49,7 @@ class Provider(Component):
     thinking_off: dict[str, Any] = {}
     hides_reasoning: bool = False
     token_limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    responses_api: Literal["stateful", "stateless"] | None = "stateful"
     no_temperature: str | None = None
     api_version: str | None = None
     key_header: str | None = None

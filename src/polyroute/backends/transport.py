@@ -49,6 +49,13 @@ class Transport:
         async with reply:
             yield reply
 
+    async def forward(self, method: str, path: str, query: str, body: bytes | None) -> Received:
+        """The whole reply to a request of any method."""
+        url = self._provider.url(path)
+        url += ("&" if "?" in url else "?") + query if query else ""
+        async with await self._request(url, body, method) as reply:
+            return await self.read(reply)
+
     async def lines(self, reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         """A reply's bytes as they come, cut at the ends of lines, so that no key or event is split."""
         limit, size, held = self._provider.max_reply_megabytes, 0, bytearray()
@@ -72,11 +79,11 @@ class Transport:
         hosted = (urlsplit(provider.base_url).hostname or "").endswith(".nvidia.com")
         return provider.poll_url or (_NVIDIA_POLL_URL if hosted else provider.url("status"))
 
-    async def _request(self, url: str, body: bytes | None = None) -> aiohttp.ClientResponse:
+    async def _request(self, url: str, body: bytes | None = None, method: str = "") -> aiohttp.ClientResponse:
         self._pool = self._pool or self._new_pool()
         # A redirect to another host drops Authorization, but would take a key in another header along.
         follows = self._provider.key_header is None
-        method = "GET" if body is None else "POST"
+        method = method or ("GET" if body is None else "POST")
         return await self._pool.request(
             method, url, data=body, headers=self._headers, allow_redirects=follows
         )

@@ -30,6 +30,23 @@ def cached_token_counts(body: Any) -> tuple[float, float]:
     return read, min(prompt - read, amount(details.get("cache_write_tokens")) or 0)
 
 
+def usage_details(bodies: list[Any]) -> dict[str, dict[str, int]]:
+    """The cached and reasoning tokens of these replies together, as a chat completion's usage has them."""
+    cached = [cached_token_counts(body) for body in bodies]
+    written = [
+        mapping(mapping(mapping(body).get("usage")).get("completion_tokens_details")) for body in bodies
+    ]
+    return {
+        "prompt_tokens_details": {
+            "cached_tokens": int(sum(read for read, _ in cached)),
+            "cache_write_tokens": int(sum(write for _, write in cached)),
+        },
+        "completion_tokens_details": {
+            "reasoning_tokens": int(sum(amount(each.get("reasoning_tokens")) or 0 for each in written))
+        },
+    }
+
+
 def billed_cost(body: Any, priced: float | None) -> float | None:
     """A reply's cost: the one that its body reports, or else `priced`, its tokens at the model's prices."""
     usage = mapping(mapping(body).get("usage"))

@@ -29,7 +29,8 @@ from polyroute.serving.relay import EMBEDDINGS
 from polyroute.serving.settings import Settings
 
 log = logging.getLogger(__name__)
-_POSTED_PATHS = (CHAT, RESPONSES, EMBEDDINGS, "completions")
+_POSTED_PATHS = (CHAT, RESPONSES, f"{RESPONSES}/compact", EMBEDDINGS, "completions")
+_STORING_PATHS = (RESPONSES, "conversations")
 # No part begins with a dot, so an id cannot lead to another of the provider's paths.
 _MODEL_ID = re.compile(r"\w[\w.:@+-]*(?:/\w[\w.:@+-]*)*", re.ASCII)
 
@@ -123,11 +124,14 @@ def create_app(
     app = FastAPI(title="polyroute", lifespan=lambda _: proxy.connected(), openapi_url=None)
     for path in _POSTED_PATHS:
         app.router.add_route(f"/v1/{path}", _ProxiedRoute(proxy, door, path), methods=["POST"])  # type: ignore[arg-type]
+    for path in _STORING_PATHS:
+        route = _ProxiedRoute(proxy, door, path)
+        app.router.add_route(f"/v1/{path}{{rest:path}}", route, methods=["GET", "POST", "DELETE"])  # type: ignore[arg-type]
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=[origin.rstrip("/") for origin in settings.cors_origins],
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
             expose_headers=["*"],
         )

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
 import orjson
@@ -17,6 +17,9 @@ from polyroute.base.json_values import first_mapping, mapping
 from polyroute.chat.completions import error
 from polyroute.chat.streams import completion_events, event, json_object
 from polyroute.serving.spending import Account
+
+if TYPE_CHECKING:
+    from polyroute.serving.turns import Turns
 
 Headers = Iterable[tuple[bytes, bytes]]
 JSON = [(b"content-type", b"application/json")]
@@ -57,8 +60,9 @@ class Exchange:
         # The status that was sent, or that of the error which ended a stream.
         self.status: int | None = None
         self.has_ended = False
-        # Whether the client asked for a stream, and whether it did so through the Responses API.
-        self.wants_stream = self.is_responses = False
+        self.wants_stream = False
+        # For a request to the Responses API, the turns that its client may name.
+        self.turns: Turns | None = None
         self.created, self._started = int(time.time()), time.monotonic()
         self._send = send
         self._unsent: asyncio.Queue[Message] = asyncio.Queue()
@@ -144,7 +148,7 @@ class Exchange:
         cause = (
             mapping(body.get("error")) or error(502, f"The model sent HTTP {status}, not a stream.")["error"]
         )
-        if self.is_responses:
+        if self.turns:
             return b"event: error\n" + event({**cause, "type": "error", "error": cause})
         return event({"error": cause})
 

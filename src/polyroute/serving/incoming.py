@@ -51,6 +51,10 @@ class Incoming:
         return self._stream.failure
 
     @property
+    def is_whole(self) -> bool:
+        return self._stream.is_whole
+
+    @property
     def has_output(self) -> bool:
         """Whether a stream has brought any text or tool call, and not only its opening."""
         return self._stream.generated_bytes > 0

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import orjson
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Send
 
@@ -17,19 +19,23 @@ from polyroute.backends.transport import CHAT
 from polyroute.base.errors import UserError, suggest
 from polyroute.chat.calls import LIMIT_FIELDS
 from polyroute.chat.requests import ChatRequest, parse_object, without_details
-from polyroute.chat.responses import RESPONSES, chat_twin
+from polyroute.chat.responses import RESPONSES
 from polyroute.generation.as_is import AsIs
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile
 from polyroute.serving.auditor import Auditor
-from polyroute.serving.exchange import Exchange, Refusal
+from polyroute.serving.bodies import upstream_body
+from polyroute.serving.exchange import JSON, Exchange, Refusal
 from polyroute.serving.monitoring import Monitor
 from polyroute.serving.relay import EMBEDDINGS, Relay, named_model
+from polyroute.serving.responses import blocking_field, chat_twin
 from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
 from polyroute.serving.spending import Account, RouteCosts, Spender, check_prices
+from polyroute.serving.state import state_url
 from polyroute.serving.traffic import TrafficFile
 from polyroute.serving.triage import Routable, Triage
+from polyroute.serving.turns import Turns, open_turns
 from polyroute.serving.upstream import REQUEST_STATUSES, Upstream
 from polyroute.serving.workers import Workers
 
@@ -40,6 +46,8 @@ _LAST_REPLY_SECONDS = 0.9
 _MOST_ROUTED_CHARS = 200_000
 # The reason why a request with the header `x-polyroute-route: reference` is not routed.
 _REQUESTED = "requested"
+# No part has a dot or an escape, so an id cannot lead to another of the provider's paths.
+_STORED_PATH = re.compile(r"responses/[\w-]+(/input_items|/cancel)?|conversations(/[\w-]+){0,3}", re.ASCII)
 
 
 def reference_route(saved: RouterFile) -> str:
@@ -138,11 +146,13 @@ class Proxy:
         self._auditor = Auditor(self._served, settings, monitor, self._traffic, root, source)
         self._triage = Triage(router, settings.route_with_tools)
         self._triage.warm_up()
+        self._turns = open_turns(state_url(None, root))
         self._in_progress = 0
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
+            stack.callback(self._turns.close)
             stack.callback(self._spender.budget.close)
             for upstream in self._upstreams.values():
                 await stack.enter_async_context(upstream.connected())
@@ -187,7 +197,12 @@ class Proxy:
         """Reply to a request. Raises a `Refusal` that is still to be sent, or `ClientDisconnect`."""
         try:
             async with asyncio.timeout_at(exchange.ends_at) as timer:
-                body, chat, routable = await self._understand(request, path)
+                if path.startswith(RESPONSES):
+                    bearer = request.headers.get("authorization", "").partition(" ")[2].strip()
+                    exchange.turns = Turns(self._turns, bearer)
+                if "rest" in request.path_params:
+                    return await self._manage(request, exchange, path + request.path_params["rest"])
+                body, chat, routable = await self._understand(request, path, exchange.turns)
                 limits = (*LIMIT_FIELDS, "max_output_tokens")
                 exchange.account.is_bounded = any((body or {}).get(name) for name in limits)
                 if isinstance(routable, str):
@@ -197,7 +212,6 @@ class Proxy:
                     timer.reschedule(exchange.ends_at + _LAST_REPLY_SECONDS)
                     serve = partial(self._route, routable, exchange)
                 exchange.wants_stream = (body or {}).get("stream") is True
-                exchange.is_responses = path == RESPONSES
                 with self._admitted():  # Only now, so that a client that is slow to send takes no place.
                     async with _while_connected(request, exchange):
                         await self._within_limit(serve, exchange.account)
@@ -208,25 +222,57 @@ class Proxy:
         except (RequestFailed, UserError) as failure:
             raise _refusal_for(failure, exchange.has_begun) from None
 
+    async def _manage(self, request: Request, exchange: Exchange, path: str) -> None:
+        """Serve a request about stored responses or conversations, which generates nothing."""
+        if not _STORED_PATH.fullmatch(path):
+            raise Refusal(404, "Not Found")
+        exchange.mode, exchange.reason = "passed", path.partition("/")[0]
+        body, upstream = None, self._upstreams[self._default_model]
+        if request.method == "POST" and not path.endswith("/cancel"):
+            body = await self._body(request, exchange.turns)
+            if "model" in body:
+                upstream = self._models_for(path, body, exchange)[0]
+                body = upstream_body(upstream.endpoint, body)
+        elif exchange.turns:
+            id, _, action = path.removeprefix(f"{RESPONSES}/").partition("/")
+            if kept := await exchange.turns.manage(request.method, id, action):
+                return await exchange.reply(200, JSON, orjson.dumps(kept))
+        content = None if body is None else orjson.dumps(body)
+        with self._admitted():
+            received = await upstream.forward(request.method, path, request.url.query, content)
+        if received.status == 401:  # The client would take it for a verdict on its own key.
+            raise Refusal(502, f"{upstream.endpoint.address} refused this server's API key.")
+        kind = received.headers.get("content-type", "application/json").encode()
+        return await exchange.reply(received.status, [(b"content-type", kind)], received.content)
+
+    async def _body(self, request: Request, turns: Turns | None) -> dict[str, Any]:
+        """A request's JSON, with any kept turns that it names written into it."""
+        try:
+            given = parse_object(await _read(request, self._max_request_bytes))
+        except UserError as mistake:
+            raise Refusal(400, str(mistake)) from None
+        return await turns.spelled_out(given) if turns else given
+
     async def _understand(
-        self, request: Request, path: str
+        self, request: Request, path: str, turns: Turns | None
     ) -> tuple[dict[str, Any] | None, ChatRequest | None, Routable | str]:
         """The body, its chat request if it has one, and either its question or why it is not routed."""
         if request.method != "POST":
             await request.body()
             return None, None, path.partition("/")[0]
+        given, chat, reason = await self._body(request, turns), None, path
         try:
-            given, chat = parse_object(await _read(request, self._max_request_bytes)), None
             if path == CHAT:
                 chat = ChatRequest.of(given)
+            elif path == RESPONSES and (blocking := blocking_field(given)):
+                reason = f"{path}/{blocking}"
             elif path == RESPONSES:
-                given = self._served.turns.spelled_out(given)
-                chat = ChatRequest.of(twin, twin_of=given) if (twin := chat_twin(given)) else None
+                chat = ChatRequest.of(chat_twin(given), twin_of=given)
             if (wanted := request.headers.get("x-polyroute-route")) is not None:
                 if wanted.strip().lower() != "reference":
                     raise UserError("The header x-polyroute-route takes only the value `reference`.")
                 return without_details(given), chat, _REQUESTED
-            return without_details(given), chat, self._routable(chat) if chat else path
+            return without_details(given), chat, self._routable(chat) if chat else reason
         except UserError as mistake:
             raise Refusal(400, str(mistake)) from None
 

@@ -7,13 +7,16 @@ from typing import Any
 
 from polyroute.backends.backend import RequestFailed
 from polyroute.backends.transport import CHAT
+from polyroute.base.json_values import mapping
 from polyroute.chat.calls import Reply
 from polyroute.chat.completions import with_routing
-from polyroute.chat.streams import Delta
+from polyroute.chat.responses import RESPONSES
+from polyroute.chat.streams import Delta, json_object
 from polyroute.serving.bodies import upstream_body
 from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.failover import Fallback, fail_over
 from polyroute.serving.incoming import Incoming
+from polyroute.serving.responses import blocking_field, chat_twin
 from polyroute.serving.upstream import Upstream
 
 ROUTE = "direct"
@@ -27,6 +30,14 @@ def named_model(upstreams: Collection[Upstream], name: object) -> Upstream | Non
     exact = [each for each in upstreams if each.is_called(name)]
     undated = [each for each in upstreams if _SNAPSHOT_DATE.sub("", each.model) == name]
     return next(iter(exact or undated), None)
+
+
+def _response_in(incoming: Incoming) -> dict[str, Any]:
+    """The reply of a Responses API. A stream has it in its last event, which is still held."""
+    if not incoming.is_stream:
+        return incoming.body
+    events = [json_object(line.removeprefix(b"data:")) for line in bytes(incoming.content).splitlines()]
+    return next((mapping(each["response"]) for each in reversed(events) if "response" in each), {})
 
 
 class _ErrorReply(RequestFailed):
@@ -74,20 +85,21 @@ class Relay:
 
     async def _call(self, upstream: Upstream, others: Sequence[Upstream]) -> Incoming:
         """One model's reply. A stream has been passed on to the client as it arrived."""
-        exchange, body = self._exchange, self._body_for(upstream)
+        exchange, (path, body) = self._exchange, self._request_for(upstream)
         exchange.model = upstream.model
         async with (
             upstream.calling(exchange, exchange.account, partial(Fallback.among, others)) as (
                 connection,
                 meter,
             ),
-            connection.relay(body, meter, self._path) as (arriving, attempt),
+            connection.relay(body, meter, path) as (arriving, attempt),
         ):
             incoming = Incoming(arriving, connection, body)
 
             async def relay(_: Delta) -> None:
                 """Until the first text, another model can still take this one's place."""
-                if incoming.has_output or not others:
+                is_kept_first = incoming.is_whole and self._keeps_turn(upstream)
+                if (incoming.has_output or not others) and not is_kept_first:
                     await incoming.pass_on(exchange)
 
             try:
@@ -99,6 +111,25 @@ class Relay:
             if incoming.status >= (500 if upstream is self._intended else 400):
                 raise _ErrorReply(incoming)
         return incoming
+
+    def _keeps_turn(self, upstream: Upstream) -> bool:
+        """Whether this is a Responses request whose turn the provider will not store."""
+        return self._path == RESPONSES and upstream.endpoint.provider.responses_api != "stateful"
+
+    def _request_for(self, upstream: Upstream) -> tuple[str, dict[str, Any] | None]:
+        """The path and the body. A provider that has no Responses API gets the request's chat twin."""
+        body, provider = self._body_for(upstream), upstream.endpoint.provider
+        if body is None or not self._keeps_turn(upstream):
+            return self._path, body
+        body = body | {"store": False}
+        if provider.responses_api:
+            return self._path, body
+        if blocking := blocking_field(body):
+            message = f"{provider.name} has no Responses API, which this request needs ({blocking})."
+            if upstream is self._intended:
+                raise Refusal(400, message)
+            raise RequestFailed(message)
+        return CHAT, upstream_body(upstream.endpoint, chat_twin(body))
 
     def _body_for(self, upstream: Upstream) -> dict[str, Any] | None:
         if self._body is None:
@@ -112,11 +143,18 @@ class Relay:
         exchange.model = upstream.model
         if incoming.status == 401:  # The client would take it for a verdict on its own key.
             raise Refusal(502, f"{upstream.endpoint.address} refused this server's API key.")
+        routing = {"route": ROUTE, "reason": exchange.reason}
+        if exchange.turns and self._body and incoming.status == 200 and self._keeps_turn(upstream):
+            if upstream.endpoint.provider.responses_api:
+                await exchange.turns.keep(self._body, _response_in(incoming))
+            elif reply.message:
+                whole = json_object(with_routing(content, routing, exchange.account.usage))
+                await exchange.turns.reply(self._body, whole | exchange.heading(upstream.model), exchange)
+                return reply
         if incoming.is_stream:
             await incoming.pass_on(exchange, is_last=True)
             return reply
         if self._path == CHAT and incoming.status < 400 and reply.choice:
-            routing = {"route": ROUTE, "reason": exchange.reason}
             content = with_routing(content, routing, exchange.account.usage)
         await exchange.reply(incoming.status, incoming.headers, content)
         return reply

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +14,8 @@ from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.base.errors import UserError
 from polyroute.chat.calls import REFUSED, Call
 from polyroute.chat.completions import completion, with_routing
-from polyroute.chat.responses import RoutedTurns, as_response, response_events
 from polyroute.chat.streams import chunk, completion_events, event
+from polyroute.chat.usage import usage_details
 from polyroute.records import Response
 from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.policies.economy_rule import EconomyRule
@@ -44,7 +44,6 @@ class ServedRouter:
     upstreams: Mapping[str, Upstream]
     workers: Workers
     reference: str
-    turns: RoutedTurns = field(default_factory=RoutedTurns)
 
     def upstream(self, route: str) -> Upstream:
         return self.upstreams[self.saved.route(route).model]
@@ -200,7 +199,7 @@ class RoutedRequest:
         await self._ask(inquiry, route)
         session.on_lines = None
         if self.exchange.is_streaming and route not in inquiry.responses:
-            raise Refusal(502, "The model's reply broke off.")
+            raise Refusal(502, "The model gave no whole reply: its stream broke off.")
 
     async def _last_resort(self, inquiry: Inquiry) -> Decision:
         """When no route has answered, ask those that were skipped or are spare. Raises if they fail too."""
@@ -296,7 +295,9 @@ class RoutedRequest:
     async def _reply(self, decision: Decision, text: str, is_translated: bool) -> None:
         exchange, response = self.exchange, decision.response
         assert response is not None
-        message = {"content": self._live.rest(text)}
+        message: dict[str, Any] = {"content": self._live.rest(text)}
+        if (session := self._sessions[decision.strategy]).is_as_is:
+            message["tool_calls"] = session.replies[-1][1].message.get("tool_calls")
         if response.reasoning and not exchange.has_begun:
             message["reasoning_content"] = response.reasoning
         routing = {**self._routing(decision), "raw": response.text, "translated": is_translated}
@@ -304,16 +305,17 @@ class RoutedRequest:
         whole = completion(
             self._heading(decision.strategy), message, finish_reason, exchange.account.usage, routing
         )
-        if asked := self.chat.twin_of:
-            whole = as_response(whole, asked)
-            self._served.turns.keep(asked, whole["id"], text)
-        if not (asked.get("stream") if asked else self.chat.stream):
+        if whole["usage"]:
+            replies = [reply for each in self._sessions.values() for _, reply in each.replies]
+            whole["usage"] |= usage_details([reply.body for reply in replies])
+        if exchange.turns and self.chat.twin_of:
+            await exchange.turns.reply(self.chat.twin_of, whole, exchange)
+            return
+        if not self.chat.stream:
             await exchange.reply(200, JSON, orjson.dumps(whole))
             return
         if exchange.has_begun:
             del whole["choices"][0]["message"]["role"]  # Clients join the deltas' roles like their text.
         else:
             await exchange.start(200, EVENT_STREAM)
-        await exchange.end(
-            b"".join(response_events(whole) if asked else completion_events(whole, self.chat.wants_usage))
-        )
+        await exchange.end(b"".join(completion_events(whole, self.chat.wants_usage)))

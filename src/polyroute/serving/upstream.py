@@ -6,10 +6,14 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from aiohttp import ClientError
+
 from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.backends.connection import Connection
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.meter import Meter
+from polyroute.backends.replies import OverLimit, Received
+from polyroute.backends.transport import Transport
 from polyroute.serving.exchange import Exchange
 from polyroute.serving.failover import CircuitBreaker, Fallback, leaving_time_for
 from polyroute.serving.monitoring import Monitor
@@ -45,6 +49,7 @@ class Upstream:
         rate = endpoint.provider.requests_per_minute
         slower = endpoint.provider.replace(requests_per_minute=rate and _AUDITS_RATE_SHARE * rate)
         self._live, self._for_audits = Connection(endpoint), Connection(endpoint.replace(provider=slower))
+        self._unmetered = Transport(endpoint.provider)
         # How many calls of each request wait or run here.
         self._calls: Counter[Account] = Counter()
         self._audit_calls = 0
@@ -54,10 +59,19 @@ class Upstream:
         """Whether a request's `model` field names this model."""
         return name in (self.model, self.endpoint.name, self.endpoint.id)
 
+    async def forward(self, method: str, path: str, query: str, body: bytes | None) -> Received:
+        """The masked reply to a request that generates nothing, and so is not metered."""
+        try:
+            received = await self._unmetered.forward(method, path, query, body)
+        except (ClientError, OverLimit):
+            raise RequestFailed(f"no reply from {self.endpoint.address}") from None
+        return received._replace(content=self._live.mask.in_bytes(received.content))
+
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with self._live, self._for_audits:
             yield
+        await self._unmetered.close()
 
     @asynccontextmanager
     async def calling(

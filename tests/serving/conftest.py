@@ -1,0 +1,9 @@
+import pytest
+
+from tests import tickets
+
+
+@pytest.fixture
+def models():
+    with tickets.models() as opened:
+        yield opened
