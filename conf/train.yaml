@@ -21,9 +21,11 @@ prices: null              # they outrank every recorded cost. By model or route,
                           # +prices.big=0.01, or per million tokens: "prices={big:{input:2,output:8}}"
 seed: 0                   # of the split and the learner
 tune:
-  trials: 0               # Optuna trials; 0 takes the classifier's configured values
+  trials: 0               # Optuna trials over classifier.search; a value that you give is not tuned
   folds: 3
   prune: true
+  sampler: {_target_: optuna.samplers.TPESampler, _partial_: true}   # it is given the seed
+  storage: null           # a database in which to keep the studies, such as sqlite:///optuna.db
 span_metric: contains     # contains, exact or f1
 setups: []                # which stored setups to read, by the names that a run prints
 features_only: false      # fill the feature cache and stop, e.g. in a sweep over dataset.languages

@@ -12,3 +12,8 @@ trainer:                  # arguments of Lightning's Trainer; add others with +c
   max_epochs: 60
   accelerator: auto
   devices: 1
+search:                   # what tune.trials tries
+  width: {low: 16, high: 128, log: true}
+  dropout: {low: 0.0, high: 0.5}
+  learning_rate: {low: 3.0e-4, high: 1.0e-2, log: true}
+  weight_decay: {low: 0.001, high: 1.0, log: true}

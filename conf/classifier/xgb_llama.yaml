@@ -6,3 +6,4 @@ learning_rate: 0.0188
 subsample: 0.7
 colsample_bytree: 0.996
 min_child_weight: 4.71
+search: null

@@ -140,7 +140,8 @@ def test_the_sets_hold_the_groups_of_the_interface():
     )
     assert paper == [*fast[:5], "entities", "pos", "syntax", "embedding"]
     assert fast == ["metadata", "question", "response_quality", "language_id", "overlap", "evidence"]
-    assert build_features(config("features.drop=[embedding,overlap]")).drop == ("overlap",)
+    with pytest.raises(UserError, match=r"no group 'embedding'.*features=all"):
+        build_features(config("features.drop=[embedding,overlap]"))
     assert everything == [*paper, "evidence"]
     with pytest.raises(UserError, match="Did you mean 'overlap'"):
         build_features(config("features.drop=[overlab]"))

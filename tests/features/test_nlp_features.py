@@ -57,7 +57,7 @@ def test_a_model_that_cannot_be_had_says_how_to_get_it_or_go_without(tmp_path):
             Entities(spacy_models={"en": "en_core_web_trf"}, **offline),
             r"spacy download en_core_web_trf.*drop=\[entities\]",
         ),
-        (Pos(**offline), r"stanza\.download\('en'\).*drop=\[pos,syntax\]"),
+        (Pos(**offline), r"stanza\.download\('en', model_dir=.*/stanza'\).*drop=\[pos,syntax\]"),
         (Embedding(model="nobody/nothing", **offline), r"hf download nobody/nothing.*drop=\[embedding\]"),
     ):
         with pytest.raises(UserError, match=message):

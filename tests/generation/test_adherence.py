@@ -91,7 +91,7 @@ PIECES = [
 def test_splitting_invents_no_text(text):
     parts = split_translation(text)
     assert sum(len("".join(part.split())) for part in parts if part) <= len(text)
-    assert lapses(SUM, Response(text), "translate").skipped_translation in (True, False, None)
+    assert lapses(SUM, Response(text), strategy("translate")).skipped_translation in (True, False, None)
 
 
 @pytest.mark.parametrize(
@@ -116,10 +116,9 @@ def test_splitting_invents_no_text(text):
     ],
 )
 def test_an_answer_before_any_reasoning_is_noticed(question, text, answered_first):
-    assert lapses(question, Response(text), "native") == Lapses(None, answered_first)
+    assert lapses(question, Response(text), strategy("native")) == Lapses(None, answered_first)
 
 
-@pytest.mark.parametrize("asking", ["translate", "translate@2", strategy("translate")])
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -132,16 +131,16 @@ def test_an_answer_before_any_reasoning_is_noticed(question, text, answered_firs
         (f"<translation>How many has Tom?\nAnswer: 8</translation>\n{WORKING}", (False, True)),
     ],
 )
-def test_a_skipped_translation_is_noticed(asking, text, expected):
-    assert lapses(SUM, Response(text), asking) == expected
+def test_a_skipped_translation_is_noticed(text, expected):
+    assert lapses(SUM, Response(text), strategy("translate")) == expected
 
 
 def test_only_the_parts_that_were_asked_for_count():
     bare, english = Response("Answer: 9"), Question("4 + 5?", "en", "number")
-    assert lapses(SUM, bare, strategy("direct")) == lapses(SUM, bare, "my_own") == Lapses()
+    assert lapses(SUM, bare, strategy("direct")) == Lapses()
     assert lapses(SUM, bare, strategy("translate").replace(instruction="Say the number.")) == Lapses()
-    assert lapses(SUM, Response("Answer: 9", recorded_calls=0), "judge") == Lapses()
-    assert lapses(english, bare, "translate") == Lapses(None, True)
+    assert lapses(SUM, Response("Answer: 9", recorded_calls=0), strategy("judge")) == Lapses()
+    assert lapses(english, bare, strategy("translate")) == Lapses(None, True)
     assert lapses(CHOICE, Response("A", steps=("A. white",)), strategy("direct_translate")) == Lapses(
         True, None
     )
@@ -150,7 +149,9 @@ def test_only_the_parts_that_were_asked_for_count():
 def test_adherence_is_given_by_language_with_a_warning_where_it_is_poor():
     spanish = Question("¿4 y 5?", "es", "number")
     answered = [(SUM, Response(text)) for text in ("Antwort: 9", WORKING)] + [(spanish, Response(WORKING))]
-    found = adherence(answered, "native")
+    found = adherence(answered, strategy("native"))
     assert adherence_lines(found) == ["Replies that answered before any reasoning: es 0%, de 50%."]
     assert adherence_warning("native", found).startswith("In de, over 10% of native's replies")
-    assert adherence_warning("native", {"es": found["es"]}) is None and not adherence(answered, "direct")
+    assert adherence_warning("native", {"es": found["es"]}) is None and not adherence(
+        answered, strategy("direct")
+    )

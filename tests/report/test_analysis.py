@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from polyroute import Response
 from polyroute.features import Cache
@@ -26,9 +27,22 @@ def test_table_11_from_the_published_accuracies():
             own = published().query(f"model == '{model}'")
             wide = own.pivot(index=["dataset", "language"], columns="method", values="accuracy")
             tests = [signed_rank_test(wide[method] - wide[fixed]) for fixed in ("translate", "native")]
-            assert [round(test["p_value"], 6) for test in tests] == expected
+            # The paper's values come back only where errors of rounding break the ties.
+            noisy = [stats.wilcoxon(wide[method] - wide[fixed]).pvalue for fixed in ("translate", "native")]
+            assert [round(p_value, 6) for p_value in noisy] == expected
+            tenths = (10 * wide).round()
+            exact = [
+                stats.wilcoxon(tenths[method] - tenths[fixed]).pvalue for fixed in ("translate", "native")
+            ]
+            assert [test["p_value"] for test in tests] == pytest.approx(exact)
             assert tests[0]["pairs"] == 28
             assert tests[0]["direction"] == ("worse" if (model, method) == ("deepseek", "mlp") else "better")
+
+
+def test_a_tiny_p_value_is_not_written_as_zero(tmp_path):
+    frame = pd.DataFrame({"gain": [1e-17], "p_value": [3.2e-15], "p_holm": [6.4e-15]})
+    csv, latex = write_table(ResultTable("t", "T.", frame), tmp_path)
+    assert csv.read_text().split()[1] == "0.0,3.2e-15,6.4e-15" and "3.2e-15 & 6.4e-15" in latex.read_text()
 
 
 def test_a_wide_table_is_cut_into_even_numbered_parts(tmp_path):

@@ -3,14 +3,17 @@
 import re
 import shlex
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from polyroute import Router
+from polyroute.features import Cache
 from polyroute.report.frontier import on_frontier
 from polyroute.report.grids import grids
 from polyroute.report.samples import pick_samples
+from polyroute.report.scoring import LAPSES, score_columns
 from polyroute.report.sections.cost import cost
 from polyroute.report.sections.strategies import fixed_strategies, health
 from polyroute.report.sections.ungraded import without_gold
@@ -78,7 +81,16 @@ def test_replies_that_skip_a_part_are_counted_by_language_and_a_verdict_on_them_
     whole = "Translation: What is one more?\nReasoning: We add one to the number, which gives the sum.\n"
     rows = [{**row, "response": whole + row["response"]} for row in answered("translate", range(30), 40)]
     rows += answered("translate", range(30), 40, "sw")
-    study = study_of(tmp_path, rows)
+    imported = study_of(tmp_path, rows)
+    assert imported.requests[LAPSES].isna().all(axis=None) and not verdicts(imported)[0].warnings
+
+    [(place, column)] = imported.columns.items()
+    prompted = {
+        code: replace(shard, header=replace(shard.header, prompt=column.strategy.spec()))
+        for code, shard in column.shards.items()
+    }
+    columns = {place: replace(column, shards=prompted)}
+    study = replace(imported, columns=columns, requests=score_columns(columns, Cache(), "contains"))
     shares = health(study).tables[-1].frame.set_index("language")[["skipped_translation", "answered_first"]]
     assert shares.T.to_dict("list") == {"de": [0, 0], "sw": [100, 100]}
     [warning] = verdicts(study)[0].warnings

@@ -100,7 +100,7 @@ def test_tuning_is_repeatable_and_uses_the_best_trial(two, classifier):
         for _ in range(2)
     )
     pd.testing.assert_frame_equal(a.predictions, b.predictions)
-    best = max(a.final.trials, key=lambda trial: trial.accuracy).settings
+    best = max(a.final.trials, key=lambda trial: trial.objective).settings
     assert all(
         getattr(a.final.classifier, name) == value for name, value in best.items() if "learning" in name
     )

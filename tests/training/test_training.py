@@ -87,7 +87,7 @@ def test_calibration_and_tuning_use_scores_that_the_classifier_could_not_memoris
     memorising = toy.recipe("cascade", "xgb", *MEMORISING, "policy.budget=1", "policy.fallback=false")
     assert result(memorising, hard)["calibration"]["ece"] < 0.15
     trials = toy.recipe("verify", "xgb", "policy.fallback=false", trials=2).fit(hard).trials
-    assert max(trial.accuracy for trial in trials) < hard.correct.max(axis=1).mean() - 0.05
+    assert max(trial.objective for trial in trials) < hard.correct.max(axis=1).mean() - 0.05
 
 
 @pytest.mark.parametrize(("rescued", "is_kept"), [(25, False), (40, True)])

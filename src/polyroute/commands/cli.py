@@ -1,6 +1,7 @@
 """The `polyroute` command. It imports little, so that `--help` answers at once."""
 
 import os
+import re
 import sys
 from contextlib import chdir
 from importlib.metadata import version
@@ -30,7 +31,8 @@ from polyroute.project.messages import describe, explained
 # A launcher may run the job in a process of its own.
 @private_files()
 @printing_only_text()
-def _job(command: str, cfg: DictConfig) -> None:
+def _job(command: str, cfg: DictConfig) -> float | None:
+    """Do the work and print its result. Returns the objective for Hydra's sweepers, if there is one."""
     invocation = Invocation(command, cfg, HydraConfig.get())
     # Relative paths mean what they meant where the user typed them, even with hydra.job.chdir=true.
     folder = invocation.cwd if invocation.cwd.is_dir() else Path.cwd()
@@ -41,6 +43,7 @@ def _job(command: str, cfg: DictConfig) -> None:
                 print(result, flush=True)
             if hasattr(result, "wait"):  # The proxy.
                 result.wait()
+            return getattr(result, "validation_objective", None)
     except UserError as error:
         show_error(str(error))  # At once, since a sweep goes on and reports only its first.
         raise
@@ -59,8 +62,8 @@ def run(command: str) -> None:
         try:
             sys.argv[1:] = with_saved_config(prepared(sys.argv[1:], command), command)
 
-            def job(cfg: DictConfig) -> None:
-                _job(command, cfg)
+            def job(cfg: DictConfig) -> float | None:
+                return _job(command, cfg)
 
             with withholding_hydras_line(failed_jobs):
                 hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(job)()
@@ -76,12 +79,26 @@ def run(command: str) -> None:
             sys.exit(1)
 
 
+def _complete() -> None:
+    """Answer Hydra's `-sc`. The shell's line names a command after the program, which Hydra must not see."""
+    typed = re.match(r"\s*\S+\s+(?P<command>\S+)(?P<rest>\s.*)", os.environ.get("COMP_LINE", ""))
+    if not any(argument.startswith("query=") for argument in sys.argv):
+        run("train")  # To install or uninstall, any command will do.
+    elif typed is None:
+        print(*COMMANDS, sep="\n")
+    elif typed["command"] in COMMANDS:
+        os.environ["COMP_LINE"] = f"polyroute{typed['rest']}"
+        run(typed["command"])
+
+
 def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if command in ("-h", "--help"):
         print(overview())
     elif command == "--version":
         print(version("polyroute"))
+    elif command in ("-sc", "--shell-completion"):
+        _complete()
     elif command in COMMANDS:
         del sys.argv[1]
         run(command)

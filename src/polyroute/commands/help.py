@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from polyroute.project.config import CONFIG_FOLDER
+from polyroute.project.config import CONFIG_FOLDER, groups_of
 from polyroute.project.invocation import PARTIAL_PRESETS, Presets
 
 COMMANDS: dict[str, Any] = yaml.safe_load(Path(__file__).with_name("help.yaml").read_bytes())
@@ -17,7 +17,10 @@ _FOOTER = "Quote a list, as in 'routes=[a,b]'. `-m key=a,b` runs each value. `--
 
 def overview() -> str:
     listing = "".join(f"\n  {name:<10}{command['summary']}" for name, command in COMMANDS.items())
-    return f"usage: polyroute COMMAND [key=value ...]\n{listing}\n\n`polyroute COMMAND --help` explains one."
+    return (
+        f"usage: polyroute COMMAND [key=value ...]\n{listing}\n\n`polyroute COMMAND --help` explains one.\n"
+        'For tab completion, run: eval "$(polyroute -sc install=bash)"'
+    )
 
 
 def _commented_settings(name: str) -> Iterator[str]:
@@ -33,7 +36,7 @@ def _commented_settings(name: str) -> Iterator[str]:
 def _presets(command: str) -> Iterator[str]:
     """The names in each config group that the command's main settings mention."""
     mentioned = " ".join([*COMMANDS[command]["settings"], *COMMANDS[command]["settings"].values()])
-    for group in ("model", "provider", "dataset", "strategy", "policy", "classifier", "split"):
+    for group in groups_of(command):
         if f"{group}=NAME" in mentioned:
             names = ", ".join(sorted(Presets().names(group) - PARTIAL_PRESETS))
             yield textwrap.fill(f"{group}: {names}", _WIDTH, initial_indent="  ", subsequent_indent="    ")

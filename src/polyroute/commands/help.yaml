@@ -36,6 +36,9 @@ train:
     policy.tolerance=1: under economy, the points of accuracy that it may give up
     policy.max_disagreement=0.1: with reference=, the share of answers that may differ
     classifier=NAME: the learner; split=NAME is how test questions are held out
+    features=NAME: what the learner sees; 'features.drop=[evidence]' leaves a group out
+    experiment=NAME: a saved set of settings, such as the paper's
+    launcher=NAME: where the jobs of a multirun (-m) run
 evaluate:
   summary: test a saved router on other stored responses, with no fitting
   about: For a later week, another dataset or another model. It writes the same files as train.

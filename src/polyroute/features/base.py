@@ -1,7 +1,10 @@
 """What a feature group must provide."""
 
+import sys
+import uuid
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,6 +34,17 @@ class FeatureGroup(Component):
     # Fields that change how fast values come, and not what they are.
     runtime_fields: ClassVar[frozenset[str]] = frozenset()
     batch: ClassVar[int] = 4000
+    # For a group of the user's, a fingerprint of each file that defines it, so that an edit is noticed.
+    code_digests: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        super().__pydantic_init_subclass__(**kwargs)
+        if not cls.__module__.startswith("polyroute."):
+            file = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+            # A notebook has no file, so there each definition counts as new.
+            own = digest(file.read_bytes().hex()) if file.is_file() else uuid.uuid4().hex
+            cls.code_digests = (*cls.code_digests, own)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -67,7 +81,11 @@ class FeatureGroup(Component):
     @cached_property
     def cache_name(self) -> str:
         settings = {name: value for name, value in self.spec().items() if name not in self.runtime_fields}
-        return f"{type(self).__name__.lower()}-{digest([self.version, settings, self.outside_inputs()])}"
+        fingerprint = digest([self.version, settings, self.outside_inputs(), *self.code_digests])
+        return f"{type(self).__name__.lower()}-{fingerprint}"
+
+    def load_models(self, language: str) -> None:
+        """Load what a `heavy` group needs for a language, or raise a `UserError` that says how to get it."""
 
     def extract(self, replies: Sequence[ParsedResponse], cache: Cache) -> Matrix:
         if not self.columns:

@@ -121,6 +121,10 @@ class Embedding(FeatureGroup):
             f"labse_vector_{i}" for i in range(self.vectors)
         )
 
+    def load_models(self, language: str) -> None:
+        if language == "en":  # One encoder serves every language, and English is always checked.
+            _encoder(self.model, self.models_dir, self.download, self.device, self.precision)
+
     def extract(self, replies: Sequence[ParsedResponse], cache: Cache) -> Matrix:
         texts = [texts_of(reply) for reply in replies]
         # Sorted by length, so that a batch holds little padding.

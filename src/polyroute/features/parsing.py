@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from polyroute.base.components import digest
 from polyroute.features.base import Matrix, Row
@@ -58,7 +58,13 @@ class ParseGroup(PipelineGroup):
     @cached_property
     def cache_name(self) -> str:
         settings = self.model_dump(mode="json", exclude=set(self.runtime_fields))
-        return f"parse-{digest([self.version, settings, self.outside_inputs()])}"
+        return f"parse-{digest([self.version, settings, self.outside_inputs(), *self.code_digests])}"
+
+    def load_models(self, language: str) -> None:
+        if self.parser == "stanza":
+            self._stanza_pipeline(language)
+        else:
+            self.spacy(language)
 
     def extract(self, replies: Sequence[ParsedResponse], cache: Cache) -> Matrix:
         parses = self.cached_rows([self.source(reply) for reply in replies], cache).reshape(
@@ -71,11 +77,14 @@ class ParseGroup(PipelineGroup):
             sources, len(Parse._fields), self._stanza if self.parser == "stanza" else self._spacy
         )
 
-    def _stanza(self, language: str, texts: list[str]) -> Iterable[Row] | None:
+    def _stanza_pipeline(self, language: str) -> Any:
         code = get_language(language).stanza
-        if code is None:
+        return code and load_stanza(code, self.models_dir, self.download, tuple(self.stanza_options.items()))
+
+    def _stanza(self, language: str, texts: list[str]) -> Iterable[Row] | None:
+        pipeline = self._stanza_pipeline(language)
+        if not pipeline:
             return None
-        pipeline = load_stanza(code, self.models_dir, self.download, tuple(self.stanza_options.items()))
         return [
             summarise(
                 [

@@ -90,7 +90,13 @@ def _load_spacy(name: str, folder: Path | None, download: bool) -> Any:
                 spacy.cli.download(name)
             invalidate_caches()
         return spacy.load(saved[0].parent if saved else name, exclude=["lemmatizer"])
-    except (OSError, ImportError, ValueError, SystemExit) as error:
+    except ImportError as error:  # The pipeline is there, and its tokenizer's library is not.
+        raise UserError(
+            f"spaCy's {name} needs a further library: {' '.join(str(error).split())[:120]}\n"
+            "Run `pip install 'polyroute[spacy-languages]'`, or go without it: "
+            f"+features.spacy_models.{name.partition('_')[0]}=null."
+        ) from None
+    except (OSError, ValueError, SystemExit) as error:
         raise UserError(
             f"Could not load spaCy's {name}: {' '.join(str(error).split())[:200]}\n"
             f"Get it with `python -m spacy download {name}`, put it in features.models_dir, or go without: "
@@ -114,10 +120,11 @@ def load_stanza(code: str, folder: Path | None, download: bool, options: tuple[t
         with locked(_DOWNLOADS):
             return stanza.Pipeline(code, **settings)
     except Exception as error:  # Its network, index and model errors share no base.
+        place = f", model_dir='{folder / 'stanza'}'" if folder else ""
         raise UserError(
             f"Could not load Stanza's models for '{code}': {' '.join(str(error).split())[:200]}\n"
-            f"Get them with `python -c \"import stanza; stanza.download('{code}')\"`, put them in "
-            "features.models_dir under stanza/, use features.parser=spacy, or go without: "
+            f"Get them with `python -c \"import stanza; stanza.download('{code}'{place})\"`, "
+            "use features.parser=spacy, or go without: "
             "features.drop=[pos,syntax]."
         ) from None
 
@@ -133,6 +140,9 @@ class Entities(PipelineGroup):
     @property
     def columns(self) -> tuple[str, ...]:
         return ("named_entity_count",)
+
+    def load_models(self, language: str) -> None:
+        self.spacy(language)
 
     def rows(self, sources: list[tuple[str, str]]) -> list[Row]:
         return self.by_language(sources, 1, self._count)

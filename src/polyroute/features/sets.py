@@ -1,8 +1,8 @@
 """A choice of feature groups, and what it yields."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from pydantic import model_validator
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.extras import require
+from polyroute.base.parallel import run_all
 from polyroute.features.base import FeatureGroup, Matrix
 from polyroute.features.cache import Cache
 from polyroute.languages.detection import detect
@@ -26,6 +27,12 @@ class Features:
 
     question: Matrix
     response: Matrix
+
+
+def _load_models(group: FeatureGroup, languages: list[str]) -> list[bytes]:
+    for language in languages:
+        group.load_models(language)
+    return [b""] * len(languages)
 
 
 class FeatureSet(Component):
@@ -85,6 +92,27 @@ class FeatureSet(Component):
         return {
             key: value for group in self.active.values() for key, value in group.categories(question).items()
         }
+
+    def missing_models(self, language: str, cache: Cache) -> list[str]:
+        """For each model that a language needs and that does not load, how to get it.
+
+        The cache remembers those that loaded, so that a run on cached features loads none.
+        """
+        problems = []
+        for name, group in {each.cache_name: each for each in self.active.values() if each.heavy}.items():
+            try:
+                cache.fetch(f"loaded-{name}", [language], partial(_load_models, group))
+            except UserError as error:
+                problems.append(str(error))
+        return problems
+
+    def check_models(self, languages: Iterable[str], cache: Cache, jobs: int) -> None:
+        """Raise for all the missing models at once. Translations are in English, so it needs them too."""
+        if self.is_heavy:
+            work = [(language, cache) for language in dict.fromkeys(["en", *languages])]
+            found = run_all(self.missing_models, work, jobs, "loading models")
+            if problems := dict.fromkeys(problem for own in found for problem in own):
+                raise UserError("\n".join(problems))
 
     def extract(self, replies: Sequence[ParsedResponse], cache: Cache) -> Features:
         matrix = np.hstack([group.extract(replies, cache) for group in self.active.values()])

@@ -21,8 +21,6 @@ TOLERATED_SHARE = 0.1
 # For imported responses, which come with a strategy's name alone.
 _TRANSLATING_FIRST = ("self_translate", "direct_translate")
 TRANSLATING = ("translate", *_TRANSLATING_FIRST)
-_REASONING = ("native", "translate", "sel_trans", "scot_native", "scot_trans", "prompt_routing",
-              "self_translate", "pivot", "english", "pretranslated", "judge")  # fmt: skip
 _MAX_CHARS, _OPENING_CHARS = 12_000, 600
 # A cue that comes later in the first sentence has a reason before it, and so has a longer answer.
 _LEAD_CHARS = 24
@@ -95,24 +93,18 @@ def _is_copy(translation: str, question: Question) -> bool:
     return len(_WORD.findall(opening)) > 3 and opening in translation
 
 
-def lapses(question: Question, response: Response, strategy: Strategy | str) -> Lapses:
-    """How a response departs from its strategy, which for an imported response is only a name."""
+def lapses(question: Question, response: Response, strategy: Strategy) -> Lapses:
+    """How a response departs from the strategy that it was asked by."""
     thinking, text = split_thinking(response.text[:_MAX_CHARS])
     if not (text and response.calls):
         return Lapses()
-    if isinstance(strategy, str):
-        target = "en" if is_translating(strategy) else None
-        reasons = split_sample(strategy)[0] in _REASONING
-        has_own_call = split_sample(strategy)[0] in _TRANSLATING_FIRST
-    else:
-        target = strategy.translates_into(question.language) if strategy.servable else None
-        reasons = strategy.reasons(question.language)
-        has_own_call = strategy.calls > 1
+    target = strategy.translates_into(question.language) if strategy.servable else None
+    has_own_call = strategy.calls > 1
     parts, skipped, answered_first = split_translation(text), None, None
     if target and base_code(target) != base_code(question.language) and (response.steps or not has_own_call):
         translation = split_thinking(response.steps[0])[1] if has_own_call else parts.translation or ""
         skipped = translation_failed(translation, question) or _is_copy(translation, question)
-    if reasons:
+    if strategy.reasons(question.language):
         working = parts.spill or parts.rest
         # A reply that stops after its translation has not reasoned either.
         lacks_reasoning = _opens_with_answer(working, question) if working else not response.truncated
@@ -125,9 +117,7 @@ def _share(flags: Iterable[bool | None]) -> float | None:
     return sum(known) / len(known) if known else None
 
 
-def adherence(
-    answered: Iterable[tuple[Question, Response]], strategy: Strategy | str
-) -> dict[str, Adherence]:
+def adherence(answered: Iterable[tuple[Question, Response]], strategy: Strategy) -> dict[str, Adherence]:
     """One route's adherence by language. It is empty where the strategy asks for no parts."""
     found = defaultdict(list)
     for question, response in answered:

@@ -52,7 +52,8 @@ class FunctionGrader(Component):
 
     @property
     def name(self) -> str:
-        return str(self.model_dump(mode="json")["function"])
+        named: Any = self.function if hasattr(self.function, "__name__") else type(self.function)
+        return f"{named.__module__}.{named.__name__}"
 
     def scores(self, submissions: Mapping[str, Submission]) -> Scores:
         progress = tqdm(submissions.items(), desc="grading", unit=" replies", disable=None)

@@ -1,8 +1,9 @@
 """A project folder, with one method per command. Each command's own work is in the module of its name."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,9 +80,15 @@ class Project:
         file = ["dataset=file", f"dataset.name={override_value(name)}", "dataset.path=DataFrame"]
         return self._run("generate", [*file, *given], settings, questions)
 
-    def grade(self, *overrides: str, **settings: Any) -> Any:
-        """Score stored free-text responses, by a judge model or a function."""
-        return self._run("grade", overrides, settings)
+    def grade(self, *overrides: str, grader: Callable[..., Any] | str = "", **settings: Any) -> Any:
+        """Score stored free-text responses, by a judge model or by `grader(question, answer, references)`."""
+        if not callable(grader):
+            return self._run("grade", overrides, {"grader": grader, **settings} if grader else settings)
+        from polyroute.generation.grading import FunctionGrader
+
+        name = FunctionGrader(function=grader).name
+        named = {**settings, "grader": "function", "grader.function": name}
+        return self._run("grade", overrides, named, function=grader)
 
     def train(self, *overrides: str, **settings: Any) -> "Run":
         """Train a router, and test it on held-out questions."""
@@ -138,10 +145,15 @@ class Project:
         return Invocation(command, cfg, hydra, frame)
 
     def _run(
-        self, command: str, overrides: Sequence[str], settings: dict[str, Any], frame: Any = None
+        self,
+        command: str,
+        overrides: Sequence[str],
+        settings: dict[str, Any],
+        frame: Any = None,
+        function: Any = None,
     ) -> Any:
         with private_files(), explained(command, overrides):
-            invocation = self._invocation(command, overrides, settings, frame)
+            invocation = replace(self._invocation(command, overrides, settings, frame), function=function)
             invocation.save_config()
             return perform(invocation)
 

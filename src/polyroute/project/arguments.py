@@ -11,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from polyroute.base.errors import UserError
 from polyroute.base.secrets import holds_secret
-from polyroute.project.config import CONFIG_FOLDER, plain
+from polyroute.project.config import CONFIG_FOLDER, groups_of, plain
 from polyroute.project.invocation import ASKING_COMMANDS, Presets
 
 # The settings that hold names or paths, alone or in a list or a sweep.
@@ -119,6 +119,8 @@ def prepared(arguments: Sequence[str], command: str, config_dir: Path | None = N
         _refuse_unsavable(argument)
         refuse_lists(argument, command)
         group, _, values = argument.partition("=")
+        if group.startswith("+") and group.lstrip("+") in groups_of(command):
+            raise UserError(f"Write {argument.lstrip('+')}, without the plus: {command} already has it.")
         if group in ("dataset", "model") and not (has_other_presets or values.startswith("{")):
             for name in values.split(","):
                 _admit_stored_name(group, name.strip("'\""), presets, command)

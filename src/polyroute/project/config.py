@@ -34,6 +34,12 @@ def composed(command: str, overrides: Sequence[str]) -> DictConfig:
             GlobalHydra.instance().hydra = outer
 
 
+def groups_of(command: str) -> list[str]:
+    """The config groups from which a command takes a preset."""
+    defaults = plain(DictConfig(OmegaConf.load(CONFIG_FOLDER / f"{command}.yaml")))["defaults"]
+    return [group for entry in defaults if isinstance(entry, dict) for group in entry]
+
+
 def plain(config: DictConfig | None) -> dict[str, Any]:
     """A config as a dict. Interpolations stay as written, so no environment variable's value is copied."""
     content: Any = {} if config is None else OmegaConf.to_container(config)
@@ -89,14 +95,21 @@ def open_store(paths: Paths, dataset: Any = None) -> Any:
 
 
 def build_features(cfg: DictConfig) -> Any:
-    """A shipped group that this set lacks may be dropped too, so that a sweep can cover several sets."""
     from polyroute.features import FeatureSet
 
-    groups = build(cfg, "features.groups")
-    sets: list[Any] = [OmegaConf.load(path) for path in (CONFIG_FOLDER / "features").glob("*.yaml")]
-    absent = {name for each in sets for name in each.get("groups", ())} - groups.keys()
-    drop = [name for name in names(cfg, "features.drop") if name not in absent]
+    groups, drop = build(cfg, "features.groups"), names(cfg, "features.drop")
+    for name in drop:
+        if name not in groups and name in _shipped_groups():
+            raise UserError(
+                f"features={cfg.features.name} has no group '{name}', so there is nothing to drop. To "
+                "measure what it adds, use features=all, which has every group."
+            )
     return checked(FeatureSet, {"name": cfg.features.name, "drop": drop, "groups": groups}, "features")
+
+
+def _shipped_groups() -> set[str]:
+    sets: list[Any] = [OmegaConf.load(path) for path in (CONFIG_FOLDER / "features").glob("*.yaml")]
+    return {name for each in sets for name in each.get("groups", ())}
 
 
 def checked(kind: Any, value: Any, key: str) -> Any:

@@ -6,7 +6,7 @@ from polyroute.base.components import digest
 from polyroute.base.folders import run_folder
 from polyroute.project.config import names, setting
 from polyroute.project.invocation import Invocation
-from polyroute.project.router_runs import record_results
+from polyroute.project.router_runs import record_results, used_params
 from polyroute.project.settings import load_router, settings_of
 from polyroute.project.stored import configured_prices
 from polyroute.project.train_data import load, loader_for
@@ -60,7 +60,7 @@ def run(invocation: Invocation) -> Run:
     prices = {route: price.model_dump() for route, price in tested.prices.items()}
     configuration = digest([whole.id, *selection, tested.scoring, settings.skip_trained, prices])
     name = f"{tested.model} on {dataset}, by router {whole.id[:6]} ({tested.policy} on {saved.dataset})"
-    with invocation.tracked(name) as tracking:
+    with invocation.tracked(name, used_params(cfg, tested, [stored])) as tracking:
         tested = replace(
             tested,
             id=tracking.id,

@@ -32,7 +32,8 @@ class GradeSettings(BuyingSettings):
 
 def run(invocation: Invocation) -> Text:
     settings, store = settings_of(invocation.cfg, GradeSettings), Store(invocation.paths.store)
-    grader, reference = build(invocation.cfg, "grader"), next(iter(settings.reference), None)
+    function, reference = invocation.function, next(iter(settings.reference), None)
+    grader = FunctionGrader(function=function) if function else build(invocation.cfg, "grader")
     wanted = Selection(
         settings.models, settings.datasets, settings.languages, settings.tasks, settings.setups
     )

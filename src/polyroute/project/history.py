@@ -23,8 +23,8 @@ class History:
 
     def runs(self, query: str, latest: bool, models: Collection[str], datasets: Collection[str]) -> list[Run]:
         """Runs of `train` and `evaluate`, newest first. With `latest`, a rerun replaces an earlier run."""
-        paths = self.invocation.paths
-        listed = [*listed_runs(paths, "train", query), *listed_runs(paths, "evaluate", query)]
+        paths, cfg = self.invocation.paths, self.invocation.cfg
+        listed = [*listed_runs(paths, "train", query, cfg), *listed_runs(paths, "evaluate", query, cfg)]
         found: list[Run] = []
         for run in sorted(listed, key=lambda run: run.files.time)[::-1]:
             has_model = not models or any(model in models for model in run.models)

@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from polyroute.base.folders import Paths
 from polyroute.base.terminal import printable
-from polyroute.project.config import CONFIG_FOLDER, build, setting
+from polyroute.project.config import CONFIG_FOLDER, build, groups_of, setting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -112,12 +112,16 @@ class Presets:
 
 @dataclass(frozen=True)
 class Invocation:
-    """`hydra` is Hydra's record of the run. `frame` is a table that Python gave in place of a file."""
+    """`hydra` is Hydra's record of the run.
+
+    Python may give a `frame` in place of a file, and a `function` in place of its name.
+    """
 
     command: str
     cfg: DictConfig
     hydra: Any
     frame: "pd.DataFrame | None" = None
+    function: Callable[..., Any] | None = None
 
     @property
     def cwd(self) -> Path:
@@ -177,7 +181,17 @@ class Invocation:
         script = Path(sys.argv[0]).with_name(f"{command}.py") if sys.argv[0].endswith(".py") else None
         is_script = script and script.exists() and script.with_name("conf").is_dir()
         program = ["python", str(script)] if is_script else ["polyroute", command]
-        return shlex.join([*program, *arguments, *self.root_override])
+        kept = [each for each in self._experiment_arguments(command) if each not in arguments]
+        if any(each.startswith("experiment=") for each in (*arguments, *kept)):
+            program += [f"--config-dir={each}" for each in self.presets.folders if each != CONFIG_FOLDER]
+        return shlex.join([*program, *arguments, *kept, *self.root_override])
+
+    def _experiment_arguments(self, command: str) -> list[str]:
+        """What another command needs to belong to the same experiment as this one."""
+        kept = self.overrides_of("experiment_name")
+        if (experiment := self.choice("experiment")) and "experiment" in groups_of(command):
+            kept.append(f"experiment={experiment}")
+        return kept
 
     def save_config(self) -> None:
         """Write the settings and overrides to the files in which Hydra leaves them."""
@@ -190,9 +204,11 @@ class Invocation:
             (folder / f"{name}.yaml").write_text(OmegaConf.to_yaml(content), encoding="utf-8")
 
     @contextmanager
-    def tracked(self, name: str) -> "Iterator[TrackedRun]":
-        """This run in MLflow."""
+    def tracked(self, name: str, params: Mapping[str, Any] | None = None) -> "Iterator[TrackedRun]":
+        """This run in MLflow. The jobs of a multirun share the tag `multirun`, by which it can group them."""
         from polyroute.project.tracking import tracked
 
-        with tracked(self.cfg, self.paths, self.command, name) as run:
+        with tracked(self.cfg, self.paths, self.command, name, params) as run:
+            if self.sweep_folder:
+                run.tags(multirun=self.sweep_folder.name)
             yield run

@@ -31,6 +31,8 @@ def this_command(invocation: Invocation, *added: str, without: Sequence[str] = (
 def train_command(invocation: Invocation, dataset: str, reference: str | None) -> str:
     """The command that trains on all of a dataset's routes, by gold or by agreement with a reference."""
     arguments = [f"dataset={override_value(dataset)}", "routes=all"]
+    if invocation.choice("experiment") and not reference:  # An experiment has its own routes, of one model.
+        arguments[-1] = f"model={override_value(str(invocation.cfg.model.name))}"
     if reference:
         arguments += [
             f"reference={override_value(reference)}",

@@ -1,15 +1,73 @@
 """The record that `train` and `evaluate` leave in MLflow."""
 
-import orjson
+import re
+from collections.abc import Sequence
+from typing import Any
 
+import orjson
+from omegaconf import DictConfig, OmegaConf
+
+from polyroute.base.containers import flatten
+from polyroute.project.config import plain
 from polyroute.project.mlflow_model import describe_model
 from polyroute.project.tracking import TrackedRun
 from polyroute.results.run import Run
 from polyroute.results.scorecard import Scorecard
 from polyroute.training.fitting import Fit
+from polyroute.training.loading import StoredDataset
+from polyroute.training.splits import Split
 
 # MLflow charts the metrics under a prefix as one section, and sorts both sections and metrics by name.
 _LEADING = "At a glance"
+
+
+def _origins(datasets: Sequence[StoredDataset]) -> dict[str, Any]:
+    """By route, the model settings that its responses were generated with, and the hosts that served them."""
+    origins = {}
+    for column in datasets[0].columns:
+        hosts = sorted({host for each in datasets for host in each.hosts.get(column.route.name, ())})
+        source = "imported" if column.settings is None else "generated"
+        origins[column.route.name] = {**(column.settings or {}), "source": source, "hosts": hosts or None}
+    return origins
+
+
+def _used_features(features: DictConfig, dropped: Sequence[str]) -> dict[str, Any]:
+    """The settings of `features` that a group in use refers to, and those that a group has to itself."""
+    groups = {name: own for name, own in plain(features.groups).items() if name not in dropped}
+    shared = [key for key in features if key in ("name", "drop") or f"${{features.{key!s}}}" in str(groups)]
+    own = {key: value for key, value in flatten(groups, "groups") if not str(value).startswith("${")}
+    resolved: Any = OmegaConf.to_container(features, resolve=True)
+    return {str(key): resolved[key] for key in shared} | own
+
+
+def _says_something(key: str, value: Any) -> bool:
+    is_shipped_class = key.endswith("_target_") and str(value).startswith("polyroute.")
+    return value is not None and not is_shipped_class and not key.endswith("_partial_")
+
+
+def used_params(
+    cfg: DictConfig, run: Run, datasets: Sequence[StoredDataset], split: Split | None = None
+) -> dict[str, Any]:
+    """The settings that shape a run, by dotted key. Those of the classifier follow once it is fitted.
+
+    `model`, `provider` and `dataset` say how to generate, so the store's own record takes their place.
+    """
+    settings: Any = OmegaConf.to_container(cfg, resolve=True)
+    for key in ("provider", "remember", "features_only"):
+        settings.pop(key, None)
+    settings |= {"model": {"name": run.model}, "routes": run.route_names, "responses": _origins(datasets)}
+    settings["dataset"] = {key: settings["dataset"][key] for key in ("name", "languages", "limit")}
+    if split:
+        settings["split"] = split.model_dump()
+        settings["features"] = _used_features(cfg.features, run.dropped)
+        settings["tune"] = settings["tune"] if run.trials else {"trials": 0}
+        settings["classifier"] = {"name": run.classifier}
+    return {key: value for key, value in flatten(settings) if _says_something(key, value)}
+
+
+def _as_agreement(metrics: dict[str, Any]) -> dict[str, Any]:
+    """metrics.json has one set of keys, but a column in MLflow must not mix agreement with accuracy."""
+    return {re.sub(r"\.accuracy(?=\.|_by_)", ".agreement", key): value for key, value in flatten(metrics)}
 
 
 def _leading(card: Scorecard) -> dict[str, float | None]:
@@ -38,7 +96,9 @@ def record_results(tracking: TrackedRun, run: Run) -> None:
         models="\n".join(run.models),
     )
     leading = _leading(Scorecard.of(run, run.dataset))
-    tracking.metrics({f"{_LEADING}/{name}": value for name, value in leading.items()} | run.metrics)
+    leading["validation objective"] = run.validation_objective
+    metrics = _as_agreement(run.metrics) if run.reference else run.metrics
+    tracking.metrics({f"{_LEADING}/{name}": value for name, value in leading.items()} | metrics)
     trained_on = () if run.evaluated else (run.dataset, *run.train_datasets)
     inputs = []
     for name in dict.fromkeys([*run.metrics, *trained_on]):
@@ -48,13 +108,14 @@ def record_results(tracking: TrackedRun, run: Run) -> None:
     tracking.client.log_inputs(tracking.id, inputs)
 
 
-def record_fit(tracking: TrackedRun, fit: Fit) -> None:
-    """Log the classifier's learning curves, and each trial of its tuning as a child run."""
-    tracking.metrics(fit.model.curves())
+def record_fit(tracking: TrackedRun, fit: Fit, run: Run) -> None:
+    """Log the classifier's fitted settings and learning curves, and each trial of tuning as a child run."""
+    tracking.params({"classifier": run.hyperparameters})
+    tracking.tags(constant_classifier=run.is_constant)
+    tracking.metrics({"training_labels": run.training_labels, **fit.model.curves()})
     for number, trial in enumerate(fit.trials):
         name = f"trial {number} (pruned)" if trial.pruned else f"trial {number}"
-        scores = dict.fromkeys(("validation_objective", "validation_accuracy"), trial.accuracy)
-        tracking.child(name, trial.settings, scores)
+        tracking.child(name, trial.settings, {"validation_objective": trial.objective})
 
 
 def record_model(tracking: TrackedRun, run_name: str, run: Run) -> None:

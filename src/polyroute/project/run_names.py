@@ -11,13 +11,14 @@ from omegaconf import DictConfig
 from polyroute.base.components import digest
 from polyroute.base.folders import runs_under
 from polyroute.project.invocation import Invocation, override_key
-from polyroute.results.labels import DEFAULT_ROUTES
+from polyroute.results.labels import CONSTANT, DEFAULT_ROUTES
 from polyroute.results.run import Run, read_runs
 from polyroute.results.scorecard import Scorecard
 from polyroute.results.summary import side_by_side
+from polyroute.results.wording import tidy
 
 # Settings that cannot change a result.
-_INCIDENTAL = ("jobs", "paths", "plugins", "provider", "launcher", "hydra", "models_dir")
+_INCIDENTAL = ("jobs", "paths", "plugins", "provider", "launcher", "hydra", "models_dir", "experiment_name")
 _LONGEST = 40
 
 
@@ -66,6 +67,10 @@ def _sweep_table(runs: Sequence[Run]) -> str:
     results = []
     for run, own in zip(runs, given, strict=True):
         leading = {key: _short(own[key]) for key in swept}
+        if any(each.is_constant for each in runs):
+            leading[CONSTANT] = "yes" if run.is_constant else "no"
+        if run.validation_objective is not None:
+            leading["validation"] = f"{tidy(100 * run.validation_objective):.1f}"
         results += [(leading | {"dataset": dataset}, Scorecard.of(run, dataset)) for dataset in run.metrics]
     return side_by_side(results)
 
@@ -83,4 +88,6 @@ class SweepComparison(Callback):
         runs = read_runs(sorted(folders, key=lambda folder: folder.started["job"]["num"]))
         if len(runs) > 1:
             print(f"\n{len(runs)} runs, in percent. `learned` is the learned rule before any fallback.")
+            if runs[0].validation_objective is not None:
+                print("Choose by `validation`, the objective on folds of the training questions.")
             print(_sweep_table(runs))

@@ -25,6 +25,7 @@ from polyroute.base.errors import UserError
 from polyroute.base.files import locked
 from polyroute.base.folders import ARTIFACTS, Paths, find_runs
 from polyroute.base.secrets import without_secrets
+from polyroute.project.invocation import BUYING_COMMANDS
 from polyroute.results.run import Run, read_runs
 
 if TYPE_CHECKING:
@@ -40,9 +41,13 @@ def _key(name: str) -> str:
     return re.sub(r"[^\w/. -]|\.\.", "_", name)[:250]
 
 
+def _safe(value: object) -> str:
+    """A value as text, without keys or the password of any URL."""
+    return re.sub(r"://[^/\s]*@", "://", without_secrets(str(value)))
+
+
 def _in_brief(error: Exception) -> str:
-    """An error's text on one line, without the password of any URL in it."""
-    return re.sub(r"://[^/\s]*@", "://", " ".join(str(error).split()))[:300]
+    return " ".join(_safe(error).split())[:300]
 
 
 def _commit() -> str | None:
@@ -63,12 +68,18 @@ def _source_tags(command: str) -> dict[str, str]:
 
 
 def _as_params(tree: Any) -> dict[str, str]:
-    return {_key(key): without_secrets(str(value))[:6000] for key, value in flatten(tree)}
+    return {_key(key): _safe(value)[:6000] for key, value in flatten(tree)}
 
 
-def _settings(cfg: DictConfig) -> dict[str, Any]:
+def _settings(cfg: DictConfig, command: str) -> dict[str, Any]:
+    """The resolved config. A command that only reads responses uses no more of a model than its name."""
     settings: Any = OmegaConf.to_container(cfg, resolve=True)
-    settings.get("model", {}).pop("provider", None)
+    model = settings.get("model", {})
+    model.pop("ids", None)
+    if not (model.pop("provider", None) and command in BUYING_COMMANDS):
+        settings.pop("provider", None)
+    if model and command not in BUYING_COMMANDS:
+        settings["model"] = {"name": model["name"]}
     return settings
 
 
@@ -100,7 +111,7 @@ class TrackedRun:
 
     def tags(self, **tags: object) -> None:
         for name, value in tags.items():
-            self.client.set_tag(self.id, name, value)
+            self.client.set_tag(self.id, name, _safe(value))
 
     def child(self, name: str, params: Any, metrics: Mapping[str, Any]) -> None:
         created = self.client.create_run(self.experiment, tags={"mlflow.parentRunId": self.id}, run_name=name)
@@ -131,7 +142,10 @@ def _own_uri(paths: Paths) -> str:
     return f"{_SQLITE}{paths.root / DATABASE}"
 
 
-def experiment_name(command: str) -> str:
+def experiment_name(command: str, cfg: DictConfig | None = None) -> str:
+    """The user's name is that of the training runs' experiment, and the start of the other commands'."""
+    if name := (cfg and cfg.get("experiment_name")) or os.environ.get("MLFLOW_EXPERIMENT_NAME"):
+        return str(name) if command == "train" else f"{name} {command}"
     return f"polyroute {command}"
 
 
@@ -147,7 +161,7 @@ def _unusable(uri: str, error: Exception) -> UserError:
     if "out-of-date database schema" in str(error) or "locate revision" in str(error):
         fix = (
             "Another version of MLflow made this database. If that one was newer, run `pip install --upgrade "
-            f"mlflow`; if older, `mlflow db upgrade {without_secrets(uri)}`."
+            f"mlflow`; if older, `mlflow db upgrade {_safe(uri)}`."
         )
     elif uri.startswith(_SQLITE):
         fix = f"Check the permissions of {uri.removeprefix(_SQLITE)}, and the free space."
@@ -156,14 +170,15 @@ def _unusable(uri: str, error: Exception) -> UserError:
     return UserError(f"MLflow cannot be used ({_in_brief(cause)}). {fix}")
 
 
-def _experiment_id(client: "MlflowClient", paths: Paths, command: str) -> str:
+def _experiment_id(client: "MlflowClient", paths: Paths, command: str, name: str) -> str:
     """The id of the command's experiment, which is created or restored if need be."""
-    name, uri = experiment_name(command), tracking_uri(paths)
+    uri = tracking_uri(paths)
     artifacts = (paths.root / ARTIFACTS / command).as_uri() if uri.startswith("sqlite") else None
     if experiment := client.get_experiment_by_name(name):
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
-        has_moved = uri == _own_uri(paths) and experiment.artifact_location != artifacts
+        is_ours = uri == _own_uri(paths) and experiment.artifact_location.endswith(f"/{ARTIFACTS}/{command}")
+        has_moved = is_ours and experiment.artifact_location != artifacts
         if not has_moved:
             return experiment.experiment_id
         # MLflow cannot change where an experiment keeps its files, and would write into the old folder.
@@ -171,7 +186,7 @@ def _experiment_id(client: "MlflowClient", paths: Paths, command: str) -> str:
     return client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
 
 
-def connect(paths: Paths, command: str) -> tuple["MlflowClient", str]:
+def connect(paths: Paths, command: str, cfg: DictConfig | None = None) -> tuple["MlflowClient", str]:
     """MLflow's client, and the id of the command's experiment."""
     import mlflow
     from sqlalchemy.exc import DBAPIError
@@ -185,21 +200,23 @@ def connect(paths: Paths, command: str) -> tuple["MlflowClient", str]:
         # Two processes that set up a new database at the same time crash in its migration.
         with locked(paths.root / DATABASE):
             client = mlflow.MlflowClient(uri)
-            return client, _experiment_id(client, paths, command)
+            return client, _experiment_id(client, paths, command, experiment_name(command, cfg))
     except (mlflow.MlflowException, DBAPIError) as error:
         raise _unusable(uri, error) from None
 
 
 @contextmanager
-def tracked(cfg: DictConfig, paths: Paths, command: str, name: str) -> Iterator[TrackedRun]:
-    """A run with the resolved config as its params, and the output folder as its artifacts."""
+def tracked(
+    cfg: DictConfig, paths: Paths, command: str, name: str, params: Mapping[str, Any] | None = None
+) -> Iterator[TrackedRun]:
+    """A run with the output folder as its artifacts. Its `params` are by default the resolved config."""
     import mlflow
 
-    client, experiment = connect(paths, command)
+    client, experiment = connect(paths, command, cfg)
     created = client.create_run(experiment, tags=_source_tags(command), run_name=name)
     run = TrackedRun(client, experiment, created.info.run_id)
     try:
-        run.params(_settings(cfg))
+        run.params(_settings(cfg, command) if params is None else params)
         yield run
     except BaseException as error:
         try:
@@ -225,13 +242,15 @@ def record_finished(
         run.metrics({name: value for name, value in metrics.items() if not math.isnan(value)})
 
 
-def _search(client: "MlflowClient", command: str, query: str = "", deleted: bool = False) -> Iterator[Any]:
-    """The `RunInfo` of each of the command's runs that matches, those from before a move included."""
+def _search(
+    client: "MlflowClient", name: str | None, query: str = "", deleted: bool = False
+) -> Iterator[Any]:
+    """The `RunInfo` of each run that matches, in the experiment of that name or else in all."""
     import mlflow
     from mlflow.entities import ViewType
 
-    experiments = client.search_experiments(filter_string=f"name LIKE '{experiment_name(command)}%'")
-    ids = [experiment.experiment_id for experiment in experiments]
+    found = [client.get_experiment_by_name(name)] if name else client.search_experiments()
+    ids = [experiment.experiment_id for experiment in found if experiment]
     view, token = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY, None
     while True:
         try:
@@ -253,15 +272,17 @@ def _fetch_files(client: "MlflowClient", info: Any, paths: Paths, command: str) 
         shutil.move(client.download_artifacts(info.run_id, "", f"{scratch}/artifacts"), copy)
 
 
-def listed_runs(paths: Paths, command: str, query: str = "") -> list[Run]:
+def listed_runs(paths: Paths, command: str, query: str = "", cfg: DictConfig | None = None) -> list[Run]:
     """The runs of `train` or `evaluate`, less those that were deleted in MLflow or that its `query` omits."""
-    client, _ = connect(paths, command)
-    if tracking_uri(paths).startswith(_SQLITE) and not query:
+    client, _ = connect(paths, command, cfg)
+    # A SQLite file is searched whole. On a server, the experiment tells this project's runs from others'.
+    name = None if tracking_uri(paths).startswith(_SQLITE) else experiment_name(command, cfg)
+    if not (name or query):
         # A run's folder counts even if the database has been replaced, and no longer lists it.
-        deleted = {info.run_id for info in _search(client, command, deleted=True)}
+        deleted = {info.run_id for info in _search(client, name, deleted=True)}
         return [run for run in read_runs(find_runs(paths.root, command)) if run.id not in deleted]
     finished = "attributes.status = 'FINISHED' and tags.configuration LIKE '%'"
-    matching = list(_search(client, command, f"{finished} and {query}" if query else finished))
+    matching = list(_search(client, name, f"{finished} and {query}" if query else finished))
     for info in matching:
         _fetch_files(client, info, paths, command)
     ids = {info.run_id for info in matching}

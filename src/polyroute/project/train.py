@@ -14,16 +14,22 @@ from polyroute.base.folders import unfinished
 from polyroute.datasets.base import Languages
 from polyroute.project.config import build, build_features, names
 from polyroute.project.invocation import Invocation, Text, override_value
-from polyroute.project.router_runs import record_fit, record_model, record_results
+from polyroute.project.router_runs import record_fit, record_model, record_results, used_params
 from polyroute.project.run_names import run_name
 from polyroute.project.settings import settings_of
 from polyroute.project.train_data import Datasets, build_loader, load_datasets, settle_names
+from polyroute.project.tuning import (
+    classifier_and_tuning,
+    classifier_lines,
+    split_for_sweeper,
+    with_validation,
+)
 from polyroute.results.run import Run
 from polyroute.results.summary import exceeded_limits, summary_lines
 from polyroute.routing.policies.economy import Economy, check_prices
 from polyroute.training.experiment import Experiment, run_experiment
 from polyroute.training.explanation import coverage_lines, saved_router_lines
-from polyroute.training.fitting import Recipe, Tuning
+from polyroute.training.fitting import Recipe
 from polyroute.training.importance import coverage, importance
 from polyroute.training.loading import Loader
 from polyroute.training.record import limits_of, scoring_of, with_fit, write_results, write_trained_questions
@@ -45,7 +51,6 @@ class TrainSettings:
     """The settings of conf/train.yaml that belong to no config group and do not select the data."""
 
     seed: Annotated[int, Field(ge=0, lt=2**32)]
-    tune: Tuning
     train_languages: Languages
     features_only: bool
 
@@ -123,7 +128,7 @@ def run(invocation: Invocation) -> Run | Text:
         build_features(cfg),
         build(cfg, "split"),
     )
-    recipe = Recipe(build(cfg, "policy"), build(cfg, "classifier"), settings.tune, settings.seed)
+    recipe = Recipe(build(cfg, "policy"), *classifier_and_tuning(invocation), settings.seed)
     settle_names(invocation)
     loader = build_loader(invocation, features)
     recipe.policy.check(loader.routes)
@@ -136,24 +141,32 @@ def run(invocation: Invocation) -> Run | Text:
         return Text(lines)
 
     data = datasets.main.data
-    split = given_split.resolved(data)
+    split = split_for_sweeper(invocation, given_split, given_split.resolved(data))
     if split is not given_split:
         distinct = len(set(data.groups))
         lines.append(f"split=auto takes split={split.name} here ({distinct:,} distinct questions).")
     planned = _planned_run(invocation, settings, loader, recipe, split, datasets)
     name = run_name(planned, invocation)
-    with invocation.tracked(name) as tracking, unfinished(planned.folder):
+    with (
+        invocation.tracked(name, used_params(cfg, planned, datasets.every, split)) as tracking,
+        unfinished(planned.folder),
+    ):
         others, pooled = ([each.data for each in group] for group in (datasets.others, datasets.pooled))
         experiment = run_experiment(recipe, split, data, others, loader.jobs, pooled, planned.train_languages)
         trained = with_fit(replace(planned, id=tracking.id), experiment)
+        trained = with_validation(trained, recipe, experiment, is_sweep=bool(invocation.sweep_folder))
         covered.to_parquet(trained.folder / "coverage.parquet", index=False)
         write_results(trained, experiment.evaluation(), datasets.every)
         _save_router(trained, loader, recipe, datasets, experiment)
         record_results(tracking, trained)
         record_model(tracking, name, trained)
-        record_fit(tracking, experiment.final)
+        record_fit(tracking, experiment.final, trained)
     for warning in exceeded_limits(trained.limits, trained.metrics):
         log.warning("%s", warning)
     lines += ["", name, *summary_lines(trained.metrics), _WHAT_INTERVALS_COVER, ""]
-    lines += [*saved_router_lines(experiment), *_closing_lines(invocation, trained, datasets)]
+    lines += [
+        *classifier_lines(trained),
+        *saved_router_lines(experiment),
+        *_closing_lines(invocation, trained, datasets),
+    ]
     return replace(trained, text=lines)

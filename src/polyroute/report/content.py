@@ -9,12 +9,20 @@ from matplotlib.figure import Figure
 
 from polyroute.languages import display_order
 from polyroute.results.run import Run
+from polyroute.results.wording import tidy
 from polyroute.stats import Difference, Estimate, holm
 
 NOT_SERVABLE = "not servable"
 # In a column of language codes, the row that is about them all.
 ALL_LANGUAGES = "all languages"
 GAIN_FORMATS = dict.fromkeys(("gain", "low", "high"), "{:+z.1f}")
+
+
+def rounded(column: str, cell: Any) -> Any:
+    """A cell as the CSV file holds it. A p-value may be far below what is elsewhere an error of rounding."""
+    if not isinstance(cell, float):
+        return cell
+    return float(f"{cell:.6g}") if column in ("p_value", "p_holm") else tidy(cell)
 
 
 class Topic(NamedTuple):
@@ -47,6 +55,8 @@ class ResultTable:
     # The rows that hold differences, and so show a sign.
     differences: tuple[int, ...] = ()
     csv_only: tuple[str, ...] = ()
+    # The content of its .tex file, if that has a layout of its own.
+    latex: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,9 @@ import pandas as pd
 from matplotlib import rc_context
 
 from polyroute.base.components import digest
-from polyroute.report.content import Picture, ResultTable
+from polyroute.report.content import Picture, ResultTable, rounded
 from polyroute.report.figures import STYLE
 from polyroute.report.grids import WRAP_WIDTH, Grid, grids
-from polyroute.results.wording import tidy
 
 # pandas' own escaping leaves [ and *, which extend the command that ends the row before, and <, > and |.
 _LATEX_ESCAPES = str.maketrans(
@@ -21,27 +20,27 @@ _LATEX_ESCAPES = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "–": "--"}
 )
 # About as many characters as fit across A4 in \small, with two between columns.
-_LATEX_WIDTH = 100
+LATEX_WIDTH = 100
 # A PDF is for a paper, whose text is in Times. That font is also embedded in a quarter of the time.
 _PAPER_FONT = {"font.sans-serif": ["STIXGeneral"]}
 _FORMULA = re.compile(r"\s*[=+@-](?!\d+(?:\.\d+)?$)|[\t\r]")
 
 
-def _escape(text: str) -> str:
+def latex_text(text: str) -> str:
     return " ".join(text.split()).translate(_LATEX_ESCAPES)
 
 
 def _heading(name: str, numeric: bool) -> str:
     """A heading with a word on each line, so that it is no wider than it must be."""
-    words = r"\\".join(map(_escape, name.split()))
+    words = r"\\".join(map(latex_text, name.split()))
     return rf"\shortstack[{'r' if numeric else 'l'}]{{{words}}}" if " " in name else words
 
 
-def _cell(text: str, is_best: bool) -> str:
-    return rf"\textbf{{{_escape(text)}}}" if is_best else _escape(text)
+def latex_cell(text: str, is_best: bool) -> str:
+    return rf"\textbf{{{latex_text(text)}}}" if is_best else latex_text(text)
 
 
-def _column_format(grid: Grid, column: int) -> str:
+def column_format(grid: Grid, column: int) -> str:
     if grid.numeric[column]:
         return "r"
     return "l" if grid.width(column) <= WRAP_WIDTH else f"p{{{WRAP_WIDTH // 2}em}}"
@@ -50,19 +49,19 @@ def _column_format(grid: Grid, column: int) -> str:
 def _tabular(grid: Grid) -> str:
     """A booktabs table, headed by its title, its languages' resource levels and its columns' names."""
     headings = list(map(_heading, grid.header, grid.numeric))
-    title = [_escape(grid.title)] * len(headings)
+    title = [latex_text(grid.title)] * len(headings)
     levels = [level for level, width in grid.levels for _ in range(width)]
     spans = [row for row in (title, levels) if any(row)]
     header = pd.MultiIndex.from_arrays([*spans, headings]) if spans else pd.Index(headings)
-    cells = pd.DataFrame([[_cell(*cell) for cell in row] for row in grid.rows], columns=header, dtype=object)
-    layout = "".join(_column_format(grid, column) for column in range(len(grid.header)))
+    cells = pd.DataFrame(
+        [[latex_cell(*cell) for cell in row] for row in grid.rows], columns=header, dtype=object
+    )
+    layout = "".join(column_format(grid, column) for column in range(len(grid.header)))
     return cells.style.hide().to_latex(column_format=layout, hrules=True, multicol_align="c")
 
 
 def _csv_cell(cell: object) -> object:
     """A spreadsheet runs a cell that begins like a formula, unless an apostrophe precedes it."""
-    if isinstance(cell, float):
-        return tidy(cell)
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
@@ -71,10 +70,12 @@ def write_table(table: ResultTable, folder: Path, shown: Iterable[Grid] = ()) ->
     folder.mkdir(exist_ok=True)
     csv, latex = folder / f"{table.name}.csv", folder / f"{table.name}.tex"
     cells = table.frame.astype(object)
-    cells.iloc[:, :] = [list(map(_csv_cell, row)) for row in cells.to_numpy()]
+    cells.iloc[:, :] = [list(map(_csv_cell, map(rounded, cells.columns, row))) for row in cells.to_numpy()]
     cells.rename(columns=_csv_cell).to_csv(csv, index=False)
-    tabulars = [_tabular(panel) for grid in shown or grids(table) for panel in grid.panels(_LATEX_WIDTH)]
-    latex.write_text("\n".join([f"% {_escape(table.caption)} Needs booktabs.", *tabulars]), "utf-8")
+    tabulars = [_tabular(panel) for grid in shown or grids(table) for panel in grid.panels(LATEX_WIDTH)]
+    latex.write_text(
+        table.latex or "\n".join([f"% {latex_text(table.caption)} Needs booktabs.", *tabulars]), "utf-8"
+    )
     return csv, latex
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from polyroute.languages import get_language, language_name
-from polyroute.report.content import ALL_LANGUAGES, ResultTable, Topic
-from polyroute.results.wording import brief, tidy
+from polyroute.report.content import ALL_LANGUAGES, ResultTable, Topic, rounded
+from polyroute.results.wording import brief
 
 # On paper, longer texts wrap.
 WRAP_WIDTH = 30
@@ -104,7 +104,7 @@ def _text(table: ResultTable, name: str, value: Any, is_difference: bool) -> str
     if not isinstance(value, float):
         return str(value)
     default = "{:+z.1f}" if is_difference else _FORMATS.get(name, "{:z.1f}")
-    return table.formats.get(name, default).format(tidy(value))
+    return table.formats.get(name, default).format(rounded(name, value))
 
 
 def _grid(table: ResultTable, frame: pd.DataFrame, title: str, hidden: Sequence[str]) -> Grid:

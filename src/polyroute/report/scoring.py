@@ -67,16 +67,19 @@ def _described(cell: Cell, strategy: str) -> dict[str, Any]:
 
 
 def _lapses(table: Table) -> dict[tuple[int, int], dict[str, bool | None]]:
-    """By question and route, the parts of its prompt that a reply skipped."""
+    """By question and route, the parts of its prompt that a reply skipped. An import's prompt is unknown."""
     shards = [column.shards.get(table.language) for column in table.columns]
-    asked_by = [
-        column.strategy if shard and shard.header.prompt and column.strategy else column.route.stored_strategy
-        for column, shard in zip(table.columns, shards, strict=True)
-    ]
+    asked_by = {
+        route: column.strategy
+        for route, (column, shard) in enumerate(zip(table.columns, shards, strict=True))
+        if shard and shard.header.prompt and column.strategy
+    }
     versions = [shard and shard.path.name for shard in shards]
     checked = set(sample_ids(table.ids, CHECKED))
     cells = {
-        (question, route): cell for question, route, cell in table.cells() if table.ids[question] in checked
+        (question, route): cell
+        for question, route, cell in table.cells()
+        if table.ids[question] in checked and route in asked_by
     }
     sources = [
         (cell.example.question, cell.response, versions[route], str(table.columns[route].route.place), route)

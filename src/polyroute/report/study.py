@@ -13,7 +13,7 @@ from polyroute.report.content import Topic
 from polyroute.report.figures import Palette
 from polyroute.report.scoring import KEYS, QUESTION, USAGE
 from polyroute.results.frame import Results
-from polyroute.results.labels import name_among, seed_groups
+from polyroute.results.labels import CONSTANT, name_among, seed_groups
 from polyroute.results.methods import UNTRAINED_RULES, method_name
 from polyroute.results.run import Run
 from polyroute.review.disagreements import Finding
@@ -258,13 +258,17 @@ class Study:
         labels = {}
         for run in self.all_routers:
             peers = [peer for peer in self.all_routers if peer is not run and data_of(peer) == data_of(run)]
-            marks = {FELL_BACK: run.fell_back, "outdated": run in self.outdated}
+            marks = {FELL_BACK: run.fell_back, CONSTANT: run.is_constant, "outdated": run in self.outdated}
             labels[run] = name_among(run, peers, [mark for mark, applies in marks.items() if applies])
         return labels
 
     def label(self, run: Run) -> str:
         """A router's name among those of its model and dataset, which says if it fell back or is outdated."""
         return self._labels[self.seeds(run)[0]]
+
+    def test_questions(self, run: Run, dataset: str) -> int:
+        """How many questions, counted in each language, any seed of a router was tested on."""
+        return len(self.results(run, dataset).rows("router")[["language", "question"]].drop_duplicates())
 
     def metric(self, run: Run, dataset: str, *keys: str) -> pd.Series:
         """An entry of metrics.json for each seed of a router. It is NaN where the entry is null."""

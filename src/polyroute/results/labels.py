@@ -8,6 +8,7 @@ from polyroute.results.run import Run
 from polyroute.results.wording import route_list
 
 DEFAULT_ROUTES = ["native", "translate"]
+CONSTANT = "constant classifier"
 # A name gives at most this many of the settings in which runs differ.
 _MOST_SETTINGS = 2
 

@@ -25,7 +25,17 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 # Settings that cannot change what a run learns, or that its record and its fingerprint already cover.
-_INCIDENTAL = ("seed", "jobs", "paths", "plugins", "model", "provider", "dataset", "features_only")
+_INCIDENTAL = (
+    "seed",
+    "jobs",
+    "paths",
+    "plugins",
+    "model",
+    "provider",
+    "dataset",
+    "features_only",
+    "experiment_name",
+)
 # A router counts as fallen back if an untrained rule decided this share of its test questions.
 _FALLEN_SHARE = 0.5
 # The fields that run.json has under another key.
@@ -101,6 +111,9 @@ class Run:
     fallback: str | None = None  # The untrained rule that replaced the learned one in the saved router.
     candidates: list[str] = field(default_factory=list)  # The routes that the saved router can ask.
     rules: dict[str, list[str]] = field(default_factory=dict)  # The same for each saved untrained rule.
+    training_labels: int | None = None  # How many labels the saved classifier learned from.
+    is_constant: bool = False  # Whether that classifier gives every question the same scores.
+    validation_objective: float | None = None  # Of a tuned run or a multirun's job, on training folds.
 
     # Only for `evaluate`.
     evaluated: Origin | None = None

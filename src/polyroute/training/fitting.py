@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
-from polyroute.base.components import Component
 from polyroute.routing.classifiers import Classifier, Model
 from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies import Policy, Rule, play
@@ -19,22 +16,7 @@ from polyroute.routing.policies.fixed import Fixed, best_fixed_rule
 from polyroute.routing.policies.promise import hold_out
 from polyroute.routing.policies.untrained import Retry, fit_baselines
 from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch, picked
-
-
-class Tuning(Component):
-    """Optuna's search. With `prune`, a trial that is below the median after some folds is given up."""
-
-    trials: NonNegativeInt = 0
-    folds: int = Field(default=3, ge=2)
-    prune: bool = True
-
-
-class Trial(NamedTuple):
-    """One trial of tuning. `accuracy` is the policy's objective: under a tolerance, the share saved."""
-
-    settings: dict[str, Any]
-    accuracy: float
-    pruned: bool
+from polyroute.training.tuning import Trial, Tuning
 
 
 @dataclass(frozen=True)
@@ -143,31 +125,22 @@ class Recipe:
 
     def _tune(self, data: LabelledBatch) -> tuple["Recipe", tuple[Trial, ...]]:
         """Return the recipe that is best by the policy's objective on validation folds, and the trials."""
-        import optuna
 
-        def objective(trial: optuna.Trial) -> float:
-            candidate = replace(self, classifier=self.classifier.suggest(trial))
-            for step, (done, logits) in enumerate(candidate._held_out(data, self.tuning.folds)):
-                value = self.policy.objective(logits[done], data.take(done))
-                trial.report(value, step)
-                if not done.all() and trial.should_prune():
-                    raise optuna.TrialPruned
-            return value
+        def validation(candidate: Classifier) -> Iterator[tuple[float, bool]]:
+            for done, logits in replace(self, classifier=candidate)._held_out(data, self.tuning.folds):
+                yield self.policy.objective(logits[done], data.take(done)), bool(done.all())
 
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        pruner = optuna.pruners.MedianPruner() if self.tuning.prune else optuna.pruners.NopPruner()
-        study = optuna.create_study(
-            direction="maximize", sampler=optuna.samplers.TPESampler(seed=self.seed), pruner=pruner
-        )
-        for _ in tqdm(
-            range(self.tuning.trials), desc="tuning", unit=" trials", delay=2, mininterval=2, leave=False
-        ):
-            study.optimize(objective, n_trials=1)
-        trials = tuple(
-            Trial(t.params, t.value or 0.0, t.state == optuna.trial.TrialState.PRUNED) for t in study.trials
-        )
-        best: Any = optuna.trial.FixedTrial(study.best_params)
-        return replace(self, classifier=self.classifier.suggest(best)), trials
+        searched = self.classifier.for_labels(self.policy.examples(data).labels)
+        best, trials = self.tuning.search(searched, validation, self.seed)
+        return replace(self, classifier=best), trials
+
+    def objective(self, fit: Fit, data: LabelledBatch) -> float:
+        """Return the policy's objective for a fit's settings, on validation folds of its training rows."""
+        if fit.trials:
+            return max(trial.objective for trial in fit.trials if not trial.pruned)
+        with threadpool_limits(1):
+            *_, (_, logits) = replace(self, policy=fit.policy)._held_out(data, self.tuning.folds)
+            return fit.policy.objective(logits, data)
 
 
 def untrained_rule(policy: Policy, data: LabelledBatch) -> Fixed:

@@ -68,6 +68,8 @@ class StoredDataset:
     questions: Sequence[Question]
     # The questions that were left out because a route has no response to them.
     gaps: MissingResponses | None
+    # By route, the hosts that served its responses, where they name any.
+    hosts: Mapping[str, set[str]] = field(default_factory=dict)
 
     @property
     def routes(self) -> tuple[Route, ...]:
@@ -222,6 +224,9 @@ class Loader:
             wanted = self._languages(dataset, columns, languages)
             tables = self._check(dataset, columns, wanted, limit, check_prices)
             checked.append((dataset, columns, wanted, tables))
+        self.features.check_models(
+            [code for _, _, codes, _ in checked for code in codes], self.cache, self.jobs
+        )
         return [self._load(*each, limit) for each in checked]
 
     def _check(
@@ -281,7 +286,12 @@ class Loader:
             _warn_of_unshared_ids(data)
             _warn_of_graders(dataset, shards)
         questions = [question for own in notes for question in own.sample]
-        return StoredDataset(data, columns, questions, missing_responses(dataset, self.routes, left_out))
+        hosts = {
+            name: {host for own in notes for host in own.served_by_route[at].hosts}
+            for at, name in enumerate(self.routes)
+        }
+        gaps = missing_responses(dataset, self.routes, left_out)
+        return StoredDataset(data, columns, questions, gaps, hosts)
 
     def _load_language(
         self, dataset: str, columns: list[Column], language: str, limit: int | None, read: Usable | None

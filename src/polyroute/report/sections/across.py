@@ -14,12 +14,14 @@ from polyroute.report.figures import heatmap
 from polyroute.report.scoreboards import Scoreboard, router_boards, with_stored
 from polyroute.report.sections.routers import NO_RUNS, PLACE, accuracy_rows
 from polyroute.report.study import FELL_BACK, Study, route_id, strategy_order
-from polyroute.results.labels import DEFAULT_ROUTES, name_among
+from polyroute.results.labels import CONSTANT, DEFAULT_ROUTES, name_among
 from polyroute.results.run import Run
 from polyroute.results.wording import brief
 from polyroute.stats import wilcoxon
 
 _PAPERS_CLASSIFIERS = ("xgb", "mlp")
+# Leads that are equal to this many decimals are tied. Errors of rounding would otherwise rank them.
+_TIE_DECIMALS = 9
 
 
 def _by_recipe(study: Study, routers: Sequence[Run]) -> dict[tuple[str, str], dict[str, Run]]:
@@ -34,9 +36,16 @@ def _by_recipe(study: Study, routers: Sequence[Run]) -> dict[tuple[str, str], di
     named = {}
     for (model, recipe), own in chosen.items():
         peers = [run for (other, its), run in examples.items() if other == model and its != recipe]
-        fallen = [dataset for dataset, run in own.items() if run.fell_back]
-        mark = FELL_BACK if len(fallen) == len(own) else f"{FELL_BACK} on {'+'.join(fallen)}"
-        named[model, name_among(examples[model, recipe], peers, [mark] if fallen else [])] = own
+        marked = {
+            FELL_BACK: [dataset for dataset, run in own.items() if run.fell_back],
+            CONSTANT: [dataset for dataset, run in own.items() if run.is_constant],
+        }
+        marks = [
+            mark if len(datasets) == len(own) else f"{mark} on {'+'.join(datasets)}"
+            for mark, datasets in marked.items()
+            if datasets
+        ]
+        named[model, name_among(examples[model, recipe], peers, marks)] = own
     return dict(sorted(named.items()))
 
 
@@ -49,7 +58,8 @@ def _accuracies(study: Study, run: Run, dataset: str) -> pd.DataFrame:
 
 
 def signed_rank_test(differences: pd.Series) -> dict[str, Any]:
-    """A row of Table 11, from a router's unrounded lead in each language-dataset pair."""
+    """A row of Table 11, from a router's lead in each language-dataset pair."""
+    differences = differences.round(_TIE_DECIMALS)
     direction, p_value = wilcoxon(differences)
     return {
         "pairs": len(differences),
@@ -72,11 +82,16 @@ def significance(study: Study) -> Section:
     for (model, router), runs in _by_recipe(study, study.current_routers).items():
         accuracy = pd.concat(_accuracies(study, run, dataset) for dataset, run in runs.items())
         routes = {route.name: route for run in runs.values() for route in run.routes}
+        tested = {
+            "datasets": ", ".join(runs),
+            "test_questions": sum(study.test_questions(run, dataset) for dataset, run in runs.items()),
+        }
         for name in sorted(routes, key=strategy_order):
             lead = (accuracy["router"] - accuracy[route_id(routes[name])]).dropna()
-            rows.append({"model": model, "router": router, "baseline": name, **signed_rank_test(lead)})
-    caption = "Table 11. Routers against fixed strategies."
-    formats = {"mean_difference": "{:+z.2f}", "p_value": "{:.6f}", "p_holm": "{:.6f}"}
+            place = {"model": model, "router": router, "baseline": name}
+            rows.append({**place, **signed_rank_test(lead), **tested})
+    caption = "Table 11. Routers against fixed strategies, on their test questions."
+    formats = {"mean_difference": "{:+z.2f}", "p_value": "{:.3g}", "p_holm": "{:.3g}"}
     section.add_table("table11_wilcoxon", caption, with_holm(rows, ["model"]), ["model"], formats=formats)
     if not rows:
         section.missing.append(NO_RUNS)
@@ -105,7 +120,10 @@ def selection(study: Study) -> Section:
     if not rows:
         section.missing.append("No router has translate among its `routes`." if study.routers else NO_RUNS)
         return section
-    caption, index = "Translate selection rate (%).", ["model", "router", "dataset"]
+    caption, index = (
+        "Translate selection rate (%) on each router's test questions.",
+        ["model", "router", "dataset"],
+    )
     table = by_language("selection_rate", caption, pd.DataFrame(rows), index, ["model"])
     section.tables.append(replace(table, folded=True, marks_best=False))
     for model, part in table.frame.groupby("model"):

@@ -12,6 +12,7 @@ from polyroute.report.content import Note, Section, in_points, with_holm
 from polyroute.report.sections.routers import NO_RUNS
 from polyroute.report.study import FELL_BACK, Study
 from polyroute.results.frame import Results, compare
+from polyroute.results.labels import CONSTANT
 from polyroute.results.run import Run
 from polyroute.results.wording import brief
 
@@ -26,16 +27,19 @@ def _place(study: Study, run: Run) -> dict[str, str]:
 def _importance_rows(study: Study, run: Run) -> Iterator[dict[Any, Any]]:
     """A row for each measure that the router has, with each group's share as a mean over seeds."""
     shares = pd.concat(each.importance for each in study.seeds(run))
-    for measure, values in shares.groupby("title", sort=False)[["gain", "permutation"]].mean().items():
-        if values.notna().any():
-            yield {**_place(study, run), "measure": measure, **(100 * values)}
+    means = shares.groupby("title", sort=False)[["gain", "permutation"]].mean()
+    place = {**_place(study, run), "test_questions": study.test_questions(run, run.dataset)}
+    # A classifier to which no group matters has no shares, and still gets a row.
+    for measure in [name for name in means if means[name].notna().any()] or ["permutation"]:
+        yield {**place, "measure": measure, **(100 * means[measure])}
 
 
 def _hyperparameter_rows(study: Study, run: Run) -> Iterator[dict[str, Any]]:
     for name, value in flatten(run.hyperparameters):
         if not name.endswith("name"):
             shown = f"{value:.4g}" if isinstance(value, float) else str(value)
-            yield {**_place(study, run), "trials": run.trials, "hyperparameter": name, "value": shown}
+            fitted = {"trials": run.trials, "training_labels": run.training_labels}
+            yield {**_place(study, run), **fitted, "hyperparameter": name, "value": shown}
 
 
 def importance(study: Study) -> Section:
@@ -90,7 +94,8 @@ def _ablation_rows(study: Study, family: list[Run]) -> Iterator[dict[str, Any]]:
             "accuracy": 100 * comparison.own.score,
             **in_points(comparison.gain, "change"),
             "seeds": len(seeds),
-            "note": FELL_BACK if run.fell_back else None,
+            "test_questions": comparison.questions,
+            "note": FELL_BACK if run.fell_back else CONSTANT if run.is_constant else None,
             **dict.fromkeys(_LEARNED, math.nan),
         }
         if run is full:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from polyroute.report.content import GAIN_FORMATS, NOT_SERVABLE, Note, ResultTable, Section, by_language
+from polyroute.report.paper_table import in_papers_layout
 from polyroute.report.scoreboards import Entry, Scoreboard, router_boards
 from polyroute.report.study import Study
 from polyroute.results.methods import UNTRAINED_RULES, mixed_accuracy
@@ -70,7 +71,10 @@ def _table2(study: Study, boards: list[Scoreboard]) -> ResultTable:
     details = pd.DataFrame(_details(study, board, entry) for board in boards for entry in board.listed)
     frame = table.frame.merge(details.astype({"spread": float, "seeds": "Int64"}))
     unranked = tuple(frame.index[~frame.pop("is_ranked")])
-    return replace(table, frame=frame, unranked=unranked, optional=("spread", "seeds", "note", "covers"))
+    optional = ("spread", "seeds", "note", "covers")
+    return replace(
+        table, frame=frame, unranked=unranked, optional=optional, latex=in_papers_layout(study, boards)
+    )
 
 
 def own_accuracies(study: Study, run: Run, dataset: str) -> dict[str, float]:
@@ -109,6 +113,7 @@ def _gain_row(study: Study, board: Scoreboard, run: Run) -> dict[str, Any]:
         **board.topic._asdict(),
         "router": router.name,
         "trained_on": run.source[1],
+        "test_questions": study.test_questions(run, dataset),
         "accuracy": 100 * board.accuracy(router),
         **_seeds(study, run, dataset),
         "best_fixed": baseline.name,

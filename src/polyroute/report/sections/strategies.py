@@ -209,8 +209,6 @@ def lapse_warnings(study: Study) -> dict[tuple[str, str, str], str]:
 def _lapse_notes(study: Study) -> Iterator[Note]:
     for (model, dataset, strategy), lapses in lapse_warnings(study).items():
         text = f"{model} on {dataset}: many {strategy} replies {lapses}."
-        if study.columns[model, dataset, strategy].settings is None:
-            text += " They were imported, so their prompt may not have asked for that."
         yield Note(text, Topic(model, dataset))
 
 

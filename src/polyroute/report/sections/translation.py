@@ -1,6 +1,6 @@
 """RQ3: does translation's gain follow a language's resource level, or the translation's quality?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,12 @@ from polyroute.report.figures import heatmap
 from polyroute.report.quality import Metric, Unavailable
 from polyroute.report.study import Study
 from polyroute.results.run import Run
-from polyroute.results.wording import tidy
+from polyroute.results.wording import brief, tidy
 from polyroute.routes import Route
 from polyroute.stats import clustered_regression
 
 _PLACE = ["model", "dataset", "strategy"]
-_BY = (*_PLACE, "metric", "routed_by")
+_BY = (*_PLACE, "metric", "routed_by", "test_set")
 _CAPTIONS = {
     "table4_quality": "Tables 4 and 12 to 16. Accuracy, gap and selection rate (%) up to each percentile.",
     "quality_deciles": "The same, within each decile.",
@@ -44,12 +44,8 @@ def _scores(rows: pd.DataFrame, metric: Metric, cache: Cache, jobs: int) -> pd.S
     return pd.concat(pd.Series(scores, part.index) for scores, part in zip(values, parts, strict=True))
 
 
-def _router_for(study: Study, model: str, dataset: str, strategy: str) -> Run | None:
-    """The newest router over a model's Native and this strategy.
-
-    Those with the fewest other models come first, then those trained on this dataset, and then those that did
-    not fall back.
-    """
+def _routers_for(study: Study, model: str, dataset: str, strategy: str) -> list[Run]:
+    """The routers over a model's Native and this strategy, those that were trained on this dataset first."""
     wanted = {(model, "native"), (model, strategy)}
     fitting = [
         run
@@ -57,32 +53,35 @@ def _router_for(study: Study, model: str, dataset: str, strategy: str) -> Run | 
         if run in study.main_routers and study.is_comparable(run)
         if dataset in run.metrics and wanted <= {route.place for route in run.routes}
     ]
-    return min(
-        fitting, key=lambda run: (len(run.models), run.dataset != dataset, run.fell_back), default=None
-    )
+    return sorted(fitting, key=lambda run: (run.dataset != dataset, len(run.models), study.label(run)))
 
 
 def _questions(
     study: Study, rows: pd.DataFrame, model: str, dataset: str, strategy: str
-) -> tuple[pd.DataFrame, str]:
-    """Each scored translation with the outcomes of both routes and any router; and that router's name."""
+) -> Iterator[tuple[pd.DataFrame, str, str]]:
+    """For each router, its test questions' scored translations and outcomes, its name, and theirs.
+
+    Without a router, they are all the stored questions.
+    """
     native = study.own_rows(Route("native", model, "native"), dataset)
     scores = native["correct"].dropna().rename("native").reset_index()
     joined = rows.rename(columns={"correct": "translate"}).merge(scores)
     joined["gain"] = joined["translate"] - joined["native"]
     joined["level"] = [get_language(code).resource for code in joined["language"]]
-    run = _router_for(study, model, dataset, strategy)
-    if run is None:
-        return joined.assign(router=np.nan, translate_rate=np.nan), ""
-    tested = run.tested_on(dataset)
-    is_chosen = tested["choice"].isin(
-        [route.name for route in run.routes if route.place == (model, strategy)]
-    )
-    decisions = tested[["language", "id"]].assign(
-        router=tested["correct"].astype(float), translate_rate=is_chosen.astype(float)
-    )
-    seed = f", seed {run.seed}" if len(study.seeds(run)) > 1 else ""
-    return joined.merge(decisions), study.label(run) + seed
+    runs = _routers_for(study, model, dataset, strategy)
+    if not runs:
+        yield joined.assign(router=np.nan, translate_rate=np.nan), "", "all stored questions"
+    for run in runs:
+        tested = run.tested_on(dataset)
+        names = [route.name for route in run.routes if route.place == (model, strategy)]
+        decisions = tested[["language", "id"]].assign(
+            router=tested["correct"].astype(float), translate_rate=tested["choice"].isin(names).astype(float)
+        )
+        name = study.label(run) + (f", seed {run.seed}" if len(study.seeds(run)) > 1 else "")
+        if run.model != model:
+            name += f", over {brief(run.model)}"
+        domain = "" if run.dataset == dataset else f", trained on {run.dataset}"
+        yield joined.merge(decisions), name, f"its test questions{domain}"
 
 
 def quality_bins(rows: pd.DataFrame, cumulative: bool) -> pd.DataFrame:
@@ -136,32 +135,37 @@ def _add_parsed_shares(section: Section, rows: pd.DataFrame) -> None:
     ]
 
 
-def _binned(questions: pd.DataFrame, place: dict[str, str]) -> tuple[dict[str, pd.DataFrame], Picture]:
-    """One model's and metric's rows of each table, and its figure."""
+def _level_shares(questions: pd.DataFrame) -> pd.DataFrame:
     levels = 100 * pd.crosstab(questions["level"], questions["decile"], normalize="index")
-    levels = levels.loc[[level for level in LEVELS if level in levels.index]]
+    return levels.loc[[level for level in LEVELS if level in levels.index]]
+
+
+def _binned(questions: pd.DataFrame, place: dict[str, str]) -> dict[str, pd.DataFrame]:
+    """One router's and metric's rows of each table."""
     frames = {
         "table4_quality": quality_bins(questions, cumulative=True),
         "quality_deciles": quality_bins(questions, cumulative=False),
-        "quality_by_level": levels.rename(columns=str).reset_index(),
+        "quality_by_level": _level_shares(questions).rename(columns=str).reset_index(),
         "gain_regression": gain_regression(questions),
     }
-    placed = {
-        name: rows.assign(**place)[[*place, *rows]] for name, rows in frames.items() if rows is not None
-    }
+    return {name: rows.assign(**place)[[*place, *rows]] for name, rows in frames.items() if rows is not None}
+
+
+def _level_picture(questions: pd.DataFrame, place: dict[str, str]) -> Picture:
+    levels = _level_shares(questions)
     title = " · ".join(place[name] for name in ("model", "dataset", "metric"))
     figure = heatmap(levels, title, "quality decile, from worst to best", "share of level (%)", top=None)
     caption = f"Each level (%) by decile (the paper's Figures 2, 12 and 13): {title}, {place['strategy']}."
     topic = Topic(place["model"], place["dataset"])
-    return placed, Picture(f"quality {title} {place['strategy']}", caption, figure, topic, levels)
+    return Picture(f"quality {title} {place['strategy']}", caption, figure, topic, levels)
 
 
 def translation_quality(study: Study, metrics: Sequence[Metric], cache: Cache, jobs: int) -> Section:
     section = Section(
         "RQ3: translation quality",
         "The model's own translation is parsed from its response and scored against the benchmark's "
-        "English text. Questions are then binned by that score; where there is a router, only its test "
-        "questions are.",
+        "English text. Questions are then binned by that score; each router has a table, of its test "
+        "questions alone.",
     )
     translating = list(filter(is_translating, study.responses["strategy"].unique()))
     rows = study.responses[study.responses["strategy"].isin(translating)]
@@ -176,12 +180,13 @@ def translation_quality(study: Study, metrics: Sequence[Metric], cache: Cache, j
             section.missing.append(str(problem))
             continue
         for key, part in scored.groupby(_PLACE):
-            questions, router = _questions(study, part, *key)
-            if len(questions) >= _MIN_TRANSLATIONS:
-                place = dict(zip(_BY, (*key, metric.title, router), strict=True))
-                frames, picture = _binned(_with_deciles(questions), place)
-                found.append(frames)
-                section.pictures.append(picture)
+            tested = [each for each in _questions(study, part, *key) if len(each[0]) >= _MIN_TRANSLATIONS]
+            for at, (questions, router, test_set) in enumerate(tested):
+                place = dict(zip(_BY, (*key, metric.title, router, test_set), strict=True))
+                binned = _with_deciles(questions)
+                found.append(_binned(binned, place))
+                if at == 0:  # No router shapes the figure, so one is enough.
+                    section.pictures.append(_level_picture(binned, place))
     if not found:
         section.missing.append(
             f"This needs native responses, and at least {_MIN_TRANSLATIONS} translations with an English "

@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from pydantic import Field, field_validator, model_validator
 
 from polyroute.base.components import Component
+from polyroute.base.errors import UserError
 from polyroute.table.batch import Flags, Floats, Names, Rows
 
 if TYPE_CHECKING:
@@ -68,8 +70,31 @@ def weighted_rows(matrix: Floats, labels: Flags | Floats) -> tuple[Floats, Flags
     return np.vstack([matrix, matrix]), flags, np.concatenate([scores, 1 - scores])
 
 
+def validation_rows(ids: Names, share: float, seed: int) -> Flags:
+    """The rows of a random share of the questions, on which to stop training early."""
+    questions = np.random.default_rng(seed).permutation(np.array(sorted(set(ids)), object))
+    held_out = set(questions[: max(1, round(len(questions) * share))])
+    return np.array([key in held_out for key in ids])
+
+
+class Range(Component):
+    """The values that tuning may try for a number. They are whole if both bounds are written so."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    def suggest(self, trial: "Trial", name: str) -> float:
+        if isinstance(self.low, int) and isinstance(self.high, int):
+            return trial.suggest_int(name, self.low, self.high, log=self.log)
+        return trial.suggest_float(name, self.low, self.high, log=self.log)
+
+
 class Classifier(Component):
+    """A learner. `search` gives each setting that tuning may change a range, or a list of choices."""
+
     name: str
+    search: dict[str, Range | list[Any] | None] = Field(default={}, exclude=True)
     # Whether `fit` takes scores between 0 and 1 as labels. Otherwise they are rounded.
     takes_fractions: ClassVar[bool] = False
 
@@ -77,6 +102,35 @@ class Classifier(Component):
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
         """The fitted model. Rows that share an id are one question, and stay on one side of any split."""
 
+    @field_validator("search", mode="before")
+    @classmethod
+    def _null_is_empty(cls, search: Any) -> Any:
+        return search or {}
+
+    @model_validator(mode="after")
+    def _check_search(self) -> Self:
+        for name, space in self.search.items():
+            if name not in type(self).model_fields:
+                raise UserError(f"classifier.search names {name}, which is no setting of {self.name}.")
+            if isinstance(space, Range) and (space.low > space.high or (space.log and space.low <= 0)):
+                raise UserError(f"classifier.search.{name} needs low <= high, and with log, low above 0.")
+        return self
+
+    @property
+    def is_tunable(self) -> bool:
+        return any(self.search.values()) or type(self).suggest is not Classifier.suggest
+
+    def for_labels(self, labels: Flags | Floats) -> Self:
+        """A copy whose search space suits so many labels."""
+        return self
+
     def suggest(self, trial: "Trial") -> Self:
         """A copy with the settings that Optuna wants to try."""
-        return self
+        changes = {}
+        for name, space in self.search.items():
+            if isinstance(space, Range):
+                changes[name] = space.suggest(trial, name)
+            elif space:
+                by_text = {str(choice): choice for choice in space}  # Optuna cannot store a list as a choice.
+                changes[name] = by_text[trial.suggest_categorical(name, list(by_text))]
+        return self.replace(**changes)

@@ -3,21 +3,19 @@
 import warnings
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from polyroute.routing.classifiers.base import Classifier, Inputs, Model, weighted_rows
+from polyroute.routing.classifiers.base import Classifier, Inputs, Model, validation_rows, weighted_rows
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
 from polyroute.table.batch import Flags, Floats, Names
 
-if TYPE_CHECKING:
-    from optuna import Trial
-
 Layers = list[tuple[Floats, Floats]]
-ARCHITECTURES = ("50", "100", "200", "100,50", "200,100")
 _ROWS_TO_STOP_EARLY = 100
+# scikit-learn's own defaults for early stopping.
+_VALIDATION_SHARE, _PATIENCE = 0.1, 10
 
 
 def _encode(inputs: Inputs, scaler: Scaler, vocabulary: Vocabulary) -> Floats:
@@ -25,6 +23,18 @@ def _encode(inputs: Inputs, scaler: Scaler, vocabulary: Vocabulary) -> Floats:
     return np.hstack(
         [scaler(inputs.flat()), vocabulary.one_hot(inputs), np.zeros((len(inputs), 1), np.float32)]
     )
+
+
+def _forward(values: Floats, layers: Layers) -> Floats:
+    """The logit of each row."""
+    for depth, (weights, biases) in enumerate(layers):
+        values = (values.clip(min=0) if depth else values) @ weights + biases
+    return values[:, 0]
+
+
+def _layers_of(network: Any) -> Layers:
+    """A copy of an `MLPClassifier`'s layers as they are now."""
+    return [(w.copy(), b.copy()) for w, b in zip(network.coefs_, network.intercepts_, strict=True)]
 
 
 class DenseModel(Model):
@@ -39,24 +49,21 @@ class DenseModel(Model):
         return [(np.array(weights), np.array(biases)) for weights, biases in self.layers]
 
     def logits(self, inputs: Inputs) -> Floats:
-        values = _encode(inputs, self.scaler, self.vocabulary)
-        for depth, (weights, biases) in enumerate(self._layers):
-            values = (values.clip(min=0) if depth else values) @ weights + biases
-        return values[:, 0]
+        return _forward(_encode(inputs, self.scaler, self.vocabulary), self._layers)
 
 
 class _Dense(Classifier):
     takes_fractions = True
 
     @abstractmethod
-    def layers(self, matrix: Floats, labels: Flags, seed: int) -> Layers: ...
+    def layers(self, matrix: Floats, labels: Flags, ids: Names, seed: int) -> Layers: ...
 
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> DenseModel:
         from sklearn.exceptions import ConvergenceWarning
 
         scaler, vocabulary = Scaler.fit(inputs.flat()), Vocabulary.fit(inputs)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            layers = self.layers(_encode(inputs, scaler, vocabulary), labels, seed)
+            layers = self.layers(_encode(inputs, scaler, vocabulary), labels, ids, seed)
         return DenseModel(
             scaler=scaler, vocabulary=vocabulary, layers=[(w.tolist(), b.tolist()) for w, b in layers]
         )
@@ -66,14 +73,11 @@ class Linear(_Dense):
     name: str = "linear"
     C: PositiveFloat = 0.03
 
-    def layers(self, matrix: Floats, labels: Flags, seed: int) -> Layers:
+    def layers(self, matrix: Floats, labels: Flags, ids: Names, seed: int) -> Layers:
         from sklearn.linear_model import LogisticRegression
 
         fitted = LogisticRegression(C=self.C, max_iter=300).fit(*weighted_rows(matrix, labels))
         return [(fitted.coef_.T, fitted.intercept_)]
-
-    def suggest(self, trial: "Trial") -> Self:
-        return self.replace(C=trial.suggest_float("C", 1e-3, 10, log=True))
 
 
 class Mlp(_Dense):
@@ -84,20 +88,25 @@ class Mlp(_Dense):
     max_iter: PositiveInt = 200
     early_stopping: bool = True
 
-    def layers(self, matrix: Floats, labels: Flags, seed: int) -> Layers:
+    def layers(self, matrix: Floats, labels: Flags, ids: Names, seed: int) -> Layers:
         from sklearn.neural_network import MLPClassifier
 
-        settings = self.model_dump(exclude={"name"})
-        # scikit-learn stops on a tenth of the rows, which must hold enough of both classes.
+        settings = self.model_dump(exclude={"name", "early_stopping"})
+        network = MLPClassifier(**settings, random_state=np.random.RandomState(seed))
         smaller_class = min(labels.sum(), len(labels) - labels.sum())
-        settings["early_stopping"] &= bool(smaller_class >= _ROWS_TO_STOP_EARLY)
-        fitted = MLPClassifier(**settings, random_state=seed).fit(*weighted_rows(matrix, labels))
-        return list(zip(fitted.coefs_, fitted.intercepts_, strict=True))
-
-    def suggest(self, trial: "Trial") -> Self:
-        """A copy with settings from the search space of the paper's Appendix B.1."""
-        return self.replace(
-            hidden_layer_sizes=trial.suggest_categorical("hidden_layer_sizes", ARCHITECTURES).split(","),
-            alpha=trial.suggest_float("alpha", 1e-5, 1e-2, log=True),
-            learning_rate_init=trial.suggest_float("learning_rate_init", 1e-4, 1e-2, log=True),
-        )
+        held_out = validation_rows(ids, _VALIDATION_SHARE, seed)
+        if not self.early_stopping or smaller_class < _ROWS_TO_STOP_EARLY or held_out.all():
+            return _layers_of(network.fit(*weighted_rows(matrix, labels)))
+        # scikit-learn's own early stopping holds out rows, and so validates on translations of what it saw.
+        rows, flags, weights = weighted_rows(matrix[~held_out], labels[~held_out])
+        best: Layers = []
+        lowest, best_epoch = np.inf, 0
+        for epoch in range(self.max_iter):
+            layers = _layers_of(network.partial_fit(rows, flags, weights, classes=[False, True]))
+            logits = _forward(matrix[held_out], layers)
+            loss = float(np.mean(np.logaddexp(0, logits) - labels[held_out] * logits))
+            if loss < lowest:
+                best, lowest, best_epoch = layers, loss, epoch
+            if epoch - best_epoch >= _PATIENCE:
+                break
+        return best

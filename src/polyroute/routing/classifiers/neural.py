@@ -1,19 +1,16 @@
 """A neural router. `network.py` holds what needs PyTorch and Lightning."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from polyroute.base.components import Component
 from polyroute.base.extras import require
-from polyroute.routing.classifiers.base import Classifier, Inputs, Model
+from polyroute.routing.classifiers.base import Classifier, Inputs, Model, validation_rows
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
 from polyroute.table.batch import Flags, Floats, Names
-
-if TYPE_CHECKING:
-    from optuna import Trial
 
 
 class Encoding(Component):
@@ -85,20 +82,11 @@ class Neural(Classifier):
             vocabulary=Vocabulary.fit(inputs),
             responses=shown,
         )
-        questions = np.random.default_rng(seed).permutation(np.array(sorted(set(ids)), object))
-        held = set(questions[: max(1, round(len(questions) * self.validation_share))])
+        held_out = validation_rows(ids, self.validation_share, seed)
         with seeded(seed):
             network = encoding.network(self.width, self.embedding, self.dropout)
-            losses = train(network, (*encoding(inputs), labels), np.array([key in held for key in ids]), self)
+            losses = train(network, (*encoding(inputs), labels), held_out, self)
         weights = {name: tensor.tolist() for name, tensor in network.state_dict().items()}
         return NeuralModel(
             encoding=encoding, width=self.width, embedding=self.embedding, weights=weights, losses=losses
-        )
-
-    def suggest(self, trial: "Trial") -> Self:
-        return self.replace(
-            width=trial.suggest_int("width", 16, 128, log=True),
-            dropout=trial.suggest_float("dropout", 0.0, 0.5),
-            learning_rate=trial.suggest_float("learning_rate", 3e-4, 1e-2, log=True),
-            weight_decay=trial.suggest_float("weight_decay", 1e-3, 1.0, log=True),
         )

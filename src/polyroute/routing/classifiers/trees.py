@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from polyroute.base.errors import UserError
-from polyroute.routing.classifiers.base import Classifier, Inputs, Model
+from polyroute.routing.classifiers.base import Classifier, Inputs, Model, Range
 from polyroute.routing.classifiers.dense import DenseModel, Linear
 from polyroute.routing.classifiers.encoding import Vocabulary
 from polyroute.routing.classifiers.forest import Forest
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # Up to this many rows, as in a live decision, need no XGBoost. It is the faster on more.
 _FEW_ROWS = 64
+# The labels must fill this many leaves, so that a subsample of a validation fold can still fill two.
+_FEWEST_LEAVES = 8
 
 
 def _xgboost() -> Any:
@@ -99,16 +101,15 @@ class Xgb(Classifier):
         columns = [*(names[index] for index in kept), *vocabulary.columns()]
         return TreeModel(kept=kept, vocabulary=vocabulary, columns=columns, booster=booster)
 
-    def suggest(self, trial: "Trial") -> Self:
-        """A copy with settings from the search space of the paper's Appendix B.1."""
-        return self.replace(
-            n_estimators=trial.suggest_int("n_estimators", 100, 600),
-            max_depth=trial.suggest_int("max_depth", 3, 12),
-            learning_rate=trial.suggest_float("learning_rate", 0.01, 0.3, log=True),
-            subsample=trial.suggest_float("subsample", 0.6, 1.0),
-            colsample_bytree=trial.suggest_float("colsample_bytree", 0.6, 1.0),
-            min_child_weight=trial.suggest_float("min_child_weight", 1.0, 10.0),
-        )
+    def for_labels(self, labels: Flags | Floats) -> Self:
+        """A copy that tries no `min_child_weight` so high that these labels could never be split."""
+        space = self.search.get("min_child_weight")
+        weight = len(labels) * labels.mean() * (1 - labels.mean())  # XGBoost's measure: the summed Hessian.
+        most = float(weight / _FEWEST_LEAVES)
+        if not (isinstance(space, Range) and 0 < most < space.high):
+            return self
+        lowered = space.replace(low=space.low * most / space.high, high=most)
+        return self.replace(search=self.search | {"min_child_weight": lowered})
 
 
 class BlendModel(Model):
@@ -134,6 +135,13 @@ class Blend(Classifier):
         return BlendModel(
             linear=self.linear.fit(inputs, labels, ids, seed), trees=self.trees.fit(inputs, labels, ids, seed)
         )
+
+    @property
+    def is_tunable(self) -> bool:
+        return self.linear.is_tunable or self.trees.is_tunable
+
+    def for_labels(self, labels: Flags | Floats) -> Self:
+        return self.replace(trees=self.trees.for_labels(labels))
 
     def suggest(self, trial: "Trial") -> Self:
         return self.replace(linear=self.linear.suggest(trial), trees=self.trees.suggest(trial))
