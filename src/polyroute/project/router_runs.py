@@ -67,7 +67,7 @@ def used_params(
 
 def _as_agreement(metrics: dict[str, Any]) -> dict[str, Any]:
     """metrics.json has one set of keys, but a column in MLflow must not mix agreement with accuracy."""
-    return {re.sub(r"\.accuracy(?=\.|_by_)", ".agreement", key): value for key, value in flatten(metrics)}
+    return {re.sub(r"\.accuracy(?=\.|_by_|$)", ".agreement", key): value for key, value in flatten(metrics)}
 
 
 def _leading(card: Scorecard) -> dict[str, float | None]:
