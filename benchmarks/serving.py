@@ -125,7 +125,7 @@ async def load(url, process, questions):
 
 async def first_token_times(urls):
     """By name, the seconds to each stream's first token. The servers take turns; ten streams warm up."""
-    body = {"model": "model", "stream": True, "messages": [{"role": "user", "content": EVERYDAY}]}
+    body = {"stream": True, "messages": [{"role": "user", "content": EVERYDAY}]}
     times = {name: [] for name in urls}
     async with aiohttp.ClientSession(headers={"authorization": f"Bearer {LITELLM_KEY}"}) as session:
         for _ in range(10 + STREAMS):
