@@ -202,7 +202,7 @@ def test_a_judge_fills_the_sheet_under_a_cap_and_is_named(trained, server, tmp_p
         "model.max_tokens=50",
         "provider.concurrency=1",
     ]
-    assert "Stopped at max_cost" in str(project.review(*judge, path=sheet, max_cost=0.12))
+    assert "Stopped at the cost cap" in str(project.review(*judge, path=sheet, max_cost=0.12))
     result = project.review(verdicts=sheet).result
     judged = pd.read_excel(sheet, engine="openpyxl").dropna(subset="right")
     assert 0 < len(judged) == result["model_verdicts"] == result["reviewed"] < result["disagreements"]
@@ -213,7 +213,7 @@ def test_a_judge_fills_the_sheet_under_a_cap_and_is_named(trained, server, tmp_p
 
     corrected = tmp_path / "corrected.csv"
     for _ in range(2):
-        project.review(*judge, path=corrected, max_cost=0.001)
+        project.review(*judge, path=corrected, max_cost=0.01)
     corrected.write_bytes(
         edited := corrected.read_bytes()
         .replace(b'"first","umpire"', b'"both","umpire"')

@@ -54,7 +54,7 @@ def test_a_judges_calls_are_priced_bought_once_and_outlast_an_import(root, serve
         or "Hm."
     )
     judge = ["grade", "model=llama", "provider=vllm", f"provider.base_url={server.url}"]
-    judge += ["model.input_price=1000", "model.output_price=2000"]
+    judge += ["model.input_price=1000", "model.output_price=2000", "max_cost=null"]
     assert "4 calls" in succeed(root, *judge, "dry_run=true") and not server.requests
 
     output = succeed(root, *judge)

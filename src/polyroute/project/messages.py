@@ -1,6 +1,7 @@
 """A user's mistake as one message that names the fix."""
 
 import errno
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,9 @@ from polyroute.base.containers import flatten
 from polyroute.base.errors import UserError, suggest
 from polyroute.project.config import CONFIG_FOLDER, composed
 from polyroute.project.invocation import PARTIAL_PRESETS
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_ROOM_IN_SQLITE = ("SQLITE_FULL", "SQLITE_IOERR")
 
 
 def _unknown_key(key: str, command: str, arguments: Sequence[str]) -> str:
@@ -37,6 +41,19 @@ def _unknown_key(key: str, command: str, arguments: Sequence[str]) -> str:
     siblings = {name for name in known if "." in key and name.startswith(f"{key.partition('.')[0]}.")}
     hint = suggest(key, siblings or known)
     return f"{command} has no setting '{key}'. {hint if len(hint) < 300 else '`--help` lists the settings.'}"
+
+
+def _failed_write(error: BaseException | None) -> str | None:
+    """Where and why a write found no room, whichever library wrapped that error in one of its own."""
+    while error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            return f"{error.filename or 'under paths.root'}: {os.strerror(error.errno)}"
+        if getattr(error, "sqlite_errorname", "").startswith(_NO_ROOM_IN_SQLITE):
+            return f"under paths.root: {error}"
+        if isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
+            return "a temporary file"
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def describe(error: BaseException, command: str, arguments: Sequence[str] = ()) -> str | None:
@@ -71,11 +88,8 @@ def describe(error: BaseException, command: str, arguments: Sequence[str] = ()) 
         return text
     if isinstance(error, OmegaConfBaseException):
         return text.partition("\n")[0]
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return (
-            f"Cannot write {error.filename or 'under paths.root'}: {error.strerror}. What was stored is "
-            "kept. Free some space, then run the same command."
-        )
+    if failure := _failed_write(error):
+        return f"Cannot write {failure}. What was stored is kept. Free some space, then run the same command."
     if isinstance(error, OSError) and error.filename:
         return (
             f"Cannot use {error.filename}: {error.strerror}. Check the path, its permissions and the free "
