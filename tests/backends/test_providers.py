@@ -300,6 +300,9 @@ def test_a_full_context_is_reported(preset, caplog, monkeypatch):
     monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "150")
     ask(preset("ollama"))
     assert "context of 150 tokens" in caplog.text
+    monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "100")
+    with pytest.raises(RequestFailed, match="the prompt was cut"):
+        ask(preset("ollama"))
 
 
 def test_uneven_hosts_and_reasoning_are_named():

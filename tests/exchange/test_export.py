@@ -13,7 +13,7 @@ from hypothesis import example as with_example
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polyroute import Endpoint, Question, Response, UserError, load_responses
+from polyroute import Endpoint, Project, Question, Response, UserError, load_responses
 from polyroute.datasets.local import FileDataset
 from polyroute.exchange.export_files import write_rows as write_export
 from polyroute.exchange.exporter import response_rows
@@ -189,10 +189,16 @@ def test_a_score_that_is_added_to_an_export_is_stored(tmp_path, generate):
     assert (load_responses(tmp_path)["score"].tolist(), spend(store)) == ([0.5], paid)
 
 
-def test_export_replaces_only_an_earlier_export(full_store, tmp_path):
-    export(full_store, export(full_store, tmp_path / "out.csv"))
-    with pytest.raises(UserError, match="no earlier export"):
-        export(full_store, tmp_path / "rows.jsonl")
+def test_export_replaces_only_an_earlier_export_that_nobody_edited(full_store, tmp_path):
+    project, path = Project(tmp_path / "project"), tmp_path / "out.csv"
+    shutil.copytree(full_store.folder, project.folder / "store")
+    for _ in range(2):
+        project.export(path=path)
+    for content in (path.read_bytes().replace(b"native", b"edited"), b"question\nmine"):
+        path.write_bytes(content)
+        with pytest.raises(UserError, match="no earlier export"):
+            project.export(path=path)
+        assert path.read_bytes() == content
 
 
 def test_another_store_is_imported_whole_and_once(full_store, tmp_path):

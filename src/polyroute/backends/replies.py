@@ -120,6 +120,13 @@ def accept(
         raise Rejection(None, f"not a chat completion: {received.text(mask)}")
     if reply.finish_reason in CUT_SHORT:
         raise Rejection(None, f"the server cut the reply short: {reply.finish_reason}")
+    context, prompt_tokens = endpoint.provider.context_tokens, token_counts(body)[0]
+    if context and prompt_tokens in (context - 1, context):  # The reply is to what was left of the prompt.
+        problem_and_fix = (
+            f"the prompt was cut to the server's context of {context} tokens. Give the server more "
+            "(OLLAMA_CONTEXT_LENGTH for Ollama), and set provider.context_tokens to match"
+        )
+        raise Rejection(None, problem_and_fix, is_final=True)
     if reply.read().is_empty:
         raise Rejection(None, "an empty reply", is_final=True)
     return reply

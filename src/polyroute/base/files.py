@@ -1,5 +1,6 @@
 """File operations that stay safe under a kill and between processes, and keep users' text private."""
 
+import hashlib
 import logging
 import os
 import threading
@@ -43,6 +44,23 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _fingerprint_of(file: Path, cache: Path) -> Path:
+    with file.open("rb") as content:
+        return cache / "written" / hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def note_written(file: Path, cache: Path) -> None:
+    """Keep a fingerprint of a file that was written for a user, who may go on to edit it."""
+    fingerprint = _fingerprint_of(file, cache)
+    fingerprint.parent.mkdir(parents=True, exist_ok=True)
+    fingerprint.touch()
+
+
+def is_replaceable(path: Path, cache: Path) -> bool:
+    """Whether nobody's work is lost with the file: it is missing, empty, or as `note_written` saw it."""
+    return not (path.exists() and path.stat().st_size) or _fingerprint_of(path, cache).exists()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The `polyroute` command. It imports little, so that `--help` answers at once."""
 
+import logging
 import os
 import re
 import sys
@@ -55,6 +56,7 @@ def run(command: str) -> None:
         print(help_of(command))
         return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would print.
+    logging.raiseExceptions = False  # Or a full disk prints a traceback for each line of the log file.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     failed_jobs: list[str] = []

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -15,8 +14,8 @@ import orjson
 from polyroute.base.errors import UserError
 from polyroute.base.files import replacing
 from polyroute.exchange.exporter import COLUMNS
-from polyroute.rows.cells import MARK, XLSX_CELL_CHARS, continuation, guarded, is_exported
-from polyroute.rows.tables import read_table, suffix_of
+from polyroute.rows.cells import MARK, XLSX_CELL_CHARS, continuation, guarded
+from polyroute.rows.tables import suffix_of
 
 Rows = Iterable[dict[str, Any]]
 _XLSX_ROWS = 1_048_576
@@ -102,23 +101,12 @@ _WRITERS: dict[str, Callable[[Any, Rows], None]] = {
 }
 
 
-def _is_export(path: Path) -> bool:
-    with suppress(UserError, StopIteration):
-        return is_exported(next(read_table(path, COLUMNS)).cells)
-    return False
-
-
 def write_rows(path: Path, rows: Rows) -> int:
-    """Write the kind of file that the suffix names, and return the number of rows.
-
-    Only an earlier export is replaced, since any other file may be the one copy of a user's data.
-    """
+    """Write the kind of file that the suffix names, and return the number of rows."""
     if (writer := _WRITERS.get(suffix_of(path) or "")) is None:
         raise UserError(
             f"{path} is not a kind of file that export writes. End it in one of: {', '.join(_WRITERS)}."
         )
-    if path.exists() and path.stat().st_size and not _is_export(path):
-        raise UserError(f"{path} exists and is no earlier export. Delete it, or choose another path=FILE.")
     counter = count()
     opener: Any = partial(gzip.open, compresslevel=6) if path.suffix.lower() == ".gz" else open
     with replacing(path) as scratch, opener(scratch, "wb") as file:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from polyroute.base.errors import UserError
+from polyroute.base.files import is_replaceable, note_written
 from polyroute.exchange.export_files import write_rows
 from polyroute.exchange.exporter import response_rows, rows_frame
 from polyroute.project.invocation import Invocation, Result, Text
@@ -37,4 +39,11 @@ def frame_of(invocation: Invocation) -> "pd.DataFrame":
 def run(invocation: Invocation) -> Result:
     settings = settings_of(invocation.cfg, ExportSettings)
     path = (settings.path or invocation.paths.output / "responses.jsonl").expanduser()
-    return Text([f"Wrote {write_rows(path, _rows(invocation, settings)):,} rows to {path}"])
+    if not is_replaceable(path, invocation.paths.cache):  # It may hold grades that were filled in by hand.
+        raise UserError(
+            f"{path} was edited, or is no earlier export of this project. Delete it, or choose "
+            "another path=FILE."
+        )
+    count = write_rows(path, _rows(invocation, settings))
+    note_written(path, invocation.paths.cache)
+    return Text([f"Wrote {count:,} rows to {path}"])

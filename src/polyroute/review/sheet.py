@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import xxhash
-
 from polyroute.base.errors import UserError
-from polyroute.base.files import replacing
+from polyroute.base.files import is_replaceable, note_written, replacing
 from polyroute.chat.thinking import split_thinking
 from polyroute.features import Cache
 from polyroute.generation.grading import conversation_of
@@ -127,16 +125,13 @@ class Sheet:
     path: Path
     cache: Path
 
-    def _fingerprint(self, file: Path) -> Path:
-        return self.cache / "sheets" / xxhash.xxh3_128_hexdigest(file.read_bytes())
-
     def check_replaceable(self) -> None:
         """Only a file that `write` made, and that nobody has changed since, is replaced."""
         if self.path.suffix.lower() not in _WRITERS:
             raise UserError(
                 f"{self.path} is not a kind of sheet that review writes. End it in .csv or .xlsx."
             )
-        if self.path.exists() and not self._fingerprint(self.path).exists():
+        if not is_replaceable(self.path, self.cache):
             raise UserError(
                 f"{self.path} holds verdicts, edits or other data, and was left as it is. Read it with "
                 "verdicts=, or choose another path=."
@@ -147,9 +142,7 @@ class Sheet:
         fitted = [[clip(cell, XLSX_CELL_CHARS // 2 - 10, "\n[...]\n") for cell in row] for row in rows]
         with replacing(self.path) as scratch:
             _WRITERS[self.path.suffix.lower()](scratch, fitted)
-            fingerprint = self._fingerprint(scratch)
-            fingerprint.parent.mkdir(parents=True, exist_ok=True)
-            fingerprint.touch()
+            note_written(scratch, self.cache)
             self.check_replaceable()  # It may have been edited while a judge was at work.
 
 
