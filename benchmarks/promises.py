@@ -1,4 +1,4 @@
-"""How often a promise is kept, over many trainings on simulated questions whose truth is known."""
+"""How often a promise holds, or with gold an estimate, over many trainings on simulated questions whose truth is known."""
 
 from dataclasses import dataclass, replace
 
@@ -84,14 +84,14 @@ def truth(fit, population):
 
 
 def simulate(world, policy, count, trainings, population=20_000):
-    """The share of trainings that break the promise, and the mean true loss and cost."""
+    """The share of trainings that go over a limit, and the mean true loss and cost."""
     with_gold = policy.max_disagreement is None
     everyone, found = world.draw(population, 2**31, with_gold), []
     for seed in range(trainings):
         fit = Recipe(policy, Linear(), seed=seed).fit(world.draw(count, seed, with_gold))
         loss, worst, cost = truth(fit, everyone)
         limit = policy.tolerance if with_gold else 100 * fit.rule.plan.bound
-        found.append((loss > limit or worst > (policy.language_tolerance or 100), loss, cost))
+        found.append((loss > limit or worst > (policy.language_points(not with_gold) or 100), loss, cost))
     return np.mean(found, axis=0)
 
 
@@ -118,7 +118,7 @@ def main():
     options, rows = arguments.parse_args(), []
     for name, (world, policy, count) in (list(CASES.items())[at] for at in options.cases):
         broken, loss, cost = simulate(world, policy, count, options.trainings)
-        found = {"broken": f"{broken:.1%}", "true loss": f"{loss:.2f}", "cost": f"{cost:.1%}"}
+        found = {"over a limit": f"{broken:.1%}", "true loss": f"{loss:.2f}", "cost": f"{cost:.1%}"}
         rows.append({"": name, "distinct questions": count, **found})
         print(*rows[-1].values(), sep=" | ", flush=True)
     print_table(

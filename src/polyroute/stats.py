@@ -63,6 +63,13 @@ def share_bound(share: float, count: int, confidence: float) -> float:
     return float(betaincinv(share * count + 1, count - share * count, confidence))
 
 
+def questions_for_power(rate: float, limit: float, risk: float, power: float) -> int:
+    """About how many independent questions show, with probability `power`, that a rate is below a limit."""
+    at_limit = deviations(risk) * math.sqrt(limit * (1 - limit))
+    at_rate = deviations(1 - power) * math.sqrt(rate * (1 - rate))
+    return math.ceil(((at_limit + at_rate) / (limit - rate)) ** 2)
+
+
 def rate_with_margin(rate: Floats, error: Floats, count: int, margin: float) -> Floats:
     """A rate among `count` questions, plus `margin` standard errors.
 

@@ -25,7 +25,7 @@ def parts(tmp_path_factory):
 
 def fitted(train):
     """The rule with a classifier that knows only each language's accuracy."""
-    return toy.recipe("economy").policy.rule(scores(train), train)
+    return toy.recipe("economy").policy.replace(language_tolerance=100).rule(scores(train), train)
 
 
 def scores(data):

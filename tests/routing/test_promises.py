@@ -23,6 +23,7 @@ from polyroute.training.fitting import Recipe, Tuning
 from polyroute.training.splits import Holdout
 
 HALF = Holdout(name="half", train_share=0.5)
+OVERALL = {"language_tolerance": 100}
 WEAK = tuple((f"weak{number}", 0.3, 0.02) for number in range(5))
 
 
@@ -77,7 +78,7 @@ def test_the_questions_that_test_the_rule_never_shape_it():
     data = PAIR.draw(300, 0, with_gold=False)
     held = hold_out(data, seed=0)
     agreeing, differing = (
-        fitted(replace(data, correct=np.where(held[:, None], [score, 1], data.correct)))
+        fitted(replace(data, correct=np.where(held[:, None], [score, 1], data.correct)), **OVERALL)
         for score in (1.0, 0.0)
     )
     assert (
@@ -90,14 +91,17 @@ def test_the_questions_that_test_the_rule_never_shape_it():
 
 def test_graded_agreement_counts_by_its_shortfall():
     data = PAIR.draw(400, 0, with_gold=False)
-    close, far = (fitted(replace(data, correct=data.calls * [mark, 1])).rule.plan for mark in (0.95, 0.7))
+    close, far = (
+        fitted(replace(data, correct=data.calls * [mark, 1]), **OVERALL).rule.plan for mark in (0.95, 0.7)
+    )
     assert close.cost == 0.1 and 0.05 <= close.bound <= 0.1 and far.cost > 0.6
 
 
 def test_too_few_questions_fall_back_and_the_number_that_is_named_is_enough():
     def agreeing(count):
         data = PAIR.draw(count, 0, with_gold=False)
-        return replace(data, correct=np.ones(data.correct.shape))
+        batch = replace(data.batch, languages=np.full(count, "de", object))
+        return replace(data, batch=batch, correct=np.ones(data.correct.shape))
 
     experiment = run_experiment(Recipe(TENTH, Linear()), HALF, agreeing(60))
     metrics, needed = experiment.metrics(), TENTH.limits.questions_needed(experiment.trained)
@@ -115,13 +119,84 @@ def test_too_few_questions_fall_back_and_the_number_that_is_named_is_enough():
 def test_a_language_tolerance_protects_the_smallest_language_and_an_unseen_one(with_gold, overall, limit):
     world = World(handicap=1.5)
     data, new = world.draw(2500, 0, with_gold), world.draw(20_000, 1, with_gold)
-    free, held = (fitted(data, **overall, language_tolerance=each) for each in (None, limit))
+    free, held = (fitted(data, **overall, language_tolerance=each) for each in (100, limit))
     _, worst, cost = truth(held, new)
     assert worst <= limit and cost < 0.85
     new = new.take(np.arange(50))
     assert free.rule.highest_levels is None and set(held.rule.highest_levels) == {"de", "es", "sw"}
     unseen = replace(new, batch=replace(new.batch, languages=np.full(len(new), "yo", object)))
     assert (decisions(held, unseen).asked == [False, False, True]).all()
+
+
+def with_rare_language(count, seed, with_gold, share=0.03):
+    """The cheap route is as good as the dear one, except in Swahili, where it misses every third question."""
+    data, random = PAIR.draw(count, seed, with_gold), np.random.default_rng([seed, 1])
+    languages = np.where(random.random(count) < share, "sw", "de").astype(object)
+    is_missed = random.random(count) < np.where(languages == "sw", 0.35, 0.002)
+    batch = replace(data.batch, languages=languages, categories={"language": languages})
+    batch = replace(batch, responses=0 * batch.responses)
+    return replace(data, batch=batch, correct=np.column_stack([~is_missed, np.ones(count)]))
+
+
+@pytest.mark.parametrize(
+    ("with_gold", "goal", "limit", "share"),
+    [(True, {"tolerance": 2}, 4, 0.03), (False, {}, 20, 0.03), (False, {}, 20, 0.004)],
+)
+def test_by_default_a_rare_language_is_protected_and_the_others_still_save(with_gold, goal, limit, share):
+    data, new = with_rare_language(1500, 0, with_gold, share), with_rare_language(4000, 1, with_gold, 0.1)
+
+    def outcome(**settings):
+        played = decisions(fitted(data, **goal, **settings), new)
+        missed = 1 - picked(new.correct, played.choice)
+        is_rare = new.batch.languages == "sw"
+        return 100 * missed[is_rare].mean(), new.spent("cost", played.asked)[~is_rare].mean()
+
+    loss, cost_of_others = outcome()
+    assert loss <= limit < outcome(language_tolerance=100)[0] and cost_of_others < 0.15
+
+
+def test_limits_by_language_cost_little_where_all_languages_do_alike():
+    world = World(handicap=0)
+    data, new = world.draw(2000, 0, with_gold=False), world.draw(3000, 1, with_gold=False)
+    limited, free = (fitted(data, language_tolerance=each) for each in (None, 100))
+    assert limited.rule.highest_levels and truth(limited, new)[2] < truth(free, new)[2] + 0.03
+
+
+def test_a_rule_that_gives_up_a_label_is_refused_and_the_label_is_named():
+    data = PAIR.draw(2000, 0, with_gold=False)
+    is_fraud = np.arange(len(data)) % 25 == 0
+    answers = np.column_stack([["other"] * len(data), np.where(is_fraud, "fraud", "other")]).astype(object)
+    batch = replace(data.batch, tasks=np.full(len(data), "label", object))
+    data = replace(data, batch=batch, answers=answers, correct=(answers == answers[:, 1:]).astype(float))
+    experiment = run_experiment(Recipe(TENTH, Linear()), HALF, data)
+    recognised = experiment.predictions.query("id in @data.ids[@is_fraud].tolist()")["correct"]
+    assert recognised.mean() > 0.4
+    assert "gives up the label fraud" in "\n".join(saved_router_lines(experiment))
+
+
+def test_an_unreadable_reply_is_replaced_by_the_reference_and_that_call_is_counted():
+    data = PAIR.draw(400, 0, with_gold=False)
+    fit = fitted(replace(data, correct=data.calls), **OVERALL)
+    is_unread = np.arange(len(data)) % 10 == 0
+    batch = replace(data.batch, answers=np.where(is_unread[:, None], [-1, 1], 0), details=None)
+    played = play(fit.rule, batch, fit.logits(batch))
+    assert (played.choice == is_unread).all() and (played.asked[:, 1] == is_unread).all()
+    [at_once] = play_plans(fit.rule, [fit.rule.plan], StoredStates(fit.rule, batch, fit.logits(batch)))
+    np.testing.assert_equal(tuple(at_once), (played.choice, played.asked))
+
+
+def test_the_stated_cost_has_the_audits_beside_it_and_with_gold_nothing_is_promised():
+    data = PAIR.draw(400, 0, with_gold=False)
+    experiment = run_experiment(Recipe(Economy(**OVERALL), Linear()), HALF, replace(data, correct=data.calls))
+    found = experiment.metrics()["simulated"]
+    assert (found["cost_share"], found["cost_share_with_audits"]) == pytest.approx((0.1, 0.12))
+    assert (
+        "about 10% of what that route does, and 12% with the audits" in [*saved_router_lines(experiment)][-1]
+    )
+
+    with_gold = run_experiment(Recipe(Economy(), Linear()), HALF, PAIR.draw(400, 0))
+    text = "\n".join(saved_router_lines(with_gold))
+    assert "estimate" in text and "promis" not in text.lower()
 
 
 def test_a_confidence_costs_more_and_loses_less():

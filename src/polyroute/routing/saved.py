@@ -102,7 +102,7 @@ class Promise(Component):
             reference=routes[rule.best],
             max_disagreement=limits.overall,
             confidence=limits.confidence,
-            language_tolerance=policy.language_tolerance,
+            language_tolerance=policy.language_points(has_promise=True) if rule.highest_levels else None,
             bound=rule.plan.bound,
             cost_share=rule.plan.cost,
         )

@@ -15,7 +15,9 @@ from polyroute.results.frame import chance_oracle, most_accurate_route
 from polyroute.results.methods import USAGE
 from polyroute.results.metrics import summarise
 from polyroute.routing.policies import play
+from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.policies.fixed import Fixed
+from polyroute.routing.policies.promise import audit_cost
 from polyroute.routing.policies.untrained import fit_baselines
 from polyroute.routing.saved import Promise, RouterFile
 from polyroute.table.batch import Flags, LabelledBatch, picked
@@ -71,6 +73,8 @@ class Experiment:
                 is_promised = promise and promise.reference == reference
                 for key in ("bound", "confidence", "max_disagreement"):
                     entry["disagreement"][key] = getattr(promise, key) if is_promised else None
+            if promise and entry["cost_share"] is not None:
+                entry["cost_share_with_audits"] = entry["cost_share"] + _audit_share(self._tested[name])
             if name in self.overlap:
                 entry["overlap"] = self.overlap[name]
         return metrics
@@ -81,10 +85,24 @@ class Experiment:
         frames = [point.rows for points in self._points.values() for point in points]
         return pd.concat(frames, ignore_index=True) if frames else None
 
+    @property
+    def _tested(self) -> dict[str, Tested]:
+        return {self.tested[0][1].dataset: self.tested} | self.transferred
+
     @cached_property
     def _points(self) -> dict[str, list[Point]]:
-        by_dataset = {self.tested[0][1].dataset: self.tested} | self.transferred
-        return {name: trace(tested, self.final) for name, tested in by_dataset.items()}
+        return {name: trace(tested, self.final) for name, tested in self._tested.items()}
+
+
+def _audit_share(tested: Tested) -> float:
+    """Return what the default audits would cost on the test questions, as a share of the reference's."""
+    audits = reference = 0.0
+    for fit, test in tested:
+        if isinstance(fit.rule, EconomyRule):
+            asked = play(fit.rule, test.batch, fit.logits(test.batch)).asked
+            audits += audit_cost(fit.rule, asked, test).sum()
+        reference += test.spent_alone("cost")[:, fit.per_language.default].sum()
+    return float(audits / reference) if reference else 0.0
 
 
 def predict(fit: Fit, data: LabelledBatch) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from polyroute.routing.policies.base import short_list
 from polyroute.routing.policies.curve import BEST_ONLY
 from polyroute.routing.policies.economy import Economy
 from polyroute.routing.policies.economy_rule import EconomyRule
+from polyroute.routing.policies.promise import AUDIT_SHARE, audit_cost
 from polyroute.training.experiment import Experiment
 
 # A feature group covers a language on a route if it has a value for this share of the responses.
@@ -63,11 +64,16 @@ def _promise(policy: Economy, rule: EconomyRule, experiment: Experiment) -> str:
     reference, confidence = data.batch.routes[rule.best], f"{100 * limits.confidence:g}% confidence"
     if rule.plan.first != rule.best:
         each = "" if limits.by_language is None else f", and {percent(limits.by_language)} in each language"
+        asked = play(rule, data.batch, experiment.final.logits(data.batch)).asked
+        audits = audit_cost(rule, asked, data).sum() / data.spent_alone("cost")[:, rule.best].sum()
         return (
             f"Promise: with {confidence}, the saved router differs from {reference} on at most "
             f"{percent(rule.plan.bound)} of new questions like these{each}. It costs about "
-            f"{rule.plan.cost:.0%} of what that route does."
+            f"{rule.plan.cost:.0%} of what that route does, and {rule.plan.cost + audits:.0%} with the "
+            f"audits of {AUDIT_SHARE:.0%} of requests that `serve` makes by default."
         )
+    if rule.protected_label:
+        return f"Every cheaper rule gives up a label, so the saved router falls back to {reference}."
     needed = limits.questions_needed(data)
     if needed is None:
         advice = "A few questions make up too much of the data: remove their copies, or raise the limit."
@@ -88,6 +94,23 @@ def _promise(policy: Economy, rule: EconomyRule, experiment: Experiment) -> str:
     )
 
 
+def _label_lines(rule: EconomyRule) -> Iterator[str]:
+    if worst := rule.plan.worst_label:
+        yield f"Worst label: {worst.label}, missed on {worst.missed} of {worst.questions} held-out questions."
+    if kept := rule.protected_label:
+        yield (
+            f"A cheaper rule was refused because it gives up the label {kept.label}: it missed {kept.missed} "
+            f"of {kept.questions} held-out questions."
+        )
+
+
+def _estimate(policy: Economy) -> str:
+    how_sure = "New questions may well lose more; policy.confidence=0.9 makes that rarer, at a higher cost."
+    if policy.confidence:
+        how_sure = f"It aims to hold in {policy.confidence:.0%} of trainings."
+    return f"policy.tolerance={policy.goal.points:g} is an estimate from the training questions. {how_sure}"
+
+
 def saved_router_lines(experiment: Experiment) -> Iterator[str]:
     """What the saved router does: whether it fell back, which routes it asks, and what it promises."""
     fit = experiment.final
@@ -98,3 +121,6 @@ def saved_router_lines(experiment: Experiment) -> Iterator[str]:
             yield from _candidate_lines(fit.rule, experiment)
         if fit.rule.plan.bound is not None:
             yield _promise(fit.policy, fit.rule, experiment)
+            yield from _label_lines(fit.rule)
+        elif fit.policy.goal.points is not None and len(fit.rule.curve) > 1:
+            yield _estimate(fit.policy)

@@ -27,7 +27,9 @@ def limits_of(policy: Policy, has_reference: bool) -> Limits:
     limits = Limits(**given)
     if not isinstance(policy, Economy):
         return limits
-    if has_reference and policy.tolerance is None and policy.max_cost is None:
+    has_promise = has_reference and policy.tolerance is None and policy.max_cost is None
+    limits = replace(limits, language_tolerance=policy.language_points(has_promise))
+    if has_promise:
         return replace(limits, max_disagreement=policy.limits.overall, confidence=policy.limits.confidence)
     return replace(limits, tolerance=policy.goal.points)
 

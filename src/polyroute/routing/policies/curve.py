@@ -21,12 +21,21 @@ _PRIOR_QUESTIONS = 20
 _DECIMALS = 6
 
 
+class MissedLabel(Component):
+    """A label of the reference, and on how many of its held-out questions a plan gave another."""
+
+    label: str
+    missed: int
+    questions: int
+
+
 class Plan(Component):
     """A point of the curve: the fixed route `first`, or the learned Q-values of one `level`.
 
     `cost` is a share of the best route's cost, and `loss` is in points behind that route. Both include a
     margin for new questions. `chosen` is the share of questions that each route answers. A plan with a
-    `bound` was shown to disagree with the reference on at most that share.
+    `bound` was shown to disagree with the reference on at most that share. One that `ignores_languages` lies
+    beyond the tolerance that was trained for, and is not held to the rule's highest levels by language.
     """
 
     first: int | None = None
@@ -36,6 +45,8 @@ class Plan(Component):
     accuracy: float
     chosen: list[float] = []
     bound: float | None = None
+    worst_label: MissedLabel | None = None
+    ignores_languages: bool = False
 
 
 class Goal(Component):
@@ -170,26 +181,33 @@ class CurveEstimator:
     def language_levels(
         self, fitted: Payoff, held_out: Payoff, tolerance: float, margin: float
     ) -> dict[str, int]:
-        """Return each language's highest level up to which its loss, with a margin, is within the tolerance.
+        """Return each language's highest level up to which its loss, with a margin, is within tolerance."""
+        levels = {}
+        for language, held_out_loss in self.language_losses(held_out, margin).items():
+            own = self.data.batch.languages == language
+            cost, held_out_cost = fitted.cost[own].mean(axis=0), held_out.cost[own].mean(axis=0)
+            is_within = _falling_curve(cost, held_out_cost, held_out_loss) <= tolerance
+            leading_levels_within = int(np.cumprod(is_within).sum())
+            levels[language] = leading_levels_within - 1  # With none, that is BEST_ONLY.
+        return levels
+
+    def language_losses(self, payoff: Payoff, margin: float) -> dict[str, Floats]:
+        """Return each column's points behind the best route in each language, plus the margin.
 
         A small language borrows from the loss of all languages, and has a wider margin.
         """
         languages = self.data.batch.languages
-        behind = self.best.correct - held_out.correct
+        behind = self.best.correct - payoff.correct
         overall_mean, overall_variance = behind.mean(axis=0), behind.var(axis=0)
-        levels = {}
+        losses = {}
         for language in sorted(set(languages)):
             own = languages == language
             count = len(set(self.data.groups[own]))
             total = count + _PRIOR_QUESTIONS
             mean = (count * behind[own].mean(axis=0) + _PRIOR_QUESTIONS * overall_mean) / total
             variance = (count * behind[own].var(axis=0) + _PRIOR_QUESTIONS * overall_variance) / total
-            held_out_loss = 100 * rate_with_margin(mean, np.sqrt(variance / total), total, margin)
-            cost, held_out_cost = fitted.cost[own].mean(axis=0), held_out.cost[own].mean(axis=0)
-            is_within = _falling_curve(cost, held_out_cost, held_out_loss) <= tolerance
-            leading_levels_within = int(np.cumprod(is_within).sum())
-            levels[language] = leading_levels_within - 1  # With none, that is BEST_ONLY.
-        return levels
+            losses[language] = 100 * rate_with_margin(mean, np.sqrt(variance / total), total, margin)
+        return losses
 
     def _cost_share(self, payoff: Payoff) -> Floats:
         """Return each column's mean cost as a share of the best route's, plus one standard error."""

@@ -28,7 +28,7 @@ from polyroute.routing.policies.candidates import (
     choose_candidates,
     one_call_utility,
 )
-from polyroute.routing.policies.curve import CurveEstimator, Goal, capped, held_out_payoff, undominated
+from polyroute.routing.policies.curve import CurveEstimator, Goal, Plan, capped, held_out_payoff, undominated
 from polyroute.routing.policies.economy_rule import (
     EconomyRule,
     OneCallRule,
@@ -55,6 +55,10 @@ from polyroute.table.needs import with_needs
 
 DEFAULT_DISAGREEMENT = 0.1
 DEFAULT_CONFIDENCE = 0.95
+# By default, a language may lose this many points more than the tolerance. Without gold, it may disagree this
+# many times as often as all questions may.
+_LANGUAGE_EXTRA_POINTS = 2.0
+_LANGUAGE_FACTOR = 2
 # Planning keeps every row's payoff in every state and at every level, so it samples a larger training set.
 _MAX_ROWS = 20_000
 # Without a confidence, a language aims this many standard errors inside its tolerance.
@@ -77,7 +81,7 @@ class Economy(Verify):
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     max_cost: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     max_disagreement: float | None = Field(default=None, gt=0, lt=1)
-    language_tolerance: float | None = Field(default=None, ge=0, lt=100)
+    language_tolerance: float | None = Field(default=None, ge=0, le=100)
     confidence: float | None = Field(default=None, ge=0.5, lt=1)
     max_calls: PositiveInt | None = None
     folds: int = Field(default=3, ge=2)
@@ -92,11 +96,21 @@ class Economy(Verify):
 
     @property
     def limits(self) -> Limits:
+        by_language = self.language_points(has_promise=True)
         return Limits(
             overall=self.max_disagreement or DEFAULT_DISAGREEMENT,
-            by_language=None if self.language_tolerance is None else self.language_tolerance / 100,
+            by_language=None if by_language is None else by_language / 100,
             confidence=self.confidence or DEFAULT_CONFIDENCE,
         )
+
+    def language_points(self, has_promise: bool) -> float | None:
+        """Return the limit by language that is in force, in points. Under `max_cost` it has no default."""
+        points = self.language_tolerance
+        if points is None and has_promise:
+            points = round(100 * _LANGUAGE_FACTOR * (self.max_disagreement or DEFAULT_DISAGREEMENT), 9)
+        elif points is None and self.goal.points is not None:
+            points = self.goal.points + _LANGUAGE_EXTRA_POINTS
+        return None if points is None or points >= 100 else points
 
     def promises(self, data: LabelledBatch) -> bool:
         """Whether its goal is a bound on disagreement, which is the default with a reference route."""
@@ -252,21 +266,53 @@ class Economy(Verify):
         best = _fixed_payoff([rule.best], data)
         estimator = CurveEstimator(data, rule.best, best)
 
-        fixed_routes, highest_levels = rule.candidates, None
-        if self.language_tolerance is not None and not self.promises(data):
-            margin = self._margin(claims=len(rule.languages), default=_LANGUAGE_MARGIN)
-            highest_levels = estimator.language_levels(fitted, held_out, self.language_tolerance, margin)
-            by_question = [highest_levels[language] for language in data.batch.languages]
-            fitted, held_out = capped(fitted, best, by_question), capped(held_out, best, by_question)
-            fixed_routes = [rule.best]  # Any other fixed route would apply to every language alike.
+        route_count, languages = len(data.batch.routes), data.batch.languages
+        has_promise = self.promises(data)
+        points = self.language_points(has_promise)
+        # The only language's loss is the overall loss, which is limited already.
+        needs_limits = points is not None and (len(rule.languages) > 1 or self.language_tolerance is not None)
+        risk_share = 1 / 2 if needs_limits else 1
 
-        route_count = len(data.batch.routes)
-        fixed_margin = self._margin(claims=route_count / _FIXED_ROUTES_RISK_SHARE, default=self.margin)
-        curve = estimator.fixed_plans(fixed_routes, _fixed_payoff(fixed_routes, data), fixed_margin)
-        curve += estimator.learned_plans(fitted, held_out, self._learned_margin(route_count))
-        return rule.replace(steps=_q_functions(weights), curve=curve, highest_levels=highest_levels)
+        fixed_payoff = _fixed_payoff(rule.candidates, data)
+        fixed_margin = self._margin(route_count / _FIXED_ROUTES_RISK_SHARE / risk_share, self.margin)
+        fixed = estimator.fixed_plans(rule.candidates, fixed_payoff, fixed_margin)
+        margin = self._learned_margin(route_count, risk_share)
+        learned = estimator.learned_plans(fitted, held_out, margin)
+        rule = rule.replace(steps=_q_functions(weights), curve=fixed + learned)
+        if points is None:
+            return rule
+        if not needs_limits:
+            return rule.replace(highest_levels=dict.fromkeys(rule.languages, len(learned) - 1))
+        if has_promise:  # These levels only shape the plans that `certified` tests.
+            return rule.replace(highest_levels=estimator.language_levels(fitted, held_out, points, margin=0))
 
-    def _learned_margin(self, route_count: int) -> float:
+        language_margin = self._margin(len(rule.languages) / risk_share, _LANGUAGE_MARGIN)
+        highest_levels = estimator.language_levels(fitted, held_out, points, language_margin)
+        by_question = [highest_levels[language] for language in languages]
+        curve = [plan for plan in fixed if plan.first == rule.best]
+        curve += estimator.learned_plans(
+            capped(fitted, best, by_question), capped(held_out, best, by_question), margin
+        )
+        if self.language_tolerance is None:
+            for plans, payoff in ((fixed, fixed_payoff), (learned, held_out)):
+                worst = np.max(list(estimator.language_losses(payoff, language_margin).values()), axis=0)
+                curve += self._bolder_plans(plans, worst, rule.best)
+        return rule.replace(curve=curve, highest_levels=highest_levels)
+
+    def _bolder_plans(self, plans: list[Plan], worst_language: Floats, best: int) -> list[Plan]:
+        """Return plans for a router that is moved past its tolerance, and so past its default by language.
+
+        A plan's loss becomes the least tolerance under which it would keep both limits.
+        """
+        bolder = []
+        for plan, worst in zip(plans, worst_language, strict=True):
+            loss = max(plan.loss, round(worst - _LANGUAGE_EXTRA_POINTS, 6))
+            is_beyond = loss > (self.goal.points or 0)
+            if plan.first != best and (is_beyond or plan.level is None):
+                bolder.append(plan.replace(loss=loss, ignores_languages=is_beyond))
+        return bolder
+
+    def _learned_margin(self, route_count: int, risk_share: float) -> float:
         """Return the margin of the learned plans, which grows with the routes that there were to pick from.
 
         The candidates were picked on the same questions that estimate their loss. That flatters them by about
@@ -274,19 +320,12 @@ class Economy(Verify):
         """
         disjoint_sets = max(1, route_count // MAX_CANDIDATES)
         selection_bias = deviations(1 / (1 + disjoint_sets))
-        return self._margin(
-            claims=math.ceil(route_count / MAX_CANDIDATES), default=self.margin + selection_bias
-        )
+        claims = math.ceil(route_count / MAX_CANDIDATES) / risk_share
+        return self._margin(claims, default=self.margin + selection_bias)
 
     def _margin(self, claims: float, default: float) -> float:
-        """Return the standard errors that each claim needs, by Bonferroni, for all to hold with `confidence`.
-
-        With a tolerance by language, the languages and the overall loss get half of the risk each.
-        """
-        if self.confidence is None:
-            return default
-        risk = (1 - self.confidence) / claims
-        return deviations(risk if self.language_tolerance is None else risk / 2)
+        """Return the standard errors that each claim needs for all to hold with `confidence` (Bonferroni)."""
+        return default if self.confidence is None else deviations((1 - self.confidence) / claims)
 
 
 def _planning_sample(data: LabelledBatch) -> tuple[LabelledBatch, Flags]:

@@ -10,11 +10,12 @@ import numpy as np
 
 from polyroute.base.components import Component
 from polyroute.routing.policies.base import View, one_hot, top_ranked
-from polyroute.routing.policies.curve import BEST_ONLY, Goal, Plan
+from polyroute.routing.policies.curve import BEST_ONLY, Goal, MissedLabel, Plan
 from polyroute.routing.policies.fixed import Rates
 from polyroute.routing.policies.planner import START, State, after, state_features
 from polyroute.routing.policies.verify import AskAll
-from polyroute.table.batch import Batch, Flags, Floats, Integers, Names
+from polyroute.table.answers import UNPARSED
+from polyroute.table.batch import Batch, Flags, Floats, Integers, Names, picked
 from polyroute.table.needs import with_needs
 
 _NO_ROUTE = -1
@@ -62,6 +63,8 @@ class EconomyRule(AskAll):
     follows_best: bool = False
     # With a tolerance by language: the highest level of each. Any other language takes the best route.
     highest_levels: dict[str, int] | None = None
+    # The label that a cheaper plan, which kept to every other limit, was refused for giving up.
+    protected_label: MissedLabel | None = None
     reads = "question"
 
     @cached_property
@@ -89,6 +92,11 @@ class EconomyRule(AskAll):
     @property
     def reference(self) -> int | None:
         return self.best if self.follows_best else None
+
+    @property
+    def replaces_unreadable(self) -> bool:
+        """Whether it asks the reference when it would stop without any answer."""
+        return self.follows_best and not self.asks_one
 
     def view(self, paid: View, logits: Floats) -> EconomyView:
         forecast = logits[:, paid.asked.shape[1] :]
@@ -130,13 +138,16 @@ class EconomyRule(AskAll):
             state = tuple(route for route, is_asked in zip(self.candidates, marks, strict=True) if is_asked)
             rows = is_learned & (asked == marks).all(axis=1)
             routes[rows] = self.next_routes(self.plan, state, view.features[rows], levels[rows])
+        if self.replaces_unreadable:
+            has_stopped = (routes == _NO_ROUTE) | picked(view.asked, routes)
+            routes[has_stopped & ~view.parsed.any(axis=1)] = self.best
         return one_hot(routes, view.asked.shape[1])
 
     def assignment(self, plan: Plan, languages: Names, tasks: Names) -> Assignment:
         """Return each question's fixed route or level under a plan."""
         levels = np.full(len(languages), plan.level or 0)
         fixed_routes = np.full(len(languages), plan.first if plan.level is None else _NO_ROUTE)
-        if self.highest_levels is not None and plan.level is not None:
+        if self.highest_levels is not None and not plan.ignores_languages:
             highest = [self.highest_levels.get(language, BEST_ONLY) for language in languages]
             levels = np.minimum(levels, highest)
             fixed_routes[levels == BEST_ONLY] = self.best
@@ -264,4 +275,8 @@ def _play_plan(rule: EconomyRule, plan: Plan, states: StoredStates) -> Outcome:
             moved = rows[next_routes == route]
             asked[moved, route] = True
             waiting.setdefault(after(state, route), np.zeros(len(batch), bool))[moved] = True
+    asked = with_needs(asked, batch.needs)
+    if rule.replaces_unreadable:
+        is_unread = ~(asked & (batch.answers != UNPARSED)).any(axis=1)
+        choice[is_unread], asked[is_unread, rule.best] = rule.best, True
     return Outcome(choice, with_needs(asked, batch.needs))
