@@ -61,6 +61,8 @@ class EconomyRule(AskAll):
     best: int | None = None
     # Whether `best` is a reference route, whose answer is given whenever it was asked.
     follows_best: bool = False
+    # Whether it asks the best route when it would otherwise stop without any answer.
+    replaces_unreadable: bool = False
     # With a tolerance by language: the highest level of each. Any other language takes the best route.
     highest_levels: dict[str, int] | None = None
     # The label that a cheaper plan, which kept to every other limit, was refused for giving up.
@@ -92,11 +94,6 @@ class EconomyRule(AskAll):
     @property
     def reference(self) -> int | None:
         return self.best if self.follows_best else None
-
-    @property
-    def replaces_unreadable(self) -> bool:
-        """Whether it asks the reference when it would stop without any answer."""
-        return self.follows_best and not self.asks_one
 
     def view(self, paid: View, logits: Floats) -> EconomyView:
         forecast = logits[:, paid.asked.shape[1] :]
