@@ -1,4 +1,4 @@
-"""How often a promise holds, or with gold an estimate, over many trainings on simulated questions whose truth is known."""
+"""How often a promise, or with gold an estimate, holds on simulated questions whose truth is known."""
 
 from dataclasses import dataclass, replace
 
