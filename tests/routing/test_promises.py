@@ -280,7 +280,7 @@ def test_max_calls_limits_every_question(many):
 
 def test_tuning_looks_for_the_largest_saving():
     fit = Recipe(Economy(tolerance=40), Linear(), Tuning(trials=1, folds=2)).fit(PAIR.draw(100, 0))
-    assert fit.trials[0].accuracy == pytest.approx(0.9)
+    assert fit.trials[0].objective == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize(

@@ -300,7 +300,7 @@ class Economy(Verify):
                 curve += self._bolder_plans(plans, worst, rule.best)
         return rule.replace(curve=curve, highest_levels=highest_levels)
 
-    def _bolder_plans(self, plans: list[Plan], worst_language: Floats, best: int) -> list[Plan]:
+    def _bolder_plans(self, plans: list[Plan], worst_language: Floats, best: int | None) -> list[Plan]:
         """Return plans for a router that is moved past its tolerance, and so past its default by language.
 
         A plan's loss becomes the least tolerance under which it would keep both limits.

@@ -135,7 +135,7 @@ class EconomyRule(AskAll):
             state = tuple(route for route, is_asked in zip(self.candidates, marks, strict=True) if is_asked)
             rows = is_learned & (asked == marks).all(axis=1)
             routes[rows] = self.next_routes(self.plan, state, view.features[rows], levels[rows])
-        if self.replaces_unreadable:
+        if self.replaces_unreadable and self.best is not None:
             has_stopped = (routes == _NO_ROUTE) | picked(view.asked, routes)
             routes[has_stopped & ~view.parsed.any(axis=1)] = self.best
         return one_hot(routes, view.asked.shape[1])
@@ -273,7 +273,7 @@ def _play_plan(rule: EconomyRule, plan: Plan, states: StoredStates) -> Outcome:
             asked[moved, route] = True
             waiting.setdefault(after(state, route), np.zeros(len(batch), bool))[moved] = True
     asked = with_needs(asked, batch.needs)
-    if rule.replaces_unreadable:
+    if rule.replaces_unreadable and rule.best is not None:
         is_unread = ~(asked & (batch.answers != UNPARSED)).any(axis=1)
         choice[is_unread], asked[is_unread, rule.best] = rule.best, True
     return Outcome(choice, with_needs(asked, batch.needs))
