@@ -267,7 +267,7 @@ def test_short_texts_lean_to_the_logs_languages_and_a_template_does_not_count():
     assert detected_languages(list(expected)) == list(expected.values())
     template = "Please read the following customer message and tell me which team should handle it:\n"
     assert detected_languages([template + text for text in expected]) == list(expected.values())
-    assert detected_languages([TICKETS["es"], "12345"]) == ["es", "es"]
+    assert detected_languages([TICKETS["es"], "12345"]) == ["es", "und"]
 
 
 def test_a_few_odd_rows_are_counted_and_named_and_many_are_refused(tmp_path, caplog):
@@ -286,7 +286,7 @@ def test_a_few_odd_rows_are_counted_and_named_and_many_are_refused(tmp_path, cap
         ([{"messages": MESSAGES, "completion": "x"}], r"no column 'model'.*values\.model=VALUE"),
         ([{**REQUEST, "said": "x"}], r"no column 'response' among .*said.*columns\.response=NAME"),
         ([{"chat": MESSAGES, "said": "x"}], r"columns\.question=NAME.*OpenAI messages"),
-        ([{**REQUEST, "response": {"generations": [[{"text": "x"}]]}}], r"columns\.response=NAME\.PART"),
+        ([{**REQUEST, "response": {"candidates": [{"content": "x"}]}}], r"columns\.response=NAME\.PART"),
         ([{**REQUEST, "response": "ChatCompletion(id='1', choices=[])"}], "model_dump_json"),
         ([{**REQUEST, "messages": [SYSTEM], "response": "x"}], "no text from the user"),
         ([{**REQUEST, "messages": [SYSTEM, {"content": "x"}], "response": "x"}], "has no 'role'"),

@@ -79,7 +79,7 @@ def test_a_command_prints_and_logs_escapes_as_text(tmp_path, monkeypatch, capsys
     assert not open_to_others(root)
 
 
-@pytest.mark.parametrize("form", ["jsonl", "json"])
+@pytest.mark.parametrize("form", ["jsonl", "json", "frame"])
 def test_a_row_that_is_nested_too_deeply_is_refused_with_a_message(tmp_path, form):
     deep = []
     for _ in range(900 if form == "frame" else 600):

@@ -18,12 +18,50 @@ _THINKING_PARTS = ("thinking", "reasoning")
 _MAX_NESTING = 6
 
 
+class UnreadableChat(ValueError):
+    """Something is meant to be a request or a reply, and cannot be read exactly as one."""
+
+
+class NotReplayable(UnreadableChat):
+    """A logged call lacks a part of what was asked or answered, so no replay can be compared with it."""
+
+
+def as_text(value: Any) -> str:
+    """A tool's arguments or result as the chat API has them: a text, or else JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def tool_call(id: Any, name: Any, arguments: Any) -> dict[str, Any]:
+    function = {"name": name, "arguments": as_text({} if arguments is None else arguments)}
+    return {"id": id, "type": "function", "function": function}
+
+
+def tool_result(id: Any, result: Any) -> Message:
+    """The message with a tool's result, which may be a text, text parts or any JSON."""
+    is_parts = isinstance(result, list) and bool(result) and is_text({"content": result})
+    text = message_text({"content": result}) if is_parts else as_text("" if result is None else result)
+    return {"role": "tool", "tool_call_id": id, "content": text}
+
+
+def image_part(url: Any) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def assembled(role: Any, parts: list[Any], calls: list[Any], results: list[Message]) -> list[Message]:
+    """The chat messages for one message of an API that has tool calls and their results among its parts."""
+    is_one_text = len(parts) == 1 and mapping(parts[0]).keys() == {"type", "text"}
+    own = {"role": role, "content": parts[0]["text"] if is_one_text else parts or None}
+    if calls:
+        own["tool_calls"] = calls
+    return [*results, own] if parts or calls or not results else results
+
+
 def _texts(value: Any, levels: int = _MAX_NESTING) -> list[str]:
     """The texts in a string, a number, a content part, or a list of those."""
     if isinstance(value, list) and levels:
         return [text for part in value for text in _texts(part, levels - 1)]
     if isinstance(value, dict) and levels:
-        inner = value.get("text") or value.get("summary") or value.get("thinking")
+        inner = value.get("text") or value.get("summary") or value.get("thinking") or value.get("refusal")
         return _texts(inner or value.get("text"), levels - 1)
     return [str(value)] if type(value) in (str, int, float) else []
 

@@ -35,6 +35,10 @@ def json_object(content: bytes) -> dict[str, Any]:
     return {}
 
 
+def _is_json(arguments: str) -> bool:
+    return arguments.strip() == "{}" or bool(json_object(arguments.encode(errors="replace")))
+
+
 class StreamAccumulator:
     """Builds a chat completion from the chunks of a stream, live or from a log. It keeps the first choice.
 
@@ -52,7 +56,8 @@ class StreamAccumulator:
         self._is_finished_by_choice: dict[str, bool] = {}
         self._fields: dict[str, Any] = {}
         self._texts: dict[str, list[str]] = {"content": [], "reasoning_content": []}
-        self._functions: dict[str, dict[str, str]] = {}
+        self._calls: list[dict[str, Any]] = []
+        self._call_at_index: dict[str, dict[str, Any]] = {}
         self._logprobs: list[dict[str, Any]] = []
 
     @property
@@ -87,7 +92,7 @@ class StreamAccumulator:
     def completion(self) -> dict[str, Any]:
         """The chat completion that the chunks so far amount to."""
         message: dict[str, Any] = {name: "".join(texts) for name, texts in self._texts.items()}
-        message["tool_calls"] = [{"function": function} for function in self._functions.values()]
+        message["tool_calls"] = self._calls
         choice = {
             "message": message,
             "finish_reason": self.finish_reason,
@@ -110,17 +115,36 @@ class StreamAccumulator:
         delta = mapping(choice.get("delta"))
         written = [choice.get("text"), *(value for name, value in delta.items() if name != "role")]
         for call in _objects(delta.get("tool_calls")):
-            written += mapping(call.get("function")).values()
+            written += mapping(call.get("function") or call.get("custom")).values()
         self.generated_bytes += len("".join(map(_string, written)).encode(errors="replace"))
+
+    def _add_to_call(self, piece: dict[str, Any]) -> None:
+        """Add a piece of a tool call. Some servers give parallel calls the same index, or none.
+
+        A piece then opens a new call if it has a new id, or has none and names a tool after whole arguments.
+        """
+        kind, field = ("custom", "input") if piece.get("custom") else ("function", "arguments")
+        name, text = (_string(mapping(piece.get(kind)).get(key)) for key in ("name", field))
+        index, id = str(piece.get("index")), piece.get("id")
+        call = self._call_at_index.get(index)
+        if id and call and call["id"] != id:
+            call = next((each for each in self._calls if each["id"] == id), None)
+        if call is None or kind not in call or (name and not id and _is_json(call[kind][field])):
+            call = {"id": id, "type": kind, kind: {"name": "", field: ""}}
+            self._calls.append(call)
+        self._call_at_index[index] = call
+        if name != call[kind]["name"]:  # Some servers repeat the name in every piece.
+            call[kind]["name"] += name
+        call[kind][field] += text
 
     def _add_choice(self, choice: dict[str, Any]) -> Delta:
         delta = mapping(choice.get("delta"))
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
         self._logprobs += _objects(mapping(choice.get("logprobs")).get("content"))
         for call in _objects(delta.get("tool_calls")):
-            function = self._functions.setdefault(str(call.get("index")), {"name": "", "arguments": ""})
-            for name in function:
-                function[name] += _string(mapping(call.get("function")).get(name))
+            self._add_to_call(call)
+        if function := mapping(delta.get("function_call")):
+            self._add_to_call({"function": function})
         added = {
             "content": message_text(delta, separator="") or _string(delta.get("refusal")),
             "reasoning_content": _string(delta.get("reasoning_content") or delta.get("reasoning")),

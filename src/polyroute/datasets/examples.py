@@ -15,6 +15,7 @@ from polyroute.languages import language_code, language_name
 from polyroute.logs.application import REPLY_COLUMNS, REQUEST_COLUMNS
 from polyroute.logs.inference import infer_missing
 from polyroute.logs.rows import ChatRow, LoggedRow, holds_log, numbered, row_of
+from polyroute.logs.traces import SPAN_COLUMNS, model_calls
 from polyroute.records import Example
 from polyroute.rows.detection import fill_languages
 from polyroute.rows.fields import OddLanguage
@@ -74,11 +75,19 @@ def rows_of(lines: Iterable[Line], layout: Layout, also_required: Sequence[str] 
 def table_lines(table: Source, layout: Layout) -> tuple[Line, Iterator[Line]]:
     """A table's first line, and all of its lines."""
     names = {key.partition(".")[0] for field in FIELDS for key in layout.keys(field)}
-    names |= {"request.messages", *chain(*OTHER_NAMES.values()), *REQUEST_COLUMNS, *REPLY_COLUMNS}
+    names |= {
+        "request.messages",
+        *chain(*OTHER_NAMES.values()),
+        *REQUEST_COLUMNS,
+        *REPLY_COLUMNS,
+        *SPAN_COLUMNS,
+    }
     if isinstance(table, Path):
         name, lines = str(table), read_table(table, names)
     else:
         name, lines = f"The {FRAME_NAME}", frame_lines(table)
+    if "question" not in layout.columns:
+        lines = model_calls(lines, name)
     try:
         first = next(lines, None)
     except UnknownHeader as error:
@@ -119,11 +128,30 @@ def _report_odd_rows(odd: Sequence[tuple[Row, UserError]], total: int) -> None:
     log.warning("Left out %d of %d rows: %s. The first is %s", len(odd), total, ", ".join(named), odd[0][1])
 
 
+def _replayable(rows: list[Row]) -> list[Row]:
+    """The rows without the logged calls that a replay cannot repeat, which are counted by their reason."""
+    kept: list[Row] = []
+    left_out: dict[str | None, list[Row]] = {}
+    for row in rows:
+        if isinstance(row, LoggedRow) and not row.is_replayable:
+            left_out.setdefault(row.fault, []).append(row)
+        else:
+            kept.append(row)
+    if not kept:
+        raise rows[0].error(f"{rows[0].fault}. No row of the log can be replayed as it was asked")
+    for reason, same in left_out.items():
+        log.warning(
+            "Left out %d of %d rows, which cannot be replayed as they were asked. The first is %s: %s.",
+            *(len(same), len(rows), same[0].place, reason),
+        )
+    return kept
+
+
 def _completed(preview: Sequence[Row], rest: Iterator[Row]) -> Iterable[Row]:
     """All rows, with the languages and tasks that they leave out. Only that needs them all in memory."""
     if not (holds_log(preview) or any(row.detects_language for row in preview)):
         return chain(preview, rest)
-    rows = [*preview, *rest]
+    rows = _replayable([*preview, *rest])
     fill_languages(rows)
     infer_missing([row for row in rows if isinstance(row, LoggedRow)])
     return rows

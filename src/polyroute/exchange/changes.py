@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from polyroute.base.errors import UserError
+from polyroute.chat.fields import allowed_text
 from polyroute.records import Example, Question, Response
 from polyroute.store.header import Header
 from polyroute.store.shard import Shard, ShardWriter
@@ -64,6 +65,12 @@ def _adds_details(response: Response, stored: Response) -> bool:
     return _is_same_reply(replace(response, **unknown), stored)
 
 
+def _is_read_anew(response: Response, stored: Response) -> bool:
+    """Whether a logged reply is the stored one, of which an earlier release misread the usage or calls."""
+    with_calls = f'{stored.text}\n\n{{"tool_calls":'
+    return response.text == stored.text or response.text.startswith(with_calls)
+
+
 def _is_unchanged(example: Example, stored: Example, writer: ShardWriter) -> bool:
     """A row without a score does not remove the stored one."""
     return example in (stored, stored.with_score(None)) or writer.is_current(example)
@@ -72,7 +79,7 @@ def _is_unchanged(example: Example, stored: Example, writer: ShardWriter) -> boo
 def _is_corrected(question: Question, stored: Question) -> bool:
     """Whether the model was asked the same, and only how polyroute reads that has changed."""
     if question.request or stored.request:
-        return stored.request in (None, question.request) and question.text == stored.text
+        return allowed_text(stored.request) in (None, question.request) and question.text == stored.text
     same_options = question.options == stored.options or "label" in (question.task, stored.task)
     return question.text == stored.text and same_options and stored.context in (None, question.context)
 
@@ -113,6 +120,13 @@ class ShardChanges:
                 self.restated.append(example)
             elif is_same_reply and _is_corrected(example.question, stored_example.question):
                 self.corrected.append((example, stored_response))
+            elif (
+                example.question.request
+                and self.shard.header.settings is None
+                and _is_read_anew(response, stored_response)
+                and _is_corrected(example.question, stored_example.question)
+            ):
+                self.corrected.append((example, response))
             elif _adds_details(response, stored_response) and (
                 is_same_question or _is_corrected(example.question, stored_example.question)
             ):

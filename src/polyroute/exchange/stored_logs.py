@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from polyroute.base.containers import grouped
+from polyroute.chat.fields import allowed_text
 from polyroute.exchange.entries import Entry
 from polyroute.logs.rows import numbered
 from polyroute.logs.templates import Template
@@ -68,8 +69,10 @@ class StoredLog:
     def _id(self, entry: Entry) -> str:
         """That of the same request with the same reply, or else the next that its copies have left."""
         route, request = (entry.header.model, entry.header.strategy), entry.example.id.partition("-")[0]
-        if entry.response and (same := self._unclaimed.get((route, request, entry.response))):
-            return same.pop()
+        # Earlier releases did not read a row's start and end as its latency.
+        for response in (entry.response, replace(entry.response, latency=None)) if entry.response else ():
+            if same := self._unclaimed.get((route, request, response)):
+                return same.pop()
         while True:
             self._copies[route, request] += 1
             if (route, key := numbered(request, self._copies[route, request])) not in self._ids:
@@ -79,7 +82,7 @@ class StoredLog:
         """The entry under the id that it is to be stored under, and read as that question already is."""
         key, question = entry.example.id if row.has_id else self._id(entry), entry.example.question
         stored = self._questions.get(key)
-        if stored and (stored.text, stored.request) == (question.text, question.request):
+        if stored and (stored.text, allowed_text(stored.request)) == (question.text, question.request):
             question = _as_stored(question, stored, row)
         elif self._uses and not row.states("use"):
             name = matching_use(self._templates, request_of(question))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from polyroute.chat.fields import allowed
-from polyroute.chat.messages import message_text
+from polyroute.chat.messages import NotReplayable, UnreadableChat, message_text
 from polyroute.logs.application import AS_IS, read_logged
-from polyroute.logs.chats import UnreadableChat, request_in
+from polyroute.logs.chats import request_in
 from polyroute.records import Question, Response, canonical_request
 from polyroute.rows.cells import cell_text, exact_text, is_exported, restored
 from polyroute.rows.layout import Columns
@@ -49,6 +49,8 @@ class ChatRow(Row):
 class LoggedRow(ChatRow):
     """A request that an application made. It needs no gold, id or language."""
 
+    # Whether the log has all that was asked and answered. If not, `fault` says what it lacks.
+    is_replayable = True
     undetected_languages = ("auto", "", "unknown")
 
     @property
@@ -155,7 +157,7 @@ def row_of(line: Line, columns: Columns) -> Row:
         logged = read_logged(line.cells, row.cells, columns.layout)
     except UnreadableChat as error:
         row = LoggedRow(line, columns)
-        row.fault = str(error)
+        row.fault, row.is_replayable = str(error), not isinstance(error, NotReplayable)
         return row
     if logged.request or cell_text(row.cell("strategy")).strip().lower() == AS_IS:
         row = LoggedRow(line, columns)

@@ -5,15 +5,23 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache, lru_cache
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import regex
 
 from polyroute.languages.spelling import normalize
 
-_FENCE = re.compile(r"```[a-zA-Z5]{0,10}")
 # In prose, a bracket may open a footnote or a formula.
-_OPENS = re.compile(r"""\{\s*["'}]|\[\s*[{"]""")
+_OPENS = re.compile(r"""\{\s*(?:["'}]|\w{1,40}\s*:|//|/\*)|\[\s*[{"]""")
+_FENCED = re.compile(r"```[a-zA-Z5]{0,10}\s*(\[[^`]*\])\s*```")
+# What stands before and after a value that is a part of a broken one.
+_AFTER_KEY = re.compile(r"""["']\s*:\s*\Z""")
+_GOES_ON = re.compile(r"""\s*(?:[}\]]|,\s*["'{])""")
+_WRAPPED = re.compile(r"\\(?:boxed|text)\{\s*\Z")
+_OPENS_LINE = re.compile(r"(?:\A|\n|```\w*|>|answer\**:\**)[ \t]*\Z", re.IGNORECASE)
+_ENDS_LINE = re.compile(r"[ \t\r]*(?:\Z|\n|```|</)")
+_NEAR_CHARS = 40
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
 _MAX_DEPTH = 100
 _PATTERN_SECONDS = 0.1
@@ -69,32 +77,57 @@ def _end_of_brackets(text: str, start: int) -> int | None:
     return None
 
 
-def _last_json(text: str) -> Any:
-    """A text's last outermost object. None if the text ends inside one, so that no part of it is read."""
-    found, position = None, 0
+class _Found(NamedTuple):
+    """An outermost value in a reply, or None for a broken one, and whether it has its lines to itself."""
+
+    value: Any
+    stands_apart: bool
+    start: int
+    end: int
+
+
+def _values_in(text: str) -> list[_Found] | None:
+    """A text's outermost objects and arrays. None if it ends inside one, or has a part of a broken one."""
+    found, position = [], 0
     while opening := _OPENS.search(text, position):
-        end = _end_of_brackets(text, opening.start())
-        if end is None:
+        start = opening.start()
+        if (position := _end_of_brackets(text, start) or 0) == 0:
             return None
-        value = parse_json(text[opening.start() : end])
-        if isinstance(value, dict) or (value and not isinstance(found, dict)):
-            found = value
-        position = end
+        before = text[max(0, start - _NEAR_CHARS) : start]
+        if _AFTER_KEY.search(before) or (_GOES_ON.match(text, position) and not _WRAPPED.search(before)):
+            return None
+        stands_apart = bool(_OPENS_LINE.search(before) and _ENDS_LINE.match(text, position))
+        found.append(_Found(parse_json(text[start:position]), stands_apart, start, position))
     return found
 
 
+def _is_schema(value: Any) -> bool:
+    is_object = isinstance(value, dict) and value.get("type") == "object"
+    return is_object and ("properties" in value or "required" in value)
+
+
 def find_json(text: str) -> Any:
-    """The JSON that a reply is or ends in; else that of its last code fence; else the last in its prose."""
+    """The JSON that a reply is, or else the last that it gives as its answer.
+
+    A value with lines of its own outranks one within a sentence, and any outranks a schema. Several in a row
+    are a list that no application can parse, and no answer.
+    """
     text = text.strip().removeprefix("\ufeff")
     if _end_of_brackets(text, 0) == len(text) and (whole := parse_json(text)) is not None:
         return whole
-    if text.endswith("}") and (closing := _last_json(text)) is not None:
-        return closing
-    for fenced in reversed(_FENCE.split(text)[1::2]):
-        fenced = fenced.strip()
-        if _end_of_brackets(fenced, 0) == len(fenced) and (value := parse_json(fenced)) is not None:
-            return value
-    return _last_json(text)
+    if (found := _values_in(text)) is None:
+        return None
+    if not found:
+        return parse_json(fenced[-1]) if (fenced := _FENCED.findall(text)) else None
+    for first, second in pairwise(found):
+        are_rivals = first.value != second.value and type(first.value) is type(second.value)
+        if are_rivals and not text[first.end : second.start].strip():
+            return None
+    return max(reversed(found), key=_rank).value
+
+
+def _rank(found: _Found) -> tuple[bool, ...]:
+    return not _is_schema(found.value), found.stands_apart, not isinstance(found.value, list)
 
 
 @cache

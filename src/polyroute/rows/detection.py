@@ -1,55 +1,65 @@
 """The languages of rows that do not name theirs, detected in all of them together."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
+from heapq import nlargest
 from statistics import median
 
 from tqdm import tqdm
 
-from polyroute.languages import language_code
+from polyroute.languages import UNDETERMINED, language_code
 from polyroute.languages.detection import detect, ranking
+from polyroute.languages.own_words import SURE, is_question_label, letter_bytes, own_words, pieces_of, prose
 from polyroute.rows.row import Row
 
-_PIECE_ENDS = re.compile(r"\n|(?<=[:.!?])\s")
 # A line or sentence that this share of the texts has is the application's, and may be in another language.
 _TEMPLATE_SHARE = 0.9
 # Where less is usually left of the texts, the template is all that shows their language.
 _OWN_TEXT_BYTES = 16
-_SURE = 0.9
+# In a log of several uses, one that this many texts have is likely to be some use's template.
+_RECURRING_TEXTS = 10
+# A text's language cannot be told unless, with the others' help, it is this many times as likely as the next.
+_TOLD_ODDS = 2
 # A language counts as one of the log's by its texts that are at least this likely to be in it.
 _LIKELY = 0.25
 # The weight, in texts, of a language that no text is likely to be in.
 _UNSEEN_WEIGHT = 0.01
 
 
-def _without_template(texts: Sequence[str]) -> dict[str, str]:
-    """Each distinct text, without the template that the application puts around all of them."""
-    pieces = {text: _PIECE_ENDS.split(text) for text in texts}
-    uses = Counter(piece for own in pieces.values() for piece in set(own))
+def _own_parts(texts: Sequence[str]) -> dict[str, str]:
+    """Each distinct text's own words, without the template that the application puts around all of them."""
+    proses = {text: prose(text) for text in dict.fromkeys(texts)}
+    uses = Counter(piece for each in proses.values() for piece in set(pieces_of(each)))
+    recurring = {piece for piece, count in uses.items() if count >= _RECURRING_TEXTS}
+    template = {piece for piece, count in uses.items() if count >= _TEMPLATE_SHARE * len(proses)}
     left = {
-        text: "\n".join(piece for piece in own if uses[piece] < _TEMPLATE_SHARE * len(pieces))
-        for text, own in pieces.items()
+        text: "\n".join(
+            piece for piece in pieces_of(each) if piece not in template or is_question_label(piece)
+        )
+        for text, each in proses.items()
     }
-    sizes = (len("".join(filter(str.isalpha, text[:200])).encode()) for text in left.values())
-    return left if median(sizes) >= _OWN_TEXT_BYTES else {text: text for text in pieces}
+    if median(map(letter_bytes, left.values())) < _OWN_TEXT_BYTES:
+        left = proses
+    progress = tqdm(left.items(), desc="Detecting languages", unit=" texts", disable=None, delay=2)
+    return {text: own_words(part, recurring) for text, part in progress}
 
 
 def detected_languages(texts: Sequence[str]) -> list[str]:
-    """Each text's language. One that is too short to be sure of leans to the languages of the others."""
-    own = _without_template(texts)
-    progress = tqdm(own.items(), desc="Detecting languages", unit=" texts", disable=None, delay=2)
-    first = {text: detect(part) for text, part in progress}
+    """Each text's language. One that is too short to be sure of leans to the others', or else is `und`."""
+    own = _own_parts(texts)
+    first = {text: detect(part) for text, part in own.items()}
     weights: Counter[str] = Counter()
     for code, probability in filter(None, first.values()):
         weights[code] += probability >= _LIKELY
 
     def settled(text: str) -> str:
         if (found := first[text]) is None:
-            return max(weights, key=weights.__getitem__, default="en")
-        if found[1] >= _SURE or not weights.total():
+            return UNDETERMINED
+        if found[1] >= SURE:
             return found[0]
-        return max(ranking(own[text]), key=lambda pair: pair[1] * (weights[pair[0]] + _UNSEEN_WEIGHT))[0]
+        odds = {code: chance * (weights[code] + _UNSEEN_WEIGHT) for code, chance in ranking(own[text])}
+        likeliest, second = nlargest(2, odds, key=odds.__getitem__)
+        return likeliest if odds[likeliest] >= _TOLD_ODDS * odds[second] else UNDETERMINED
 
     codes = {text: language_code(settled(text)) for text in own}
     return [codes[text] for text in texts]

@@ -120,4 +120,7 @@ class Columns:
         """The error for a line that lacks a field's column `key`, by default its first."""
         key = key or next(iter(self.keys[field]), field)
         found = ", ".join(line.cells)[:300]
-        return UserError(f"{line.place}: no column '{key}' among {found}. {self.layout.how_to_supply(field)}")
+        advice = self.layout.how_to_supply(field)
+        if "custom_id" in line.cells and field in ("question", "response"):
+            advice = f"For a batch, first join its input file and its output file on custom_id. {advice}"
+        return UserError(f"{line.place}: no column '{key}' among {found}. {advice}")

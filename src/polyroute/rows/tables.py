@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from polyroute.base.containers import flatten
 from polyroute.base.errors import UserError
 from polyroute.rows.cells import cell_text, column_key, look_up
-from polyroute.rows.streams import RowLimit, json_document, json_lines, opening, reading, well_formed
+from polyroute.rows.streams import (
+    RowLimit,
+    is_too_deep,
+    json_document,
+    json_lines,
+    opening,
+    reading,
+    too_deep,
+    well_formed,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -255,6 +264,8 @@ def frame_lines(frame: "pd.DataFrame") -> Iterator[Line]:
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise UserError(f"{FRAME_NAME}: the column '{twice[0]}' appears twice. Rename one.")
     for number, row in enumerate(frame.astype(object).where(frame.notna(), None).to_numpy()):
+        if is_too_deep(list(row)):
+            raise too_deep(f"{FRAME_NAME}, row {number}")
         if not _is_blank(cells := list(map(_plain, row))):
             yield Line(f"{FRAME_NAME}, row {number}", dict(zip(names, cells, strict=True)))
 

@@ -1,60 +1,21 @@
 """Classification. The answer is one of the question's options, such as `billing`, which have no letters."""
 
-import re
 from collections.abc import Sequence
-from functools import lru_cache
 
-import regex
-
-from polyroute.languages.spelling import fold
 from polyroute.reading.candidates import Reading
-from polyroute.reading.markup import COLONS
-from polyroute.reading.mentions import is_negated
-from polyroute.reading.text import plain
+from polyroute.reading.labels import closed_set, normal_label, stated_label
 from polyroute.records import Question
 from polyroute.tasks.base import GoldCell, Task
 from polyroute.tasks.span import SpanReader, bare
 
 # Without a closed set, a longer text is prose.
 _LABEL_CHARS = 100
-_SPACING = re.compile(r"(?:[^\S\n]|_|(?<=[^\W\d])-(?=\w))+")
-_WORD_CHAR = (
-    r"[[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hangul}]]"
-)
-_MARKUP = " *`\"'“”„«»「」[]#>"
-_ENDS_STATEMENT = re.compile(rf"[{re.escape(_MARKUP)}]*(?:$|[\n.。!,､;:(–—-])")
-_LIST_JOINT = re.compile(r"[^\w\n.。]*(?:\w{1,4}[^\w\n.。]+)?")
-
-
-def _normal(text: str, language: str) -> str:
-    """A label without case, and with a space for `_` and `-`."""
-    return _SPACING.sub(" ", fold(plain(text), language).replace("ı", "i")).strip(" \n.。!")
-
-
-@lru_cache(maxsize=256)
-def _closed_set(options: tuple[str, ...], language: str) -> tuple[dict[str, str], regex.Pattern[str]]:
-    """Each option by its normal form, and a pattern for those forms as whole words, longest first."""
-    labels = {normal: option for option in reversed(options) if (normal := _normal(option, language))}
-    forms = "|".join(map(regex.escape, sorted(labels, key=len, reverse=True))) or "(?!)"
-    edge = f"(?!(?<={_WORD_CHAR}){_WORD_CHAR})"
-    return labels, regex.compile(f"{edge}(?:{forms}){edge}", regex.VERSION1)
-
-
-def _stands_apart(mention: regex.Match[str], pattern: regex.Pattern[str]) -> bool:
-    """Whether a label opens a line or follows a colon, and neither a sentence nor a list goes on from it."""
-    text = mention.string
-    before = text[max(0, mention.start() - 10) : mention.start()].rstrip(_MARKUP)
-    if before[-1:] not in f"\n{COLONS}" or not _ENDS_STATEMENT.match(text, mention.end()):
-        return False
-    following = pattern.search(text, mention.end(), mention.end() + _LABEL_CHARS)
-    if following is None or is_negated(text, following.start(), following.end(), frozenset(["en"])):
-        return True
-    return not _LIST_JOINT.fullmatch(text, mention.end(), following.start())
 
 
 class LabelReader(SpanReader):
     def announced(self) -> str | None:
-        return super().announced() if self.question.options else None
+        """None, since a sentence is read whole: its opening may take back what follows the cue."""
+        return None
 
     def is_answered(self, end: int) -> bool:
         return self.conclusion(self.text[:end].strip()) is not None
@@ -67,21 +28,13 @@ class LabelReader(SpanReader):
         return self.label_in(next(lines, ""))
 
     def label_in(self, text: str) -> str | None:
-        """The one option that a text names and does not reject, or else the one that it sets apart."""
+        """The option that a text is or plainly states. Without options, the text itself."""
         language = self.question.language
         if not self.question.options:
-            return (len(text) <= _LABEL_CHARS and _normal(bare(text) or "", language)) or None
+            return (len(text) <= _LABEL_CHARS and normal_label(bare(text) or "", language)) or None
         if text in self.question.options:
             return text
-        labels, pattern = _closed_set(tuple(self.question.options), language)
-        text = _normal(text, language)
-        mentions = [
-            each for each in pattern.finditer(text) if not is_negated(text, *each.span(), self.languages)
-        ]
-        if len({each[0] for each in mentions}) > 1 or self.says("refusals", pattern.sub(" ", text)):
-            mentions = [each for each in mentions if _stands_apart(each, pattern)]
-        named = {labels[each[0]] for each in mentions}
-        return named.pop() if len(named) == 1 else None
+        return stated_label(text, self.question.options, language, self.languages)
 
 
 class Label(Task):
@@ -108,10 +61,10 @@ class Label(Task):
         """One of the options, or its position if the file says where positions start."""
         if not question.options or cell.text in question.options:
             return cell.text
-        labels, _ = _closed_set(tuple(question.options), question.language)
+        labels, _ = closed_set(tuple(question.options), question.language)
         if cell.first_option is not None:
             labels = {str(n): option for n, option in enumerate(question.options, cell.first_option)} | labels
-        if label := labels.get(_normal(cell.text, question.language)):
+        if label := labels.get(normal_label(cell.text, question.language)):
             return label
         raise cell.error(
             f"the answer '{cell.text[:40]}' is none of the labels {', '.join(question.options)[:200]}. "
@@ -120,7 +73,7 @@ class Label(Task):
         )
 
     def comparable(self, answer: str, question: Question) -> str:
-        return _normal(answer, question.language)
+        return normal_label(answer, question.language)
 
     def chance(self, question: Question) -> float | None:
         return 1 / len(question.options) if question.options else None
