@@ -52,7 +52,10 @@ def test_a_stream_reads_as_its_whole_reply_however_it_is_cut_both_live_and_in_a_
     message = {"content": text, "reasoning_content": thinking, "tool_calls": calls}
     whole = {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}
 
-    deltas = [{"reasoning": piece} for piece in pieces(thinking, chance)]
+    deltas = [
+        chance.choice([{"reasoning": piece}, {"content": [{"type": "thinking", "thinking": piece}]}])
+        for piece in pieces(thinking, chance)
+    ]
     for piece in pieces(text, chance):
         deltas.append({"content": chance.choice([piece, [{"type": "text", "text": piece}]])})
     for index, each in enumerate(arguments):

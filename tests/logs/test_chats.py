@@ -270,6 +270,24 @@ def test_short_texts_lean_to_the_logs_languages_and_a_template_does_not_count():
     assert detected_languages([TICKETS["es"], "12345"]) == ["es", "und"]
 
 
+PASSAGE = "Returns are free within thirty days. The refund goes to the card that was used for the order. " * 4
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        f"Context: {PASSAGE}\n\nQuestion: {{}}\nAnswer briefly.",
+        f"{{}}\n\n{PASSAGE}",
+        "{}\n```\nTypeError: unsupported operand type for the sum of int and NoneType\n```",
+        '<div style="font-family: Arial, sans-serif; background-color: white">{}</div>',
+    ],
+)
+def test_the_language_is_that_of_the_persons_own_words(template):
+    tickets = TICKETS | {"en": "Where is the parcel that I ordered last week?"}
+    assert [detected_languages([template.format(text)])[0] for text in tickets.values()] == list(tickets)
+    assert detected_languages([TICKETS["es"].upper() + " Gracias"]) == ["es"]
+
+
 def test_a_few_odd_rows_are_counted_and_named_and_many_are_refused(tmp_path, caplog):
     good = [chat(TICKETS["de"], language="de") for _ in range(6)]
     odd = [chat("?", language="n/a"), {"model": "embedder", "input": [1, 2]}, {"messages": '[{"role": "us'}]

@@ -25,7 +25,8 @@ def _role(item: dict[str, Any]) -> str | None:
 def is_message(item: dict[str, Any]) -> bool:
     if item.get("role"):
         return item.get("additional_kwargs") is not None
-    return _fields(item).get("content") is not None and isinstance(_role(item), str)
+    own = _fields(item)
+    return (own.get("content") is not None or bool(own.get("tool_calls"))) and isinstance(_role(item), str)
 
 
 def as_chat_message(item: dict[str, Any]) -> Message:

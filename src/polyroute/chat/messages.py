@@ -86,6 +86,10 @@ def message_text(message: Mapping[str, Any], separator: str = "\n") -> str:
     return separator.join(_texts([part for part in _parts(content) if not _is_thinking(part)]))
 
 
+def thinking_in_parts(content: Any) -> str:
+    return "".join(_texts([part for part in _parts(content) if _is_thinking(part)]))
+
+
 def is_text(message: Mapping[str, Any]) -> bool:
     """Whether a message holds text and nothing else, such as an image or a tool call."""
     if message.get("tool_calls") or message.get("function_call"):
@@ -132,8 +136,7 @@ def thinking_and_text(message: Mapping[str, Any]) -> tuple[str, str]:
     """
     content = message.get("content") or message.get("refusal")
     in_tags, visible = split_thinking(message_text({"content": content}, separator=""))
-    in_parts = "".join(_texts([part for part in _parts(content) if _is_thinking(part)]))
-    in_content = "\n\n".join(filter(None, [in_parts, in_tags]))
+    in_content = "\n\n".join(filter(None, [thinking_in_parts(content), in_tags]))
     in_field = next(filter(None, ("".join(_texts(message.get(name))) for name in _THINKING_FIELDS)), "")
     thinking = [in_field] if in_content in in_field else [in_field, in_content]
     text = [visible, tool_calls_text(message)]

@@ -8,7 +8,7 @@ import orjson
 
 from polyroute.base.json_values import listed, mapping
 from polyroute.chat.calls import CUT_SHORT
-from polyroute.chat.messages import message_text
+from polyroute.chat.messages import message_text, thinking_in_parts
 
 DONE = b"data: [DONE]\n\n"
 # The text that a chunk adds to a message, by field: `content` or `reasoning_content`.
@@ -114,6 +114,8 @@ class StreamAccumulator:
     def _count_bytes(self, choice: dict[str, Any]) -> None:
         delta = mapping(choice.get("delta"))
         written = [choice.get("text"), *(value for name, value in delta.items() if name != "role")]
+        if isinstance(parts := delta.get("content"), list):
+            written += [message_text(delta, separator=""), thinking_in_parts(parts)]
         for call in _objects(delta.get("tool_calls")):
             written += mapping(call.get("function") or call.get("custom")).values()
         self.generated_bytes += len("".join(map(_string, written)).encode(errors="replace"))
@@ -145,9 +147,10 @@ class StreamAccumulator:
             self._add_to_call(call)
         if function := mapping(delta.get("function_call")):
             self._add_to_call({"function": function})
+        thinking = delta.get("reasoning_content") or delta.get("reasoning")
         added = {
             "content": message_text(delta, separator="") or _string(delta.get("refusal")),
-            "reasoning_content": _string(delta.get("reasoning_content") or delta.get("reasoning")),
+            "reasoning_content": _string(thinking) or thinking_in_parts(delta.get("content")),
         }
         added = {name: text for name, text in added.items() if text}
         for name, text in added.items():
