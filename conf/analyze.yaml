@@ -34,6 +34,7 @@ samples: 1200             # the most questions in the report's sample browser
 span_metric: contains     # contains, exact or f1
 setups: []                # which stored setups to read, by the names that a run prints
 jobs: null                # processes; default: every core up to 8
+state: null               # where the audits are, if serve was given state=URL
 
 hydra:
   job: {name: analyze}

@@ -28,11 +28,13 @@ spending:
   limit: null             # dollars
   per: day                # hour or day
   then: refuse            # past the limit: refuse, or cheapest to ask only the cheapest route
+  allow: []               # request fields, tool types and embedding models that you know to cost nothing extra
 audit:
-  share: 0                # after replying, ask the other routes on this random share of routed requests
-  then: warn              # once the promise is clearly broken: warn, or reference to serve that route
+  share: null             # ask the other routes on this share of routed requests; default: 0.02 with a promise
+  then: reference         # once the promise is broken or void: reference to serve that route, or warn
   function: null          # MODULE.NAME: compares two free-text replies, as grader.function does
 shadow: false             # clients get the reference's reply; the router's choice and cost are only counted
+state: null               # a database URL for what proxies share; default: state.db in the project
 record: null              # a .jsonl file to append requests and replies to, for `polyroute import`
 
 hydra:

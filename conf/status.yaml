@@ -9,6 +9,7 @@ defaults:
 model: {name: null}
 dataset: {name: null, languages: null}
 routes: []                # each STRATEGY or MODEL/STRATEGY
+state: null               # where the audits are, if serve was given state=URL
 
 hydra:
   job: {name: status}

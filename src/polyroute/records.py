@@ -133,6 +133,8 @@ class Response:
     saw: str | None = None
     # Whether `cost` follows from the prices that generate was given, so that another price replaces it.
     cost_is_computed: bool = field(default=False, compare=False)
+    # The model id that the last call's reply named.
+    reported_model: str | None = field(default=None, compare=False)
 
     @property
     def calls(self) -> int:

@@ -2,12 +2,19 @@
 
 import json
 import random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
-from polyroute.serving.alarm import Alarm
+from polyroute import Router
+from polyroute.serving.alarm import Alarm, Trial
 from polyroute.serving.audits import Audits, Tally, Terms, summarise_audits
+from polyroute.serving.model_ids import is_same_model
+from polyroute.serving.notes import promise_notes
+from polyroute.serving.settings import Settings
+from tests import tickets
+from tests.proxy import metric, post, proxy, wait_until
+from tests.server import completion
 
 TERMS = Terms("abc", "the/router", "dear/as_is", 0.1, None, 3)
 
@@ -58,3 +65,114 @@ def test_a_project_s_audits_are_summed_by_language_past_a_torn_line(tmp_path):
     assert (summary.overall.requests, summary.overall.net_saving, summary.is_broken) == (104, None, False)
     assert "Agreement is not accuracy" in summary.lines()[-1]
     assert summarise_audits(tmp_path / "none") == []
+
+
+def test_a_trial_is_rarely_passed_at_the_promised_rate_and_soon_below_it():
+    def is_passed(rate, seed):
+        trial, chance = Trial(0.1, 0.05), random.Random(seed)
+        for _ in range(300):
+            trial.observe(chance.random() < rate)
+        return trial.is_passed
+
+    assert 0 < sum(is_passed(0.1, seed) for seed in range(300)) <= 0.05 * 300
+    assert all(is_passed(0.01, seed) for seed in range(20))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("gpt-4o", "gpt-4o-2024-08-06", True),
+        ("openai/gpt-4o", "GPT-4o", True),
+        ("claude-3-5-haiku-latest", "claude-3-5-haiku-20241022", True),
+        ("gpt-4o-2024-08-06", "gpt-4o-2024-11-20", False),
+        ("gpt-4o", "gpt-4o-mini-2024-07-18", False),
+    ],
+)
+def test_an_id_without_a_date_stands_for_any_snapshot(one, other, is_same):
+    assert is_same_model(one, other) == is_same
+
+
+@pytest.fixture
+def models():
+    with tickets.models() as opened:
+        yield opened
+
+
+def served(client):
+    """Who answered a ticket, and why if it was not routed."""
+    headers = post(client, messages=[tickets.SYSTEM, {"role": "user", "content": tickets.TICKET}]).headers
+    return headers["x-polyroute-model"], headers.get("x-polyroute-reason")
+
+
+ROUTED, BROKEN, VOID = ("cheap", None), ("dear", "promise-broken"), ("dear", "model-changed")
+
+
+def trained_on(**facts):
+    saved = tickets.router().saved
+    return Router(replace(saved, trained_on={**saved.trained_on, **facts}))
+
+
+@pytest.mark.slow
+def test_by_default_a_promise_is_audited_at_a_stated_cost_and_broken_on_every_proxy(
+    models, state, tmp_path, monkeypatch
+):
+    cheap, dear, both = models
+    promise = next(promise_notes(tickets.router().saved, Settings()))
+    assert "about 10% of the cost, or 12% with audits of 2% of requests" in promise
+    with (
+        proxy(tickets.router(), both, state=state) as first,
+        proxy(tickets.router(), both, state=state) as second,
+    ):
+        monkeypatch.setattr(random, "random", lambda: 0.021)
+        assert served(first) == ROUTED and not dear.requests
+        monkeypatch.setattr(random, "random", lambda: 0.019)
+        cheap.script("billing")
+        wait_until(lambda: served(first) == BROKEN)
+        wait_until(lambda: metric(second, "audit_promise_broken", language="all"))
+        assert served(second) == BROKEN
+    assert summarise_audits(tmp_path, state)[0].is_broken
+
+
+@pytest.mark.slow
+def test_the_alarm_of_an_earlier_releases_file_is_kept_and_counted_once(models, tmp_path):
+    terms = {"router": (id := tickets.router().saved.id), "source": "", "reference": "dear/as_is"}
+    terms |= {"max_disagreement": 0.1, "language_limit": None, "language_count": 5}
+    audit = {"time": 1, "language": "de", "requests": 1, "paired": 1, "audited": 1, "differing": 1}
+    (tmp_path / "audits").mkdir()
+    (tmp_path / f"audits/{id}.jsonl").write_text(
+        "\n".join(map(json.dumps, [{"terms": terms}, *[audit] * 20]))
+    )
+    for _ in range(2):
+        with proxy(tickets.router(), models[2], root=tmp_path, audit={"share": 0}) as client:
+            assert served(client) == BROKEN
+    assert [each.overall.audited for each in summarise_audits(tmp_path)] == [20]
+
+
+@pytest.mark.slow
+def test_another_reported_model_voids_the_promise_until_audits_restore_it(models, tmp_path):
+    cheap, _, both = models
+    router = trained_on(reported_models={"cheap/as_is": ["cheap-id-2026-01-01"]})
+    with proxy(router, both, root=tmp_path) as client:
+        cheap.script({**completion("refund"), "model": "cheap-id-2026-01-01"})
+        assert [served(client), served(client)] == [ROUTED, ROUTED]
+        cheap.script({**completion("refund"), "model": "cheap-id-2026-09-09"})
+        assert [served(client), served(client)] == [ROUTED, VOID]
+    assert "VOID" in summarise_audits(tmp_path)[-1].verdict
+    with proxy(router, both, root=tmp_path) as restarted:
+        assert served(restarted) == VOID
+        wait_until(lambda: served(restarted) == ROUTED)
+    restored = summarise_audits(tmp_path)[-1]
+    assert restored.overall.audited >= 30 and "restored" in restored.verdict
+
+
+@pytest.mark.slow
+def test_another_given_model_voids_the_promise_and_a_bad_one_never_serves(models):
+    cheap, _, both = models
+    routes = tickets.router().saved.trained_on["routes"]
+    router = trained_on(
+        routes=routes | {"cheap/as_is": routes["cheap/as_is"] | {"settings": {"id": "other"}}}
+    )
+    cheap.script("billing")
+    with proxy(router, both) as client:
+        wait_until(lambda: served(client) != VOID)
+        assert served(client) == BROKEN

@@ -27,4 +27,4 @@ def holds_secret(override: str) -> bool:
 def without_secrets(text: str) -> str:
     for secret in secrets():
         text = text.replace(secret, "***")
-    return text
+    return re.sub(r"(://[^:/@\s]*):\S*@", r"\1:***@", text)

@@ -161,6 +161,7 @@ class Reply:
             logprobs=tuple(round(finite_logprob(entry["logprob"]), 4) for entry in self._entries()),
             # OpenRouter names the host that it chose.
             host=_string(mapping(self.body).get("provider")) or self.endpoint,
+            reported_model=_string(mapping(self.body).get("model")),
             cost_is_computed=bool(self.live_cost or (self.cost and not billed_cost(self.body, None))),
         )
 

@@ -15,6 +15,8 @@ class Served:
 
     hosts: Counter[str] = field(default_factory=Counter)
     with_reasoning: int = 0
+    # The model ids that the replies named.
+    models: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, responses: Iterable[Response]) -> Self:
@@ -27,9 +29,12 @@ class Served:
         if response.host and response.calls and response.finish_reason != REFUSED:
             self.hosts[response.host] += 1
             self.with_reasoning += bool(response.reasoning)
+            if response.reported_model:
+                self.models.add(response.reported_model)
 
     def __add__(self, other: "Served") -> "Served":
-        return Served(self.hosts + other.hosts, self.with_reasoning + other.with_reasoning)
+        with_reasoning = self.with_reasoning + other.with_reasoning
+        return Served(self.hosts + other.hosts, with_reasoning, self.models | other.models)
 
 
 def _host_shares(served: Served) -> str:

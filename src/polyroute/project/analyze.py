@@ -138,7 +138,7 @@ def _study(invocation: Invocation, settings: Settings) -> Study:
     )
     outdated = {run: why for run in runs if (why := checker.why_outdated(run))}
     apart = {run: why for run in runs if run not in outdated and (why := checker.why_apart(run))}
-    audits = list(map(_live_audit, summarise_audits(paths.root)))
+    audits = list(map(_live_audit, summarise_audits(paths.root, cfg.state)))
     return Study(columns, requests, runs, history, outdated, apart, history.reviews(), audits)
 
 

@@ -13,6 +13,7 @@ from polyroute.base.errors import UserError
 from polyroute.base.secrets import holds_secret
 from polyroute.project.config import CONFIG_FOLDER, groups_of, plain
 from polyroute.project.invocation import ASKING_COMMANDS, Presets
+from polyroute.serving.state import set_password_aside
 
 # The settings that hold names or paths, alone or in a list or a sweep.
 _NAME_SETTING = re.compile(
@@ -58,11 +59,19 @@ def _refuse_unsavable(argument: str) -> None:
         raise UserError(f"The override of {key!a} is not UTF-8 text. Type it again.")
     if re.match(r"""paths\.root=['"]?~""", argument):
         raise UserError("paths.root does not expand ~. Write $HOME in its place.")
-    if holds_secret(argument):
+    # The URL of state= may name a user, once its password has been set aside.
+    if holds_secret(re.sub("://[^:/@]*@", "://", argument) if key == "state" else argument):
         raise UserError(
             f"The override of {key} seems to hold a key or password, and overrides are saved. Export the key "
             "in a variable, and give that variable's name as provider.api_key_env=NAME."
         )
+
+
+def _without_state_password(argument: str) -> str:
+    key, _, url = argument.partition("=")
+    if key != "state" or "://" not in url:
+        return argument
+    return f"""state='{set_password_aside(url.strip("'").strip('"'))}'"""
 
 
 def _flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -112,6 +121,7 @@ def with_saved_config(arguments: list[str], command: str) -> list[str]:
 
 def prepared(arguments: Sequence[str], command: str, config_dir: Path | None = None) -> list[str]:
     """The arguments as Hydra should read them. Raises for those that it would save or misread."""
+    arguments = list(map(_without_state_password, arguments))
     flags, _ = _flags(arguments)
     presets = Presets(tuple(filter(None, (CONFIG_FOLDER, config_dir, flags.config_dir, flags.config_path))))
     has_other_presets = any("hydra.searchpath" in argument for argument in arguments)

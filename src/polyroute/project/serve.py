@@ -11,12 +11,12 @@ from pydantic import Field, PositiveInt, model_validator
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.folders import LATEST
+from polyroute.base.secrets import without_secrets
 from polyroute.generation.strategies import strategy_of
 from polyroute.project.config import checked, names, setting
 from polyroute.project.endpoints import Served, own_model, router_models
 from polyroute.project.invocation import Invocation
 from polyroute.project.models import Models
-from polyroute.project.next_commands import this_command
 from polyroute.project.settings import load_router
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.router import Router
@@ -112,11 +112,10 @@ def _router_and_models(
 
 
 def _next_step(invocation: Invocation, router: Router, settings: Settings) -> Iterator[str]:
-    if settings.audit.share or settings.shadow:
-        yield f"Next, see what the audits show, here or in /metrics:\n  {invocation.command_line('status')}"
-    elif router.saved.promise:
-        audit = this_command(invocation, "audit.share=0.05", without=["audit.share"])
-        yield f"Next, audit a random share of the traffic, to learn whether the promise holds:\n  {audit}"
+    if settings.audit.share_for(router.saved) or settings.shadow:
+        state = [f"state={without_secrets(settings.state)}"] if settings.state else []
+        status = invocation.command_line("status", *state)
+        yield f"Next, see what the audits show, here or in /metrics:\n  {status}"
 
 
 def run(invocation: Invocation) -> Service:

@@ -131,5 +131,6 @@ def _router_lines(root: Path, selection: Selection) -> Iterator[str]:
 
 def run(invocation: Invocation) -> Text:
     paths, selection = invocation.paths, configured_selection(invocation.cfg)
-    audits = [line for summary in summarise_audits(paths.root) for line in summary.lines()]
+    audited = summarise_audits(paths.root, invocation.cfg.state)
+    audits = [line for summary in audited for line in summary.lines()]
     return Text([*_store_lines(paths, selection), "", *audits, *_router_lines(paths.root, selection)])

@@ -1,9 +1,11 @@
-"""A test of a promised rate that may be read after every observation, for ever."""
+"""Tests of a promised rate that may be read after every observation, for ever."""
 
 # The shares of its capital that each bettor stakes. Small ones suit a slight excess, and large a gross one.
 _STAKES = (0.01, 0.03, 0.1, 0.25, 0.6)
 # After so many observations, the capital that has not been handed out begins to fall as their root.
 _HORIZON = 100
+# The stakes on a rate being kept. The largest needs the fewest observations if none differs.
+_TRIAL_STAKES = (0.3, 0.6, 0.9)
 _LEAST_RATE = 1e-6
 
 
@@ -33,3 +35,25 @@ class Alarm:
             for capital, stake in zip(self._capital, _STAKES, strict=True)
         ]
         self.rings = sum(self._capital) + unused >= 1 / self._risk
+
+
+class Trial:
+    """Is passed once observations, each from 0 to 1, clearly run below `rate`. It mirrors `Alarm`.
+
+    If the true rate is `rate` or more, the chance that it is ever passed is at most `risk`.
+    """
+
+    def __init__(self, rate: float, risk: float) -> None:
+        self.is_passed, self.count = False, 0
+        self._rate, self._risk = min(rate, 1 - _LEAST_RATE), risk
+        self._capital = [1 / len(_TRIAL_STAKES)] * len(_TRIAL_STAKES)
+
+    def observe(self, value: float) -> None:
+        if self.is_passed:
+            return
+        self.count += 1
+        self._capital = [
+            capital * (1 - stake + stake * (1 - value) / (1 - self._rate))
+            for capital, stake in zip(self._capital, _TRIAL_STAKES, strict=True)
+        ]
+        self.is_passed = sum(self._capital) >= 1 / self._risk

@@ -4,11 +4,9 @@ import asyncio
 import logging
 import math
 import random
-import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +17,21 @@ from polyroute.money import Usage
 from polyroute.records import Example, Question, Reference
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
-from polyroute.serving.audits import FOLDER, Audits, Tally, Terms
+from polyroute.serving.audits import SINGLE_USE, AuditSummary, Tally, Terms
+from polyroute.serving.model_ids import ModelIds
 from polyroute.serving.monitoring import Monitor
 from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
 from polyroute.serving.spending import Account
-from polyroute.serving.traffic import LineFile, TrafficFile
+from polyroute.serving.state import state_url
+from polyroute.serving.traffic import TrafficFile
+from polyroute.serving.verdict import SharedVerdict
 from polyroute.tasks import agree, get_task, read_answer
 
 log = logging.getLogger(__name__)
 _MOST_PENDING = 256
-_SAVE_SECONDS = 10
+# While a promise is void, every request is compared, until there are this many comparisons.
+_LONGEST_TRIAL = 2000
 # How long the audits in progress may go on when the proxy stops.
 _GRACE_SECONDS = 5
 
@@ -54,7 +56,7 @@ def _graded(
 
 
 class Auditor:
-    """Runs a router's audits. With `root`, they continue those of its earlier runs in that project."""
+    """Runs a router's audits. They continue those of every proxy with the same `root` or `state`."""
 
     def __init__(
         self,
@@ -71,43 +73,54 @@ class Auditor:
             (promise.max_disagreement, promise.language_limit) if promise else (None, None)
         )
         terms = Terms(saved.id, source, served.reference, limit, language_limit, monitor.language_count)
-        path = root / FOLDER / f"{saved.id}.jsonl" if root else None
-        self.audits = (Audits.read(path) if path else None) or Audits(terms)
-        self._is_on = settings.shadow or settings.audit.share > 0
-        self._file = LineFile(path) if path and self._is_on else None
-        if self._file:
-            self._file.append([{"terms": asdict(terms)}])
-        self._unsaved: dict[str, Tally] = defaultdict(Tally)
-        self._saved_at = time.monotonic()
+        terms = replace(terms, use=getattr(saved, "use", None) or SINGLE_USE)
+        if promise:
+            terms = replace(terms, confidence=promise.confidence)
+        self._share = settings.audit.share_for(saved)
+        self._is_on = settings.shadow or self._share > 0
+        # Only a promise can be void.
+        endpoints = {model: each.endpoint for model, each in served.upstreams.items() if promise}
+        self._verdict = SharedVerdict(terms, ModelIds(saved, endpoints), self._warn)
         self._pending: set[asyncio.Task[None]] = set()
-        if self.audits.is_broken:
-            self._warn()
+        if self._is_on or promise:
+            self._verdict.open(state_url(settings.state, root), root)
+
+    @property
+    def shadow_reason(self) -> str | None:
+        """Why clients get the reference's reply although `shadow` is off, if they do."""
+        return self._verdict.problem if self._settings.audit.then == "reference" else None
 
     @property
     def shadows(self) -> bool:
         """Whether clients get the reference's reply."""
-        return self._settings.shadow or (self._settings.audit.then == "reference" and self.audits.is_broken)
+        return self._settings.shadow or self.shadow_reason is not None
+
+    def summary(self) -> AuditSummary:
+        return self._verdict.summary()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        try:
-            yield
-        finally:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_GRACE_SECONDS):
-                    await asyncio.gather(*self._pending, return_exceptions=True)
-            self._save()
+        async with self._verdict.sharing():
+            try:
+                yield
+            finally:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_GRACE_SECONDS):
+                        await asyncio.gather(*self._pending, return_exceptions=True)
 
     def follow(self, routed: RoutedRequest) -> None:
         """Take a request that has ended, with or without a reply.
 
         Whether it is audited never depends on what its router chose, which would bias the audits.
         """
-        exchange = routed.exchange
+        exchange, audits = routed.exchange, self._verdict.audits
+        is_on_trial = audits.is_void and not audits.is_broken and audits.trial.count < _LONGEST_TRIAL
+        is_drawn = self._settings.shadow or random.random() < self._share
+        is_compared = is_drawn or (self._is_on and is_on_trial and self.shadows and self._can_compare(routed))
+        self._notice_models(routed)
         if self._is_on:
             self._count(routed, Tally(int(bool(routed.decision)), _dollars(exchange.account.usage.cost)))
-        is_drawn = random.random() < self._settings.audit.share
-        if routed.decision and (is_drawn or self._settings.shadow) and not exchange.account.met_limit:
+        if routed.decision and is_compared and not exchange.account.met_limit:
             if self._has_room(exchange.account):
                 self._pending.add(task := asyncio.create_task(self._audit(routed, is_drawn)))
                 task.add_done_callback(self._pending.discard)
@@ -115,6 +128,13 @@ class Auditor:
             self._monitor.skipped_audits.inc()
         if self._traffic:
             self._traffic.add_routed(routed, None if exchange.mode == "shadow" else routed.decision, False)
+
+    def _can_compare(self, routed: RoutedRequest) -> bool:
+        return get_task(routed.question.task).has_firm_agreement or self._settings.audit.function is not None
+
+    def _notice_models(self, routed: RoutedRequest) -> None:
+        for route, response in routed.responses.items():
+            self._verdict.notice(self._served.saved.route(route).model, response.reported_model)
 
     def _has_room(self, account: Account) -> bool:
         is_failing = self._served.upstream(self._served.reference).breaker.is_open
@@ -140,8 +160,8 @@ class Auditor:
             if not tally.paired:
                 self._monitor.skipped_audits.inc()
             tally.audit_cost = _dollars(account.usage.cost)
+            self._notice_models(routed)
             self._count(routed, tally)
-            self._save()
             if self._traffic:
                 self._traffic.add_routed(routed, choice, is_audited)
 
@@ -178,32 +198,18 @@ class Auditor:
         return await asyncio.to_thread(_graded, function, question, choice.answer, reference_text)
 
     def _count(self, routed: RoutedRequest, tally: Tally) -> None:
-        language, was_broken = self._monitor.language_label(routed.question.language), self.audits.is_broken
-        self.audits.add(language, tally)
-        self._unsaved[language].add(tally)
-        if time.monotonic() - self._saved_at > _SAVE_SECONDS:
-            self._save()
-        if self.audits.is_broken and not was_broken:
-            self._warn()
+        self._verdict.add(self._monitor.language_label(routed.question.language), tally)
 
-    def _save(self) -> None:
-        if self._file and self._unsaved:
-            now = int(time.time())
-            self._file.append(
-                {
-                    "time": now,
-                    "language": language,
-                    **{name: each for name, each in vars(tally).items() if each},
-                }
-                for language, tally in self._unsaved.items()
-            )
-        self._unsaved.clear()
-        self._saved_at = time.monotonic()
-
-    def _warn(self) -> None:
-        summary = self.audits.summary()
-        if self.shadows:
-            advice = f"Clients get the replies of {summary.reference}. Train a new router."
+    def _warn(self, summary: AuditSummary) -> None:
+        """Say that the promise has been broken, voided or restored."""
+        if not (summary.is_broken or summary.is_void):
+            advice = "Requests are routed."
+        elif self.shadows:
+            advice = f"Clients get the replies of {summary.reference}."
         else:
-            advice = f"Train a new router; until then, audit.then=reference serves {summary.reference}."
+            advice = f"audit.then=reference would serve {summary.reference}."
+        if summary.is_broken:
+            advice += " Train a new router."
+        elif summary.is_void and not self._is_on:
+            advice += " Audits are off: set audit.share above 0."
         log.warning("%s So far, %s. %s", summary.verdict, summary.overall, advice)

@@ -1,29 +1,33 @@
-"""What a router's audits have shown: its live disagreement, its real saving, and whether its promise holds.
-
-The proxy appends to `audits/ROUTER_ID.jsonl`: the `Terms` at each start, and then a `Tally` at a time. The
-file holds no text of any request.
-"""
+"""What a router's audits have shown: its disagreement, its real saving, and whether its promise holds."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import orjson
 
-from polyroute.serving.alarm import Alarm
+from polyroute.base.components import digest
+from polyroute.serving.alarm import Alarm, Trial
+from polyroute.serving.state import FILE, state_url
 
+# Where earlier releases kept a file of audits for each router.
 FOLDER = "audits"
+# The name in the records of a router that has a single use.
+SINGLE_USE = "default"
 # The chance that a promise which holds is ever called broken.
 FALSE_ALARM_RISK = 0.01
 
 
 @dataclass(frozen=True)
 class Terms:
-    """The router that is audited, the route that it is compared with, and the shares that it promised."""
+    """The router that is audited, the route that it is compared with, and the shares that it promised.
+
+    `given` and `reported` say which model ids differ from training's. Other models are audited afresh.
+    """
 
     router: str
     source: str
@@ -31,6 +35,18 @@ class Terms:
     max_disagreement: float | None
     language_limit: float | None
     language_count: int
+    confidence: float = 0.95
+    use: str = SINGLE_USE
+    given: Sequence[str] = ()
+    reported: Sequence[str] = ()
+
+    @property
+    def changes(self) -> list[str]:
+        return [*self.given, *self.reported]
+
+    @property
+    def key(self) -> str:
+        return digest([self.router, self.use, self.changes])
 
 
 @dataclass
@@ -59,6 +75,15 @@ class Tally:
     def add(self, other: "Tally") -> None:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
+
+
+class Record(NamedTuple):
+    """A tally with at most one comparison. Its `id` keeps it from being stored twice."""
+
+    id: str
+    time: float
+    language: str
+    tally: Tally
 
 
 def _known(figure: float) -> float | None:
@@ -109,7 +134,10 @@ class AuditFigures:
 
 @dataclass(frozen=True)
 class AuditSummary:
-    """One router's audits. `shadowed` says whether some clients got the reference's reply in its place."""
+    """One router's audits. `shadowed` says whether some clients got the reference's reply in its place.
+
+    `changes` name the model ids that differ from training's. The promise `is_void` until audits restore it.
+    """
 
     router: str
     source: str
@@ -119,9 +147,14 @@ class AuditSummary:
     by_language: dict[str, AuditFigures]
     is_broken: bool
     shadowed: bool
+    use: str
+    changes: list[str]
+    is_void: bool
 
     def lines(self) -> list[str]:
-        lines = [f"Audits of {self.source} (router {self.router}), against {self.reference}:"]
+        use = "" if self.use == SINGLE_USE else f", use {self.use}"
+        changes = f", where {' and '.join(self.changes)}" if self.changes else ""
+        lines = [f"Audits of {self.source} (router {self.router}{use}), against {self.reference}{changes}:"]
         lines.append(f"  {self.overall}")
         lines += [f"    {language}: {figures}" for language, figures in self.by_language.items()]
         if self.shadowed:
@@ -137,30 +170,32 @@ class AuditSummary:
             return f"The promise of {promise} is BROKEN."
         if languages := [language for language, each in self.by_language.items() if each.is_broken]:
             return f"The promise for each language is BROKEN in {', '.join(languages)}."
+        if self.is_void:
+            return (
+                f"The promise of {promise} is VOID until audits restore it, because "
+                f"{' and '.join(self.changes)}, unlike in training."
+            )
+        if self.changes:
+            return f"Audits have restored the promise of {promise}."
         return f"Nothing shows that the promise of {promise} is broken."
 
 
 class Audits:
     """A router's tallies by language, with the alarms that watch them."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, records: Iterable[Record] = ()) -> None:
         self.terms = terms
         self._tallies: dict[str, Tally] = defaultdict(Tally)
         # Under None, the alarm for all languages together.
         self._alarms: dict[str | None, Alarm] = {}
+        self.trial = Trial(terms.max_disagreement or 0.0, 1 - terms.confidence)
+        for record in records:
+            self.add(record.language, record.tally)
 
-    @classmethod
-    def read(cls, path: Path) -> Self | None:
-        """What a file holds, less its damaged lines. None if there is no such file."""
-        audits = None
-        for line in _lines(path):
-            with suppress(TypeError, KeyError):
-                if "terms" in line:
-                    audits = audits or cls(Terms(**line["terms"]))
-                    audits.terms = Terms(**line["terms"])
-                elif audits:
-                    audits.add(line["language"], Tally.read(line))
-        return audits
+    @property
+    def is_void(self) -> bool:
+        has_promise = self.terms.max_disagreement is not None
+        return has_promise and bool(self.terms.changes) and not self.trial.is_passed
 
     @property
     def is_broken(self) -> bool:
@@ -172,6 +207,7 @@ class Audits:
         if not tally.audited:
             return
         terms = self.terms
+        self.trial.observe(tally.differing)
         risk = FALSE_ALARM_RISK if terms.language_limit is None else FALSE_ALARM_RISK / 2
         for key, rate, own_risk in (
             (None, terms.max_disagreement, risk),
@@ -180,9 +216,12 @@ class Audits:
             if rate is not None:
                 self._alarms.setdefault(key, Alarm(rate, own_risk)).observe(tally.differing)
 
-    def summary(self) -> AuditSummary:
+    def summary(self, uncounted: Iterable[tuple[str, Tally]] = ()) -> AuditSummary:
+        """The figures, with some further tallies by language that the alarms have not seen."""
         terms, total = self.terms, Tally()
-        for tally in self._tallies.values():
+        tallies: dict[str, Tally] = defaultdict(Tally)
+        for language, tally in (*self._tallies.items(), *uncounted):
+            tallies[language].add(tally)
             total.add(tally)
         return AuditSummary(
             terms.router,
@@ -190,9 +229,12 @@ class Audits:
             terms.reference,
             terms.max_disagreement,
             AuditFigures.of(total, self._rings(None)),
-            {code: AuditFigures.of(each, self._rings(code)) for code, each in sorted(self._tallies.items())},
+            {code: AuditFigures.of(each, self._rings(code)) for code, each in sorted(tallies.items())},
             self.is_broken,
             shadowed=total.shadowed > 0,
+            use=terms.use,
+            changes=terms.changes,
+            is_void=self.is_void,
         )
 
     def _rings(self, language: str | None) -> bool:
@@ -206,8 +248,29 @@ def _lines(path: Path) -> Iterator[Any]:
                 yield orjson.loads(line)
 
 
-def summarise_audits(root: Path) -> list[AuditSummary]:
-    """A summary for each router that was audited in a project's folder, the most recently served last."""
+def read_file(path: Path) -> tuple[Terms | None, list[Record]]:
+    """The audits in a file of an earlier release, less its damaged lines. It may lack its terms."""
+    terms, records = None, []
+    for number, line in enumerate(_lines(path)):
+        with suppress(TypeError, KeyError):
+            if "terms" in line:
+                terms = Terms(**line["terms"])
+            elif terms:
+                id = digest([path.name, number, line])
+                records.append(Record(id, line.get("time", 0), line["language"], Tally.read(line)))
+    return terms, records
+
+
+def summarise_audits(root: Path, state: str | None = None) -> list[AuditSummary]:
+    """A summary for each router that a project has audited, the most recently served last."""
+    stored = []
+    if state or (root / FILE).exists():
+        from polyroute.serving.audit_log import read_all  # It loads SQLAlchemy.
+
+        stored = read_all(state_url(state, root))
+    # A proxy copies its router's file into the database.
+    copied = {audits.terms.router for audits in stored}
     paths = sorted((root / FOLDER).glob("*.jsonl"), key=lambda path: path.stat().st_mtime)
-    summaries = [audits.summary() for path in paths if (audits := Audits.read(path))]
+    files = [read_file(path) for path in paths if path.stem not in copied]
+    summaries = [each.summary() for each in (*(Audits(terms, own) for terms, own in files if terms), *stored)]
     return [summary for summary in summaries if summary.overall.requests]

@@ -1,22 +1,22 @@
 """Reading an upstream's reply while it arrives, as a stream or whole."""
 
-import math
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import orjson
 from aiohttp import ClientPayloadError, ClientResponse
 
 from polyroute.backends.connection import Connection
+from polyroute.base.json_values import mapping
 from polyroute.chat.calls import Reply
 from polyroute.chat.streams import Delta, StreamAccumulator, json_object
-from polyroute.chat.usage import token_counts
+from polyroute.chat.usage import billed_cost, token_counts
 from polyroute.serving.exchange import Exchange
 
 # Called when a stream has more lines, with the content and reasoning that they add.
 OnLines = Callable[[Delta], Awaitable[None]]
-_BYTES_PER_TOKEN = 4
+# An event that may hold nothing but the usage.
+_USAGE_EVENT = re.compile(rb'^data:(.*"usage" *: *\{.*)\n(?:\r?\n)?', re.MULTILINE)
 # All up to the last blank line of a stream.
 _WHOLE_EVENTS = re.compile(rb".*\n\r?\n", re.DOTALL)
 # Headers that describe the connection to the upstream, or that only its own site may set.
@@ -27,6 +27,11 @@ _NOT_RELAYED = {
 _OWN_PREFIXES = (b"access-control-", b"x-polyroute-")
 
 
+def _unless_only_usage(event: re.Match[bytes]) -> bytes:
+    chunk = json_object(event[1])
+    return b"" if chunk.get("usage") and not (chunk.get("choices") or chunk.get("error")) else event[0]
+
+
 class Incoming:
     """An upstream's reply to `request`, with the provider's key masked.
 
@@ -34,7 +39,9 @@ class Incoming:
     """
 
     def __init__(self, reply: ClientResponse, connection: Connection, request: dict[str, Any] | None) -> None:
-        self._reply, self._connection, self._request = reply, connection, request
+        self._reply, self._connection = reply, connection
+        # The proxy always asks for a stream's usage, but not every client can take a chunk without choices.
+        self._hides_usage = not mapping(mapping(request).get("stream_options")).get("include_usage")
         self.status = reply.status
         self.is_stream = reply.status == 200 and reply.content_type == "text/event-stream"
         self.headers = [
@@ -67,7 +74,9 @@ class Incoming:
     async def read(self, on_lines: OnLines | None = None) -> None:
         """Read to the end. A stream that closes before its reply is finished is a broken connection."""
         async for lines in self._connection.lines(self._reply):
-            self.content += (masked := self._connection.mask.in_bytes(lines))
+            masked = self._connection.mask.in_bytes(lines)
+            may_hide = self.is_stream and self._hides_usage and b'"usage"' in masked
+            self.content += _USAGE_EVENT.sub(_unless_only_usage, masked) if may_hide else masked
             added = self._stream.add_lines(masked) if self.is_stream else None
             if on_lines and added is not None and not self.failure:
                 await on_lines(added)
@@ -92,27 +101,10 @@ class Incoming:
         return self._stream.completion() if self.is_stream else json_object(bytes(self.content))
 
     def priced(self) -> Reply:
-        """The reply with its cost. Where it reports no usage, that is estimated from the sizes."""
+        """The reply with its cost. Without usage that is unknown, and it counts at its worst case."""
         body, endpoint = self.body, self._connection.endpoint
-        if (cost := endpoint.cost(body)) is None:
-            cost = endpoint.price(*self._tokens(body))
-        return Reply(body, endpoint.address, cost=cost)
-
-    def as_whole(self) -> dict[str, Any]:
-        """A stream's completion, with its tokens estimated if the client did not ask for their count."""
-        body = self.body
-        prompt, completion = self._tokens(body)
-        return {
-            **body,
-            "usage": body.get("usage") or {"prompt_tokens": prompt, "completion_tokens": completion},
-        }
-
-    def _tokens(self, body: dict[str, Any]) -> tuple[int, int]:
-        prompt, completion = token_counts(body)
-        if prompt:  # An embedding has no other.
-            return prompt, completion or 0
-        generated = (
-            math.ceil(self._stream.generated_bytes / _BYTES_PER_TOKEN)
-            or self._connection.endpoint.expected_tokens
-        )
-        return len(orjson.dumps(self._request)) // _BYTES_PER_TOKEN, completion or generated
+        if self.is_stream and not self._stream.is_whole:  # Its usage, if any, is that of a part.
+            return Reply(body, endpoint.address)
+        if "data" in body and (prompt_tokens := token_counts(body)[0]):  # Embeddings have no other tokens.
+            return Reply(body, endpoint.address, cost=billed_cost(body, endpoint.price(prompt_tokens, 0)))
+        return Reply(body, endpoint.address, cost=endpoint.cost(body))

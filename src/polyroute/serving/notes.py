@@ -24,7 +24,7 @@ def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
             f"Promise: its answer differs from that of {reference} on at most {promise.bound:.1%} of "
             f"requests like its training ones (limit {100 * promise.max_disagreement:g}%, "
             f"confidence {promise.confidence:.0%}), "
-            f"at about {promise.cost_share:.0%} of the cost{translations}."
+            f"at about {promise.cost_share:.0%} of the cost{translations}{_with_audits(saved, settings)}."
         )
         yield f"Agreement is not accuracy: where {reference} is wrong, a router that agrees is wrong too."
     elif isinstance(saved.rule, EconomyRule):
@@ -33,6 +33,19 @@ def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
         yield f"This router always asks {reference}, and so saves nothing."
     if settings.shadow:
         yield f"Shadow: clients get the replies of {reference}, and the router's choices are only counted."
+
+
+def _with_audits(saved: RouterFile, settings: Settings) -> str:
+    """The promised cost with that of the audits, each of which asks the routes that the router did not."""
+    share, promise = settings.audit.share_for(saved), saved.promise
+    if not (promise and share):
+        return ""
+    audits = f"audits of {100 * share:g}% of requests"
+    prices = [saved.prices.get(route) for route in saved.routes_in_use]
+    if None in prices or not (reference_price := saved.prices.get(promise.reference)):
+        return f", plus {audits}"
+    unasked = max(0.0, sum(filter(None, prices)) / reference_price - promise.cost_share)
+    return f", or {promise.cost_share + share * unasked:.0%} with {audits}"
 
 
 def setup_warnings(saved: RouterFile, endpoints: dict[str, Endpoint], settings: Settings) -> list[str]:
@@ -70,18 +83,16 @@ def _settings_warnings(
     saved: RouterFile, endpoints: dict[str, Endpoint], settings: Settings
 ) -> Iterator[str]:
     """The settings that will not do what their names suggest, with this router."""
-    is_auditing = settings.audit.share or settings.shadow
+    is_auditing = settings.audit.share_for(saved) or settings.shadow
     is_firm = all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"])
     if is_auditing and not (is_firm or settings.audit.function):
         yield (
             "Audits of free text give no disagreement unless audit.function=MODULE.NAME compares the "
             "replies. For a judge model, add record=traffic.jsonl; then import, grade and evaluate that."
         )
-    if settings.audit.then == "reference" and not (saved.promise and is_auditing):
-        yield "audit.then=reference needs audit.share above 0, and a router that was trained with reference=."
     for endpoint in endpoints.values() if settings.spending.limit else ():
         if (worst := endpoint.worst_case(Call.of("")).cost or 0) >= (settings.spending.limit or 0):
             yield (
-                f"One call of {endpoint.name} may cost {dollars(worst)}, more than spending.limit. Such "
-                "calls go one at a time, and the last can pass the limit. Lower the model's max_tokens."
+                f"One call of {endpoint.name} may cost {dollars(worst)}, more than spending.limit, so a "
+                "request without a lower token limit of its own is refused. Lower the model's max_tokens."
             )

@@ -17,7 +17,7 @@ from polyroute.backends.backend import RequestFailed, UpstreamError
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.transport import CHAT
 from polyroute.base.errors import UserError, suggest
-from polyroute.chat.calls import LIMIT_FIELDS
+from polyroute.chat.calls import EMBEDDINGS
 from polyroute.chat.requests import ChatRequest, parse_object, without_details
 from polyroute.chat.responses import RESPONSES
 from polyroute.generation.as_is import AsIs
@@ -27,7 +27,7 @@ from polyroute.serving.auditor import Auditor
 from polyroute.serving.bodies import upstream_body
 from polyroute.serving.exchange import JSON, Exchange, Refusal
 from polyroute.serving.monitoring import Monitor
-from polyroute.serving.relay import EMBEDDINGS, Relay, named_model
+from polyroute.serving.relay import Relay, named_model
 from polyroute.serving.responses import blocking_field, chat_twin
 from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
@@ -137,7 +137,8 @@ class Proxy:
         if settings.spending.limit is not None:
             check_prices(endpoints)
         self.monitor = monitor = Monitor(saved.trained_on["languages"])
-        self._spender, self._costs = Spender(settings.spending, root), RouteCosts(saved, endpoints)
+        state = state_url(settings.state, root)
+        self._spender, self._costs = Spender(settings.spending, state), RouteCosts(saved, endpoints)
         self._traffic = TrafficFile(settings.record, saved, endpoints) if settings.record else None
         self._upstreams = {
             model: Upstream(model, each, settings, monitor) for model, each in endpoints.items()
@@ -146,14 +147,14 @@ class Proxy:
         self._auditor = Auditor(self._served, settings, monitor, self._traffic, root, source)
         self._triage = Triage(router, settings.route_with_tools)
         self._triage.warm_up()
-        self._turns = open_turns(state_url(None, root))
+        self._turns = open_turns(state)
         self._in_progress = 0
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.callback(self._turns.close)
-            stack.callback(self._spender.budget.close)
+            stack.push_async_callback(self._spender.budget.aclose)
             for upstream in self._upstreams.values():
                 await stack.enter_async_context(upstream.connected())
             await stack.enter_async_context(self._served.workers.running())
@@ -165,7 +166,7 @@ class Proxy:
         self.monitor.restarts.set(self._served.workers.pool.restarts)
         for model, upstream in self._upstreams.items():
             self.monitor.skipped_models.labels(model).set(upstream.breaker.is_open)
-        return self.monitor.metrics(self._auditor.audits.summary())
+        return self.monitor.metrics(self._auditor.summary())
 
     def why_not_ready(self) -> str | None:
         if self._served.workers.pool.is_restarting:
@@ -203,8 +204,6 @@ class Proxy:
                 if "rest" in request.path_params:
                     return await self._manage(request, exchange, path + request.path_params["rest"])
                 body, chat, routable = await self._understand(request, path, exchange.turns)
-                limits = (*LIMIT_FIELDS, "max_output_tokens")
-                exchange.account.is_bounded = any((body or {}).get(name) for name in limits)
                 if isinstance(routable, str):
                     exchange.reason = routable
                     serve = partial(self._relay, path, body, chat, exchange)
@@ -289,16 +288,13 @@ class Proxy:
 
     async def _within_limit(self, serve: Callable[[], Awaitable[None]], account: Account) -> None:
         """Serve a request. Past the spending limit it is refused, or served as `spending.then` says."""
-        if (wait := self._spender.budget.seconds_to_wait()) is None:
-            try:
-                return await serve()
-            except RequestFailed as failure:
-                if not account.met_limit:
-                    raise
-                wait = failure.retry_after or 1
-        account.met_limit = True
+        try:
+            return await serve()
+        except RequestFailed:
+            if not (refusal := account.refusal):
+                raise
         if self._settings.spending.then == "refuse":
-            raise Refusal(429, str(self._spender.refusal()), wait)
+            raise Refusal(refusal.status or 429, str(refusal), refusal.retry_after)
         account.is_exempt = True
         return await serve()
 
@@ -335,7 +331,7 @@ class Proxy:
             first_choice = self._costs.cheapest()
         elif self._auditor.shadows:
             exchange.mode, first_choice = "shadow", self._served.reference
-            exchange.reason = None if self._settings.shadow else "promise-broken"
+            exchange.reason = None if self._settings.shadow else self._auditor.shadow_reason
         routed = RoutedRequest(self._served, routable, exchange)
         try:
             await routed.answer(first_choice, self._settings.translate_reply)

@@ -8,7 +8,7 @@ from typing import Any
 from polyroute.backends.backend import RequestFailed
 from polyroute.backends.transport import CHAT
 from polyroute.base.json_values import mapping
-from polyroute.chat.calls import Reply
+from polyroute.chat.calls import EMBEDDINGS, Reply
 from polyroute.chat.completions import with_routing
 from polyroute.chat.responses import RESPONSES
 from polyroute.chat.streams import Delta, json_object
@@ -20,7 +20,6 @@ from polyroute.serving.responses import blocking_field, chat_twin
 from polyroute.serving.upstream import Upstream
 
 ROUTE = "direct"
-EMBEDDINGS = "embeddings"
 # A log may name a model only as its replies did, with the date of the snapshot.
 _SNAPSHOT_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 

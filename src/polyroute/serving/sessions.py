@@ -83,7 +83,7 @@ class RouteSession(Session):
         async def read(arriving: ClientResponse) -> Received:
             incoming = self.incoming = Incoming(arriving, connection, body)
             await incoming.read(on_lines)
-            content = orjson.dumps(incoming.as_whole()) if incoming.is_stream else bytes(incoming.content)
+            content = orjson.dumps(incoming.body) if incoming.is_stream else bytes(incoming.content)
             return Received(arriving.status, arriving.headers, content)
 
         # A lost call is made once more, unless a part of its stream may have reached the client.

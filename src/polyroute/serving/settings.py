@@ -7,6 +7,9 @@ from typing import Any, Literal
 from pydantic import Field, ImportString, NonNegativeInt
 
 from polyroute.base.components import Component
+from polyroute.routing.saved import RouterFile
+
+AUDIT_SHARE = 0.02
 
 
 class Spending(Component):
@@ -17,9 +20,15 @@ class Spending(Component):
 
 
 class Auditing(Component):
-    share: float = Field(default=0, ge=0, le=1)
-    then: Literal["warn", "reference"] = "warn"
+    share: float | None = Field(default=None, ge=0, le=1)
+    then: Literal["warn", "reference"] = "reference"
     function: ImportString[Callable[..., Any]] | None = None
+
+    def share_for(self, saved: RouterFile) -> float:
+        """The share of requests that is audited. By default, only a router with a promise has audits."""
+        if self.share is not None:
+            return self.share
+        return AUDIT_SHARE if saved.promise else 0.0
 
 
 class Settings(Component):

@@ -1,23 +1,28 @@
 """How `spending.limit` applies to the proxy's requests and audits, and which route is the cheapest."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, nullcontext
-from pathlib import Path
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from polyroute.backends.backend import RequestFailed
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.meter import Attempt, Meter
+from polyroute.backends.remote import RemoteModel
 from polyroute.base.errors import UserError
-from polyroute.budget import IN_MEMORY, Budget, LimitReached, SharedLimit, sqlite_url
+from polyroute.base.json_values import mapping
+from polyroute.budget import Budget, LimitReached, SharedLimit
 from polyroute.chat.calls import Call
+from polyroute.chat.responses import RESPONSES
 from polyroute.money import Usage
 from polyroute.records import Question, Response
 from polyroute.routing.saved import RouterFile
+from polyroute.serving.bounds import unknown_costs, with_token_limit
 from polyroute.serving.settings import Spending
 
+log = logging.getLogger(__name__)
 _SECONDS = {"hour": 3600, "day": 86400}
-_STATE_FILE = "state.db"
+_DATABASE_TIMEOUT_SECONDS = 10
 # Audits leave the rest of the limit to live requests.
 _AUDITS_SHARE = 0.9
 # A prompt of a usual length, to compare routes' prices by.
@@ -60,73 +65,89 @@ class RouteCosts:
 
 
 class Spender:
-    """The proxy's budget. With a `root`, the proxies of that project share it, and it outlasts a restart."""
+    """The proxy's budget, which it shares with all the proxies that use the database at `url`."""
 
-    def __init__(self, spending: Spending, root: Path | None = None) -> None:
-        self._per, shared = spending.per, None
+    def __init__(self, spending: Spending, url: str) -> None:
+        self.settings, shared = spending, None
         if spending.limit is not None:
-            url = sqlite_url(root / _STATE_FILE) if root else IN_MEMORY
-            shared = SharedLimit(spending.limit, url, f"serve per {spending.per}", _SECONDS[spending.per])
+            name, window = f"serve per {spending.per}", _SECONDS[spending.per]
+            shared = SharedLimit(spending.limit, url, name, window, _DATABASE_TIMEOUT_SECONDS)
         self.budget = Budget(shared=shared)
-        # Held by a call whose worst case is more than the whole limit.
-        self.one_at_a_time = asyncio.Lock()
 
     def has_room_for_audit(self, amount: float = 0.0) -> bool:
         return self.budget.committed() + amount < _AUDITS_SHARE * self.budget.limit
 
-    def refusal(self, amount: float = 0.0) -> RequestFailed:
-        failure = RequestFailed(f"This server has reached its spending limit per {self._per}.")
-        failure.status, failure.retry_after = 429, self.budget.seconds_to_wait(amount) or 1.0
-        return failure
+    def refusal(self, amount: float) -> RequestFailed:
+        message = f"This server has reached its spending limit per {self.settings.per}."
+        if amount > self.budget.limit > 0:
+            message = "This request could cost more than the whole spending limit. Lower max_tokens."
+        return _failure(429, message, self.budget.seconds_to_wait(amount) or 1.0)
+
+
+def _failure(status: int, message: str, retry_after: float | None = None) -> RequestFailed:
+    failure = RequestFailed(message)
+    failure.status, failure.retry_after = status, retry_after
+    return failure
 
 
 class Account(Meter):
-    """The meter of one client's request, or of its audit. A call that the limit refuses fails with a 429."""
+    """The meter of one client's request, or of its audit. Every call that the proxy makes passes it."""
 
     def __init__(self, spender: Spender, is_audit: bool = False) -> None:
         super().__init__(spender.budget)
         self.spender, self.is_audit = spender, is_audit
         # Whether it is served past the limit, under `spending.then=cheapest`.
         self.is_exempt = False
-        # Whether the client limited the reply's tokens itself, and whether a call was refused.
-        self.is_bounded = self.met_limit = False
+        # The error with which the limit last refused one of its calls.
+        self.refusal: RequestFailed | None = None
+
+    @property
+    def met_limit(self) -> bool:
+        return self.refusal is not None
+
+    def countable(self, endpoint: RemoteModel, body: dict[str, Any], path: str) -> dict[str, Any]:
+        """The body asks for a stream's usage. Under a limit, it has a known worst case or is refused."""
+        if self.spender.budget.is_limited:
+            body = with_token_limit(endpoint, body, path)
+            unknown = unknown_costs(endpoint, body, path, self.spender.settings.allow)
+            if unknown and not self.is_exempt:
+                self.refusal = _failure(
+                    400,
+                    f"This server has a spending limit, and cannot tell beforehand what a request with "
+                    f"{', '.join(unknown)} costs. Leave that out, or have it listed in spending.allow.",
+                )
+                raise self.refusal
+        if body.get("stream") and path != RESPONSES:  # Its streams always end with their usage.
+            return {**body, "stream_options": {**mapping(body.get("stream_options")), "include_usage": True}}
+        return body
 
     @asynccontextmanager
     async def reserving(self, attempt: Attempt) -> AsyncIterator[None]:
-        try:
-            async with self._allowed(attempt) if self.spender.budget.is_limited else nullcontext():
-                yield
-        except LimitReached as reached:
-            self.met_limit = True
-            raise self.spender.refusal(reached.worst_cost) from None
-
-    @asynccontextmanager
-    async def _allowed(self, attempt: Attempt) -> AsyncIterator[None]:
-        budget, worst_cost = self.spender.budget, attempt.worst_cost or 0.0
-        await budget.refresh()
+        budget = self.spender.budget
         if self.is_exempt:
-            with self._unreserved(attempt):
+            try:
                 yield
-        elif self.is_audit and not self.spender.has_room_for_audit(worst_cost):
-            raise LimitReached(worst_cost)
-        elif worst_cost >= budget.limit and not self.is_bounded:  # It could never be reserved.
-            async with self.spender.one_at_a_time:
-                self._check_room(0.0)
-                with self._unreserved(attempt):
-                    yield
-        else:
-            self._check_room(worst_cost)
-            async with super().reserving(attempt):
-                yield
+            finally:
+                budget.charge(attempt.usage().cost or 0.0)
+            return
+        if self.refusal and self.refusal.status == 503:  # A stuck database is waited for only once.
+            raise self.refusal
+        async with AsyncExitStack() as stack:
+            try:
+                await budget.refresh()
+                self._check_room(attempt.worst_cost or 0.0)
+                await stack.enter_async_context(super().reserving(attempt))
+            except LimitReached as reached:
+                self.refusal = self.spender.refusal(reached.worst_cost)
+                raise self.refusal from None
+            except UserError as problem:
+                log.warning("%s", problem)
+                self.refusal = _failure(503, "This server cannot check its spending limit just now.", 1)
+                raise self.refusal from None
+            yield
 
     def _check_room(self, amount: float) -> None:
         """Refuse at once what would not fit even if every call in flight were free."""
-        if self.spender.budget.seconds_to_wait(amount) is not None:
+        is_audit_too_dear = self.is_audit and not self.spender.has_room_for_audit(amount)
+        if is_audit_too_dear or self.spender.budget.seconds_to_wait(amount) is not None:
             raise LimitReached(amount)
-
-    @contextmanager
-    def _unreserved(self, attempt: Attempt) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            self.spender.budget.charge(attempt.usage().cost or 0.0)

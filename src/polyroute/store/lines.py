@@ -24,12 +24,20 @@ KEY_LENGTH = 32
 NO_CALLS = b',"calls":[],'
 _RESPONSE_FIELDS = tuple(field.name for field in fields(Response))
 # These are left out of a line where they have their default.
-_OPTIONAL_FIELDS = {"request", "ignored_fields", "use", "streamed", "audited", "cost_is_computed"}
+_OPTIONAL_FIELDS = {
+    "request",
+    "ignored_fields",
+    "use",
+    "streamed",
+    "audited",
+    "cost_is_computed",
+    "reported_model",
+}
 _BLANK = Response("")
 
 _QUESTION_FIELDS = frozenset(field.name for field in fields(Question))
 _REFERENCE_FIELDS = frozenset(field.name for field in fields(Reference))
-_TEXT_FIELDS = ("reasoning", "finish_reason", "host", "saw")
+_TEXT_FIELDS = ("reasoning", "finish_reason", "host", "saw", "reported_model")
 
 
 class DamagedLine(Exception):
