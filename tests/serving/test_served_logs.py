@@ -82,7 +82,7 @@ def test_a_stream_is_the_models_own(models):
     with proxy(tickets.router(), both) as client:
         reply = ask(client, stream=True)
     assert (reply.content, reply.headers["x-polyroute-route"]) == (b"".join(cheap.parts), "cheap/as_is")
-    assert cheap.requests[0].body.keys() == {"model", "messages", "stream"}
+    assert cheap.requests[0].body.keys() == {"model", "messages", "stream", "stream_options"}
 
 
 def test_the_references_stream_is_live_also_when_it_is_asked_second(models):
@@ -155,7 +155,7 @@ def test_an_audit_follows_the_reply_and_is_counted_apart(models, tmp_path):
         ("cheap", True, True),
         ("dear", True, False),
     ]
-    assert len(cheap.requests) == 1 and "Geld" not in next((tmp_path / "audits").iterdir()).read_text()
+    assert len(cheap.requests) == 1 and b"Geld" not in (tmp_path / "state.db").read_bytes()
 
 
 def test_audits_leave_the_end_of_the_spending_limit_to_clients(models):
@@ -205,8 +205,8 @@ def test_in_a_shadow_the_client_gets_the_reference_and_the_routers_choice_is_rec
     assert (len(cheap.requests), len(dear.requests)) == (2, 2)
     rows = read_rows(tmp_path / "t.jsonl")
     assert {(row["model"], row["chosen"], row["shadow"], row["audited"]) for row in rows} == {
-        ("dear", False, True, False),
-        ("cheap", True, True, False),
+        ("dear", False, True, True),
+        ("cheap", True, True, True),
     }
     [summary] = summarise_audits(tmp_path)
     assert summary.shadowed and summary.overall.disagreement == 1 and summary.overall.net_saving < 0

@@ -308,7 +308,9 @@ def test_overload_is_refused_and_a_request_ends_at_its_deadline(router, upstream
 
 
 def test_past_the_spending_limit_it_refuses_or_asks_the_cheapest_route(router, upstream):
-    spending = {"limit": 2.5 * CALL_COST, "per": "hour"}
+    written, usage = upstream.reply, {"prompt_tokens": 100, "completion_tokens": 4000}
+    upstream.reply = lambda request: {**completion(written(request)), "usage": usage}
+    spending = {"limit": 3.5 * 4100e-6, "per": "hour"}
     with proxy(router, upstream, spending=spending) as client:
         replies = [post(client, text) for text in (QUESTION, EVERYDAY, EVERYDAY, QUESTION)]
     assert ([reply.status_code for reply in replies], len(upstream.requests)) == ([200, 200, 429, 429], 3)
@@ -450,11 +452,11 @@ def test_concurrent_dear_requests_stay_within_the_limit(router, upstream):
 
 def test_the_cheapest_route_is_the_one_that_was_measured_so(router, upstream):
     def reply(request):
-        tokens = 10 if "translation:" in request.prompt else 900
+        tokens = 3000 if "translation:" in request.prompt else 4000
         return {**completion(RIGHT), "usage": {"prompt_tokens": 100, "completion_tokens": tokens}}
 
     upstream.reply = reply
-    with proxy(router, upstream, spending={"limit": 0.0011, "then": "cheapest"}) as client:
+    with proxy(router, upstream, spending={"limit": 0.0095, "then": "cheapest"}) as client:
         assert len(chat(client).polyroute["asked"]) == 2
         assert chat(client).polyroute["asked"] == ["translate"]
     measured = {**router.saved.trained_on, "prices": {"native": 0.002, "translate": 0.001}}

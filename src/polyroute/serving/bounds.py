@@ -97,5 +97,6 @@ def _unknown_model(endpoint: RemoteModel, body: dict[str, Any]) -> Iterator[str]
     """An embedding model is counted at the endpoint's prices, so its own must be known to be no higher."""
     if (model := str(body.get("model"))) != endpoint.id:
         published = list_price(model, endpoint.provider.name, endpoint.address)
+        published = published or list_price(model.removeprefix("openai/"), "openai")  # At a gateway.
         if not published or (published.price.input or 0) > (endpoint.input_price or 0):
             yield model
