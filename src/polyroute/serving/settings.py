@@ -7,9 +7,8 @@ from typing import Any, Literal
 from pydantic import Field, ImportString, NonNegativeInt
 
 from polyroute.base.components import Component
+from polyroute.routing.policies.promise import AUDIT_SHARE
 from polyroute.routing.saved import RouterFile
-
-AUDIT_SHARE = 0.02
 
 
 class Spending(Component):
