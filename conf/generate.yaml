@@ -14,6 +14,7 @@ defaults:
   - launcher: null
 
 samples: 1                # responses per question, stored as STRATEGY, STRATEGY@2, ...
+uses: []                  # of a log's uses, replay only these, such as [label-f3a1]
 setups: []                # which stored setups of the routes in strategy.after to read
 dry_run: false            # print the calls, tokens and cost that a run would take, and ask nothing
 max_cost: auto            # dollars that this job may spend; auto: $5 for the whole command; null: no cap

@@ -14,6 +14,8 @@ defaults:
 routes: [native, translate]   # each STRATEGY or MODEL/STRATEGY; or all, for every servable one
 reference: null           # without gold: the route, such as dear/as_is, whose answers the router is to give
 ignored_fields: []        # fields of a JSON answer that may differ, such as [summary]
+uses: []                  # of a log's uses, train only these, such as [label-f3a1]; the others stay with the reference
+repeat: null              # latest, or a run's folder: take that training's overrides, and say what has changed
 train_languages: null     # train on these only, such as [de,zh], and test on all
 train_datasets: []        # further datasets to train on
 eval_datasets: []         # further datasets to test on

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import orjson
 
 from polyroute.base.components import digest
 from polyroute.base.containers import grouped
+from polyroute.base.errors import UserError, suggest
 from polyroute.chat.messages import INSTRUCTION_ROLES, is_text, message_text
 from polyroute.logs.templates import INSTRUCTION_WORDS, Request, Template, word_count
 from polyroute.records import Question
@@ -185,6 +186,14 @@ def use_names(questions: Sequence[Question]) -> list[str]:
         for at in own:
             names[at] = matching_use(known, requests[at]) or group.name(task)
     return names
+
+
+def check_uses(wanted: Iterable[str], known: Iterable[str]) -> None:
+    """Raise a `UserError` unless each name in `uses=` is that of a use."""
+    names = sorted(set(known))
+    for name in wanted:
+        if name not in names:
+            raise UserError(f"uses names {name}, which is no use of this log. {suggest(name, names)}")
 
 
 def is_routable(body: Mapping[str, Any]) -> bool:

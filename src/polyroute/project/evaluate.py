@@ -3,21 +3,25 @@
 from dataclasses import dataclass, replace
 
 from polyroute.base.components import digest
+from polyroute.base.errors import UserError
 from polyroute.base.folders import run_folder
 from polyroute.project.config import names, setting
 from polyroute.project.invocation import Invocation
 from polyroute.project.router_runs import record_results, used_params
-from polyroute.project.settings import load_router, settings_of
+from polyroute.project.settings import Names, load_router, settings_of
 from polyroute.project.stored import configured_prices
 from polyroute.project.train_data import load, loader_for
+from polyroute.project.train_uses import read_log, routed_share
 from polyroute.results.run import Run
 from polyroute.results.summary import summary_lines
 from polyroute.routing.saved import RouterFile
 from polyroute.store import Store
 from polyroute.table import stored_routes
+from polyroute.training.bill import TestedUse, whole_bill
 from polyroute.training.evaluation import evaluate_saved, evaluation_run, routes_of
 from polyroute.training.loading import Loader
 from polyroute.training.record import write_results
+from polyroute.training.uses import Log, Use
 
 
 @dataclass(frozen=True)
@@ -26,17 +30,36 @@ class EvaluateSettings:
 
     skip_trained: bool
     gold: bool
+    uses: Names
 
 
 def _loader(invocation: Invocation, saved: RouterFile, model: str | None, uses_gold: bool) -> Loader:
     """A loader that labels and prices as the router's training did, unless the command says otherwise."""
     routes = routes_of(saved, model)
-    reference = saved.promise.reference if saved.promise and not uses_gold else None
+    reference = saved.best if saved.uses else saved.promise and saved.promise.reference
+    reference = None if uses_gold else reference
     ignored = tuple(saved.trained_on.get("ignored_fields", ()))
     loader = loader_for(invocation, routes, saved.features, reference=reference, ignored_fields=ignored)
     is_as_trained = all(route == saved.route(route.name) for route in routes)
     prices = configured_prices(invocation, routes, saved.token_prices if is_as_trained else None)
     return replace(loader, prices=prices)
+
+
+def _tested_use(
+    invocation: Invocation, whole: RouterFile, logged: Log, use: Use, loader: Loader
+) -> TestedUse:
+    """The router's results on one use. A use that it does not route is tested as the reference."""
+    cfg, saved = invocation.cfg, whole.by_use.get(use.name)
+    dataset = str(cfg.dataset.name)
+    if saved is None or (whole.uses and not saved.is_routing):
+        return TestedUse.with_reference(
+            use, logged.loader_of(loader, [use], routable_only=False), dataset, ()
+        )
+    own = replace(logged.loader_of(loader, [use]), routes=saved.routes, features=saved.features)
+    [stored] = load(invocation, own, [dataset])
+    training = run_folder(str(cfg.router), invocation.paths.root)
+    evaluation = evaluate_saved(saved, stored.data, training, cfg.skip_trained)
+    return TestedUse(use, saved, stored, evaluation, routed_share(use, saved))
 
 
 def run(invocation: Invocation) -> Run:
@@ -51,16 +74,26 @@ def run(invocation: Invocation) -> Run:
     is_all_stored = all(route.place in in_store for route in routes_of(whole, model))
     saved = whole if is_all_stored else whole.narrowed()
     loader = _loader(invocation, saved, model, settings.gold)
-    [stored] = load(invocation, loader, [dataset])
-
     training = run_folder(source, paths.root)
-    evaluation = evaluate_saved(saved, stored.data, training, settings.skip_trained)
-    tested = evaluation_run(paths.output, saved, training, loader, stored)
+    if saved.by_use and loader.reference and (logged := read_log(invocation, loader)):
+        logged = logged.as_served_by(saved)
+        parts = [
+            _tested_use(invocation, saved, logged, use, loader) for use in logged.selected(settings.uses)
+        ]
+        evaluation, read = whole_bill(logged, parts), [part.stored for part in parts]
+        used = {route for each in read for route in each.data.batch.routes}
+        loader = replace(loader, routes=tuple(route for route in loader.routes if route in used))
+    elif saved.uses:
+        raise UserError("A router of several uses is tested on a log, by agreement with its reference.")
+    else:
+        read = load(invocation, loader, [dataset])
+        evaluation = evaluate_saved(saved, read[0].data, training, settings.skip_trained)
+    tested = evaluation_run(paths.output, saved, training, loader, read[0])
     selection = [loader.models, dataset, names(cfg, "dataset.languages"), cfg.dataset.limit]
     prices = {route: price.model_dump() for route, price in tested.prices.items()}
     configuration = digest([whole.id, *selection, tested.scoring, settings.skip_trained, prices])
     name = f"{tested.model} on {dataset}, by router {whole.id[:6]} ({tested.policy} on {saved.dataset})"
-    with invocation.tracked(name, used_params(cfg, tested, [stored])) as tracking:
+    with invocation.tracked(name, used_params(cfg, tested, read)) as tracking:
         tested = replace(
             tested,
             id=tracking.id,
@@ -70,6 +103,6 @@ def run(invocation: Invocation) -> Run:
             family=configuration,
             configuration=configuration,
         )
-        write_results(tested, evaluation, [stored])
+        write_results(tested, evaluation, read)
         record_results(tracking, tested)
     return replace(tested, text=[name, *summary_lines(tested.metrics), f"Results: {tested.folder}"])

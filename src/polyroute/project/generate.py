@@ -1,7 +1,7 @@
 """`polyroute generate`: ask one model a dataset's questions under one strategy, and store the responses."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat
 
 from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
+from polyroute.base.containers import grouped
 from polyroute.datasets.base import Dataset
 from polyroute.datasets.local import FileDataset
 from polyroute.generation.as_is import AsIs
@@ -19,6 +20,7 @@ from polyroute.generation.materials import supply_for
 from polyroute.generation.outcome import Outcome
 from polyroute.generation.preparation import for_replay, has_requests, questions_to_ask
 from polyroute.generation.runner import Job
+from polyroute.logs.uses import check_uses, use_names
 from polyroute.money import Usage
 from polyroute.project import sweep
 from polyroute.project.buying import BuyingSettings, Caps, buy, estimate_line
@@ -26,6 +28,7 @@ from polyroute.project.config import build, build_model, open_store
 from polyroute.project.invocation import Invocation, Result
 from polyroute.project.next_commands import after_generate, this_command
 from polyroute.project.settings import Names, settings_of
+from polyroute.records import Example
 from polyroute.store import Store
 
 if TYPE_CHECKING:
@@ -52,6 +55,7 @@ class GenerateSettings(BuyingSettings):
 
     samples: Annotated[int, Field(ge=1, le=1000)]
     setups: Names
+    uses: Names
     max_total_cost: PositiveFloat | None
     retry_refused: bool
 
@@ -82,6 +86,15 @@ def run(invocation: Invocation) -> Generation:
     return Generation(outcome, outcome.usage, text)
 
 
+def _of_uses(examples: Mapping[str, Sequence[Example]], wanted: Names) -> dict[str, list[Example]]:
+    """The requests of some of a log's uses, by language."""
+    every = [example for own in examples.values() for example in own]
+    names = use_names([example.question for example in every])
+    check_uses(wanted, names)
+    kept = [example for example, name in zip(every, names, strict=True) if name in wanted]
+    return grouped(kept, lambda example: example.question.language)
+
+
 def _job(invocation: Invocation, settings: GenerateSettings) -> tuple[Job, Dataset]:
     cfg, store = invocation.cfg, Store(invocation.paths.store)
     backend, dataset, strategy = build_model(cfg), build(cfg, "dataset"), build(cfg, "strategy")
@@ -89,6 +102,8 @@ def _job(invocation: Invocation, settings: GenerateSettings) -> tuple[Job, Datas
     if not settings.dry_run:
         backend.check()
     strategy, examples = questions_to_ask(strategy, dataset)
+    if settings.uses:
+        examples = _of_uses(examples, settings.uses)
     if isinstance(strategy, AsIs) and has_requests(examples):
         caps = Caps.of(invocation, backend, settings.max_cost, settings.max_total_cost)
         needs_limit = caps.is_limited or invocation.sets("model.max_tokens")

@@ -14,7 +14,7 @@ import pandas as pd
 from polyroute.routing.router import Router
 from polyroute.routing.saved import FILE
 
-_DETAILS = ("language", "task", "options", "context", "subject", "category", "dataset")
+_DETAILS = ("language", "task", "options", "context", "subject", "category", "dataset", "use", "request")
 # MLflow itself, and the libraries whose version shapes a default router's features.
 _PINNED = ("mlflow", "icu4py", "py3langid", "wordfreq")
 

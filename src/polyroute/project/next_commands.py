@@ -61,13 +61,18 @@ def after_generate(job: "Job", invocation: Invocation) -> Iterator[str]:
             other = "native" if job.strategy.name == "translate" else "translate"
             yield "A router needs a second route: another model, or another strategy."
             yield f"Next: {this_command(invocation, f'strategy={other}', without=['strategy'])}"
-    elif any(get_task(example.question.task).free_form for example in examples):
+        return
+    is_free_text = [get_task(example.question.task).free_form for example in examples]
+    # Without a judge, a log's free text stays with its reference, and its other uses can be trained.
+    can_train = not (all(is_free_text) if reference else any(is_free_text))
+    if any(is_free_text):
         arguments = [f"datasets={override_value(job.dataset)}", *shortest_overrides(invocation)]
         if reference:
             arguments.append(f"reference={override_value(reference)}")
         yield "Free text needs a judge, which `model` names here. Give it the best model that you can."
-        yield f"Next: {invocation.command_line('grade', *arguments, 'dry_run=true')}"
-    else:
+        grade = invocation.command_line("grade", *arguments, "dry_run=true")
+        yield f"To route that too: {grade}" if can_train else f"Next: {grade}"
+    if can_train:
         yield f"Next: {train_command(invocation, job.dataset, reference)}"
 
 

@@ -1,7 +1,7 @@
 """`polyroute train`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -10,36 +10,49 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
 from polyroute.base.components import digest
-from polyroute.base.folders import unfinished
+from polyroute.base.errors import UserError
+from polyroute.base.folders import run_folder, unfinished
 from polyroute.datasets.base import Languages
+from polyroute.logs.uses import OTHER
 from polyroute.project.config import build, build_features, names
 from polyroute.project.invocation import Invocation, Text, override_value
 from polyroute.project.router_runs import record_fit, record_model, record_results, used_params
 from polyroute.project.run_names import run_name
-from polyroute.project.settings import settings_of
+from polyroute.project.settings import Names, settings_of
 from polyroute.project.train_data import Datasets, build_loader, load_datasets, settle_names
+from polyroute.project.train_uses import UseTrainer, read_log, recipe_for, tested_use
 from polyroute.project.tuning import (
     classifier_and_tuning,
     classifier_lines,
     split_for_sweeper,
     with_validation,
 )
+from polyroute.results.changes import change_lines
 from polyroute.results.run import Run
 from polyroute.results.summary import exceeded_limits, summary_lines
 from polyroute.routing.policies.economy import Economy, check_prices
-from polyroute.training.experiment import Experiment, run_experiment
+from polyroute.training.bill import whole_bill, with_uses
+from polyroute.training.experiment import run_experiment
 from polyroute.training.explanation import coverage_lines, saved_router_lines
 from polyroute.training.fitting import Recipe
 from polyroute.training.importance import coverage, importance
 from polyroute.training.loading import Loader
-from polyroute.training.record import limits_of, scoring_of, with_fit, write_results, write_trained_questions
-from polyroute.training.saving import router_file
+from polyroute.training.record import (
+    learned_from,
+    limits_of,
+    scoring_of,
+    with_fit,
+    write_results,
+    write_trained_questions,
+)
+from polyroute.training.saving import router_file, router_of_uses
 from polyroute.training.splits import Split
+from polyroute.training.uses import Log, Use
 
 log = logging.getLogger(__name__)
 _RECIPE_KEYS = ["features", "classifier", "policy", "tune", "seed", "eval_datasets", "span_metric", "setups"]
 # These join a run's fingerprint only when they are set.
-_OPTIONAL_KEYS = ["train_datasets", "prices", "reference", "ignored_fields", "train_languages"]
+_OPTIONAL_KEYS = ["train_datasets", "prices", "reference", "ignored_fields", "train_languages", "uses"]
 _WHAT_INTERVALS_COVER = (
     "An interval covers the draw of test questions. It leaves out the draw of training questions; "
     "-m seed=0,1,2 shows that."
@@ -53,6 +66,8 @@ class TrainSettings:
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     train_languages: Languages
     features_only: bool
+    uses: Names
+    repeat: str | None
 
 
 def _family(cfg: DictConfig, loader: Loader, split: Split) -> str:
@@ -99,18 +114,6 @@ def _planned_run(
     )
 
 
-def _save_router(
-    run: Run, loader: Loader, recipe: Recipe, datasets: Datasets, experiment: Experiment
-) -> None:
-    """Write the router, its features' importance, and the questions that it learned from."""
-    trained = [datasets.main, *datasets.pooled]
-    shares = importance(loader.features, experiment.tested, recipe.seed)
-    shares.to_parquet(run.folder / "importance.parquet")
-    write_trained_questions(run, experiment, trained)
-    router = router_file(trained, loader.features, experiment.final, loader.cache, prices=loader.prices)
-    router.write(run.folder / "router")
-
-
 def _closing_lines(invocation: Invocation, run: Run, datasets: Datasets) -> Iterator[str]:
     for route, strategy in datasets.main.strategies.items():
         if not strategy.servable:
@@ -121,17 +124,17 @@ def _closing_lines(invocation: Invocation, run: Run, datasets: Datasets) -> Iter
         yield f"Next, see who is right where the router and the reference differ:\n  {review}"
 
 
-def run(invocation: Invocation) -> Run | Text:
-    cfg = invocation.cfg
-    settings, features, given_split = (
-        settings_of(cfg, TrainSettings),
-        build_features(cfg),
-        build(cfg, "split"),
-    )
-    recipe = Recipe(build(cfg, "policy"), *classifier_and_tuning(invocation), settings.seed)
-    settle_names(invocation)
-    loader = build_loader(invocation, features)
-    recipe.policy.check(loader.routes)
+def _train_one(
+    invocation: Invocation,
+    settings: TrainSettings,
+    loader: Loader,
+    recipe: Recipe,
+    given_split: Split,
+    logged: Log | None,
+    use: Use | None,
+) -> Run | Text:
+    """Train one rule: for a benchmark, for one `use` of a log, or with gold for all of a log's uses."""
+    cfg, features = invocation.cfg, loader.features
     datasets = load_datasets(invocation, loader, check_prices if isinstance(recipe.policy, Economy) else None)
     covered = pd.concat(
         coverage(features, each.data).assign(dataset=each.data.dataset) for each in datasets.every
@@ -140,7 +143,7 @@ def run(invocation: Invocation) -> Run | Text:
     if settings.features_only:
         return Text(lines)
 
-    data = datasets.main.data
+    data, learned = datasets.main.data, [datasets.main, *datasets.pooled]
     split = split_for_sweeper(invocation, given_split, given_split.resolved(data))
     if split is not given_split:
         distinct = len(set(data.groups))
@@ -155,9 +158,18 @@ def run(invocation: Invocation) -> Run | Text:
         experiment = run_experiment(recipe, split, data, others, loader.jobs, pooled, planned.train_languages)
         trained = with_fit(replace(planned, id=tracking.id), experiment)
         trained = with_validation(trained, recipe, experiment, is_sweep=bool(invocation.sweep_folder))
+        saved = router_file(learned, features, experiment.final, loader.cache, prices=loader.prices)
+        advice: Sequence[str] = ()
+        if logged and use:
+            tested = tested_use(use, saved := replace(saved, use=use.name), datasets.main, experiment)
+            evaluation, advice = whole_bill(logged, [tested]), tested.advice
+        else:
+            evaluation = with_uses(experiment.evaluation(), logged)
         covered.to_parquet(trained.folder / "coverage.parquet", index=False)
-        write_results(trained, experiment.evaluation(), datasets.every)
-        _save_router(trained, loader, recipe, datasets, experiment)
+        importance(features, experiment.tested, recipe.seed).to_parquet(trained.folder / "importance.parquet")
+        write_results(trained, evaluation, datasets.every)
+        write_trained_questions(trained, learned_from(experiment, learned))
+        saved.write(trained.folder / "router")
         record_results(tracking, trained)
         record_model(tracking, name, trained)
         record_fit(tracking, experiment.final, trained)
@@ -167,6 +179,71 @@ def run(invocation: Invocation) -> Run | Text:
     lines += [
         *classifier_lines(trained),
         *saved_router_lines(experiment),
+        *advice,
         *_closing_lines(invocation, trained, datasets),
     ]
     return replace(trained, text=lines)
+
+
+def _train_several(
+    invocation: Invocation, settings: TrainSettings, loader: Loader, recipe: Recipe, split: Split, logged: Log
+) -> Run:
+    """Train a rule for each use of a log, and save them as one router."""
+    cfg, uses = invocation.cfg, logged.selected(settings.uses)
+    if cfg.train_datasets or cfg.eval_datasets:
+        raise UserError(
+            f"{cfg.dataset.name} has several uses, so it is trained on alone. Pick one, as in "
+            f"'uses=[{uses[0].name}]', or test the router on another log with `polyroute evaluate`."
+        )
+    trainer = UseTrainer(invocation, logged, loader, recipe, split)
+    parts = [trainer.train(use, settings.train_languages) for use in uses]
+    saved = router_of_uses([part.saved for part in parts])
+    datasets = Datasets(parts[0].stored, [], [part.stored for part in parts[1:]])
+    planned = _planned_run(invocation, settings, loader, recipe, split, datasets)
+    routes = [route for route in planned.routes if route.name in saved.routes]
+    planned = replace(planned, routes=routes, candidates=list(saved.routes_in_use))
+    name = run_name(planned, invocation)
+    with (
+        invocation.tracked(name, used_params(cfg, planned, datasets.every, split)) as tracking,
+        unfinished(planned.folder),
+    ):
+        trained = replace(planned, id=tracking.id)
+        write_results(trained, whole_bill(logged, parts), datasets.every)
+        write_trained_questions(trained, trainer.learned)
+        saved.write(trained.folder / "router")
+        record_results(tracking, trained)
+        record_model(tracking, name, trained)
+    lines = [name, *summary_lines(trained.metrics), *trainer.lines(parts), ""]
+    return replace(trained, text=[*lines, *_closing_lines(invocation, trained, datasets)])
+
+
+def _train(invocation: Invocation, settings: TrainSettings) -> Run | Text:
+    cfg = invocation.cfg
+    features, split = build_features(cfg), build(cfg, "split")
+    recipe = Recipe(build(cfg, "policy"), *classifier_and_tuning(invocation), settings.seed)
+    settle_names(invocation)
+    loader = build_loader(invocation, features)
+    recipe.policy.check(loader.routes)
+    if (logged := read_log(invocation, loader)) is None:
+        return _train_one(invocation, settings, loader, recipe, split, None, None)
+
+    uses = logged.selected(settings.uses)
+    if loader.reference:
+        uses = [use for use in uses if use.name != OTHER] or uses
+        if len(uses) > 1 and not settings.features_only:
+            return _train_several(invocation, settings, loader, recipe, split, logged)
+    loader = logged.loader_of(loader, uses)
+    if len(uses) > 1:
+        return _train_one(invocation, settings, loader, recipe, split, logged, None)
+    return _train_one(
+        invocation, settings, loader, recipe_for(uses[0], recipe, invocation), split, logged, uses[0]
+    )
+
+
+def run(invocation: Invocation) -> Run | Text:
+    settings = settings_of(invocation.cfg, TrainSettings)
+    earlier = Run.read(run_folder(settings.repeat, invocation.paths.root)) if settings.repeat else None
+    trained = _train(invocation, settings)
+    if earlier and isinstance(trained, Run):
+        return replace(trained, text=[*trained.text, *change_lines(earlier, trained)])
+    return trained

@@ -12,6 +12,7 @@ from polyroute.results.methods import UNTRAINED_RULES, USAGE, cheaper_choices, m
 _CALIBRATION_BINS = 10
 # A score from here up counts as right.
 _RIGHT = 0.5
+_TIMED_SHARE = 0.95
 
 
 def calibration(confidence: pd.Series, correct: pd.Series) -> dict[str, float | None]:
@@ -37,6 +38,14 @@ def _disagreement(comparison: Comparison) -> dict[str, Any]:
     if comparison.disagreement is None:
         return {}
     return {"disagreement": dict(zip(("rate", "low", "high"), comparison.disagreement, strict=True))}
+
+
+def _seconds(results: Results, method: str) -> dict[str, float] | None:
+    """The median and the 95th percentile of a method's time, if nearly all of its calls were timed."""
+    seconds = results.rows(method)["seconds"]
+    if seconds.notna().mean() < _TIMED_SHARE:
+        return None
+    return {"median": float(seconds.median()), "p95": float(seconds.quantile(0.95))}
 
 
 def _routes(predictions: pd.DataFrame, routes: Sequence[str]) -> dict[str, dict[str, float | None]]:
@@ -95,6 +104,7 @@ def summarise(
         **{f"{name}_per_question": getattr(gain.own, name) for name in USAGE},
         "cost_share": gain.cost_share,
         "saving": None if gain.cost_share is None else 1 - gain.cost_share,
+        "seconds": {"router": _seconds(results, router), "reference": _seconds(results, best)},
         "accuracy": {method: accuracy[method] for method in shown},
         "accuracy_by_question": {method: float(results.rows(method)["score"].mean()) for method in accuracy},
         "learned": accuracy[method_name("learned", routes)],

@@ -34,6 +34,7 @@ _INCIDENTAL = (
     "provider",
     "dataset",
     "features_only",
+    "repeat",
     "experiment_name",
 )
 # A router counts as fallen back if an untrained rule decided this share of its test questions.

@@ -8,7 +8,7 @@ from polyroute.results.comparison import describe, describe_cost, describe_score
 from polyroute.results.methods import cheaper_choices
 from polyroute.results.run import Limits
 from polyroute.results.scorecard import Scorecard
-from polyroute.results.wording import counted, percent, points, tidy, usage
+from polyroute.results.wording import aligned, counted, percent, points, tidy, usage
 
 NOT_ACCURACY = (
     "Agreement is not accuracy: where the two differ, either may be right. `polyroute review` tells which."
@@ -20,6 +20,40 @@ _NOTABLE_GAP = 0.005
 def _figure(share: float | None, unknown: str = "unknown") -> str:
     """A share as a table's cell, in percent."""
     return unknown if share is None else f"{tidy(100 * share):.1f}"
+
+
+def _latency(seconds: Mapping[str, float] | None) -> str:
+    return "unknown" if seconds is None else f"{seconds['median']:.2f} / {seconds['p95']:.2f} s"
+
+
+def _share(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.0%}"
+
+
+def _uses(entry: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return list(entry.get("uses", {}).values())
+
+
+def _use_row(name: str, use: Mapping[str, Any]) -> list[str]:
+    cells = [name, use["task"], f"{use['n']:,}", _share(use["bill_share"]), _share(use["cost_share"])]
+    if use["routed_share"] and (differs := use["disagreement"]):
+        code, own = max(use["languages"].items(), key=lambda pair: pair[1]["disagreement"]["rate"])
+        bound = percent(differs["bound"]) if differs.get("bound") else "none"
+        cells += [percent(differs["rate"]), bound, f"{code} {percent(own['disagreement']['rate'])}"]
+    else:
+        cells += ["not routed", "", ""]
+    return [*cells, _latency(use["seconds"]["router"]), _latency(use["seconds"]["reference"])]
+
+
+def bill_lines(dataset: str, entry: Mapping[str, Any]) -> Iterator[str]:
+    """A log's results by use, and the saving as a share of its whole bill."""
+    heading = ["use", "task", "requests", "of the bill", "cost", "differs", "promise", "worst language"]
+    rows = [_use_row(name, use) for name, use in entry["uses"].items()]
+    yield f"\n{dataset}, by use, against {entry['best_fixed']}. Times are the median / 95th percentile."
+    yield from aligned([[*heading, "router's time", "reference's"], *rows])
+    if entry["cost_share"] is not None:
+        saving, with_audits = entry["saving"], 1 - entry.get("cost_share_with_audits", entry["cost_share"])
+        yield f"The router saves {saving:z.0%} of the whole bill, and {with_audits:z.0%} after the audits."
 
 
 def _score_table(card: Scorecard) -> str:
@@ -63,6 +97,11 @@ def _router_lines(card: Scorecard) -> Iterator[str]:
         yield f"That is a mean over languages. Over questions, it is {interval(card.gain_by_question)}."
     if not (card.reference or "curve" in entry) and entry["headroom_recovered"] is not None:
         yield f"It recovers {entry['headroom_recovered']:z.0%} of the oracle's gain over {card.best_route}."
+    if all((seconds := entry.get("seconds", {"router": None})).values()):
+        yield (
+            f"Latency, as median / 95th percentile: {_latency(seconds['router'])} for the router, and "
+            f"{_latency(seconds['reference'])} for {card.best_route}."
+        )
     if len(entry["languages"]) > 1:
         language, worst = card.worst_language
         place = f"{language_name(language)} ({language}), {counted(worst.questions, 'question')}"
@@ -109,11 +148,16 @@ def _caveat_lines(card: Scorecard) -> Iterator[str]:
 def summary_lines(metrics: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
     """All that `train` and `evaluate` say of their results on each dataset."""
     for dataset, entry in metrics.items():
+        if len(entry.get("uses", ())) > 1:
+            yield from bill_lines(dataset, entry)
+            continue
         card = Scorecard(entry)
         measure = f"agreement with {card.reference}" if card.reference else "accuracy"
         yield f"\n{dataset}: {measure} (%) on {counted(entry['n'], 'test question')}"
         yield _score_table(card)
         yield from _router_lines(card)
+        if any(use["routed_share"] < 1 or use["bill_share"] not in (1, None) for use in _uses(entry)):
+            yield from bill_lines(dataset, entry)
         yield from _baseline_lines(card)
         yield from _caveat_lines(card)
         if "curve" in entry and not card.reference:

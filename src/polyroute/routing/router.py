@@ -6,9 +6,11 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
+
+import orjson
 
 from polyroute.backends.backend import Backend, FunctionSession, Generate, Session
 from polyroute.backends.meter import Meter
@@ -96,6 +98,11 @@ class Router:
     def routes(self) -> tuple[str, ...]:
         return self.saved.routes
 
+    @property
+    def uses(self) -> dict[str, Self]:
+        """The router of each use, by name. It is empty unless the router was trained on a log."""
+        return {name: type(self)(saved) for name, saved in self.saved.by_use.items()}
+
     def at(self, tolerance: float | None = None, max_cost: float | None = None) -> Self:
         """An economy router at another point of its cost curve, given as `policy=economy` takes it."""
         return type(self)(self.saved.moved(tolerance, max_cost))
@@ -115,13 +122,18 @@ class Router:
         category: str | None = None,
         dataset: str | None = None,
         request: str | Mapping[str, Any] | None = None,
+        use: str | None = None,
     ) -> Question:
         """By default the language is detected, and options make a choice, a context a span, else a number.
 
         `request` is the application's own chat request, which an `as_is` route sends unchanged. The labels
-        and ignored fields of the training questions apply.
+        and ignored fields of the training questions apply. A router with several uses needs the
+        `request` or the name of its `use`; a request of none of them goes to the reference.
         """
-        trained_on = self.saved.trained_on
+        saved = self._of_use(use, request)
+        trained_on = saved.trained_on
+        if saved.uses or (saved.use and len(trained_on["tasks"]) == 1):
+            task = task or ("open" if saved.uses else trained_on["tasks"][0])
         listed = () if options is None else tuple(options)
         task = get_task(task or _likely_task(listed, context, trained_on["tasks"])).name
         if isinstance(options, str) or (len(listed) > MAX_OPTIONS and get_task(task).shows_letters):
@@ -141,7 +153,18 @@ class Router:
             dataset or self.saved.dataset,
             canonical_request(request) if isinstance(request, Mapping) else request,
             tuple(trained_on.get("ignored_fields", ())),
+            saved.use,
         )
+
+    def _of_use(self, name: str | None, request: str | Mapping[str, Any] | None) -> RouterFile:
+        saved = self.saved
+        if name is not None and name not in saved.by_use:
+            raise UserError(f"'{name}' is not a use of this router. {suggest(name, saved.by_use)}")
+        if name is None and saved.uses:
+            if request is None:
+                raise UserError(f"This router has the uses {', '.join(saved.uses)}. Pass use= or request=.")
+            name = saved.use_of(orjson.loads(request) if isinstance(request, str) else request)
+        return saved.of_use(name)
 
     def choose(
         self,
@@ -158,7 +181,8 @@ class Router:
         for route in given:
             if route not in self.routes:
                 raise UserError(f"'{route}' is not a route of this router. {suggest(route, self.routes)}")
-        turn = Turn(self.saved, self._complete(question, language=language, task=task, **details))
+        asked = self._complete(question, language=language, task=task, **details)
+        turn = Turn(self.saved.of_use(asked.use), asked)
         if not given:
             return turn.plan()
         while routes := turn.wanted():
@@ -176,7 +200,7 @@ class Router:
         async with AsyncExitStack() as stack:
             llms: dict[str, Llm] = self.by_model(llm)
             sessions = {model: await _open(each, stack) for model, each in llms.items()}
-            return await Inquiry(self.saved, asked, sessions, Meter()).decide()
+            return await Inquiry(self.saved.of_use(asked.use), asked, sessions, Meter()).decide()
 
     def ask(self, question: str | Question, llm: Llm | Mapping[str, Llm], **details: Any) -> Decision:
         """`aask`, blocking. It runs in a thread, so it also works in a notebook."""
@@ -185,6 +209,11 @@ class Router:
 
     def warm_up(self) -> None:
         """Load the training languages' word lists and models now, so that no first question waits."""
+        if self.saved.uses:
+            for router in self.uses.values():
+                if router.saved.is_routing:
+                    router.warm_up()
+            return
         for language in dict.fromkeys(["en", *self.saved.trained_on["languages"]]):
             prompts = get_language(language).prompts or get_prompts("en")
             self.choose(prompts.effect, language, responses=dict.fromkeys(self.routes, prompts.scot))
@@ -199,4 +228,8 @@ class Router:
         return {model: given[model] for model in models}
 
     def _complete(self, question: str | Question, **details: Any) -> Question:
-        return question if isinstance(question, Question) else self.question(question, **details)
+        if not isinstance(question, Question):
+            return self.question(question, **details)
+        if question.use in self.saved.uses or not self.saved.uses:
+            return question
+        return replace(question, use=self._of_use(None, question.request).use)

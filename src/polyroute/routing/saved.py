@@ -1,7 +1,7 @@
 """A router on disk: one JSON file. docs/formats.md describes it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,8 @@ from polyroute.base.folders import is_uri
 from polyroute.features import FeatureSet
 from polyroute.features.responses import language_versions, reader_version
 from polyroute.generation.strategies import Strategy
+from polyroute.logs.templates import Request, Template
+from polyroute.logs.uses import matching_use
 from polyroute.money import Price
 from polyroute.routes import Route
 from polyroute.routing.classifiers import Model
@@ -132,6 +134,9 @@ class RouterFile:
     # The best route on the training questions, or the reference, and the untrained rules of those questions.
     best: str | None = None
     baselines: dict[str, Rule] = field(default_factory=dict)
+    # The name of its one use, or else the routers of its several uses. Its own rule then asks the reference.
+    use: str | None = None
+    uses: dict[str, "RouterFile"] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<router {self.id}: policy={self.policy.name} on {self.dataset}, {len(self.routes)} routes>"
@@ -139,7 +144,46 @@ class RouterFile:
     @cached_property
     def id(self) -> str:
         """A fingerprint of what decides. Another point of the cost curve has another."""
-        return digest([self.routes, self.dataset, self.rule.spec(), self.model.spec()])[:12]
+        own = [self.routes, self.dataset, self.rule.spec(), self.model.spec()]
+        return digest([*own, *filter(None, [self.use]), *(each.id for each in self.uses.values())])[:12]
+
+    @property
+    def parts(self) -> list["RouterFile"]:
+        """The routers that decide: those of its uses, or else itself."""
+        return list(self.uses.values()) or [self]
+
+    @property
+    def by_use(self) -> dict[str, "RouterFile"]:
+        return {each.use: each for each in self.parts if each.use}
+
+    def of_use(self, name: str | None) -> "RouterFile":
+        """The router that decides for a question of this use."""
+        return self.uses.get(name or "", self)
+
+    @cached_property
+    def templates(self) -> dict[str, list[Template]]:
+        """The prompt templates of each use."""
+        return {
+            name: [template for own in each.scope.templates.values() for template in own]
+            for name, each in self.by_use.items()
+            if each.scope
+        }
+
+    def use_of(self, request: Mapping[str, Any]) -> str | None:
+        """The use whose prompt template a chat request has, if any."""
+        return matching_use(self.templates, Request.of(request)) if self.templates else None
+
+    @property
+    def is_routing(self) -> bool:
+        """Whether it ever asks another route than its best one, which without gold is the reference."""
+        if isinstance(self.rule, EconomyRule) and self.rule.plan.first == self.rule.best:
+            return False
+        return self.routes_in_use != (self.best,)
+
+    def _with_each_use(self, change: Callable[["RouterFile"], "RouterFile"]) -> Self:
+        return replace(
+            self, uses={name: change(each) if each.is_routing else each for name, each in self.uses.items()}
+        )
 
     def route(self, name: str) -> Route:
         """A route with its model. A router that was never trained has one model, and lists no routes."""
@@ -153,7 +197,9 @@ class RouterFile:
 
     @cached_property
     def routes_in_use(self) -> tuple[str, ...]:
-        """The routes that the rule can ask."""
+        """The routes that the rule can ask, or that of any use."""
+        if self.uses:
+            return tuple(dict.fromkeys(route for each in self.parts for route in each.routes_in_use))
         return tuple(self.routes[route] for route in routes_in_use(self.rule, len(self.routes), self.needs))
 
     @cached_property
@@ -192,6 +238,8 @@ class RouterFile:
 
     def moved(self, tolerance: float | None = None, max_cost: float | None = None) -> Self:
         """An economy router at another point of its curve, as if it had been trained with that setting."""
+        if self.uses:
+            return self._with_each_use(lambda each: each.moved(tolerance, max_cost))
         if not isinstance(self.rule, EconomyRule):
             raise UserError(
                 f"This router has policy={self.policy.name}, and only policy=economy has a cost curve. "
@@ -222,14 +270,16 @@ class RouterFile:
 
     def untrained(self, name: str) -> Self:
         """The router with one of the untrained rules in place of its own. It promises nothing."""
+        if self.uses:
+            return self._with_each_use(lambda each: each.untrained(name))
         if not self.baselines:
             raise UserError("This router was saved without its untrained rules. Train it again.")
         if name not in self.baselines:
             raise UserError(f"This router has no untrained rule '{name}'. {suggest(name, self.baselines)}")
         return replace(self, rule=self.baselines[name], promise=None)
 
-    def write(self, folder: Path) -> None:
-        content = {
+    def _content(self) -> dict[str, Any]:
+        return {
             "format": FORMAT,
             **{name: getattr(self, name) for name in ("routes", "dataset", "trained_on", "fallback")},
             "reader": _reader(),
@@ -240,9 +290,13 @@ class RouterFile:
             "token_prices": {route: price.model_dump() for route, price in self.token_prices.items()},
             "best": self.best,
             "baselines": {name: rule.spec() for name, rule in self.baselines.items()},
+            "use": self.use,
+            "uses": {name: each._content() for name, each in self.uses.items()},
         }
+
+    def write(self, folder: Path) -> None:
         with replacing(folder / FILE) as scratch:
-            scratch.write_bytes(orjson.dumps(content))
+            scratch.write_bytes(orjson.dumps(self._content()))
 
     @classmethod
     def read(cls, source: str | Path, models_dir: Path | None = None) -> Self:
@@ -254,27 +308,33 @@ class RouterFile:
                     f"{file} has format {content['format']}, from a newer polyroute. Upgrade to read it."
                 )
             upgrade(content)
-            for group in content["features"]["groups"].values():
-                if models_dir and "models_dir" in group:
-                    group["models_dir"] = models_dir
-            require_extras(content["trained_on"]["tasks"])
             _warn_if_read_differently(file, content["reader"])
-            return cls(
-                routes=tuple(content["routes"]),
-                **{name: content[name] for name in ("dataset", "trained_on", "fallback")},
-                strategies={route: Strategy.from_spec(spec) for route, spec in content["strategies"].items()},
-                features=FeatureSet.from_spec(content["features"]),
-                policy=Policy.from_spec(content["policy"]),
-                rule=Rule.from_spec(content["rule"]),
-                model=Model.from_spec(content["model"]),
-                scope=Scope.model_validate(content["scope"]) if content["scope"] else None,
-                promise=Promise(**content["promise"]) if content["promise"] else None,
-                token_prices={name: Price(**each) for name, each in content["token_prices"].items()},
-                best=content["best"],
-                baselines={name: Rule.from_spec(spec) for name, spec in content["baselines"].items()},
-            )
+            return cls._of(content, models_dir)
         except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError, ImportError) as error:
             problem = " ".join(str(error).split())[:200]
             raise UserError(
                 f"{file} is not a whole router ({problem}). Copy it again, or train again."
             ) from None
+
+    @classmethod
+    def _of(cls, content: dict[str, Any], models_dir: Path | None) -> Self:
+        for group in content["features"]["groups"].values():
+            if models_dir and "models_dir" in group:
+                group["models_dir"] = models_dir
+        require_extras(content["trained_on"]["tasks"])
+        return cls(
+            routes=tuple(content["routes"]),
+            **{name: content[name] for name in ("dataset", "trained_on", "fallback")},
+            strategies={route: Strategy.from_spec(spec) for route, spec in content["strategies"].items()},
+            features=FeatureSet.from_spec(content["features"]),
+            policy=Policy.from_spec(content["policy"]),
+            rule=Rule.from_spec(content["rule"]),
+            model=Model.from_spec(content["model"]),
+            scope=Scope.model_validate(content["scope"]) if content["scope"] else None,
+            promise=Promise(**content["promise"]) if content["promise"] else None,
+            token_prices={name: Price(**each) for name, each in content["token_prices"].items()},
+            best=content["best"],
+            baselines={name: Rule.from_spec(spec) for name, spec in content["baselines"].items()},
+            use=content["use"],
+            uses={name: cls._of(each, models_dir) for name, each in content["uses"].items()},
+        )

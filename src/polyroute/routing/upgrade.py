@@ -7,7 +7,7 @@ from typing import Any
 
 from polyroute.features import FeatureGroup
 
-FORMAT = 3
+FORMAT = 4
 Content = dict[str, Any]
 
 # Format 1 named a part by where its class was then. Later formats use the tags of base/tags.py.
@@ -59,6 +59,8 @@ def upgrade(content: Content) -> None:
         _to_format_2(content)
     if content["format"] < 3:
         _to_format_3(content)
+    if content["format"] < 4:
+        _to_format_4(content)
     content["format"] = FORMAT
 
 
@@ -100,3 +102,8 @@ def _to_format_3(content: Content) -> None:
             if "thrift" in plan:
                 plan["level"] = plan.pop("thrift")
     content |= {"promise": None, "token_prices": {}, "best": None, "baselines": {}}
+
+
+def _to_format_4(content: Content) -> None:
+    """Its scope keeps the `prompts` that it was saved with, since templates cannot be made from hashes."""
+    content |= {"use": None, "uses": {}}

@@ -32,8 +32,8 @@ def _load(saved: RouterFile) -> None:
     gc.freeze()  # The word lists stay for good, so no collection needs to walk through them.
 
 
-def _with_router(function: Callable[..., _Result], *arguments: Any) -> _Result:
-    return function(_saved, *arguments)
+def _with_router(function: Callable[..., _Result], question: Question, *arguments: Any) -> _Result:
+    return function(_saved.of_use(question.use), question, *arguments)
 
 
 def _step(saved: RouterFile, question: Question, received: Received, is_last: bool) -> Step:
@@ -48,7 +48,7 @@ class Workers:
 
     def __init__(self, router: Router, count: int) -> None:
         self._saved = router.saved
-        self._count = 0 if router.saved.features.is_heavy else count
+        self._count = 0 if any(each.features.is_heavy for each in router.saved.parts) else count
         may_stall = any(get_task(task).may_stall for task in router.saved.trained_on["tasks"])
         if may_stall or not self._count:  # Otherwise this process needs none of the word lists.
             router.warm_up()
@@ -75,4 +75,6 @@ class Workers:
         if self._count and not may_stall:
             return await asyncio.wrap_future(self.pool.submit(_with_router, function, question, *arguments))
         threads, loop = self._stalling if may_stall else None, asyncio.get_running_loop()
-        return await loop.run_in_executor(threads, function, self._saved, question, *arguments)
+        return await loop.run_in_executor(
+            threads, function, self._saved.of_use(question.use), question, *arguments
+        )

@@ -120,6 +120,7 @@ class LabelledBatch(Rows):
     chance: Floats | None = None  # [question]: the accuracy of a random guess
     groups: Names = field(default_factory=lambda: np.empty(0, object))
     reference: int | None = None
+    seconds: Floats | None = None
 
     def __post_init__(self) -> None:
         if not len(self.groups):
@@ -147,12 +148,19 @@ class LabelledBatch(Rows):
             **{name: getattr(self, name)[:, kept] for name in names},
             batch=self.batch.only(kept),
             response_keys=None,
+            seconds=None,
             reference=kept.index(self.reference) if self.reference in kept else None,
         )
 
     def spent(self, usage: str, asked: Flags) -> Floats:
         """Return each question's `calls`, `tokens` or `cost`, summed over the routes that were asked."""
         return np.where(asked, getattr(self, usage), 0).sum(axis=1)
+
+    def waited(self, asked: Flags) -> Floats:
+        """Return each question's seconds, if the routes that it asked and those they read ran in turn."""
+        if self.seconds is None:
+            return np.full(len(self), np.nan)
+        return self.spent("seconds", with_needs(asked, self.batch.needs))
 
     def spent_alone(self, usage: str) -> Floats:
         """Return by [question, route] what taking only that route spends, with the routes that it reads."""

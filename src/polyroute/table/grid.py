@@ -128,6 +128,7 @@ class Table:
             response_keys=self.spread([response_key(*cell) for _, _, cell in self.cells()], object),
             chance=np.array([get_task(each.question.task).chance(each.question) for each in examples], float),
             reference=reference,
+            seconds=self.of_responses(lambda response: response.latency),
         )
 
     def _text_keys(self, examples: Sequence[Example]) -> Names:

@@ -113,6 +113,7 @@ def predict(fit: Fit, data: LabelledBatch) -> pd.DataFrame:
     routes = np.array(batch.routes, object)
     columns = {
         "dataset": data.dataset,
+        "use": data.dataset,
         "language": batch.languages,
         "id": data.ids,
         "group": data.groups,
@@ -122,6 +123,7 @@ def predict(fit: Fit, data: LabelledBatch) -> pd.DataFrame:
         "confidence": played.confidence,
         "asked": asked_names(played.asked, batch.routes),
         **{usage: data.spent(usage, played.asked) for usage in USAGE},
+        "seconds": data.waited(played.asked),
         "fallback": fit.fallback is not None,
         "learned": picked(data.correct, learned.choice),
         "per_language": picked(data.correct, fit.per_language.routes(batch.languages)),
@@ -138,6 +140,7 @@ def predict(fit: Fit, data: LabelledBatch) -> pd.DataFrame:
         "truncated": data.truncated,
     }
     for index, route in enumerate(batch.routes):
+        columns[f"{route}.seconds"] = data.waited(np.tile(routes == route, (len(data), 1)))
         columns[f"{route}.unparsed"] = np.equal(data.answers[:, index], np.array(None))
         columns |= {f"{route}.{name}": values[:, index] for name, values in by_route.items()}
     return pd.DataFrame(columns)

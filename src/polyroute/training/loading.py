@@ -64,7 +64,7 @@ class StoredDataset:
 
     data: LabelledBatch
     columns: Sequence[Column]
-    # A sample of each language's questions.
+    # A sample of each language's questions, or all of a log's, which show where its prompts vary.
     questions: Sequence[Question]
     # The questions that were left out because a route has no response to them.
     gaps: MissingResponses | None
@@ -121,7 +121,8 @@ class _Notes(NamedTuple):
     @classmethod
     def of(cls, table: Table, left_out: LeftOut) -> "_Notes":
         examples = [each for each in table.examples if each]
-        stride = 1 + len(examples) // _SAMPLE_PER_LANGUAGE
+        is_logged = any(each.question.request for each in examples)
+        stride = 1 if is_logged else 1 + len(examples) // _SAMPLE_PER_LANGUAGE
         by_route = [table.responses_of(route) for route in range(len(table.columns))]
         return cls(
             left_out,
@@ -152,6 +153,8 @@ class Loader:
     prices: Prices = field(default_factory=Prices)
     reference: str | None = None
     ignored_fields: tuple[str, ...] = ()
+    # The questions of a log's other uses.
+    skipped_ids: frozenset[str] = frozenset()
     # Routes whose name does not say what they are, such as those of a router that is tried on another model.
     known_routes: Mapping[str, Route] = field(default_factory=dict)
 
@@ -255,6 +258,8 @@ class Loader:
 
     def _read(self, columns: list[Column], language: str, limit: int | None) -> Usable:
         table = Table.read(columns, language, self.cache, limit)
+        if self.skipped_ids:
+            table = table.where([key not in self.skipped_ids for key in table.ids])
         if self.ignored_fields:
             table = table.with_questions(ignored_fields=self.ignored_fields)
         return usable_questions(table, self.labels)

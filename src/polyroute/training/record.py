@@ -69,11 +69,15 @@ def write_results(run: Run, tested: Evaluation, datasets: Sequence[StoredDataset
     run.write()
 
 
-def write_trained_questions(run: Run, experiment: Experiment, trained: Sequence[StoredDataset]) -> None:
-    """Write a fingerprint of each question that the saved router learned from, for `evaluate` to look up."""
+def learned_from(experiment: Experiment, trained: Sequence[StoredDataset]) -> list[LabelledBatch]:
+    """The rows that an experiment's saved router learned from."""
     main, *pooled = (each.data for each in trained)
-    learned_from = [main.take(pd.Index(main.groups).isin(experiment.final.ids)), *pooled]
-    fingerprints = sorted({str(each) for data in learned_from for each in data.text_keys.flat if each})
+    return [main.take(pd.Index(main.groups).isin(experiment.final.ids)), *pooled]
+
+
+def write_trained_questions(run: Run, learned: Sequence[LabelledBatch]) -> None:
+    """Write a fingerprint of each question that the saved router learned from, for `evaluate` to look up."""
+    fingerprints = sorted({str(each) for data in learned for each in data.text_keys.flat if each})
     pd.DataFrame({"wording": fingerprints}).to_parquet(run.folder / TRAINED_QUESTIONS, index=False)
 
 
