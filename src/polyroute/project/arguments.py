@@ -7,18 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
 from polyroute.base.errors import UserError
+from polyroute.base.folders import OutputFolder, run_folder
 from polyroute.base.secrets import holds_secret
 from polyroute.project.config import CONFIG_FOLDER, groups_of, plain
-from polyroute.project.invocation import ASKING_COMMANDS, Presets
+from polyroute.project.invocation import ASKING_COMMANDS, Presets, override_key, override_value
 from polyroute.serving.state import set_password_aside
 
 # The settings that hold names or paths, alone or in a list or a sweep.
 _NAME_SETTING = re.compile(
     r"\+{0,2}(?:(?:[\w.-]+\.)?(?:name|id|path|root|revision|column|(?:values|columns)\.\w+)"
-    r"|model|dataset|reference|run|verdicts|router|routes|setups|eval_datasets|train_datasets|strategy\.after)"
+    r"|model|dataset|reference|run|verdicts|router|routes|uses|setups|eval_datasets|train_datasets|strategy\.after)"
 )
 _NUMBER_ITEM = re.compile(r"(?<![^\[,])[-+]?(?:\d[\d_]*\.?[\d_]*|\.\d+)(?:[eE][-+]?\d+)?(?![^\],])")
 # The commands that read whatever stored names they are given.
@@ -119,9 +121,34 @@ def with_saved_config(arguments: list[str], command: str) -> list[str]:
     return ["--config-name=saved_config", *others]
 
 
+def _given(arguments: Sequence[str], key: str) -> Any:
+    values = [each for each in arguments if each.startswith(f"{key}=")]
+    return OverridesParser.create().parse_override(values[-1]).value() if values else None
+
+
+def _with_repeated(arguments: Sequence[str]) -> list[str]:
+    """The arguments, with the overrides of the training that `repeat=` names, unless they are given anew."""
+    if (source := _given(arguments, "repeat")) is None:
+        return list(arguments)
+    folder = run_folder(str(source), Path(str(_given(arguments, "paths.root") or ".")))
+    if not (file := folder / ".hydra" / "overrides.yaml").exists() or not (folder / "run.json").exists():
+        raise UserError(f"{folder} holds no training to repeat. Give repeat=latest, or the folder of one.")
+    earlier = list(map(str, OmegaConf.load(file)))
+    if not {"dataset", "dataset.name"} & set(map(override_key, [*earlier, *arguments])):
+        earlier.append(f"dataset={override_value(OutputFolder(folder).json('run.json')['dataset'])}")
+    anew = {"paths.root", *map(override_key, arguments)}
+    kept = [each for each in earlier if override_key(each) not in anew]
+    # Hydra wants all overrides side by side, and a later one wins.
+    pinned = f"repeat={override_value(folder)}"
+    given = [pinned if each.startswith("repeat=") else each for each in arguments]
+    first = next(at for at, each in enumerate(given) if "=" in each and not each.startswith("-"))
+    return [*given[:first], *kept, *given[first:]]
+
+
 def prepared(arguments: Sequence[str], command: str, config_dir: Path | None = None) -> list[str]:
     """The arguments as Hydra should read them. Raises for those that it would save or misread."""
     arguments = list(map(_without_state_password, arguments))
+    arguments = _with_repeated(arguments) if command == "train" else arguments
     flags, _ = _flags(arguments)
     presets = Presets(tuple(filter(None, (CONFIG_FOLDER, config_dir, flags.config_dir, flags.config_path))))
     has_other_presets = any("hydra.searchpath" in argument for argument in arguments)
