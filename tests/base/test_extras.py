@@ -22,7 +22,7 @@ def default_install(monkeypatch):
         ("train experiment=paper", "paper"),
         ("train features=all features.drop=[entities,pos,syntax]", "encoder"),
         ("train classifier=neural", "neural"),
-        ("analyze quality.bleurt.checkpoint=Elron/bleurt-base-512", "paper"),
+        ("analyze quality.bleurt.checkpoint=Elron/bleurt-base-512", "local"),
         ("generate model=local dataset=sample dataset.limit=1", "local"),
     ],
 )

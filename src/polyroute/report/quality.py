@@ -126,7 +126,7 @@ class Bleurt(Metric):
 
     def model_post_init(self, context: Any) -> None:
         if self.checkpoint is not None:
-            require("paper", "quality.bleurt.checkpoint")
+            require("local", "quality.bleurt.checkpoint")
 
     def score(self, pairs: list[Pair]) -> list[float]:
         if self.checkpoint is None:
