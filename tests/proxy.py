@@ -128,7 +128,8 @@ def sums_router():
 def proxy(router, upstream, provider=None, root=None, key=KEY, **settings):
     """The proxy in a thread, as a client of it. `upstream` is a server, or by model one with its price.
 
-    By default a token costs $1 a million, so a usual call $0.00015.
+    By default a token costs $1 a million, so a usual call $0.00015. Random audits would upset the counts
+    of calls, so they are off unless `audit` is given.
     """
 
     def endpoint(name, id, server, price):
@@ -139,6 +140,7 @@ def proxy(router, upstream, provider=None, root=None, key=KEY, **settings):
         endpoints = {name: endpoint(name, f"{name}-id", *each) for name, each in upstream.items()}
     else:
         endpoints = endpoint("toy", "the-id", upstream, 1)
+    settings.setdefault("audit", {"share": 0})
     app = create_app(router, endpoints, key, settings=Settings(**settings), root=root, source="the/router")
     with Service(app, "127.0.0.1", 0, deadline=0, served="") as service:
         yield client_of(service.url)

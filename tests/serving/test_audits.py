@@ -92,12 +92,6 @@ def test_an_id_without_a_date_stands_for_any_snapshot(one, other, is_same):
     assert is_same_model(one, other) == is_same
 
 
-@pytest.fixture
-def models():
-    with tickets.models() as opened:
-        yield opened
-
-
 def served(client):
     """Who answered a ticket, and why if it was not routed."""
     headers = post(client, messages=[tickets.SYSTEM, {"role": "user", "content": tickets.TICKET}]).headers
@@ -120,8 +114,8 @@ def test_by_default_a_promise_is_audited_at_a_stated_cost_and_broken_on_every_pr
     promise = next(promise_notes(tickets.router().saved, Settings()))
     assert "about 10% of the cost, or 12% with audits of 2% of requests" in promise
     with (
-        proxy(tickets.router(), both, state=state) as first,
-        proxy(tickets.router(), both, state=state) as second,
+        proxy(tickets.router(), both, state=state, audit={}) as first,
+        proxy(tickets.router(), both, state=state, audit={}) as second,
     ):
         monkeypatch.setattr(random, "random", lambda: 0.021)
         assert served(first) == ROUTED and not dear.requests
@@ -152,13 +146,13 @@ def test_the_alarm_of_an_earlier_releases_file_is_kept_and_counted_once(models, 
 def test_another_reported_model_voids_the_promise_until_audits_restore_it(models, tmp_path):
     cheap, _, both = models
     router = trained_on(reported_models={"cheap/as_is": ["cheap-id-2026-01-01"]})
-    with proxy(router, both, root=tmp_path) as client:
+    with proxy(router, both, root=tmp_path, audit={}) as client:
         cheap.script({**completion("refund"), "model": "cheap-id-2026-01-01"})
         assert [served(client), served(client)] == [ROUTED, ROUTED]
         cheap.script({**completion("refund"), "model": "cheap-id-2026-09-09"})
         assert [served(client), served(client)] == [ROUTED, VOID]
     assert "VOID" in summarise_audits(tmp_path)[-1].verdict
-    with proxy(router, both, root=tmp_path) as restarted:
+    with proxy(router, both, root=tmp_path, audit={}) as restarted:
         assert served(restarted) == VOID
         wait_until(lambda: served(restarted) == ROUTED)
     restored = summarise_audits(tmp_path)[-1]
@@ -173,6 +167,6 @@ def test_another_given_model_voids_the_promise_and_a_bad_one_never_serves(models
         routes=routes | {"cheap/as_is": routes["cheap/as_is"] | {"settings": {"id": "other"}}}
     )
     cheap.script("billing")
-    with proxy(router, both) as client:
+    with proxy(router, both, audit={}) as client:
         wait_until(lambda: served(client) != VOID)
         assert served(client) == BROKEN
