@@ -6,14 +6,15 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from polyroute import Router
+from polyroute import Project, Router
 from polyroute.serving.alarm import Alarm, Trial
 from polyroute.serving.audits import Audits, Tally, Terms, summarise_audits
 from polyroute.serving.model_ids import is_same_model
 from polyroute.serving.notes import promise_notes
 from polyroute.serving.settings import Settings
 from tests import tickets
-from tests.proxy import metric, post, proxy, wait_until
+from tests.conftest import write_rows
+from tests.proxy import client_of, metric, post, proxy, wait_until
 from tests.server import completion
 
 TERMS = Terms("abc", "the/router", "dear/as_is", 0.1, None, 3)
@@ -170,3 +171,42 @@ def test_another_given_model_voids_the_promise_and_a_bad_one_never_serves(models
     with proxy(router, both, audit={}) as client:
         wait_until(lambda: served(client) != VOID)
         assert served(client) == BROKEN
+
+
+@pytest.mark.slow
+def test_training_keeps_the_reported_ids_and_the_judge_with_which_audits_compare_free_text(root, server):
+    verdict = ["Score: 10"]
+
+    def reply(request):
+        model = request.body["model"]
+        text = verdict[0] if model == "judge" else f"<answer>{model} says hello</answer>"
+        return {**completion(text), "model": f"{model}-2026-01-01"}
+
+    def model(name, price):
+        own = [
+            f"model.name={name}",
+            f"model.id={name}",
+            f"model.input_price={price}",
+            f"model.output_price={price}",
+        ]
+        return ["model=custom", *own, "provider=custom", f"provider.base_url={server.url}"]
+
+    server.reply, project = reply, Project(root)
+    rows = [
+        {"question": f"Erzähl mir etwas über die Zahl {n}.", "language": "de", "task": "open"}
+        for n in range(60)
+    ]
+    dataset = ["dataset=file", f"dataset.path={write_rows(root / 'chats.jsonl', rows)}", "dataset.name=chats"]
+    for name, price in tickets.PRICES.items():
+        project.generate(*model(name, price), *dataset, "strategy=native")
+    project.grade(*model("judge", 1), "datasets=[chats]", "reference=dear/native")
+    limits = "policy.max_disagreement=0.4", "policy.language_tolerance=100"
+    routes = "routes=[cheap/native,dear/native]", "reference=dear/native"
+    project.train("dataset=chats", "policy=economy", "classifier=linear", *routes, *limits)
+    [path] = (root / "outputs").glob("train/**/router.json")
+    assert Router.load(path).saved.trained_on["reported_models"]["cheap/native"] == ["cheap-2026-01-01"]
+    verdict[0] = "Score: 0"
+    with project.serve("audit.share=1", router="latest", port=0, workers=0) as service:
+        client = client_of(service.url)
+        wait_until(lambda: post(client, rows[0]["question"]).headers["x-polyroute-model"] == "dear")
+    assert "BROKEN" in str(project.status())

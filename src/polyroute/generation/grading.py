@@ -29,7 +29,7 @@ Scores = dict[str, float | None]
 _SLOT = re.compile(r"\{(language|question|reference|reply)\}")
 _CLOSING_TAG = re.compile(r"</(?=\s*(?:question|reference|reply)\b)", re.IGNORECASE)
 # Above this score, two replies count as agreeing.
-_AGREEING = 0.5
+AGREEING = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -136,7 +136,7 @@ class JudgeGrader(Component):
         prompts = {
             prompt: each.example.question.language
             for each in submissions.values()
-            for prompt in self._prompts(each)
+            for prompt in self.prompts(each)
         }
         return prompt_job(prompts, judge, store)
 
@@ -144,7 +144,7 @@ class JudgeGrader(Component):
         """The score of each submission that the job has every reply for. Of several, the lowest counts."""
         replies, scores, contradictions = replies_of(job), Scores(), 0
         for key, submission in submissions.items():
-            prompts = self._prompts(submission)
+            prompts = self.prompts(submission)
             if not all(prompt in replies for prompt in prompts):
                 continue
             read = [
@@ -152,7 +152,7 @@ class JudgeGrader(Component):
             ]
             marks = [mark for mark in read if mark is not None]
             scores[key] = min(marks) if len(marks) == len(prompts) else None
-            if marks and min(marks) <= _AGREEING < max(marks):
+            if marks and min(marks) <= AGREEING < max(marks):
                 contradictions += 1
         if contradictions:
             log.info(
@@ -171,7 +171,7 @@ class JudgeGrader(Component):
     def _templates(self) -> list[str]:
         return [self.prompt]
 
-    def _prompts(self, submission: Submission) -> list[str]:
+    def prompts(self, submission: Submission) -> list[str]:
         """Each template, filled in one pass, so that no text can add a slot or close the tag around it."""
         question, golds = submission.example.question, submission.example.reference.golds
         asked = layout(question, labels("en"), labelled=bool(question.context))

@@ -8,21 +8,25 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from omegaconf import MISSING
+from omegaconf import MISSING, DictConfig
 
 from polyroute.backends.endpoint import Endpoint
 from polyroute.backends.provider import Provider
 from polyroute.base.errors import UserError, suggest
 from polyroute.generation.as_is import AsIs
 from polyroute.money import Price, Prices
-from polyroute.project.config import build_model, checked, plain
+from polyroute.project.config import build, build_model, checked, plain
 from polyroute.project.invocation import Invocation, model_key
 from polyroute.project.model_overrides import ModelOverrides, model_overrides
 from polyroute.project.models import Model, Models, price_in, recorded_settings, report_list_price
 from polyroute.routing.saved import RouterFile
+from polyroute.serving.judge import Judge
+from polyroute.serving.settings import Auditing
 
 # A router records these settings only where they are set, so one that it lacks was off.
 _OFF: dict[str, Any] = {"thinking": None, "top_p": None, "seed": None, "extra_body": {}}
+# A judge's grades bear its model's name and a fingerprint. A function's name has no space.
+_JUDGE_NAME = re.compile(r"(.+) [0-9a-f]+(?: in both orders)?$")
 
 
 class Served(NamedTuple):
@@ -72,6 +76,26 @@ def router_models(invocation: Invocation, saved: RouterFile) -> dict[str, Served
         if price == model.price:
             report_list_price(model, overrides[name])
     return served
+
+
+def audit_judge(invocation: Invocation, saved: RouterFile, audit: Auditing) -> Judge | None:
+    """The judge that `audit.judge` names, or else the one that the router was trained with."""
+    models, name = Models(invocation), audit.judge
+    if name is None:
+        trained = (part.trained_on.get("agreement_grader") or "" for part in (saved, *saved.uses.values()))
+        name = next((found[1] for each in trained if (found := _JUDGE_NAME.match(each))), None)
+        if name is None or audit.function or not audit.share_for(saved) or not models.has_endpoint(name):
+            return None
+    if not (isinstance(name, str) and models.has_endpoint(name)):
+        raise UserError(
+            f"audit.judge={name} is no model that this project has asked. "
+            f"{suggest(str(name), models.remembered)}"
+        )
+    model = models.named(name)
+    grader = build(DictConfig({"grader": invocation.presets.read("grader", "judge")}), "grader")
+    return Judge(
+        endpoint=_endpoint(model.priced(model.price, ModelOverrides())), grader=grader.for_agreement()
+    )
 
 
 def _routes_of(saved: RouterFile, model: str) -> list[str]:

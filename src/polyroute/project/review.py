@@ -106,7 +106,7 @@ def _write(
 
 def _serve_command(invocation: Invocation, run: Run) -> str:
     reference = [route for route in run.routes if route.name == run.reference]
-    return History(invocation).serve([*reference, *run.candidate_routes], run, "audit.share=0.05")[1]
+    return History(invocation).serve([*reference, *run.candidate_routes], run)[1]
 
 
 def _record(invocation: Invocation, run: Run, finding: Finding) -> None:

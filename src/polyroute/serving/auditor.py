@@ -4,13 +4,12 @@ import asyncio
 import logging
 import math
 import random
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from polyroute.backends.backend import RequestFailed
+from polyroute.backends.backend import Session, UpstreamError
 from polyroute.base.errors import UserError
 from polyroute.generation.grading import FunctionGrader, Submission
 from polyroute.money import Usage
@@ -18,11 +17,12 @@ from polyroute.records import Example, Question, Reference
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving.audits import SINGLE_USE, AuditSummary, Tally, Terms
+from polyroute.serving.judge import Judge
 from polyroute.serving.model_ids import ModelIds
 from polyroute.serving.monitoring import Monitor
 from polyroute.serving.routed import RoutedRequest, ServedRouter
 from polyroute.serving.settings import Settings
-from polyroute.serving.spending import Account
+from polyroute.serving.spending import Account, check_prices
 from polyroute.serving.state import state_url
 from polyroute.serving.traffic import TrafficFile
 from polyroute.serving.verdict import SharedVerdict
@@ -44,17 +44,6 @@ def _agrees(_: RouterFile, question: Question, answer: str | None, reference_tex
     return agree(answer, read_answer(reference_text, question).answer, question)
 
 
-def _graded(
-    function: Callable[..., Any], question: Question, answer: str | None, reference_text: str
-) -> float | None:
-    """The score that the user's function gives an answer, as in `grade reference=`."""
-    theirs = read_answer(reference_text, question).answer
-    if answer is None or theirs is None or answer == theirs:
-        return float(agree(answer, theirs, question))
-    submission = Submission(Example("audit", question, Reference(theirs)), answer)
-    return FunctionGrader(function=function).score(submission)
-
-
 class Auditor:
     """Runs a router's audits. They continue those of every proxy with the same `root` or `state`."""
 
@@ -73,7 +62,7 @@ class Auditor:
             (promise.max_disagreement, promise.language_limit) if promise else (None, None)
         )
         terms = Terms(saved.id, source, served.reference, limit, language_limit, monitor.language_count)
-        terms = replace(terms, use=getattr(saved, "use", None) or SINGLE_USE)
+        terms = replace(terms, use=saved.use or SINGLE_USE)
         if promise:
             terms = replace(terms, confidence=promise.confidence)
         self._share = settings.audit.share_for(saved)
@@ -81,6 +70,10 @@ class Auditor:
         # Only a promise can be void.
         endpoints = {model: each.endpoint for model, each in served.upstreams.items() if promise}
         self._verdict = SharedVerdict(terms, ModelIds(saved, endpoints), self._warn)
+        self._judge = judge if isinstance(judge := settings.audit.judge, Judge) else None
+        if self._judge and settings.spending.limit is not None:
+            check_prices({self._judge.endpoint.name: self._judge.endpoint})
+        self._judges_session: Session | None = None
         self._pending: set[asyncio.Task[None]] = set()
         if self._is_on or promise:
             self._verdict.open(state_url(settings.state, root), root)
@@ -100,7 +93,8 @@ class Auditor:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with self._verdict.sharing():
+        judging = self._judge.endpoint.session() if self._judge else nullcontext()
+        async with self._verdict.sharing(), judging as self._judges_session:
             try:
                 yield
             finally:
@@ -130,7 +124,8 @@ class Auditor:
             self._traffic.add_routed(routed, None if exchange.mode == "shadow" else routed.decision, False)
 
     def _can_compare(self, routed: RoutedRequest) -> bool:
-        return get_task(routed.question.task).has_firm_agreement or self._settings.audit.function is not None
+        compares_free_text = bool(self._settings.audit.function or self._judge)
+        return compares_free_text or get_task(routed.question.task).has_firm_agreement
 
     def _notice_models(self, routed: RoutedRequest) -> None:
         for route, response in routed.responses.items():
@@ -151,8 +146,8 @@ class Auditor:
                 if is_drawn:
                     await routed.ask_others(account)
                 if not account.met_limit:
-                    is_audited, tally = is_drawn, await self._compared(routed, choice)
-        except (TimeoutError, RequestFailed, UserError) as failure:
+                    is_audited, tally = is_drawn, await self._compared(routed, choice, account)
+        except (TimeoutError, UpstreamError, UserError) as failure:
             log.warning("The audit of %s did not end: %s", exchange.id, str(failure) or "the deadline passed")
         except Exception:  # Such as in the user's function.
             log.exception("The audit of %s failed.", exchange.id)
@@ -165,7 +160,7 @@ class Auditor:
             if self._traffic:
                 self._traffic.add_routed(routed, choice, is_audited)
 
-    async def _compared(self, routed: RoutedRequest, choice: Decision) -> Tally:
+    async def _compared(self, routed: RoutedRequest, choice: Decision, account: Account) -> Tally:
         """The router's choice beside the reference's reply."""
         responses, is_shadowed = routed.responses, routed.exchange.mode == "shadow"
         if (theirs := responses.get(self._served.reference)) is None:
@@ -181,21 +176,30 @@ class Auditor:
             reference_cost=_dollars(theirs.cost),
             shadowed=int(is_shadowed),
         )
-        if (agreement := await self._agreement(routed.question, choice, theirs.text)) is not None:
+        if (agreement := await self._agreement(routed.question, choice, theirs.text, account)) is not None:
             tally.audited, tally.differing = 1, 1 - agreement
         return tally
 
-    async def _agreement(self, question: Question, choice: Decision, reference_text: str) -> float | None:
-        """How far the answers agree, from 0 to 1. None for free text, unless the user gave a function."""
+    async def _agreement(
+        self, question: Question, choice: Decision, reference_text: str, account: Account
+    ) -> float | None:
+        """How far the answers agree, from 0 to 1. None for free text, unless a function or a judge says."""
         is_firm, function = get_task(question.task).has_firm_agreement, self._settings.audit.function
-        if not (is_firm or function):
+        if not (is_firm or function or self._judge):
             return None
         if choice.strategy == self._served.reference:
             return 1.0
         if is_firm:
             return float(await self._served.workers.run(_agrees, question, choice.answer, reference_text))
-        assert function is not None
-        return await asyncio.to_thread(_graded, function, question, choice.answer, reference_text)
+        theirs = read_answer(reference_text, question).answer
+        if choice.answer is None or theirs is None or choice.answer == theirs:
+            return float(agree(choice.answer, theirs, question))
+        submission = Submission(Example("audit", question, Reference(theirs)), choice.answer)
+        if function:
+            return await asyncio.to_thread(FunctionGrader(function=function).score, submission)
+        assert self._judge and self._judges_session
+        agrees = await self._judge.agrees(submission, self._judges_session, account)
+        return None if agrees is None else float(agrees)
 
     def _count(self, routed: RoutedRequest, tally: Tally) -> None:
         self._verdict.add(self._monitor.language_label(routed.question.language), tally)

@@ -9,6 +9,7 @@ from pydantic import Field, ImportString, NonNegativeInt
 from polyroute.base.components import Component
 from polyroute.routing.policies.promise import AUDIT_SHARE
 from polyroute.routing.saved import RouterFile
+from polyroute.serving.judge import Judge
 
 
 class Spending(Component):
@@ -22,6 +23,8 @@ class Auditing(Component):
     share: float | None = Field(default=None, ge=0, le=1)
     then: Literal["warn", "reference"] = "reference"
     function: ImportString[Callable[..., Any]] | None = None
+    # `serve` takes a model's name, and puts that model here.
+    judge: str | Judge | None = None
 
     def share_for(self, saved: RouterFile) -> float:
         """The share of requests that is audited. By default, only a router with a promise has audits."""

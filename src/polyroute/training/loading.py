@@ -17,6 +17,7 @@ from polyroute.base.errors import UserError, suggest
 from polyroute.base.parallel import run_all
 from polyroute.chat.calls import REFUSED
 from polyroute.features import Cache, FeatureSet
+from polyroute.generation.agreement import read_agreements
 from polyroute.generation.grading import graders_in
 from polyroute.generation.hosts import Served, uneven_serving
 from polyroute.generation.strategies import Strategy, strategy_of
@@ -70,6 +71,10 @@ class StoredDataset:
     gaps: MissingResponses | None
     # By route, the hosts that served its responses, where they name any.
     hosts: Mapping[str, set[str]] = field(default_factory=dict)
+    # By route, the model ids that its replies named.
+    reported_models: Mapping[str, list[str]] = field(default_factory=dict)
+    # The grader that compared free text with the reference's, if there was exactly one.
+    agreement_grader: str | None = None
 
     @property
     def routes(self) -> tuple[Route, ...]:
@@ -296,7 +301,19 @@ class Loader:
             for at, name in enumerate(self.routes)
         }
         gaps = missing_responses(dataset, self.routes, left_out)
-        return StoredDataset(data, columns, questions, gaps, hosts)
+        reported_models = {
+            column.route.name: sorted({model for own in notes for model in own.served_by_route[at].models})
+            for at, column in enumerate(columns)
+        }
+        grader = self._agreement_grader(columns)
+        return StoredDataset(data, columns, questions, gaps, hosts, reported_models, grader)
+
+    def _agreement_grader(self, columns: Sequence[Column]) -> str | None:
+        if self._reference_position is None:
+            return None
+        shards = columns[self._reference_position].shards.values()
+        graders = {read_agreements(shard)[0] for shard in shards} - {None}
+        return graders.pop() if len(graders) == 1 else None
 
     def _load_language(
         self, dataset: str, columns: list[Column], language: str, limit: int | None, read: Usable | None

@@ -77,6 +77,8 @@ def _trained_on(trained: Sequence[StoredDataset]) -> dict[str, Any]:
             for column in main.columns
         },
         "prices": dict(zip(names, map(known_mean, main.data.spent_alone("cost").T), strict=True)),
+        "reported_models": dict(main.reported_models),
+        "agreement_grader": main.agreement_grader,
         "languages": languages,
         "tasks": sorted({task for each in trained for task in each.data.batch.tasks}),
         **_shared_by(questions),
