@@ -83,10 +83,7 @@ async def ask(session, url, chance, outcomes):
     kind = chance.choice(["routed", "routed", "routed stream", "routed response", "passed", "passed stream"])
     messages = [*([SYSTEM] if "routed" in kind else []), {"role": "user", "content": ticket(chance)[0]}]
     path, field = ("responses", "input") if "response" in kind else ("chat/completions", "messages")
-    leaves, body = (
-        chance.random() < LEAVING_SHARE,
-        {"model": "dear", field: messages, "stream": "stream" in kind},
-    )
+    leaves, body = (chance.random() < LEAVING_SHARE, {field: messages, "stream": "stream" in kind})
     try:
         async with (
             asyncio.timeout(0.05 if leaves else 2 * DEADLINE),

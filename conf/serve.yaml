@@ -4,7 +4,7 @@ defaults:
   - model: deepseek
   - provider: openrouter
 
-router: ???               # the folder that train wrote, an MLflow URI, or latest
+router: ???               # the folder that train wrote, an MLflow URI, or latest; with none, record= makes a log
 route: null               # in place of a router: one strategy to ask, such as translate
 rule: null                # in place of the router's own rule, an untrained one: retry, majority or agreement
 tolerance: null           # moves an economy router: the points of accuracy that it may give up

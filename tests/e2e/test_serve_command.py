@@ -101,7 +101,7 @@ def test_one_route_is_served_as_last_generated_and_sigterm_ends_it_by_the_deadli
         model = ["model=llama", "provider=vllm", f"provider.base_url={upstream.url}"]
         wording = ["strategy=translate", "strategy.name=mine", "strategy.instruction='Be exact.'"]
         succeed(root, "generate", *model, *wording, "dataset=sample", "dataset.limit=1")
-        settings = "route=mine", "deadline=1", "workers=0"
+        settings = "route=mine", "translate_reply=false", "deadline=1", "workers=0"
         with serve_command(root, *model, *settings, stderr=subprocess.PIPE) as (process, url):
             assert chat(client_of(url)).polyroute["route"] == "mine"
             assert upstream.requests.pop().prompt.startswith("Be exact.")
@@ -113,7 +113,6 @@ def test_one_route_is_served_as_last_generated_and_sigterm_ends_it_by_the_deadli
             assert held.exception().status_code == 504
             log = process.communicate(timeout=20)[1]
     assert process.returncode == 0 and "Traceback" not in log
-    assert "Replies by mine come back in English" in log
 
 
 @pytest.mark.parametrize(
@@ -176,12 +175,12 @@ def serve_economy(root, server, *overrides, models=("small", "middle", "big", "u
 
 def test_translations_count_in_the_cost_that_is_promised(tmp_path, server):
     saved(tmp_path, economy_router())
-    with serve_economy(tmp_path, server) as service:
+    with serve_economy(tmp_path, server, "translate_reply=false") as service:
         assert "Expected cost: 10% of the best route's." in str(service)
-    with serve_economy(tmp_path, server, "translate_reply=true") as service:
+    with serve_economy(tmp_path, server) as service:
         assert "Expected cost: 20% of the best route's, translations included." in str(service)
     with pytest.raises(UserError, match="No rule is as cheap"):
-        serve_economy(tmp_path, server, "translate_reply=true", "max_cost=0.15")
+        serve_economy(tmp_path, server, "max_cost=0.15")
 
 
 def test_an_untrained_rule_is_served_with_only_the_models_that_it_asks(tmp_path, server):

@@ -174,9 +174,10 @@ def test_a_rule_that_gives_up_a_label_is_refused_and_the_label_is_named():
     assert "gives up the label fraud" in "\n".join(saved_router_lines(experiment))
 
 
-def test_an_unreadable_reply_is_replaced_by_the_reference_and_that_call_is_counted():
+@pytest.mark.parametrize("max_calls", [None, 1])
+def test_an_unreadable_reply_is_replaced_by_the_reference_and_that_call_is_counted(max_calls):
     data = PAIR.draw(400, 0, with_gold=False)
-    fit = fitted(replace(data, correct=data.calls), **OVERALL)
+    fit = fitted(replace(data, correct=data.calls), max_calls=max_calls, **OVERALL)
     is_unread = np.arange(len(data)) % 10 == 0
     batch = replace(data.batch, answers=np.where(is_unread[:, None], [-1, 1], 0), details=None)
     played = play(fit.rule, batch, fit.logits(batch))

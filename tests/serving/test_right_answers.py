@@ -46,7 +46,7 @@ def test_a_cut_stream_is_failed_over_before_its_first_text_and_an_error_after_it
         with proxy(tickets.router(), both, record=tmp_path / "t.jsonl") as client:
             dear.parts = cheap.parts = [sse({"content": "refund"}), *ending]
             for before in ([], [SYSTEM]):
-                with pytest.raises(openai.APIError, match="no whole reply"):
+                with pytest.raises(openai.APIError, match=r"no whole reply|did not answer"):
                     list(chat(client, TICKET, before, stream=True))
             assert (tmp_path / "t.jsonl").read_bytes() == b""
         with proxy(tickets.router(), both) as client:
@@ -56,10 +56,9 @@ def test_a_cut_stream_is_failed_over_before_its_first_text_and_an_error_after_it
 
 def test_a_cut_responses_stream_is_an_error(models):
     _, dear, both = models
-    dear.parts = [sse(type="response.output_text.delta", delta="Hal")]
-    with proxy(tickets.router(), both) as client:
-        *_, last = client.responses.create(input=EVERYDAY, stream=True)
-    assert last.type == "error" and "no whole reply" in last.message
+    dear.parts = [b'data: {"type": "response.output_text.delta", "delta": "Hal"}\n\n']
+    with proxy(tickets.router(), both) as client, pytest.raises(openai.APIError, match="no whole reply"):
+        list(client.responses.create(input=EVERYDAY, stream=True))
 
 
 def test_an_unreadable_reply_goes_to_the_reference(models):

@@ -52,6 +52,8 @@ class StreamAccumulator:
         self.finish_reason: str | None = None
         # Why the server itself broke the stream off, if it did.
         self.failure: str | None = None
+        # Of a Responses stream, the finished reply.
+        self.response: dict[str, Any] = {}
         self.is_refusal = self._has_ended = False
         self._is_finished_by_choice: dict[str, bool] = {}
         self._fields: dict[str, Any] = {}
@@ -101,7 +103,8 @@ class StreamAccumulator:
         return {**self._fields, "choices": [choice]}
 
     def _note_ending(self, chunk: dict[str, Any]) -> None:
-        self._has_ended |= chunk.get("type") in _LAST_EVENTS
+        if chunk.get("type") in _LAST_EVENTS:
+            self._has_ended, self.response = True, mapping(chunk.get("response"))
         if chunk.get("error") or chunk.get("type") in _FAILING_EVENTS:
             self.failure = _string(mapping(self._fields.get("error") or chunk).get("message")) or "an error"
         for choice in _objects(chunk.get("choices")):

@@ -15,14 +15,14 @@ from polyroute.base.secrets import without_secrets
 from polyroute.generation.strategies import strategy_of
 from polyroute.project.config import checked, names, setting
 from polyroute.project.endpoints import Served, own_model, router_models
-from polyroute.project.invocation import Invocation
+from polyroute.project.invocation import Invocation, override_value
 from polyroute.project.models import Models
 from polyroute.project.settings import load_router
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.router import Router
 from polyroute.serving.app import create_app
 from polyroute.serving.notes import promise_notes, setup_warnings
-from polyroute.serving.routers import fixed_router, with_translations
+from polyroute.serving.routers import fixed_router, recorder, with_translations
 from polyroute.serving.service import Service, is_loopback
 from polyroute.serving.settings import Auditing, Settings, Spending
 from polyroute.store import Store
@@ -52,13 +52,20 @@ class ServeSettings(Settings):
         return checked(cls, given | nested | lists, "")
 
     @property
+    def only_records(self) -> bool:
+        return self.router is None and self.route is None
+
+    @property
     def moves_along_curve(self) -> bool:
         return self.tolerance is not None or self.max_cost is not None
 
     @model_validator(mode="after")
     def _names_one_thing_to_serve(self) -> Self:
-        if self.router is None and self.route is None:
-            raise UserError("router is not set. Add router=FOLDER or router=latest to the command.")
+        if self.only_records and (self.record is None or self.shadow or self.rule or self.moves_along_curve):
+            raise UserError(
+                "router is not set. Add router=FOLDER or router=latest to the command. To make a log with no "
+                "router, give only record=log.jsonl and model=NAME."
+            )
         if self.router is not None and self.route is not None:
             raise UserError("Give router= or route=, not both.")
         if self.rule is not None and (self.moves_along_curve or self.route is not None):
@@ -100,6 +107,9 @@ def _router_and_models(
     invocation: Invocation, settings: ServeSettings
 ) -> tuple[Router, str, dict[str, Served]]:
     """The router to serve, where it came from, and its models by its names for them."""
+    if settings.only_records:
+        served = own_model(invocation)
+        return recorder(served.endpoint), "no router", {served.endpoint.name: served}
     if settings.route is not None:
         served = own_model(invocation)
         router = _adjusted(_route_router(invocation, settings.route, served.endpoint), settings)
@@ -111,8 +121,11 @@ def _router_and_models(
     return router, str(loaded.source), router_models(invocation, router.saved)
 
 
-def _next_step(invocation: Invocation, router: Router, settings: Settings) -> Iterator[str]:
-    if settings.audit.share_for(router.saved) or settings.shadow:
+def _next_step(invocation: Invocation, router: Router, settings: ServeSettings) -> Iterator[str]:
+    if settings.only_records:
+        command = invocation.command_line("import", f"path={override_value(settings.record)}")
+        yield f"No router: requests are passed through and recorded. Next, read that log:\n  {command}"
+    elif settings.audit.share_for(router.saved) or settings.shadow:
         state = [f"state={without_secrets(settings.state)}"] if settings.state else []
         status = invocation.command_line("status", *state)
         yield f"Next, see what the audits show, here or in /metrics:\n  {status}"
@@ -140,7 +153,7 @@ def run(invocation: Invocation) -> Service:
     for model, _ in served.values():
         models.report(model)
         models.remember(model)
-    for warning in setup_warnings(router.saved, endpoints, settings):
+    for warning in [] if settings.only_records else setup_warnings(router.saved, endpoints, settings):
         log.warning("%s", warning)
 
     title = " and ".join(endpoints[model].name for model in router.saved.models)

@@ -5,6 +5,7 @@ from string import ascii_uppercase
 import regex
 
 from polyroute.chat.calls import Reply
+from polyroute.chat.messages import message_text
 from polyroute.chat.thinking import split_thinking
 from polyroute.languages import base_code, language_name
 from polyroute.languages.detection import written_in
@@ -34,6 +35,8 @@ def is_prose(task: str) -> bool:
 def written_text(reply: Reply) -> str:
     """A reply's text as its model wrote it."""
     content = reply.message.get("content")
+    if reply.message.get("tool_calls"):  # A response's text would spell them out.
+        return message_text(reply.message, separator="")
     return content if isinstance(content, str) else reply.read().text
 
 

@@ -97,8 +97,10 @@ class Incoming:
 
     @property
     def body(self) -> dict[str, Any]:
-        """The reply as a JSON object. For a stream, this is the completion so far."""
-        return self._stream.completion() if self.is_stream else json_object(bytes(self.content))
+        """The reply as a JSON object. For a chat stream, this is the completion so far."""
+        if self.is_stream:
+            return self._stream.response or self._stream.completion()
+        return json_object(bytes(self.content))
 
     def priced(self) -> Reply:
         """The reply with its cost. Without usage that is unknown, and it counts at its worst case."""

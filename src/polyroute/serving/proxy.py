@@ -47,7 +47,11 @@ _MOST_ROUTED_CHARS = 200_000
 # The reason why a request with the header `x-polyroute-route: reference` is not routed.
 _REQUESTED = "requested"
 # No part has a dot or an escape, so an id cannot lead to another of the provider's paths.
-_STORED_PATH = re.compile(r"responses/[\w-]+(/input_items|/cancel)?|conversations(/[\w-]+){0,3}", re.ASCII)
+_STORED_PATH = re.compile(
+    r"POST responses/(input_tokens|[\w-]+/cancel)|(GET|DELETE) responses/[\w-]+(/input_items)?"
+    r"|\w+ conversations(/[\w-]+){0,3}",
+    re.ASCII,
+)
 
 
 def reference_route(saved: RouterFile) -> str:
@@ -223,7 +227,7 @@ class Proxy:
 
     async def _manage(self, request: Request, exchange: Exchange, path: str) -> None:
         """Serve a request about stored responses or conversations, which generates nothing."""
-        if not _STORED_PATH.fullmatch(path):
+        if not _STORED_PATH.fullmatch(f"{request.method} {path}"):
             raise Refusal(404, "Not Found")
         exchange.mode, exchange.reason = "passed", path.partition("/")[0]
         body, upstream = None, self._upstreams[self._default_model]

@@ -7,7 +7,6 @@ from typing import Any
 
 from polyroute.backends.backend import RequestFailed
 from polyroute.backends.transport import CHAT
-from polyroute.base.json_values import mapping
 from polyroute.chat.calls import EMBEDDINGS, Reply
 from polyroute.chat.completions import with_routing
 from polyroute.chat.responses import RESPONSES
@@ -29,14 +28,6 @@ def named_model(upstreams: Collection[Upstream], name: object) -> Upstream | Non
     exact = [each for each in upstreams if each.is_called(name)]
     undated = [each for each in upstreams if _SNAPSHOT_DATE.sub("", each.model) == name]
     return next(iter(exact or undated), None)
-
-
-def _response_in(incoming: Incoming) -> dict[str, Any]:
-    """The reply of a Responses API. A stream has it in its last event, which is still held."""
-    if not incoming.is_stream:
-        return incoming.body
-    events = [json_object(line.removeprefix(b"data:")) for line in bytes(incoming.content).splitlines()]
-    return next((mapping(each["response"]) for each in reversed(events) if "response" in each), {})
 
 
 class _ErrorReply(RequestFailed):
@@ -145,7 +136,7 @@ class Relay:
         routing = {"route": ROUTE, "reason": exchange.reason}
         if exchange.turns and self._body and incoming.status == 200 and self._keeps_turn(upstream):
             if upstream.endpoint.provider.responses_api:
-                await exchange.turns.keep(self._body, _response_in(incoming))
+                await exchange.turns.keep(self._body, incoming.body)
             elif reply.message:
                 whole = json_object(with_routing(content, routing, exchange.account.usage))
                 await exchange.turns.reply(self._body, whole | exchange.heading(upstream.model), exchange)

@@ -113,7 +113,7 @@ class RoutedRequest:
         while self._may_stream and (wanted := (await inquiry.step()).wanted):
             await (self._ask_final(inquiry, *wanted) if self._is_final(wanted) else inquiry.ask(wanted))
         try:
-            decision = await inquiry.decide()
+            decision = await inquiry.decide(asks_more=not self.exchange.is_streaming)
         except (RequestFailed, UserError):
             decision = await self._last_resort(inquiry)
         return decision if self._is_readable(decision) else await self._readable(decision, account)

@@ -7,6 +7,7 @@ from itertools import product
 from polyroute.backends.endpoint import Endpoint
 from polyroute.features import FeatureSet
 from polyroute.features.question import Metadata
+from polyroute.generation.as_is import AsIs
 from polyroute.generation.strategies import Strategy
 from polyroute.languages import base_code
 from polyroute.routing.classifiers.base import Inputs, Model
@@ -34,6 +35,12 @@ def fixed_router(strategy: Strategy, endpoint: Endpoint) -> Router:
     rule = Fixed(default=0, accuracy=Rates(overall=[math.nan], by_language={}))
     parts = FeatureSet(name="none", groups={"metadata": Metadata()}), Upfront(), rule, _NoModel()
     return Router(RouterFile((strategy.name,), "none", trained_on, None, {strategy.name: strategy}, *parts))
+
+
+def recorder(endpoint: Endpoint) -> Router:
+    """What is served in place of a router to make a log: every request is passed through."""
+    saved = fixed_router(AsIs(name="as_is"), endpoint).saved
+    return Router(replace(saved, trained_on={**saved.trained_on, "only_records": True}))
 
 
 def is_foreign(saved: RouterFile, route: str, language: str, task: str) -> bool:

@@ -27,6 +27,8 @@ from polyroute.tasks import known_tasks
 log = logging.getLogger(__name__)
 _MOST_NAMED_FIELDS = 100
 _QUESTION_FIELDS = ("language", "task", "options", "context", "subject", "category", "ignored_fields")
+# A reply of the Responses API also repeats its request, whose tools may hold secrets.
+_REPLY_FIELDS = ("object", "model", "choices", "output", "status", "incomplete_details", "usage")
 _RESPONSE_FIELDS = (
     *("reasoning", "finish_reason", *USAGE_FIELDS, "cost_is_computed", "calls"),
     *("logprobs", "option_logprobs", "steps", "saw", "host"),
@@ -102,7 +104,10 @@ class TrafficFile:
         )
 
     def add_relayed(self, exchange: Exchange, chat: ChatRequest, reply: Reply) -> None:
-        """A row of free text, if the user's last turn and the reply are text."""
+        """With no router, a row of an application's log. Else one of free text, if the last turn is text."""
+        if self._saved.trained_on.get("only_records"):
+            self._add_logged(exchange, chat, reply)
+            return
         last, response = chat.messages[-1], reply.read()
         has_calls = reply.message.get("tool_calls")
         if last.role == "user" and (last.text or "").strip() and response.text and not has_calls:
@@ -110,6 +115,21 @@ class TrafficFile:
             question = Question(last.text or "", detected_language(chat), task)
             place = {"model": exchange.model, "dataset": "traffic_unrouted", "strategy": "unrouted"}
             self._append([{**_row(exchange, chat, question, response), **place, "router": self._saved.id}])
+
+    def _add_logged(self, exchange: Exchange, chat: ChatRequest, reply: Reply) -> None:
+        if not (reply.message or (reply.body or {}).get("output")):  # An error is no reply to learn from.
+            return
+        streaming = {"stream": True} if exchange.wants_stream else {}
+        row = {
+            "id": exchange.id,
+            "time": datetime.fromtimestamp(exchange.created, UTC).isoformat(),
+            "model": exchange.model,
+            "request": {**self._allowed(chat.body), **streaming},
+            "response": {name: value for name, value in (reply.body or {}).items() if name in _REPLY_FIELDS},
+            "latency": round(exchange.seconds, 4),
+            "cost": reply.cost,
+        }
+        self._append([row])
 
     def _allowed(self, request: dict[str, Any]) -> dict[str, Any]:
         """The request as it may be recorded. Each field that is dropped is named once."""

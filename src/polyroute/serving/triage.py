@@ -129,6 +129,8 @@ class Triage:
 
     def __call__(self, chat: ChatRequest) -> Routable | str:
         """The question, or the reason why the request goes straight to the model."""
+        if self._router.saved.trained_on.get("only_records"):
+            return "no-router"
         try:
             tasks = _Tasks(
                 self._scope.tasks_by_prompt(chat.body),
@@ -141,7 +143,7 @@ class Triage:
 
     def _keeps_tools(self, chat: ChatRequest, prompted: Sequence[str]) -> bool:
         has_own = any(map(self._scope.has_tools, prompted))
-        return self._is_all_as_is and (chat.tool_choice == "none" or (has_own and not chat.twin_of))
+        return self._is_all_as_is and (chat.tool_choice == "none" or has_own)
 
     def _obstacle(self, chat: ChatRequest, tasks: _Tasks) -> str | None:
         """Why the request's form rules out routing."""

@@ -240,7 +240,7 @@ class Economy(Verify):
             team=self.team,
             best=route_order(data)[0],
             follows_best=data.reference is not None,
-            replaces_unreadable=data.reference is not None and self.max_calls != 1,
+            replaces_unreadable=data.reference is not None,
         )
 
     def _planner(self, rule: EconomyRule, states: StoredStates, data: LabelledBatch) -> Planner:

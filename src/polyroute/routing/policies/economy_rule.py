@@ -217,7 +217,7 @@ class EconomyRule(AskAll):
 
 
 class OneCallRule(EconomyRule):
-    """An economy rule that never asks a second route, so that its reply can be streamed."""
+    """An economy rule that asks a second route only after an unreadable reply, so that it can stream."""
 
     asks_one = True
 
