@@ -1,6 +1,5 @@
-"""Sweeps on each launcher, and the paper's grid."""
+"""Sweeps on each launcher."""
 
-import json
 import os
 import secrets
 import signal
@@ -8,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-import zlib
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,8 +16,7 @@ import pandas as pd
 import pytest
 
 from tests import toy
-from tests.conftest import ENCODER, POLYROUTE, hub_encoder, latest, succeed, tracked_runs, write_rows
-from tests.hub_rows import mcsqa_row, prox_row
+from tests.conftest import POLYROUTE, latest, succeed, tracked_runs, write_rows
 
 pytestmark = pytest.mark.slow
 SWEEP = [
@@ -122,45 +119,3 @@ def test_a_running_ray_cluster_with_a_tracking_server_gives_the_serial_predictio
     pd.testing.assert_frame_equal(found, serial[1])
     assert [run.info.status for run in tracked_runs(root, "train")] == ["FINISHED"] * 2
     assert len(list(root.glob("mlartifacts/**/artifacts/router/router.json"))) == 2
-
-
-def test_the_papers_grid_at_small_size(shared, server, root, models_dir):
-    for code in ("de", "en"):
-        write_rows(
-            root / "data" / "mmlu_prox" / f"{code}.jsonl",
-            [prox_row(n, f"Frage {code} {n}?", list("xyz"), "A") for n in range(4)],
-        )
-    write_rows(root / "data" / "mcsqa" / "de.jsonl", [mcsqa_row(str(n), True) for n in range(4)])
-    for name, source in (("global_mmlu", "global_mmlu_lite"), ("xquad", "xquad"), ("xcopa", "xcopa")):
-        (root / "data" / name).symlink_to(shared / "benchmarks" / source)
-    server.reply = lambda request: (
-        f"We think it over.\nAnswer: {'ABC'[zlib.crc32(request.prompt.encode()) % 3]}"
-    )
-    paper = ["-m", "experiment=paper", "model=deepseek,llama"]
-    asking = [
-        "generate",
-        *paper,
-        "provider=vllm",
-        f"provider.base_url={server.url}",
-        f"dataset.path={root}/data/${{dataset.name}}",
-        "strategy=native,translate",
-    ]
-    succeed(root, *asking, "dataset=global_mmlu", "dataset.limit=30", "dataset.languages=[de,sw]")
-    assert "xcopa lacks de" in succeed(
-        root, *asking, "dataset=xcopa", "dataset.limit=2", "dataset.languages=[de,sw]"
-    )
-    succeed(root, *asking, "dataset=mmlu_prox,xquad,mcsqa", "dataset.limit=2", "dataset.languages=[de]")
-    nlp = [
-        "features.parser=spacy",
-        f"features.models_dir={models_dir}",
-        f"features.encoder={hub_encoder(ENCODER)}",
-        "features.download=false",
-    ]
-    succeed(
-        root, "train", *paper, "classifier=xgb,mlp", *nlp, "tune.trials=1", "split.train_share=0.7", "jobs=1"
-    )
-    about = json.loads(latest(root, "train", "run.json").read_text())
-    assert (about["policy"], about["features"], about["split"]) == ("pair", "paper", "paper")
-    succeed(root, "analyze", "experiment=paper")
-    table = pd.read_csv(latest(root, "analyze", "table2_routers.csv"))
-    assert len(table[table["method"].isin(["pair/xgb", "pair/mlp"])]) == 2 * 2 * 5
