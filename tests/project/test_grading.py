@@ -86,6 +86,11 @@ def test_a_function_grades_and_a_failed_grader_loses_no_grade(root, server, impo
     assert code and "Name the judge" in text
 
 
+def test_python_gives_a_function_itself(root, imported):
+    assert "Graded 6 of 6" in str(Project(root).grade(grader=lambda question, answer, references: 0.25))
+    assert set(scores(root).values()) == {0.25}
+
+
 def chat_rows(model, replies, language="de"):
     common = {"model": model, "dataset": "chat", "strategy": "as_is", "language": language, "task": "open"}
     return [

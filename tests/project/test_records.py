@@ -22,6 +22,7 @@ from polyroute.training.splits import Holdout
 from tests import toy
 from tests.conftest import POLYROUTE, latest, run_cli, succeed, write_rows
 
+pytestmark = pytest.mark.slow
 DATA = ["model.name=toy", "dataset.name=toy", "policy=pair", "jobs=1"]
 HALF = [*DATA, "split.train_share=0.5"]
 RETURNED = []
@@ -65,6 +66,13 @@ def test_a_tuned_sweep_keeps_given_values_logs_fitted_ones_and_returns_its_objec
     assert [run.data.params["classifier.max_depth"] for run in runs] == ["3", "9"]
     assert len({run.data.tags["multirun"] for run in runs}) == 1
     assert [run.data.metrics["At a glance/validation objective"] for run in runs] == RETURNED
+
+    tags = mlflow.MlflowClient(f"sqlite:///{home}/mlflow.db").get_experiment_by_name("depth").tags
+    [saved] = (value for key, value in tags.items() if key.startswith("mlflow.sharedViewState."))
+    view = json.loads(json.loads(saved)["state"])
+    assert (
+        view["selectedColumns"][0] == "metrics.`At a glance/accuracy`" and len(view["selectedColumns"]) < 12
+    )
 
     params = runs[-1].data.params
     trees = json.loads(json.loads(latest(home, "train", "router.json").read_text())["model"]["booster"])
@@ -142,10 +150,15 @@ def test_a_constant_classifier_is_marked_and_each_router_gets_its_table_4(new_ro
         "Native",
         "Translate",
         "Classifier pair/linear",
-        "Classifier pair/xgb (constant classifier)",
+        "pair/xgb (constant classifier)",
         "Oracle",
     ]
     assert r"\multicolumn{2}{c}{\textbf{High-Resource}}" in latex and "in domain, 60 questions" in latex
+
+
+def test_a_classifier_that_always_picks_one_route_is_constant_too(home):
+    run = Project(home).train(*HALF, "classifier=linear", "classifier.C=0.0001", experiment_name="timid")
+    assert run.is_constant and "on all 60 test questions" in str(run)
 
 
 def test_trees_that_are_tuned_on_few_labels_can_split(tmp_path):

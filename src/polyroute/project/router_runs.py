@@ -81,7 +81,13 @@ def _leading(card: Scorecard) -> dict[str, float | None]:
     }
     if disagreement := entry.get("disagreement"):
         return {"disagreement": disagreement["rate"], "disagreement bound": disagreement["bound"], **spent}
-    scores = {"accuracy": router.score, "gain": comparison.gain.mean}
+    over_rule, (_, worst) = card.against_best_rule, card.worst_language
+    scores = {
+        "accuracy": router.score,
+        "gain": comparison.gain.mean,
+        "gain over best untrained rule": over_rule.gain.mean if over_rule else None,
+        "gain in worst language": worst.gain.mean,
+    }
     return {**scores, "learned": entry["learned"], "fell back": entry["fallback_share"], **spent}
 
 
@@ -98,7 +104,9 @@ def record_results(tracking: TrackedRun, run: Run) -> None:
     leading = _leading(Scorecard.of(run, run.dataset))
     leading["validation objective"] = run.validation_objective
     metrics = _as_agreement(run.metrics) if run.reference else run.metrics
-    tracking.metrics({f"{_LEADING}/{name}": value for name, value in leading.items()} | metrics)
+    leading = {f"{_LEADING}/{name}": value for name, value in leading.items()}
+    tracking.metrics(leading | metrics)
+    tracking.save_view(f"{_LEADING}, without gold" if run.reference else _LEADING, leading)
     trained_on = () if run.evaluated else (run.dataset, *run.train_datasets)
     inputs = []
     for name in dict.fromkeys([*run.metrics, *trained_on]):

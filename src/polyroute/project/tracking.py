@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -20,6 +20,7 @@ import orjson
 from omegaconf import DictConfig, OmegaConf
 
 import polyroute
+from polyroute.base.components import digest
 from polyroute.base.containers import flatten
 from polyroute.base.errors import UserError
 from polyroute.base.files import locked
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 DATABASE = "mlflow.db"
 _SQLITE = "sqlite:///"
+_PIXELS_PER_CHARACTER = 9
 
 
 def _key(name: str) -> str:
@@ -112,6 +114,25 @@ class TrackedRun:
     def tags(self, **tags: object) -> None:
         for name, value in tags.items():
             self.client.set_tag(self.id, name, _safe(value))
+
+    def save_view(self, title: str, metrics: Iterable[str]) -> None:
+        """Give the experiment a saved view of these metrics, since MLflow's list of runs shows none.
+
+        The view groups runs by their multirun, and hides the trials of tuning. A user's changes to it stay.
+        """
+        key = f"mlflow.sharedViewState.{digest(title)}"
+        if key in self.client.get_experiment(self.experiment).tags:
+            return
+        widths = {f"metrics.`{name}`": _PIXELS_PER_CHARACTER * len(name) for name in metrics}
+        by_multirun = {"mode": "tag", "groupByData": "multirun"}
+        state = {
+            "selectedColumns": list(widths),
+            "columnWidths": widths,
+            "searchFilter": "tags.configuration LIKE '%'",
+            "groupBy": {"aggregateFunction": "average", "groupByKeys": [by_multirun]},
+        }
+        view = {"name": title, "createdAt": int(time.time() * 1000), "state": orjson.dumps(state).decode()}
+        self.client.set_experiment_tag(self.experiment, key, orjson.dumps(view).decode())
 
     def child(self, name: str, params: Any, metrics: Mapping[str, Any]) -> None:
         created = self.client.create_run(self.experiment, tags={"mlflow.parentRunId": self.id}, run_name=name)

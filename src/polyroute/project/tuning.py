@@ -16,6 +16,7 @@ from polyroute.project.invocation import Invocation, Presets
 from polyroute.results.run import Run
 from polyroute.results.wording import counted
 from polyroute.routing.classifiers import Classifier
+from polyroute.routing.policies.economy import Economy
 from polyroute.training.experiment import Experiment
 from polyroute.training.fitting import Recipe
 from polyroute.training.splits import Holdout, Split
@@ -110,14 +111,17 @@ def split_for_sweeper(invocation: Invocation, given: Split, resolved: Split) -> 
 
 
 def with_validation(run: Run, recipe: Recipe, experiment: Experiment, is_sweep: bool) -> Run:
-    """The run, with what its training questions say of the saved classifier."""
+    """The run, with its classifier's labels, whether that is constant, and its objective in validation."""
     fit, data = experiment.final, experiment.trained
     assert data is not None
     logits = fit.logits(data.batch.take(np.arange(0, len(data), 1 + len(data) // _PROBED_ROWS)))
+    choices = experiment.predictions.loc[experiment.predictions["dataset"] == run.dataset, "choice"]
+    # Under economy, or after a fallback, it is the rule and not the classifier that keeps to one route.
+    keeps_to_one = choices.nunique() == 1 and not (fit.fallback or isinstance(fit.policy, Economy))
     return replace(
         run,
         training_labels=len(fit.policy.examples(data).labels),
-        is_constant=bool(np.allclose(logits, logits[0], rtol=0)),
+        is_constant=keeps_to_one or np.allclose(logits, logits[0], rtol=0),
         validation_objective=recipe.objective(fit, data) if is_sweep or fit.trials else None,
     )
 
@@ -125,8 +129,11 @@ def with_validation(run: Run, recipe: Recipe, experiment: Experiment, is_sweep: 
 def classifier_lines(run: Run) -> Iterator[str]:
     yield f"The classifier learned from {counted(run.training_labels or 0, 'label')}."
     if run.is_constant:
+        choices = run.tested_on(run.dataset)["choice"]
+        what = "scores every question alike"
+        if choices.nunique() == 1:
+            what = f"picks {choices.iloc[0]} on all {len(choices):,} test questions"
         yield (
-            "It is a constant classifier: it scores every question alike, so this result says nothing about "
-            "the learner or its features. Train on more questions (split=kfold), or with trees, lower "
-            "min_child_weight."
+            f"It is a constant classifier: it {what}. This result therefore says little about the learner or "
+            "its features. Train on more questions, as with split=kfold."
         )

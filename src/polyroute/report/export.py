@@ -40,7 +40,7 @@ def latex_cell(text: str, is_best: bool) -> str:
     return rf"\textbf{{{latex_text(text)}}}" if is_best else latex_text(text)
 
 
-def column_format(grid: Grid, column: int) -> str:
+def _column_format(grid: Grid, column: int) -> str:
     if grid.numeric[column]:
         return "r"
     return "l" if grid.width(column) <= WRAP_WIDTH else f"p{{{WRAP_WIDTH // 2}em}}"
@@ -56,7 +56,7 @@ def _tabular(grid: Grid) -> str:
     cells = pd.DataFrame(
         [[latex_cell(*cell) for cell in row] for row in grid.rows], columns=header, dtype=object
     )
-    layout = "".join(column_format(grid, column) for column in range(len(grid.header)))
+    layout = "".join(_column_format(grid, column) for column in range(len(grid.header)))
     return cells.style.hide().to_latex(column_format=layout, hrules=True, multicol_align="c")
 
 

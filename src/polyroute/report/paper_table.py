@@ -7,7 +7,7 @@ import pandas as pd
 
 from polyroute.base.containers import grouped
 from polyroute.languages import display_order
-from polyroute.report.export import LATEX_WIDTH, column_format, latex_cell, latex_text
+from polyroute.report.export import LATEX_WIDTH, latex_cell, latex_text
 from polyroute.report.grids import Grid
 from polyroute.report.scoreboards import Entry, Scoreboard
 from polyroute.report.study import Study
@@ -21,6 +21,8 @@ _TITLES = {
     "mcsqa": "mCSQA",
     "xcopa": "XCOPA",
 }
+# A longer name wraps.
+_WIDEST_NAME = 22
 _GREEN, _ORANGE, _GREY = "0.91,0.97,0.91", "1,0.95,0.87", "0.93,0.93,0.93"
 _PREAMBLE = r"% Table 2 in the paper's layout. Needs booktabs, and for colours \usepackage[table]{xcolor}."
 
@@ -74,7 +76,7 @@ def _figure(share: float) -> str:
 
 
 def _method(entry: Entry) -> str:
-    if entry.kind == "router":
+    if entry.kind == "router" and "(" not in entry.name:
         return f"Classifier {entry.name}"
     return entry.name.capitalize() if entry.name in ("native", "translate", "oracle") else entry.name
 
@@ -91,15 +93,15 @@ def _blocks(study: Study, boards: Sequence[Scoreboard]) -> Iterator[_Block]:
 
 
 def _tabular(grid: Grid, blocks: Sequence[_Block]) -> Iterator[str]:
-    layout = "".join(
-        "c" if is_number else column_format(grid, at) for at, is_number in enumerate(grid.numeric)
-    )
+    names = ["l" if grid.width(at) <= _WIDEST_NAME else "p{11em}" for at in (0, 1)]
+    layout = "".join(names) + "c" * sum(grid.numeric)
     yield rf"\begin{{tabular}}{{{layout}}}"
     yield r"\toprule"
     spans, rules, start = [], "", 1
     for level, width in grid.levels:
         is_named = level not in ("", "unknown")
-        title = latex_cell(f"{level.capitalize()}-Resource", True) if is_named else ""
+        suffix = "-Resource" if width > 2 else ""  # Over fewer columns, it would push them apart.
+        title = latex_cell(level.capitalize() + suffix, True) if is_named else ""
         spans.append(rf"\multicolumn{{{width}}}{{c}}{{{title}}}")
         rules += rf"\cmidrule(lr){{{start}-{start + width - 1}}}" if is_named else ""
         start += width
@@ -131,8 +133,8 @@ def _table(model: str, blocks: Sequence[_Block]) -> Iterator[str]:
     )
     caption = (
         f"Accuracy (%) of {brief(model)} on in-domain (green) and out-of-domain (orange) test questions. "
-        "Best results are bold. Oracle is right where at least one route is, and a classifier is named "
-        f"policy/learner. {' '.join(block.description for block in blocks)}"
+        "Best results are bold. Oracle is right where at least one route is, and a router is named "
+        f"policy/classifier. {' '.join(block.description for block in blocks)}"
     )
     # Its columns stand closer than those of the other tables, so that the paper's ten languages fit.
     for panel in grid.panels(LATEX_WIDTH + len(grid.header)):

@@ -113,7 +113,7 @@ class Run:
     candidates: list[str] = field(default_factory=list)  # The routes that the saved router can ask.
     rules: dict[str, list[str]] = field(default_factory=dict)  # The same for each saved untrained rule.
     training_labels: int | None = None  # How many labels the saved classifier learned from.
-    is_constant: bool = False  # Whether that classifier gives every question the same scores.
+    is_constant: bool = False  # Whether it scores every question alike, or always picks the same route.
     validation_objective: float | None = None  # Of a tuned run or a multirun's job, on training folds.
 
     # Only for `evaluate`.
