@@ -33,6 +33,7 @@ audit:
   share: null             # ask the other routes on this share of routed requests; default: 0.02 with a promise
   then: reference         # once the promise is broken or void: reference to serve that route, or warn
   function: null          # MODULE.NAME: compares two free-text replies, as grader.function does
+  judge: null             # or a model that compares them; default: the one that the router was trained with
 shadow: false             # clients get the reference's reply; the router's choice and cost are only counted
 state: null               # a database URL for what proxies share; default: state.db in the project
 record: null              # a .jsonl file to append requests and replies to, for `polyroute import`

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shlex
 import signal
 import socket
 import subprocess
@@ -18,7 +17,7 @@ import openai
 import pytest
 
 from polyroute import Project, UserError
-from tests import proxy, tickets, toy
+from tests import postgres, proxy, tickets, toy
 from tests.conftest import POLYROUTE, REPOSITORY, run_cli, succeed, write_rows
 from tests.proxy import STALL, LiveServer, chat, client_of, serve_command, wait_until
 from tests.server import Server
@@ -149,11 +148,23 @@ def test_a_promise_is_stated_and_served_at_its_training_prices_from_a_running_lo
         said, reply = asyncio.run(serve_and_ask(*provider))
         assert (server.requests[0].body["model"], reply.polyroute["cost"]) == ("cheap", 150e-6)
         assert "differs from that of dear/as_is on at most" in said and "Agreement is not accuracy" in said
-        _, _, *next_step = shlex.split(said.splitlines()[-1])
-        assert "audit.share=0.05" in next_step
+        assert "with audits of 2% of requests" in said
         own = f"+models.cheap.base_url={server.url}", "+models.cheap.output_price=3"
-        said, reply = asyncio.run(serve_and_ask(*next_step, *own))
+        said, reply = asyncio.run(serve_and_ask(*provider, *own))
         assert "polyroute status" in said and reply.polyroute["cost"] == 250e-6
+
+
+def test_the_password_of_state_reaches_the_database_and_nothing_else(tmp_path, server, postgres_url, caplog):
+    _, router = saved(tmp_path, tickets.router())
+    server.script("refund")
+    state, project = f"state={postgres_url}", Project(tmp_path)
+    overrides = router, state, "provider=vllm", f"provider.base_url={server.url}", "audit.share=1"
+    with project.serve(*overrides, port=0, workers=0) as service:
+        chat(client_of(service.url), tickets.TICKET, [tickets.SYSTEM])
+    assert "1 of 1 requests compared" in str(project.status(state))
+    assert "state=postgresql://tests@" in str(service) and not (tmp_path / "state.db").exists()
+    files = [path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(postgres.PASSWORD in text for text in (*files, str(service), caplog.text))
 
 
 @cache

@@ -11,10 +11,9 @@ from pydantic import Field, PositiveInt, model_validator
 from polyroute.backends.endpoint import Endpoint
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.folders import LATEST
-from polyroute.base.secrets import without_secrets
 from polyroute.generation.strategies import strategy_of
 from polyroute.project.config import checked, names, setting
-from polyroute.project.endpoints import Served, own_model, router_models
+from polyroute.project.endpoints import Served, audit_judge, own_model, router_models
 from polyroute.project.invocation import Invocation, override_value
 from polyroute.project.models import Models
 from polyroute.project.settings import load_router
@@ -25,6 +24,7 @@ from polyroute.serving.notes import promise_notes, setup_warnings
 from polyroute.serving.routers import fixed_router, recorder, with_translations
 from polyroute.serving.service import Service, is_loopback
 from polyroute.serving.settings import Auditing, Settings, Spending
+from polyroute.serving.state import set_password_aside
 from polyroute.store import Store
 
 log = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ def _next_step(invocation: Invocation, router: Router, settings: ServeSettings) 
         command = invocation.command_line("import", f"path={override_value(settings.record)}")
         yield f"No router: requests are passed through and recorded. Next, read that log:\n  {command}"
     elif settings.audit.share_for(router.saved) or settings.shadow:
-        state = [f"state={without_secrets(settings.state)}"] if settings.state else []
+        state = [f"state={set_password_aside(settings.state)}"] if settings.state else []
         status = invocation.command_line("status", *state)
         yield f"Next, see what the audits show, here or in /metrics:\n  {status}"
 
@@ -143,6 +143,8 @@ def run(invocation: Invocation) -> Service:
         )
     try:
         router, source, served = _router_and_models(invocation, settings)
+        judge = audit_judge(invocation, router.saved, settings.audit)
+        settings = settings.replace(audit=settings.audit.replace(judge=judge))
         endpoints = {name: each.endpoint for name, each in served.items()}
         app = create_app(router, endpoints, key, settings.max_request_bytes, settings, root, source)
     except ModuleNotFoundError as error:  # The install for serving leaves most packages out.

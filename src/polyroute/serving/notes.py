@@ -41,6 +41,8 @@ def _with_audits(saved: RouterFile, settings: Settings) -> str:
     if not (promise and share):
         return ""
     audits = f"audits of {100 * share:g}% of requests"
+    if settings.audit.judge:
+        audits += ", besides the calls of their judge"
     prices = [saved.prices.get(route) for route in saved.routes_in_use]
     if None in prices or not (reference_price := saved.prices.get(promise.reference)):
         return f", plus {audits}"
@@ -85,10 +87,10 @@ def _settings_warnings(
     """The settings that will not do what their names suggest, with this router."""
     is_auditing = settings.audit.share_for(saved) or settings.shadow
     is_firm = all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"])
-    if is_auditing and not (is_firm or settings.audit.function):
+    if is_auditing and not (is_firm or settings.audit.function or settings.audit.judge):
         yield (
-            "Audits of free text give no disagreement unless audit.function=MODULE.NAME compares the "
-            "replies. For a judge model, add record=traffic.jsonl; then import, grade and evaluate that."
+            "Audits of free text give no disagreement unless audit.judge=MODEL or "
+            "audit.function=MODULE.NAME compares the replies."
         )
     for endpoint in endpoints.values() if settings.spending.limit else ():
         if (worst := endpoint.worst_case(Call.of("")).cost or 0) >= (settings.spending.limit or 0):
