@@ -40,9 +40,10 @@ def test_only_allowed_fields_are_stored_and_the_others_are_named(tmp_path, caplo
     assert "SECRET" not in caplog.text
 
 
-def test_what_an_earlier_release_stored_is_neither_replayed_nor_exported():
+def test_what_an_earlier_release_stored_is_neither_replayed_nor_exported(caplog):
     leaky, clean = (Question("?", "de", "open", request=canonical_request(each)) for each in (LEAKY, CLEAN))
     assert AsIs(name="as_is").call(leaky) == AsIs(name="as_is").call(clean)
+    assert "data_sources" in caplog.text
     assert Call.of("?").within(leaky.request) == Call.of("?").within(clean.request)
     entry = Entry(Header("m", "d", "as_is", "de"), Example("1", leaky, Reference("")), Response("Hallo"))
     assert entry_cells(entry)["request"] == clean.request

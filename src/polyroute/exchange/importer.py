@@ -197,7 +197,8 @@ def _write(parts: Sequence[ShardChanges]) -> ImportResult:
     result, fingerprints = ImportResult(), []
     for part in sorted(parts, key=lambda part: part.shard.header.identity[:4]):
         header = part.shard.header
-        result.added.append((header, part.size))
+        # A log's row that was only read anew is not a further response.
+        result.added.append((header, len(part.new) if part.is_logged else part.size))
         result.rows += len(part.responses)
         result.failed += len(part.failures)
         fingerprints += [digest([header.identity[:4], pair]) for pair in part.responses.values()]

@@ -1,5 +1,7 @@
 """The strategy that adds nothing: an application's own request, put to another model."""
 
+import logging
+from functools import lru_cache
 from typing import Any, Self
 
 import orjson
@@ -11,6 +13,21 @@ from polyroute.chat.calls import LIMIT_FIELDS, Call, Send
 from polyroute.chat.fields import allowed
 from polyroute.generation.strategies import Materials, Strategy, Wording, labels, layout
 from polyroute.records import Question, Response
+
+log = logging.getLogger(__name__)
+
+
+@lru_cache(maxsize=1000)
+def _warn_once(field: str) -> None:
+    log.warning("Replaying without the requests' %.100s, which may hold secrets.", field)
+
+
+def _replayed(request: str) -> dict[str, Any]:
+    """A stored request's allowed fields. Earlier releases stored others too."""
+    kept, dropped = allowed(orjson.loads(request))
+    for field in sorted(dropped):
+        _warn_once(field)
+    return kept
 
 
 class AsIs(Strategy):
@@ -40,7 +57,7 @@ class AsIs(Strategy):
             messages = Call.of(layout(question, labels("en"), labelled=False)).messages
         else:
             # The model's own temperature is not added: the application sends none when this is served.
-            fields = {"temperature": None, **allowed(orjson.loads(question.request))[0]}
+            fields = {"temperature": None, **_replayed(question.request)}
             messages = tuple(fields.pop("messages"))
         limits = self.settings if self.settings.keys() & LIMIT_FIELDS else fields
         fields = fields | self.settings

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from polyroute.chat.fields import allowed
 from polyroute.chat.requests import ChatRequest
 from polyroute.generation.as_is import AsIs
-from polyroute.languages import base_code, get_language, language_code
+from polyroute.languages import UNDETERMINED, base_code, get_language, language_code
 from polyroute.languages.detection import detect, ranking
+from polyroute.languages.own_words import own_words, pieces_of, prose
 from polyroute.languages.spelling import normalize
 from polyroute.languages.words import words
 from polyroute.logs.uses import is_routable
@@ -213,10 +214,12 @@ def detected_language(chat: ChatRequest, favoured: Collection[str] = ()) -> str:
     """The language of what the user said. A `favoured` one wins unless another is far more likely."""
     said = [turn.text or "" for turn in chat.turns if turn.role == "user"]
     parts = [*(said if len(said[-1]) < _DETECTABLE_CHARS else said[-1:]), *(chat.polyroute.options or ())]
-    text = clip(" ".join(parts), _SAMPLE_CHARS)
+    written = prose(" ".join(parts))
+    # One request cannot show which of its sentences are the application's, so any may be.
+    text = clip(own_words(written, recurring=pieces_of(written)), _SAMPLE_CHARS)
     if favoured and (ranked := ranking(text)):
         least = ranked[0][1] / _TRAINED_LANGUAGE_ODDS
         if trained := [code for code, chance in ranked if code in favoured and chance >= least]:
             return trained[0]
     found = detect(text) or detect(clip(chat.polyroute.context or "", _SAMPLE_CHARS))
-    return found[0] if found else "en"
+    return found[0] if found else UNDETERMINED if UNDETERMINED in favoured else "en"
