@@ -6,6 +6,7 @@ A template holds hashes and lengths, and none of the text. `import` and the prox
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import orjson
@@ -260,11 +261,13 @@ class Pattern(Component):
             latest = last - part.length
             if slot.longest is not None:
                 latest = min(latest, starts[-1] + slot.longest)
-            starts = [
+            ends = (
                 place + part.length
                 for place in part.places(text, starts[0], max(latest, 0))
                 if any(start <= place and slot.takes(text[start:place]) for start in starts)
-            ]
+            )
+            # Where slots may hold anything, the earliest place leaves the most room for the rest.
+            starts = list(islice(ends, 1 if slot.longest is None else None))
         return any(start <= last and self.slots[-1].takes(text[start:last]) for start in starts)
 
 

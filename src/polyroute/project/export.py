@@ -9,8 +9,9 @@ from polyroute.base.errors import UserError
 from polyroute.base.files import is_replaceable, note_written
 from polyroute.exchange.export_files import write_rows
 from polyroute.exchange.exporter import response_rows, rows_frame
+from polyroute.logs.uses import check_uses
 from polyroute.project.invocation import Invocation, Result, Text
-from polyroute.project.settings import settings_of
+from polyroute.project.settings import Names, settings_of
 from polyroute.project.stored import configured_selection
 from polyroute.store import Store
 from polyroute.tasks import SpanMetric
@@ -25,11 +26,17 @@ class ExportSettings:
 
     path: Path | None
     span_metric: SpanMetric
+    uses: Names
 
 
 def _rows(invocation: Invocation, settings: ExportSettings) -> Iterator[dict[str, Any]]:
     store, selection = Store(invocation.paths.store), configured_selection(invocation.cfg)
-    return response_rows(store, selection, settings.span_metric)
+    rows = response_rows(store, selection, settings.span_metric)
+    if not settings.uses:
+        return rows
+    every = list(rows)
+    check_uses(settings.uses, filter(None, (row["use"] for row in every)))
+    return (row for row in every if row["use"] in settings.uses)
 
 
 def frame_of(invocation: Invocation) -> "pd.DataFrame":

@@ -56,6 +56,7 @@ class Exchange:
         self.model: str | None = None
         self.route: str | None = None
         self.reason: str | None = None
+        self.use: str | None = None
         self.language: str | None = None
         # The status that was sent, or that of the error which ended a stream.
         self.status: int | None = None
@@ -158,6 +159,7 @@ class Exchange:
         own = {
             b"x-polyroute-id": self.id,
             b"x-polyroute-mode": self.mode,
+            b"x-polyroute-use": self.use,
             b"x-polyroute-route": self.route,
             b"x-polyroute-model": self.model,
             b"x-polyroute-reason": self.reason,

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from starlette.requests import ClientDisconnect, Request
@@ -117,6 +117,15 @@ def _refusal_for(failure: Exception, has_begun: bool) -> Refusal:
     return Refusal(502, message, failure.retry_after)
 
 
+class _Lane(NamedTuple):
+    """All that serves one use of a router. A benchmark's router has one lane."""
+
+    served: ServedRouter
+    triage: Triage
+    auditor: Auditor
+    costs: RouteCosts
+
+
 class Proxy:
     """Serves a router's requests.
 
@@ -132,7 +141,7 @@ class Proxy:
         root: Path | None = None,
         source: str = "",
     ) -> None:
-        saved, reference = router.saved, reference_route(router.saved)
+        self._saved = saved = router.saved
         self._settings, self._max_request_bytes = settings, max_request_bytes
         self._default_model = settings.default_model or _default_model(saved)
         if self._default_model not in endpoints:
@@ -142,15 +151,20 @@ class Proxy:
             check_prices(endpoints)
         self.monitor = monitor = Monitor(saved.trained_on["languages"])
         state = state_url(settings.state, root)
-        self._spender, self._costs = Spender(settings.spending, state), RouteCosts(saved, endpoints)
+        self._spender = Spender(settings.spending, state)
         self._traffic = TrafficFile(settings.record, saved, endpoints) if settings.record else None
         self._upstreams = {
             model: Upstream(model, each, settings, monitor) for model, each in endpoints.items()
         }
-        self._served = ServedRouter(saved, self._upstreams, Workers(router, settings.workers), reference)
-        self._auditor = Auditor(self._served, settings, monitor, self._traffic, root, source)
-        self._triage = Triage(router, settings.route_with_tools)
-        self._triage.warm_up()
+        self._reference = self._upstreams[saved.route(reference_route(saved)).model]
+        self._workers = Workers(router, settings.workers)
+        self._lanes: dict[str | None, _Lane] = {}
+        for part in saved.parts:
+            served = ServedRouter(part, self._upstreams, self._workers, reference_route(part))
+            auditor = Auditor(served, settings, monitor, self._traffic, root, source)
+            triage = Triage(Router(part), settings.route_with_tools)
+            triage.warm_up()
+            self._lanes[part.use] = _Lane(served, triage, auditor, RouteCosts(part, endpoints))
         self._turns = open_turns(state)
         self._in_progress = 0
 
@@ -161,19 +175,21 @@ class Proxy:
             stack.push_async_callback(self._spender.budget.aclose)
             for upstream in self._upstreams.values():
                 await stack.enter_async_context(upstream.connected())
-            await stack.enter_async_context(self._served.workers.running())
-            await stack.enter_async_context(self._auditor.running())
+            await stack.enter_async_context(self._workers.running())
+            for lane in self._lanes.values():
+                await stack.enter_async_context(lane.auditor.running())
             yield
 
     def metrics(self) -> bytes:
         self.monitor.in_progress.set(self._in_progress)
-        self.monitor.restarts.set(self._served.workers.pool.restarts)
+        self.monitor.restarts.set(self._workers.pool.restarts)
         for model, upstream in self._upstreams.items():
             self.monitor.skipped_models.labels(model).set(upstream.breaker.is_open)
-        return self.monitor.metrics(self._auditor.summary())
+        routing = max(self._lanes.values(), key=lambda lane: lane.served.saved.is_routing)
+        return self.monitor.metrics(routing.auditor.summary())
 
     def why_not_ready(self) -> str | None:
-        if self._served.workers.pool.is_restarting:
+        if self._workers.pool.is_restarting:
             return "a scoring worker is being restarted"
         if all(upstream.breaker.is_open for upstream in self._upstreams.values()):
             return "every model keeps failing"
@@ -207,7 +223,7 @@ class Proxy:
                     exchange.turns = Turns(self._turns, bearer)
                 if "rest" in request.path_params:
                     return await self._manage(request, exchange, path + request.path_params["rest"])
-                body, chat, routable = await self._understand(request, path, exchange.turns)
+                body, chat, routable = await self._understand(request, path, exchange)
                 if isinstance(routable, str):
                     exchange.reason = routable
                     serve = partial(self._relay, path, body, chat, exchange)
@@ -257,13 +273,13 @@ class Proxy:
         return await turns.spelled_out(given) if turns else given
 
     async def _understand(
-        self, request: Request, path: str, turns: Turns | None
+        self, request: Request, path: str, exchange: Exchange
     ) -> tuple[dict[str, Any] | None, ChatRequest | None, Routable | str]:
         """The body, its chat request if it has one, and either its question or why it is not routed."""
         if request.method != "POST":
             await request.body()
             return None, None, path.partition("/")[0]
-        given, chat, reason = await self._body(request, turns), None, path
+        given, chat, reason = await self._body(request, exchange.turns), None, path
         try:
             if path == CHAT:
                 chat = ChatRequest.of(given)
@@ -271,19 +287,25 @@ class Proxy:
                 reason = f"{path}/{blocking}"
             elif path == RESPONSES:
                 chat = ChatRequest.of(chat_twin(given), twin_of=given)
+            exchange.use = self._saved.use_of(chat.body) if chat else None
             if (wanted := request.headers.get("x-polyroute-route")) is not None:
                 if wanted.strip().lower() != "reference":
                     raise UserError("The header x-polyroute-route takes only the value `reference`.")
                 return without_details(given), chat, _REQUESTED
-            return without_details(given), chat, self._routable(chat) if chat else reason
+            return without_details(given), chat, self._routable(chat, exchange) if chat else reason
         except UserError as mistake:
             raise Refusal(400, str(mistake)) from None
 
-    def _routable(self, chat: ChatRequest) -> Routable | str:
+    def _routable(self, chat: ChatRequest, exchange: Exchange) -> Routable | str:
         """The request's question, or the reason why it is not routed."""
         if sum(len(message.text or "") for message in chat.messages) > _MOST_ROUTED_CHARS:
             return "too-long"
-        routable, served = self._triage(chat), self._served
+        if self._saved.uses and exchange.use is None:
+            return "other-prompt"
+        if self._saved.uses and not self._saved.uses[str(exchange.use)].is_routing:
+            return "reference-use"
+        lane = self._lanes[exchange.use or self._saved.use]
+        routable, served = lane.triage(chat), lane.served
         if isinstance(routable, str) or not served.saved.promise:
             return routable
         # A promise is about requests for the reference. A client that chose another model gets that one.
@@ -315,7 +337,7 @@ class Proxy:
         name, default = (body or {}).get("model"), self._upstreams[self._default_model]
         stand_ins = [each for each in reversed(self._upstreams.values()) if each is not default]
         if exchange.reason == _REQUESTED:
-            return [self._served.upstream(self._served.reference)]
+            return [self._reference]
         if named := named_model([default, *stand_ins], name):
             return [named]
         if body is None or path == EMBEDDINGS:  # The provider is asked for the very model that is named.
@@ -331,14 +353,16 @@ class Proxy:
 
     async def _route(self, routable: Routable, exchange: Exchange) -> None:
         exchange.mode, exchange.language, first_choice = "routed", routable.question.language, None
+        exchange.use = routable.question.use
+        served, _, auditor, costs = self._lanes[exchange.use]
         if exchange.account.is_exempt:
-            first_choice = self._costs.cheapest()
-        elif self._auditor.shadows:
-            exchange.mode, first_choice = "shadow", self._served.reference
-            exchange.reason = None if self._settings.shadow else self._auditor.shadow_reason
-        routed = RoutedRequest(self._served, routable, exchange)
+            first_choice = costs.cheapest()
+        elif auditor.shadows:
+            exchange.mode, first_choice = "shadow", served.reference
+            exchange.reason = None if self._settings.shadow else auditor.shadow_reason
+        routed = RoutedRequest(served, routable, exchange)
         try:
             await routed.answer(first_choice, self._settings.translate_reply)
         finally:
-            self._costs.add(routed.responses)
-            self._auditor.follow(routed)
+            costs.add(routed.responses)
+            auditor.follow(routed)

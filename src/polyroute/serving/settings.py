@@ -30,7 +30,7 @@ class Auditing(Component):
         """The share of requests that is audited. By default, only a router with a promise has audits."""
         if self.share is not None:
             return self.share
-        return AUDIT_SHARE if saved.promise else 0.0
+        return AUDIT_SHARE if any(part.promise for part in saved.parts) else 0.0
 
 
 class Settings(Component):

@@ -26,7 +26,7 @@ from polyroute.tasks import known_tasks
 
 log = logging.getLogger(__name__)
 _MOST_NAMED_FIELDS = 100
-_QUESTION_FIELDS = ("language", "task", "options", "context", "subject", "category", "ignored_fields")
+_QUESTION_FIELDS = ("language", "task", "options", "context", "subject", "category", "ignored_fields", "use")
 # A reply of the Responses API also repeats its request, whose tools may hold secrets.
 _REPLY_FIELDS = ("object", "model", "choices", "output", "status", "incomplete_details", "usage")
 _RESPONSE_FIELDS = (
@@ -66,6 +66,7 @@ def _row(exchange: Exchange, chat: ChatRequest, question: Question, response: Re
         "system": chat.system_prompt or None,
         "question": question.text,
         **{name: getattr(question, name) for name in _QUESTION_FIELDS},
+        "streamed": chat.stream or None,
         "response": response.text,
         **{name: getattr(response, name) for name in _RESPONSE_FIELDS},
     }
