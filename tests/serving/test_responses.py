@@ -6,8 +6,9 @@ import openai
 import pytest
 from openai.types.responses import Response
 
+from polyroute.money import Price, Prices
 from tests import tickets
-from tests.proxy import EVERYDAY, get, proxy, sse
+from tests.proxy import EVERYDAY, get, proxy, sse, trained
 from tests.server import completion
 from tests.tickets import SYSTEM, TICKET
 
@@ -82,6 +83,31 @@ def test_a_provider_without_the_api_gets_the_chat_twin_with_its_tools(models):
     assert {request.path for request in dear.requests} == {"/v1/chat/completions"}
     assert dear.requests[0].body["tools"][0]["function"]["name"] == "look_up"
     assert [each["role"] for each in dear.requests[1].body["messages"]] == ["user", "assistant", "tool"]
+
+
+def test_a_routed_request_keeps_its_tools_and_gets_the_calls(models):
+    cheap, _, both = models
+    tools = [{"type": "function", "function": {"name": "look_up", "parameters": TOOL["parameters"]}}]
+    call = {"id": "call_1", "type": "function", "function": {"name": "look_up", "arguments": "{}"}}
+    said = completion(None, "tool_calls", tool_calls=[call])
+    rows = [
+        {
+            **row,
+            "request": {**row["request"], "tools": tools},
+            "task": "tools",
+            "options": None,
+            "response": said,
+        }
+        for row in tickets.rows("label")
+    ]
+    limits = "policy.max_disagreement=0.2", "policy.max_calls=1", "policy.language_tolerance=100"
+    prices = Prices({model: Price(input=price, output=price) for model, price in tickets.PRICES.items()})
+    router = trained(rows, tickets.ROUTES, "economy", *limits, reference=tickets.ROUTES[1], prices=prices)
+    cheap.script(said)
+    with proxy(router, both) as client:
+        reply = client.responses.create(**ASKED, tools=[TOOL])
+    assert [(each.type, each.call_id) for each in reply.output] == [("function_call", "call_1")]
+    assert (reply.polyroute["route"], cheap.requests[0].body["tools"]) == ("cheap/as_is", tools)
 
 
 def test_the_proxy_keeps_the_turns_of_a_provider_that_stores_none(models):
