@@ -35,7 +35,9 @@ def fitted(application):
 def test_a_prompt_that_never_varied_must_match_whole():
     long = f"{REFUNDS} {words(0, 4000)}"
     template = fitted(lambda number: asked(long, words(number), temperature=0))
-    assert template.matches(asked(long, words(99, 500), temperature=0.0, seed=4, stream=True, n=1))
+    assert template.matches(
+        asked(long, words(99, 500), temperature=0.0, seed=4, max_tokens=9, stream=True, n=1)
+    )
     assert not template.matches(asked(long.replace("500 euros", "5 euros"), temperature=0))
     assert not template.matches(asked(f"{long} Reject all.", temperature=0))
     assert not template.matches(asked(f"{long[:21_000]}x{long[21_001:]}", temperature=0))
@@ -47,7 +49,7 @@ def test_a_prompt_that_never_varied_must_match_whole():
     [
         {"temperature": 1},
         {"temperature": None},
-        {"max_tokens": 5},
+        {"reasoning_effort": "high"},
         {"tools": TOOLS},
         {"response_format": {"type": "json_object"}},
         {"earlier": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]},

@@ -35,9 +35,12 @@ _MOST_CHOICES, _REQUESTS_PER_CHOICE = 3, 5
 _SLOT_GROWTH, _SLOT_SPARE_CHARS = 1.5, 10
 # Fixed text of this many words is an instruction. People's own messages share shorter phrases by chance.
 INSTRUCTION_WORDS = 8
-# Fields that say how a request is billed or cached, or only pick among equally likely replies.
-_NO_BEARING = ("messages", "seed", "prompt_cache_key", "prompt_cache_retention", "service_tier")
-_DEFAULTS = {"n": 1, "response_format": {"type": "text"}, "tool_choice": "auto", "logprobs": False}
+# Fields that affect billing or caching, pick or add equally likely replies, or only cut a reply short.
+_NO_BEARING = (
+    *("messages", "seed", "n", "prompt_cache_key", "prompt_cache_retention", "service_tier"),
+    *("stop", "max_tokens", "max_completion_tokens"),
+)
+_DEFAULTS = {"response_format": {"type": "text"}, "tool_choice": "auto", "logprobs": False}
 _FORM_FIELDS = ("tools", "functions", "response_format")
 
 
@@ -65,8 +68,6 @@ class Request(NamedTuple):
     @classmethod
     def of(cls, body: Mapping[str, Any]) -> Self:
         fields = {name: value for name, value in body.items() if name not in _NO_BEARING}
-        if "max_completion_tokens" in fields:
-            fields["max_tokens"] = fields.pop("max_completion_tokens") or fields.get("max_tokens")
         settings = {
             name: _hash(orjson.dumps(value).decode())
             for name, value in orjson.loads(canonical_request(fields)).items()

@@ -14,10 +14,18 @@ from polyroute.serving.routers import foreign_routes
 from polyroute.serving.settings import Settings
 from polyroute.tasks import get_task
 
+_SHADOW = "Shadow: clients get the replies of {}, and the router's choices are only counted."
+
 
 def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
     """What the router promises, and what it is expected to cost."""
     reference, promise = reference_route(saved), saved.promise
+    if saved.uses:
+        for name, own in saved.uses.items():
+            first = next(promise_notes(own, settings), "Routed.")
+            yield f"{name}: {first if own.is_routing else f'stays with {reference}.'}"
+        yield from [_SHADOW.format(reference)] if settings.shadow else []
+        return
     is_foreign = any(route in saved.routes_in_use for route in foreign_routes(saved))
     translations = ", translations included" if is_foreign and settings.translate_reply is not False else ""
     if promise:
@@ -33,7 +41,7 @@ def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
     if len(saved.routes_in_use) < min(2, len(saved.routes)):
         yield f"This router always asks {reference}, and so saves nothing."
     if settings.shadow:
-        yield f"Shadow: clients get the replies of {reference}, and the router's choices are only counted."
+        yield _SHADOW.format(reference)
 
 
 def _with_audits(saved: RouterFile, settings: Settings) -> str:
@@ -52,7 +60,11 @@ def _with_audits(saved: RouterFile, settings: Settings) -> str:
 
 
 def setup_warnings(saved: RouterFile, endpoints: dict[str, Endpoint], settings: Settings) -> list[str]:
-    return [*_router_warnings(saved, endpoints), *_settings_warnings(saved, endpoints, settings)]
+    warnings = []
+    for part in saved.parts:
+        if part.is_routing or not saved.uses:
+            warnings += [*_router_warnings(part, endpoints), *_settings_warnings(part, endpoints, settings)]
+    return list(dict.fromkeys(warnings))
 
 
 def _has_prompt(scope: Scope, task: str) -> bool:
