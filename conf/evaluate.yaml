@@ -10,7 +10,7 @@ router: ???               # the folder that train wrote, an MLflow URI, or lates
 model: {name: null}       # another model's responses, for a router over one model; default: its own
 dataset: {name: null, languages: null, limit: null}   # default: the one that it was trained on
 uses: []                  # of a log's uses, test only these
-skip_trained: false       # leave out the questions that the router was trained on
+skip_trained: null        # leave out the questions that the router was trained on; default: unless model= is another
 gold: false               # score a router that was trained with reference= by gold answers
 prices: null              # as for train; default: those that the router was trained with
 span_metric: contains     # contains, exact or f1

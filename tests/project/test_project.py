@@ -169,7 +169,7 @@ def test_a_saved_router_is_tried_on_other_responses_without_fitting(project, cap
     other = project.evaluate(router=trained.router, dataset="later", model="other", jobs=1)
     assert other.metrics["later"]["accuracy"]["router"] == 0 < later.metrics["later"]["accuracy"]["router"]
 
-    assert len(project.evaluate(router="latest", jobs=1).predictions) == 90
+    assert len(project.evaluate(router="latest", skip_trained=False, jobs=1).predictions) == 90
     assert "trained on 54 of these 90" in caplog.text
-    held_out = project.evaluate(router="latest", skip_trained=True, jobs=1)
+    held_out = project.evaluate(router="latest", jobs=1)
     assert held_out.metrics["toy"]["accuracy"] == trained.metrics["toy"]["accuracy"]

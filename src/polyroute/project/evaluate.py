@@ -28,7 +28,7 @@ from polyroute.training.uses import Log, Use
 class EvaluateSettings:
     """The settings of conf/evaluate.yaml that say how the router is tested."""
 
-    skip_trained: bool
+    skip_trained: bool | None
     gold: bool
     uses: Names
 
@@ -69,6 +69,11 @@ def run(invocation: Invocation) -> Run:
     whole, source = router.saved, str(router.source)
     cfg.dataset.name = dataset = setting(cfg, "dataset.name", str | None) or whole.dataset
 
+    cfg.skip_trained = settings.skip_trained
+    if cfg.skip_trained is None:
+        # The router has never seen another model's responses, even to the questions that it learned from.
+        cfg.skip_trained = routes_of(whole, model) == routes_of(whole, None)
+
     # If the store lacks some of the router's routes, those that it never asks are left out.
     in_store = {route.place for route in stored_routes(Store(paths.store), dataset)}
     is_all_stored = all(route.place in in_store for route in routes_of(whole, model))
@@ -87,11 +92,11 @@ def run(invocation: Invocation) -> Run:
         raise UserError("A router of several uses is tested on a log, by agreement with its reference.")
     else:
         read = load(invocation, loader, [dataset])
-        evaluation = evaluate_saved(saved, read[0].data, training, settings.skip_trained)
+        evaluation = evaluate_saved(saved, read[0].data, training, cfg.skip_trained)
     tested = evaluation_run(paths.output, saved, training, loader, read[0])
     selection = [loader.models, dataset, names(cfg, "dataset.languages"), cfg.dataset.limit]
     prices = {route: price.model_dump() for route, price in tested.prices.items()}
-    configuration = digest([whole.id, *selection, tested.scoring, settings.skip_trained, prices])
+    configuration = digest([whole.id, *selection, tested.scoring, cfg.skip_trained, prices])
     name = f"{tested.model} on {dataset}, by router {whole.id[:6]} ({tested.policy} on {saved.dataset})"
     with invocation.tracked(name, used_params(cfg, tested, read)) as tracking:
         tested = replace(

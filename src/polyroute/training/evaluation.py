@@ -43,7 +43,8 @@ def evaluate_saved(saved: RouterFile, data: LabelledBatch, training: Path, skip_
             log.warning("The router was trained on %s, so its result there may be too good.", saved.dataset)
     if skip_trained and is_trained.all():
         raise UserError(
-            f"The router was trained on every question of {data.dataset}. Leave out skip_trained."
+            f"The router was trained on every question of {data.dataset}, and `train` gave its held-out "
+            "results. Test it on other questions with dataset=NAME, or on these with skip_trained=false."
         )
     if is_trained.any() and not skip_trained:
         log.warning(
