@@ -200,8 +200,9 @@ def test_in_a_shadow_the_client_gets_the_reference_and_the_routers_choice_is_rec
     cheap.script("billing")
     with proxy(tickets.router(), both, root=tmp_path, shadow=True, record=tmp_path / "t.jsonl") as client:
         assert ask(client).json()["id"] == "dear"
-        dear.parts = stream_of("refund")
-        assert ask(client, stream=True).content == b"".join(dear.parts)
+        *text, done = stream_of("refund")
+        dear.parts = [*text, sse(usage=completion("")["usage"]), done]
+        assert ask(client, stream=True).content == b"".join([*text, done])
     assert (len(cheap.requests), len(dear.requests)) == (2, 2)
     rows = read_rows(tmp_path / "t.jsonl")
     assert {(row["model"], row["chosen"], row["shadow"], row["audited"]) for row in rows} == {
