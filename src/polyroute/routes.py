@@ -7,6 +7,8 @@ from typing import Self
 
 from polyroute.base.errors import UserError
 
+# The route of the local classifier. It has no model, and no stored responses.
+STUDENT = "student"
 _SAMPLE = re.compile(r"(.+)@([1-9]\d{0,3})")
 
 

@@ -32,6 +32,7 @@ from polyroute.results.run import Run
 from polyroute.results.summary import exceeded_limits, summary_lines
 from polyroute.routing.policies.economy import Economy, check_prices
 from polyroute.training.bill import whole_bill, with_uses
+from polyroute.training.courses import StudentKind
 from polyroute.training.experiment import run_experiment
 from polyroute.training.explanation import coverage_lines, saved_router_lines
 from polyroute.training.fitting import Recipe
@@ -65,17 +66,20 @@ class TrainSettings:
 
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     train_languages: Languages
+    student: StudentKind | None
     features_only: bool
     uses: Names
     repeat: str | None
 
 
-def _family(cfg: DictConfig, loader: Loader, split: Split) -> str:
+def _family(cfg: DictConfig, loader: Loader, split: Split, has_student: bool) -> str:
     """A fingerprint of all that shapes a router but its dropped features. `split=auto` counts as its pick."""
     keys = [*_RECIPE_KEYS, *(key for key in _OPTIONAL_KEYS if cfg.get(key))]
     settings: Any = OmegaConf.to_container(OmegaConf.masked_copy(cfg, keys), resolve=True)
     del settings["features"]["drop"]
     settings |= {"routes": loader.routes, "split": split.spec()}
+    if has_student:
+        settings["student"] = loader.student
     data = [str(cfg.dataset.name), names(cfg, "dataset.languages"), cfg.dataset.limit]
     return digest([loader.models, *data, settings])
 
@@ -89,7 +93,7 @@ def _planned_run(
     datasets: Datasets,
 ) -> Run:
     """The run's record, with all that is known before anything is fitted."""
-    family = _family(invocation.cfg, loader, split)
+    family = _family(invocation.cfg, loader, split, any(each.data.course for each in datasets.every))
     return Run(
         folder=invocation.paths.output,
         dataset=datasets.main.data.dataset,
@@ -222,7 +226,9 @@ def _train(invocation: Invocation, settings: TrainSettings) -> Run | Text:
     features, split = build_features(cfg), build(cfg, "split")
     recipe = Recipe(build(cfg, "policy"), *classifier_and_tuning(invocation), settings.seed)
     settle_names(invocation)
-    loader = build_loader(invocation, features)
+    loader = build_loader(
+        invocation, features, settings.student if isinstance(recipe.policy, Economy) else None
+    )
     recipe.policy.check(loader.routes)
     if (logged := read_log(invocation, loader)) is None:
         return _train_one(invocation, settings, loader, recipe, split, None, None)

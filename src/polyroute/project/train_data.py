@@ -21,6 +21,7 @@ from polyroute.store import Store
 from polyroute.table import stored_routes
 from polyroute.table.columns import servable_routes
 from polyroute.tasks import SpanMetric
+from polyroute.training.courses import StudentKind
 from polyroute.training.left_out import MissingResponses
 from polyroute.training.loading import Loader, PriceCheck, StoredDataset
 
@@ -113,13 +114,13 @@ def _servable_routes(invocation: Invocation, features: FeatureSet) -> list[Route
     return kept
 
 
-def build_loader(invocation: Invocation, features: FeatureSet) -> Loader:
+def build_loader(invocation: Invocation, features: FeatureSet, student: StudentKind | None = None) -> Loader:
     cfg = invocation.cfg
     routes: list[Route | str] = list(names(cfg, "routes"))
     reference = setting(cfg, "reference", str | None)
     if tuple(routes) == ALL_ROUTES:
         routes = list(_servable_routes(invocation, features))
-    if len(routes) < 2:
+    if len(routes) < 2 and not (reference and student):
         fix = (
             "Generate another model's responses"
             if reference
@@ -127,7 +128,12 @@ def build_loader(invocation: Invocation, features: FeatureSet) -> Loader:
         )
         raise UserError(f"A router needs two routes or more. {fix}.")
     loader = loader_for(
-        invocation, routes, features, reference=reference, ignored_fields=names(cfg, "ignored_fields")
+        invocation,
+        routes,
+        features,
+        reference=reference,
+        student=student,
+        ignored_fields=names(cfg, "ignored_fields"),
     )
     return replace(loader, prices=configured_prices(invocation, loader.parsed_routes))
 

@@ -129,7 +129,7 @@ class UseTrainer:
             )
         if len(use.requests) < _FEWEST_REQUESTS:
             return f"Its {len(use.requests)} requests are too few. Import more rows: several hundred will do."
-        if len(loader.routes) < 2:
+        if len(loader.routes) < 2 and not (loader.student and use.task == "label"):
             selection = f"dataset={override_value(self._dataset)}", f"uses={override_value([use.name])}"
             replay = self._invocation.command_line("generate", "strategy=as_is", *selection, "model=MODEL")
             return f"No cheaper model has answered its requests. Replay them: {replay}"

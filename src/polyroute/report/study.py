@@ -298,6 +298,9 @@ class Study:
         by_route = pd.DataFrame(own_costs).reindex(questions)
         cost = np.full(len(frame), np.nan)
         for asked, rows in frame.groupby("asked").indices.items():
-            routes = self._with_prerequisites((by_name[name] for name in str(asked).split(",")), dataset)
+            models = [
+                by_name[name] for name in str(asked).split(",") if name in by_name
+            ]  # A student is free.
+            routes = self._with_prerequisites(models, dataset)
             cost[rows] = by_route.iloc[rows][list(map(route_id, routes))].sum(axis=1, skipna=False)
         return Results(frame.assign(cost=cost), results.reference)

@@ -13,6 +13,7 @@ from polyroute.stats import Difference, reviewed_difference
 
 Verdict = Literal["first", "second", "both", "neither"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+_COLUMNS = ["id", "language", "group", "choice", "answer"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Disagreement:
     language: str
     group: str
     choice: str
+    answer: str | None = None
 
     @property
     def router_side(self) -> Verdict:
@@ -42,8 +44,11 @@ class Disagreement:
 
 def disagreements_of(predictions: pd.DataFrame, run_id: str) -> list[Disagreement]:
     """In random order, so that the top of a sheet is a fair sample of it."""
-    rows = predictions.loc[predictions["correct"] < 1, ["id", "language", "group", "choice"]]
-    found = [Disagreement(f"k{digest([run_id, *row[:2]])}", *row) for row in rows.itertuples(index=False)]
+    rows = predictions.loc[predictions["correct"] < 1, predictions.columns.intersection(_COLUMNS)]
+    found = [
+        Disagreement(f"k{digest([run_id, row.id, row.language])}", **row._asdict())
+        for row in rows.itertuples(index=False)
+    ]
     return sorted(found, key=lambda each: each.key)
 
 

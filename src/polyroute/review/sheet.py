@@ -46,13 +46,22 @@ class SheetRow(NamedTuple):
 def blind_row(disagreement: Disagreement, table: Table, reference: str) -> SheetRow:
     """`table` holds the question, with the routes of the router's choice and of the `reference`."""
     routes, at = [column.route.name for column in table.columns], table.ids.index(disagreement.id)
-    sides = [routes.index(disagreement.choice), routes.index(reference)]
+
+    def said(route: str) -> tuple[str, str]:
+        """A route's answer and its response."""
+        cell, answer = table.rows[at][routes.index(route)], table.answers[at, routes.index(route)]
+        assert cell is not None
+        return NO_ANSWER if answer is None else answer, split_thinking(cell.response.text)[1]
+
+    theirs = said(reference)
+    if disagreement.choice in routes:
+        sides = [said(disagreement.choice), theirs]
+    else:  # The student has only a label, so both sides show theirs alone, and neither gives itself away.
+        sides = [(label, label) for label in (disagreement.answer or NO_ANSWER, theirs[0])]
     if disagreement.router_side == "second":
         sides.reverse()
-    cells = [cell for side in sides if (cell := table.rows[at][side])]
-    question = cells[0].example.question
-    answers = [NO_ANSWER if answer is None else answer for answer in table.answers[at, sides]]
-    responses = [split_thinking(cell.response.text)[1] for cell in cells]
+    answers, responses = zip(*sides, strict=True)
+    question = next(filter(None, table.rows[at])).example.question
     return SheetRow(
         id=disagreement.id,
         language=disagreement.language,

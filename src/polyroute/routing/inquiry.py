@@ -32,7 +32,8 @@ class Step(NamedTuple):
         """What follows from the responses received. With `is_last`, nothing more may be asked."""
         turn.receive(received)
         wanted = [] if is_last else turn.wanted()
-        return cls(wanted, turn.decision() if not wanted and any(received.values()) else None)
+        is_decided = not wanted and (any(received.values()) or (not is_last and turn.student_may_answer))
+        return cls(wanted, turn.decision(models_only=is_last) if is_decided else None)
 
 
 # `Step.of` for a question, computed somewhere else.
@@ -97,7 +98,7 @@ class Inquiry:
             await self.ask(step.wanted)
         if step.decision is None:
             raise self._failure()
-        return replace(step.decision, usage=self._meter.usage)
+        return replace(step.decision, usage=self._meter.usage) if self._received else step.decision
 
     async def _attempt(self, name: str, through: Session | None) -> Response | None:
         route, question = self._saved.route(name), self._turn.question

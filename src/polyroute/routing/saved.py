@@ -23,12 +23,14 @@ from polyroute.logs.uses import matching_use
 from polyroute.money import Price
 from polyroute.routes import Route
 from polyroute.routing.classifiers import Model
+from polyroute.routing.classifiers.base import Constant
 from polyroute.routing.policies import Policy, Rule
 from polyroute.routing.policies.curve import Goal
 from polyroute.routing.policies.economy import Economy
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.policies.untrained import routes_in_use
 from polyroute.routing.scope import Scope
+from polyroute.routing.student import WithStudent
 from polyroute.routing.upgrade import FORMAT, upgrade
 from polyroute.table.needs import Needs, needs_of, with_needs
 from polyroute.tasks import require_extras
@@ -178,6 +180,8 @@ class RouterFile:
         """Whether it ever asks another route than its best one, which without gold is the reference."""
         if isinstance(self.rule, EconomyRule) and self.rule.plan.first == self.rule.best:
             return False
+        if isinstance(self.model, WithStudent):
+            return True
         return self.routes_in_use != (self.best,)
 
     def _with_each_use(self, change: Callable[["RouterFile"], "RouterFile"]) -> Self:
@@ -259,11 +263,14 @@ class RouterFile:
 
     def narrowed(self) -> Self:
         """The router without the routes that no point of its curve asks, and so without untrained rules."""
-        if not isinstance(self.rule, EconomyRule) or len(self.rule.candidates) == len(self.routes):
+        if not isinstance(self.rule, EconomyRule) or set(self.rule.candidates) >= set(
+            range(len(self.routes))
+        ):
             return self
         is_kept = with_needs(np.isin(range(len(self.routes)), self.rule.candidates), self.needs)
         kept = np.flatnonzero(is_kept).tolist()
-        rule, routes = self.rule.only(kept), tuple(self.routes[route] for route in kept)
+        student = [] if self.rule.student is None else [self.rule.student]
+        rule, routes = self.rule.only(kept + student), tuple(self.routes[route] for route in kept)
         return replace(
             self, routes=routes, rule=rule, policy=self.policy.replace(team=rule.team), baselines={}
         )
@@ -276,7 +283,8 @@ class RouterFile:
             raise UserError("This router was saved without its untrained rules. Train it again.")
         if name not in self.baselines:
             raise UserError(f"This router has no untrained rule '{name}'. {suggest(name, self.baselines)}")
-        return replace(self, rule=self.baselines[name], promise=None)
+        model = Constant() if isinstance(self.model, WithStudent) else self.model
+        return replace(self, rule=self.baselines[name], model=model, promise=None)
 
     def _content(self) -> dict[str, Any]:
         return {

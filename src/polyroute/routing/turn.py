@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -11,11 +12,15 @@ from polyroute.features import Cache, ParsedResponse
 from polyroute.features.responses import parse_responses
 from polyroute.money import Usage
 from polyroute.records import Question, Response
+from polyroute.routes import STUDENT
 from polyroute.routing.classifiers.forecast import Forecasting
 from polyroute.routing.policies import View
+from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.saved import RouterFile
+from polyroute.routing.student import Opinion, Student, WithStudent, with_student
 from polyroute.table.answers import UNPARSED, AnswerDetails, codes_of
 from polyroute.table.batch import Flags, Floats, featured_batch, kinds_of
+from polyroute.table.lessons import Lesson
 from polyroute.table.needs import askable
 
 # Tokenizers and NLP pipelines are not safe to share between threads.
@@ -51,28 +56,55 @@ class Decision:
         return self.usage.cost
 
 
+def _free_response(text: str) -> Response:
+    return Response(
+        text, finish_reason="stop", prompt_tokens=0, completion_tokens=0, cost=0.0, recorded_calls=0
+    )
+
+
 class Turn:
-    """The responses to one question so far. To the rule, a failed route is one that gave no answer."""
+    """The responses to one question so far. To the rule, a failed route is one that gave no answer.
+
+    A student is the rule's last route. It is free, so it has been asked from the start.
+    """
 
     def __init__(self, saved: RouterFile, question: Question) -> None:
         self.question = question
         self._saved = saved
         self._responses: dict[str, Response | None] = {}
+        self._student = saved.model.student if isinstance(saved.model, WithStudent) else None
         self._cache = Cache()
         self._forecast: Floats | None = None
         self._state: tuple[View, list[ParsedResponse]] | None = None
+
+    @cached_property
+    def _opinion(self) -> Opinion:
+        assert self._student is not None
+        with _ONE_AT_A_TIME:
+            return self._student.consider(Lesson(self.question))
+
+    @property
+    def _has_asked_student(self) -> bool:
+        return self._student is not None and bool(self._look()[0].asked[0, -1])
+
+    @property
+    def student_may_answer(self) -> bool:
+        """Whether the student has a label. One that the rule doubted never stands in for a failed route."""
+        has_failed = not all(self._responses.values())
+        return self._has_asked_student and self._opinion.label is not None and not has_failed
 
     def wanted(self) -> list[str]:
         """Return the routes to ask now. If all that the rule wants have failed, another is asked instead."""
         saved, (view, _) = self._saved, self._look()
         routes = self._askable(saved.rule.wanted(view))
-        if routes or any(self._responses.values()):
+        if routes or any(self._responses.values()) or self.student_may_answer:
             return routes
         rescuers = self._askable(np.isin([saved.routes], saved.routes_in_use))
         return [saved.best] if saved.best in rescuers else rescuers[:1]
 
     def _askable(self, wanted: Flags) -> list[str]:
-        [marks] = askable(wanted, self._look()[0].asked, self._saved.needs)
+        width = len(self._saved.routes)
+        [marks] = askable(wanted[:, :width], self._look()[0].asked[:, :width], self._saved.needs)
         return [route for route, mark in zip(self._saved.routes, marks, strict=True) if mark]
 
     def earlier(self, route: str) -> dict[str, Response]:
@@ -85,10 +117,19 @@ class Turn:
         self._responses |= responses
         self._state = None
 
-    def decision(self) -> Decision:
+    def decision(self, models_only: bool = False) -> Decision:
         """Return the decision among the responses so far. Raises a `UserError` if there is none."""
         routes, (view, replies) = self._saved.routes, self._look()
         answered = {route: response for route, response in self._responses.items() if response}
+        answers = [reply.reading.answer for reply in replies] or [None] * len(routes)
+        missing = tuple(route for route in self._responses if route not in answered)
+        usage, asked = Usage.of(answered.values()), tuple(answered)
+        if self._student:
+            routes, answers = (*routes, STUDENT), [*answers, label := self._opinion.label]
+            if self._has_asked_student and not models_only:
+                asked = (STUDENT, *asked)
+            if label and self.student_may_answer and not models_only:
+                answered = {STUDENT: _free_response(self._student.replies[label]), **answered}
         if not answered:
             raise UserError(
                 f"This router asks only {', '.join(self._responses)}, and reads no other route's response. "
@@ -96,23 +137,16 @@ class Turn:
             )
         available = np.array([[route in answered for route in routes]])
         [choice], [confidence] = self._saved.rule.choose(view, available)
-        usage = Usage.of(answered.values())
-        missing = tuple(route for route in self._responses if route not in answered)
-        answer, route = replies[choice].reading.answer, routes[choice]
+        answer, route = answers[choice], routes[choice]
         return Decision(
-            route,
-            answer,
-            float(confidence),
-            self.question.language,
-            answered[route],
-            tuple(answered),
-            missing,
-            usage,
+            route, answer, float(confidence), self.question.language, answered[route], asked, missing, usage
         )
 
     def plan(self) -> Decision:
-        """Return the one route to ask first, as a decision without a response."""
+        """Return the one route to ask first, as a decision without a response, or the student's answer."""
         routes = self.wanted()
+        if not routes:
+            return self.decision()
         if len(routes) > 1:
             raise UserError(
                 f"This router compares responses. Pass responses= with the keys {', '.join(routes)}."
@@ -124,6 +158,8 @@ class Turn:
 
     def _look(self) -> tuple[View, list[ParsedResponse]]:
         """Return what the rule may see now, and each route's response behind it."""
+        if self._state is None and self._student:
+            self._state = self._look_with(self._student)
         if self._state is None:
             rule, routes, question = self._saved.rule, self._saved.routes, self.question
             asked = np.array([[route in self._responses for route in routes]])
@@ -141,6 +177,38 @@ class Turn:
             paid = View.hiding_unasked(language, task, asked, answers, logits, details)
             self._state = rule.view(paid, logits), replies
         return self._state
+
+    def _look_with(self, student: Student) -> tuple[View, list[ParsedResponse]]:
+        """`_look` for a router with a student. Before any model is asked, it computes no features."""
+        saved, rule, width = self._saved, self._saved.rule, len(self._saved.routes)
+        language, task = (np.array([name], object) for name in (self.question.language, self.question.task))
+        replies: list[ParsedResponse] = []
+        if self._responses:
+            distinct, places = self._parsed()
+            replies = [distinct[place] for place in places]
+            details = AnswerDetails.of([distinct], [""] * len(distinct)).spread(
+                places, kinds_of(saved.routes)
+            )
+            with _ONE_AT_A_TIME:
+                batch = featured_batch(saved.features, saved.routes, [distinct], self._cache, details)
+            answers = np.array([[reply.reading.answer for reply in replies]], object)
+            batch = student.joined(
+                replace(batch, responses=batch.responses[:, places]), answers, [self._opinion]
+            )
+            assert batch.details is not None
+            details, logits = batch.details, saved.policy.logits(saved.model, batch)
+        else:
+            details = AnswerDetails.from_codes(np.full((1, width), UNPARSED))
+            details = with_student(
+                details, np.full((1, width), None), np.array([self._opinion.label], object)
+            )
+            logits = np.concatenate([np.zeros(width), self._opinion.columns])[None]
+        assert isinstance(rule, EconomyRule)
+        asked = np.array(
+            [[*(route in self._responses for route in saved.routes), *rule.asks_student(language, task)]]
+        )
+        paid = View.hiding_unasked(language, task, asked, codes_of(details.agrees), logits, details)
+        return rule.view(paid, logits), replies
 
     def _parsed(self) -> tuple[list[ParsedResponse], list[int]]:
         """Return the parsed responses, and each route's position among them.

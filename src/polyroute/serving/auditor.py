@@ -166,7 +166,7 @@ class Auditor:
         if (theirs := responses.get(self._served.reference)) is None:
             return Tally()
         own = (
-            Usage.of(responses[route] for route in choice.asked)
+            Usage.of(responses[route] for route in choice.asked if route in responses)
             if is_shadowed
             else routed.exchange.account.usage
         )

@@ -17,6 +17,7 @@ from polyroute.chat.completions import completion, with_routing
 from polyroute.chat.streams import chunk, completion_events, event
 from polyroute.chat.usage import usage_details
 from polyroute.records import Response
+from polyroute.routes import STUDENT
 from polyroute.routing.inquiry import Inquiry
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.saved import RouterFile
@@ -86,9 +87,12 @@ class RoutedRequest:
             if self.exchange.has_begun or not self.responses:
                 raise
             decision, translates = self._unscored(), False
-        session = self._sessions[decision.strategy]
+        session = self._sessions.get(decision.strategy)
         self._note(decision.strategy)
-        if session.is_as_is and not self.chat.twin_of:
+        if session is None:
+            assert decision.response is not None  # The student's, in the form of the reference's replies.
+            await self._reply(decision, decision.response.text, is_translated=False)
+        elif session.is_as_is and not self.chat.twin_of:
             await self._reply_unchanged(decision, session)
         elif session.is_as_is:
             await self._reply(decision, display.written_text(session.replies[-1][1]), is_translated=False)
@@ -216,6 +220,8 @@ class RoutedRequest:
 
     def _is_readable(self, decision: Decision) -> bool:
         """Whether the chosen reply holds an answer, and its server did not mark it as a refusal."""
+        if decision.strategy == STUDENT:
+            return True
         session = self._sessions[decision.strategy]
         is_refusal = (session.incoming and session.incoming.is_refusal) or any(
             reply.finish_reason == REFUSED or reply.message.get("refusal") for _, reply in session.replies
@@ -251,10 +257,14 @@ class RoutedRequest:
         return Decision(route, answer, math.nan, question.language, response, tuple(responses), (), usage)
 
     def _note(self, route: str) -> None:
-        self.exchange.route, self.exchange.model = route, self._sessions[route].upstream.model
+        self.exchange.route, self.exchange.model = (
+            route,
+            self._sessions[route].upstream.model if route in self._sessions else route,
+        )
 
     def _heading(self, route: str) -> dict[str, Any]:
-        return self.exchange.heading(self._sessions[route].upstream.endpoint.name)
+        session = self._sessions.get(route)
+        return self.exchange.heading(session.upstream.endpoint.name if session else route)
 
     def _may_translate(self, decision: Decision, translates: bool | None) -> bool:
         """By default, only a route that asks for another language is translated, as its cost assumes."""
@@ -296,7 +306,7 @@ class RoutedRequest:
         exchange, response = self.exchange, decision.response
         assert response is not None
         message: dict[str, Any] = {"content": self._live.rest(text)}
-        if (session := self._sessions[decision.strategy]).is_as_is:
+        if (session := self._sessions.get(decision.strategy)) and session.is_as_is:
             message["tool_calls"] = session.replies[-1][1].message.get("tool_calls")
         if response.reasoning and not exchange.has_begun:
             message["reasoning_content"] = response.reasoning

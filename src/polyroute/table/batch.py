@@ -9,14 +9,17 @@ from numpy.typing import NDArray
 
 from polyroute.features import Cache, FeatureSet, ParsedResponse
 from polyroute.features.grams import question_grams
-from polyroute.routes import split_sample
+from polyroute.routes import STUDENT, split_sample
 from polyroute.table.answers import AnswerDetails, codes_of
+from polyroute.table.lessons import Course
 from polyroute.table.needs import Needs, needs_among, with_needs
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]
 Flags = NDArray[np.bool_]
 Names = NDArray[np.object_]
+# The last question columns of a batch with a student: its log-odds of being right, and the forecast.
+STUDENT_COLUMNS = ("student_logit", "student_doubt", "student_variance", "relative_length")
 
 
 def _combine_arrays(parts: Sequence[Any], combine: Callable[[Sequence[Any]], Any]) -> Any:
@@ -25,6 +28,8 @@ def _combine_arrays(parts: Sequence[Any], combine: Callable[[Sequence[Any]], Any
     Whatever is not an array, such as the names of the routes, is taken from the first part.
     """
     first = parts[0]
+    if any(part is None for part in parts):
+        return None
     if isinstance(first, np.ndarray):
         return combine(parts)
     if isinstance(first, dict):
@@ -75,6 +80,12 @@ class Batch(Rows):
     def kinds(self) -> tuple[str, ...]:
         return kinds_of(self.routes)
 
+    @property
+    def student(self) -> int | None:
+        """The position of the student, which is the last route if there is one."""
+        has_student = self.routes[-1:] == (STUDENT,) and STUDENT_COLUMNS[0] in self.question_columns
+        return len(self.routes) - 1 if has_student else None
+
     def by_kind(self, values: Floats) -> Floats:
         """Return values by [question, route], with each sample's replaced by the mean of its kind."""
         kinds = np.array(self.kinds)
@@ -121,8 +132,15 @@ class LabelledBatch(Rows):
     groups: Names = field(default_factory=lambda: np.empty(0, object))
     reference: int | None = None
     seconds: Floats | None = None
+    # [question]: the share of its language's logged questions that are rows, where the rows are a sample.
+    sampled_share: Floats | None = None
+    # [question]: its `Lesson`, if the task is `label`. With a `course`, a student is to learn from them.
+    lessons: Names | None = None
+    course: Course | None = None
 
     def __post_init__(self) -> None:
+        if self.lessons is None:  # Rows of another task have joined.
+            object.__setattr__(self, "course", None)
         if not len(self.groups):
             object.__setattr__(self, "groups", self.ids)
 

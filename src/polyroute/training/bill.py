@@ -34,7 +34,7 @@ class TestedUse:
     @classmethod
     def with_reference(cls, use: Use, loader: Loader, dataset: str, advice: Sequence[str]) -> Self:
         """A use that stays with the reference. `loader` reads its requests."""
-        alone = replace(loader, routes=(str(loader.reference_name),), features=NO_FEATURES)
+        alone = replace(loader, routes=(str(loader.reference_name),), features=NO_FEATURES, student=None)
         stored = alone.load(dataset)
         saved = reference_router(stored, loader.prices, use.name)
         return cls(use, saved, stored, evaluate(saved, stored.data), 0.0, advice)

@@ -45,6 +45,7 @@ def trace(tested: Tested, final: Fit) -> list[Point]:
     goals = [Goal(max_cost=each) for each in MAX_COSTS if each >= least_cost]
     goals += [Goal(tolerance=each) for each in TOLERANCES]
 
+    tested = [(fit, fit.seen(test)) for fit, test in tested]
     plans, outcomes = [], []  # Each by fold, and then by goal.
     for rule, (fit, test) in zip(rules[:-1], tested, strict=True):
         plans.append([goal.pick(rule.curve) for goal in goals])

@@ -14,6 +14,7 @@ from polyroute.languages import selects
 from polyroute.results.frame import chance_oracle, most_accurate_route
 from polyroute.results.methods import USAGE
 from polyroute.results.metrics import summarise
+from polyroute.routes import STUDENT
 from polyroute.routing.policies import play
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.policies.fixed import Fixed
@@ -75,6 +76,9 @@ class Experiment:
                     entry["disagreement"][key] = getattr(promise, key) if is_promised else None
             if promise and entry["cost_share"] is not None:
                 entry["cost_share_with_audits"] = entry["cost_share"] + _audit_share(self._tested[name])
+            if f"{STUDENT}_correct" in rows:
+                chosen, score = (rows["choice"] == STUDENT).mean(), rows[f"{STUDENT}_correct"].mean()
+                entry[STUDENT] = {"chosen": float(chosen), "accuracy": float(score)}
             if name in self.overlap:
                 entry["overlap"] = self.overlap[name]
         return metrics
@@ -99,6 +103,7 @@ def _audit_share(tested: Tested) -> float:
     audits = reference = 0.0
     for fit, test in tested:
         if isinstance(fit.rule, EconomyRule):
+            test = fit.seen(test)
             asked = play(fit.rule, test.batch, fit.logits(test.batch)).asked
             audits += audit_cost(fit.rule, asked, test).sum()
         reference += test.spent_alone("cost")[:, fit.per_language.default].sum()
@@ -107,6 +112,7 @@ def _audit_share(tested: Tested) -> float:
 
 def predict(fit: Fit, data: LabelledBatch) -> pd.DataFrame:
     """Return a row per question. docs/formats.md describes the columns."""
+    stored, data = data, fit.seen(data)  # The untrained rules get no student.
     batch, logits = data.batch, fit.logits(data.batch)
     played = play(fit.rule, batch, logits)
     learned = play(fit.replaced, batch, logits) if fit.replaced else played
@@ -129,6 +135,9 @@ def predict(fit: Fit, data: LabelledBatch) -> pd.DataFrame:
         "per_language": picked(data.correct, fit.per_language.routes(batch.languages)),
         "chance": np.nan if data.chance is None else data.chance,
     }
+    if batch.student is not None:
+        columns[f"{STUDENT}_correct"] = data.correct[:, batch.student]
+    data, batch, routes = stored, stored.batch, routes[: len(stored.batch.routes)]
     for name, rule in fit.baselines.items():
         decided = play(rule, batch)
         columns[name] = picked(data.correct, decided.choice)

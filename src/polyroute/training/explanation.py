@@ -11,6 +11,7 @@ from polyroute.routing.policies.curve import BEST_ONLY
 from polyroute.routing.policies.economy import Economy
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.policies.promise import AUDIT_SHARE, audit_cost
+from polyroute.routing.student import Student, WithStudent
 from polyroute.training.experiment import Experiment
 
 # A feature group covers a language on a route if it has a value for this share of the responses.
@@ -31,7 +32,8 @@ def coverage_lines(coverage: pd.DataFrame) -> Iterator[str]:
 
 def _candidate_lines(rule: EconomyRule, experiment: Experiment) -> Iterator[str]:
     """Each candidate's part in the saved rule. Its score is left to the table of the test questions."""
-    data, fit = experiment.trained, experiment.final
+    fit = experiment.final
+    data = fit.practice or experiment.trained
     assert data is not None and rule.best is not None
     batch, cost = data.batch, data.spent_alone("cost").mean(axis=0)
     played = play(rule, batch, fit.logits(batch))
@@ -40,6 +42,8 @@ def _candidate_lines(rule: EconomyRule, experiment: Experiment) -> Iterator[str]
     for route in sorted(rule.candidates, key=cost.__getitem__):
         if route == rule.best:
             role = "the reference" if rule.follows_best else "the best route"
+        elif route == rule.student:
+            role = "local and free"
         else:
             role = f"{cost[route] / cost[rule.best]:.0%} of the cost"
         is_asked = played.asked[:, route]
@@ -64,6 +68,7 @@ def _promise(policy: Economy, rule: EconomyRule, experiment: Experiment) -> str:
     reference, confidence = data.batch.routes[rule.best], f"{100 * limits.confidence:g}% confidence"
     if rule.plan.first != rule.best:
         each = "" if limits.by_language is None else f", and {percent(limits.by_language)} in each language"
+        data = experiment.final.practice or data
         asked = play(rule, data.batch, experiment.final.logits(data.batch)).asked
         audits = audit_cost(rule, asked, data).sum() / data.spent_alone("cost")[:, rule.best].sum()
         return (
@@ -104,6 +109,13 @@ def _label_lines(rule: EconomyRule) -> Iterator[str]:
         )
 
 
+def _student_line(student: Student) -> str:
+    learned = f"The student learned {len(student.labels)} labels from {student.lessons:,} distinct texts."
+    if student.replies:
+        return learned
+    return f"{learned} It gives only second opinions, because the replies are not of a few fixed forms."
+
+
 def _estimate(policy: Economy) -> str:
     how_sure = "New questions may well lose more; policy.confidence=0.9 makes that rarer, at a higher cost."
     if policy.confidence:
@@ -119,6 +131,8 @@ def saved_router_lines(experiment: Experiment) -> Iterator[str]:
     if isinstance(fit.rule, EconomyRule) and isinstance(fit.policy, Economy):
         if len(fit.rule.curve) > 1:
             yield from _candidate_lines(fit.rule, experiment)
+        if isinstance(fit.model, WithStudent):
+            yield _student_line(fit.model.student)
         if fit.rule.plan.bound is not None:
             yield _promise(fit.policy, fit.rule, experiment)
             yield from _label_lines(fit.rule)

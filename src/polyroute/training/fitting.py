@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from polyroute.records import Question
 from polyroute.routing.classifiers import Classifier, Model
 from polyroute.routing.folds import gains, held_out_folds
 from polyroute.routing.policies import Policy, Rule, play
@@ -15,7 +16,10 @@ from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.policies.fixed import Fixed, best_fixed_rule
 from polyroute.routing.policies.promise import hold_out
 from polyroute.routing.policies.untrained import Retry, fit_baselines
+from polyroute.routing.student import Opinion, WithStudent
 from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch, picked
+from polyroute.table.lessons import Lesson
+from polyroute.training.teaching import teach
 from polyroute.training.tuning import Trial, Tuning
 
 
@@ -37,6 +41,22 @@ class Fit:
     # If an untrained rule replaced the policy's own: the route that it asks first, and the replaced rule.
     fallback: str | None = None
     replaced: Rule | None = None
+    # With a student: the rows that the rule was fitted to, answered as if the student had not learned them.
+    practice: LabelledBatch | None = None
+    _opinions: dict[Question, Opinion] = field(default_factory=dict, repr=False, compare=False)
+
+    def seen(self, data: LabelledBatch) -> LabelledBatch:
+        """Return the data as the rule sees it: with the student, if there is one, as the last route."""
+        if not isinstance(self.model, WithStudent):
+            return data
+        student = self.model.student
+        if data.lessons is None:  # These questions are of another task, on which the student abstains.
+            data = replace(data, lessons=np.full(len(data), Lesson(Question("", "en", task="")), object))
+        assert data.lessons is not None
+        for lesson in data.lessons:
+            if lesson.question not in self._opinions:
+                self._opinions[lesson.question] = student.consider(lesson)
+        return student.labelled(data, [self._opinions[lesson.question] for lesson in data.lessons])
 
     def with_baselines(self, data: LabelledBatch) -> Self:
         return replace(self, per_language=Fixed.fit(data, per_language=True), baselines=fit_baselines(data))
@@ -77,14 +97,20 @@ class Recipe:
 
     def _fit_economy(self, policy: Economy, data: LabelledBatch) -> Fit:
         """Choose the candidate routes first. For a promise, also hold out questions to certify it on."""
-        if not policy.promises(data):
-            return replace(self, policy=policy.with_candidates(data))._tune_and_fit(data)
-        held_out = hold_out(data, self.seed)
-        learning = data.take(~held_out)
+        held_out = hold_out(data, self.seed) if policy.promises(data) else None
+        learning, student = data if held_out is None else data.take(~held_out), None
+        if data.course:
+            student, learning = teach(learning, self.seed)
         policy = policy.with_candidates(learning)
-        fit = replace(self, policy=policy)._tune_and_fit(learning)
-        if isinstance(fit.rule, EconomyRule):  # An untrained fallback promises nothing.
-            fit = replace(fit, rule=policy.certified(fit.rule, fit.model, data, held_out, self.seed))
+        has_one_model = len(data.batch.routes) == 1  # Then the classifier has nothing to learn.
+        fit = replace(self, policy=policy, tuning=Tuning() if has_one_model else self.tuning)._tune_and_fit(
+            learning
+        )
+        if student:
+            fit = replace(fit, model=WithStudent(responses=fit.model, student=student), practice=learning)
+        if held_out is not None and isinstance(fit.rule, EconomyRule):  # A fallback promises nothing.
+            rule = policy.certified(fit.rule, fit.model, fit.seen(data), held_out, self.seed)
+            fit = replace(fit, rule=rule, _opinions={})
         return replace(fit, ids=frozenset(data.groups)).with_baselines(data)
 
     def learn(self, data: LabelledBatch) -> tuple[Model, Floats]:
@@ -138,6 +164,7 @@ class Recipe:
         """Return the policy's objective for a fit's settings, on validation folds of its training rows."""
         if fit.trials:
             return max(trial.objective for trial in fit.trials if not trial.pruned)
+        data = fit.practice or data
         with threadpool_limits(1):
             *_, (_, logits) = replace(self, policy=fit.policy)._held_out(data, self.tuning.folds)
             return fit.policy.objective(logits, data)

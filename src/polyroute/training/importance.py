@@ -50,7 +50,7 @@ def importance(features: FeatureSet, tested: Sequence[tuple[Fit, LabelledBatch]]
     gain: dict[str, float] = defaultdict(float)
     added: dict[str, float] = defaultdict(float)
     for fit, test in tested:
-        sample = test.take(random.permutation(len(test))[: max(1, _MAX_QUESTIONS // len(tested))])
+        sample = fit.seen(test).take(random.permutation(len(test))[: max(1, _MAX_QUESTIONS // len(tested))])
         base, gains = _loss(fit, sample), fit.model.gains()
         for name, own in members.items():
             gain[name] += sum(value for feature, value in gains.items() if feature.partition(":")[0] in own)

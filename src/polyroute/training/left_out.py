@@ -33,11 +33,15 @@ class LeftOut:
     unaudited: int
     unanswered_by_route: Counter[str]
     unlabelled_by_task: Counter[str]
+    # Those of a large log that only a student learns from.
+    unsampled: int = 0
 
 
 class Usable(NamedTuple):
     table: Table
     left_out: LeftOut
+    # For a student: every question, also those that cannot be trained on.
+    logged: Table | None = None
 
 
 def usable_questions(table: Table, labels: Labels) -> Usable:

@@ -41,7 +41,16 @@ from polyroute.table import (
 )
 from polyroute.table.batch import Floats, LabelledBatch
 from polyroute.table.columns import strategies_of
+from polyroute.table.lessons import Lesson
 from polyroute.tasks import SpanMetric
+from polyroute.training.courses import (
+    StudentKind,
+    course_of,
+    further_lessons,
+    has_only_labels,
+    lesson_of,
+    sampled,
+)
 from polyroute.training.left_out import (
     LeftOut,
     MissingResponses,
@@ -54,6 +63,8 @@ from polyroute.training.left_out import (
 
 log = logging.getLogger(__name__)
 _SAMPLE_PER_LANGUAGE = 300
+# With this many rows, a log that was replayed only in part is a sample, and lacks nothing.
+_ENOUGH_REPLAYED = 2000
 
 # Takes the routes' names and the costs by [question, route], and raises a `UserError` if they will not do.
 PriceCheck = Callable[[Sequence[str], Floats], None]
@@ -158,6 +169,8 @@ class Loader:
     prices: Prices = field(default_factory=Prices)
     reference: str | None = None
     ignored_fields: tuple[str, ...] = ()
+    # The kind of student to prepare lessons for, where the task is `label`.
+    student: StudentKind | None = None
     # The questions of a log's other uses.
     skipped_ids: frozenset[str] = frozenset()
     # Routes whose name does not say what they are, such as those of a router that is tried on another model.
@@ -252,13 +265,13 @@ class Loader:
         tables = {}
         for language in languages:
             tables[language] = self._read(columns, language, limit)
-            if len(tables[language].table) and check_prices is None:
+            if len(tables[language].table) and check_prices is None and self.student is None:
                 break
-        if not any(len(table) for table, _ in tables.values()):
+        if not any(len(table) for table, *_ in tables.values()):
             left_out = {language: each.left_out for language, each in tables.items()}
             raise nothing_usable(dataset, self.parsed_routes, self.labels, left_out)
         if check_prices:
-            check_prices(self.routes, np.concatenate([table.cost for table, _ in tables.values()]))
+            check_prices(self.routes, np.concatenate([table.cost for table, *_ in tables.values()]))
         return tables
 
     def _read(self, columns: list[Column], language: str, limit: int | None) -> Usable:
@@ -267,7 +280,9 @@ class Loader:
             table = table.where([key not in self.skipped_ids for key in table.ids])
         if self.ignored_fields:
             table = table.with_questions(ignored_fields=self.ignored_fields)
-        return usable_questions(table, self.labels)
+        usable = usable_questions(table, self.labels)
+        has_student = self.student and has_only_labels(usable.table)
+        return usable._replace(logged=table if has_student else None)
 
     def _load(
         self,
@@ -280,6 +295,7 @@ class Loader:
         warn_of_missing_cues(languages)
         shards = [shard for column in columns for code, shard in column.shards.items() if code in languages]
         jobs = self.jobs if worth_workers(shards) or self.features.is_heavy else 1
+        further = self._set_aside(already_read)
         work = [(dataset, columns, code, limit, already_read.pop(code, None)) for code in languages]
         loaded = run_all(self._load_language, work, jobs, f"{dataset} features")
         notes = [own for _, own in loaded]
@@ -292,6 +308,10 @@ class Loader:
         data = LabelledBatch.join([batch for batch, _ in loaded if batch is not None])
         groups = groups_of(data.ids.tolist(), [each for own in notes for each in own.identities])
         data = replace(data, groups=np.array(groups, object))
+        if self.student and further is not None and data.lessons is not None:
+            lessons = data.lessons.tolist()
+            if self.reference or all(each.label for each in lessons):  # Scores alone teach no label.
+                data = replace(data, course=course_of(self.student, lessons, further, self.cache))
         if self.reference is None:
             _warn_of_unshared_ids(data)
             _warn_of_graders(dataset, shards)
@@ -301,6 +321,13 @@ class Loader:
             for at, name in enumerate(self.routes)
         }
         gaps = missing_responses(dataset, self.routes, left_out)
+        if (
+            gaps
+            and self.reference
+            and self.reference_name not in gaps.routes
+            and len(data) >= _ENOUGH_REPLAYED
+        ):
+            gaps = None
         reported_models = {
             column.route.name: sorted({model for own in notes for model in own.served_by_route[at].models})
             for at, column in enumerate(columns)
@@ -315,17 +342,36 @@ class Loader:
         graders = {read_agreements(shard)[0] for shard in shards} - {None}
         return graders.pop() if len(graders) == 1 else None
 
+    def _set_aside(self, read: dict[str, Usable]) -> list[Lesson] | None:
+        """Return the student's further lessons, or None without a student. It cuts `read` to a sample."""
+        logged = [each.logged for each in read.values() if each.logged is not None]
+        if len(logged) < len(read):
+            return None
+        tables = {language: each.table for language, each in read.items()}
+        used = sampled(tables) if self.reference else tables
+        for language, table in used.items():
+            left_out = replace(read[language].left_out, unsampled=len(tables[language]) - len(table))
+            read[language] = Usable(table, left_out)
+        return further_lessons(logged, list(used.values()), self._reference_position)
+
     def _load_language(
         self, dataset: str, columns: list[Column], language: str, limit: int | None, read: Usable | None
     ) -> tuple[LabelledBatch | None, _Notes]:
         """Return a language's batch, or None if it has no usable question. This may run in a worker."""
-        table, left_out = read or self._read(columns, language, limit)
+        table, left_out, _ = read or self._read(columns, language, limit)
         notes = _Notes.of(table, left_out)
         if not len(table):
             return None, notes
         table = replace(table)  # A copy, so that the parsed responses that it caches are freed on return.
         scores = self.labels.scores(table)
-        return table.labelled_batch(dataset, self.features, scores, self._reference_position), notes
+        reference = self._reference_position
+        data = table.labelled_batch(dataset, self.features, scores, reference)
+        if reference is not None:
+            logged = len(table) + left_out.unsampled + max(left_out.unanswered_by_route.values(), default=0)
+            data = replace(data, sampled_share=np.full(len(table), len(table) / logged))
+        if has_only_labels(table):
+            data = replace(data, lessons=np.array([lesson_of(row, reference) for row in table.rows], object))
+        return data, notes
 
     def _parse(self, name: str) -> Route:
         """Return the route of that name. An imported strategy may have a slash in its own name."""

@@ -14,6 +14,9 @@ from polyroute.base.errors import UserError
 from polyroute.routing.folds import held_out_folds, random_ranks
 from polyroute.table.batch import Flags, LabelledBatch
 
+_MOST_LESSONS_FOR_KFOLD = 8000
+_STUDENT_TRAIN_SHARE = 0.8
+
 
 class Split(Component):
     """A way to hold out test questions. With `refits`, the saved router is fitted on all rows.
@@ -80,6 +83,10 @@ class Auto(Split):
             return Holdout(name="paper", train_share=self.train_share, train_limit=self.train_limit)
         if self.folds:
             return KFold(name="kfold", folds=self.folds, train_limit=self.train_limit)
+        if data.course:  # A student needs most of the rows, and a large log leaves enough to test on.
+            if len(data) + len(data.course.further) <= _MOST_LESSONS_FOR_KFOLD:
+                return KFold(name="kfold", train_limit=self.train_limit)
+            return Holdout(name="paper", train_share=_STUDENT_TRAIN_SHARE, train_limit=self.train_limit)
         paper = Holdout(name="paper", train_limit=self.train_limit)
         [(train, _)] = paper.parts(data, seed=0)
         if len(set(data.groups[train])) >= self.min_ids:

@@ -50,7 +50,7 @@ from polyroute.routing.policies.planner import (
 from polyroute.routing.policies.promise import Limits
 from polyroute.routing.policies.verify import Verify
 from polyroute.stats import deviations
-from polyroute.table.batch import Batch, Flags, Floats, LabelledBatch, picked
+from polyroute.table.batch import STUDENT_COLUMNS, Batch, Flags, Floats, LabelledBatch, picked
 from polyroute.table.needs import with_needs
 
 DEFAULT_DISAGREEMENT = 0.1
@@ -131,6 +131,11 @@ class Economy(Verify):
 
     def check_data(self, data: LabelledBatch) -> None:
         routes = data.batch.routes
+        if len(routes) < 2 and not data.course:
+            raise UserError(
+                "A router needs two routes or more, unless a student can learn the labels of a `label` task. "
+                "Generate another model's responses."
+            )
         check_prices(routes, data.cost)
         best = route_order(data)[0]
         if not data.spent_alone("cost")[:, best].any():
@@ -152,11 +157,12 @@ class Economy(Verify):
 
         data, _ = _planning_sample(data)
         best, cost = route_order(data)[0], _relative(data.spent_alone("cost"), data)
-        if self.max_calls == 1:
+        required = [best] if data.batch.student is None else [best, data.batch.student]
+        if self._picks_upfront(data.batch):
             utility = one_call_utility(data, cost, self._held_out_forecast(data))
         else:
-            utility = cascade_utility(data, cost, self.max_calls or MAX_CANDIDATES)
-        candidates = choose_candidates(data, eligible, [best], utility)
+            utility = cascade_utility(data, cost, (self.max_calls or MAX_CANDIDATES) + len(required) - 1)
+        candidates = choose_candidates(data, eligible, required, utility)
 
         price = cost.mean(axis=0)
         if self.max_cost is not None and _CHEAP_CALLS_IN_BUDGET * price[candidates].min() > self.max_cost:
@@ -165,9 +171,11 @@ class Economy(Verify):
         return self.replace(team=candidates)
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
-        return super().examples(data.only(self._voters(data)))
+        return super().examples(data.only(_models(self._voters(data), data.batch)))
 
     def fit_model(self, classifier: Classifier, data: LabelledBatch, seed: int) -> Model:
+        if data.batch.student is not None:
+            return super().fit_model(classifier, data, seed)
         reads_responses = self.max_calls != 1
         return Forecasting(
             responses=super().fit_model(classifier, data, seed) if reads_responses else Constant(),
@@ -175,10 +183,15 @@ class Economy(Verify):
         )
 
     def logits(self, model: Model, batch: Batch) -> Floats:
-        """Return a score for each question and route, followed by the columns of the forecast."""
-        candidates = self._candidates(batch)
+        """Return a score for each question and route, followed by the columns of the forecast.
+
+        A student gives its own score, and the forecast too.
+        """
+        candidates = _models(self._candidates(batch), batch)
         scores = np.zeros(batch.answers.shape)
         scores[:, candidates] = super().logits(model, batch.only(candidates))
+        if batch.student is not None:
+            return np.hstack([scores[:, :-1], batch.question[:, -len(STUDENT_COLUMNS) :]])
         return np.hstack([scores, model.forecast(batch)]) if isinstance(model, Forecasting) else scores
 
     def objective(self, logits: Floats, data: LabelledBatch) -> float:
@@ -215,7 +228,11 @@ class Economy(Verify):
         return [route for route in self._candidates(data.batch) if route != data.reference]
 
     def _is_within_max_calls(self, state: State, batch: Batch) -> bool:
-        return self.max_calls is None or _paid_for(state, batch).sum() <= self.max_calls
+        calls = _paid_for(state, batch).sum() - (batch.student in state)
+        return self.max_calls is None or calls <= self.max_calls
+
+    def _picks_upfront(self, batch: Batch) -> bool:
+        return self.max_calls == 1 and batch.student is None
 
     def _held_out_forecast(self, data: LabelledBatch) -> Floats:
         """Return each route's score on each question, as forecast from the other folds."""
@@ -228,8 +245,8 @@ class Economy(Verify):
 
     def _rule_without_plans(self, logits: Floats, data: LabelledBatch) -> EconomyRule:
         """Return a rule that can weigh answers, but does not yet know what to ask."""
-        voters = self._voters(data)
-        kind = OneCallRule if self.max_calls == 1 else EconomyRule
+        voters, student = self._voters(data), data.batch.student
+        kind = OneCallRule if self._picks_upfront(data.batch) else EconomyRule
         return kind(
             agreement=AgreementModel.fit(logits[:, voters], data.only(voters)),
             goal=Goal(max_disagreement=self.limits.overall) if self.promises(data) else self.goal,
@@ -240,13 +257,16 @@ class Economy(Verify):
             team=self.team,
             best=route_order(data)[0],
             follows_best=data.reference is not None,
-            replaces_unreadable=data.reference is not None,
+            student=student,
+            replaces_unreadable=student is not None or data.reference is not None,
         )
 
     def _planner(self, rule: EconomyRule, states: StoredStates, data: LabelledBatch) -> Planner:
-        moves = possible_moves(
-            data, rule.candidates, is_allowed=lambda state: self._is_within_max_calls(state, data.batch)
-        )
+        def is_allowed(state: State) -> bool:
+            has_asked_student = rule.student is None or rule.student in state
+            return has_asked_student and self._is_within_max_calls(state, data.batch)
+
+        moves = possible_moves(data, rule.candidates, is_allowed)
         reachable = dict.fromkeys([START, *(after(state, route) for state, route in moves)])
         cost = _relative(data.cost, data)
         stops = {}
@@ -274,9 +294,10 @@ class Economy(Verify):
         needs_limits = points is not None and (len(rule.languages) > 1 or self.language_tolerance is not None)
         risk_share = 1 / 2 if needs_limits else 1
 
-        fixed_payoff = _fixed_payoff(rule.candidates, data)
+        fixed_routes = _models(rule.candidates, data.batch)
+        fixed_payoff = _fixed_payoff(fixed_routes, data)
         fixed_margin = self._margin(route_count / _FIXED_ROUTES_RISK_SHARE / risk_share, self.margin)
-        fixed = estimator.fixed_plans(rule.candidates, fixed_payoff, fixed_margin)
+        fixed = estimator.fixed_plans(fixed_routes, fixed_payoff, fixed_margin)
         margin = self._learned_margin(route_count, risk_share)
         learned = estimator.learned_plans(fitted, held_out, margin)
         rule = rule.replace(steps=_q_functions(weights), curve=fixed + learned)
@@ -336,6 +357,11 @@ def _planning_sample(data: LabelledBatch) -> tuple[LabelledBatch, Flags]:
     stride = 1 + len(data) // _MAX_ROWS
     rows = random_ranks(data, seed=0) % stride == 0
     return data.take(rows), rows
+
+
+def _models(routes: list[int], batch: Batch) -> list[int]:
+    """Return the routes without the student."""
+    return [route for route in routes if route != batch.student]
 
 
 def _paid_for(state: State, batch: Batch) -> Flags:

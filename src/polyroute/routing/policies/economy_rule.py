@@ -61,6 +61,8 @@ class EconomyRule(AskAll):
     best: int | None = None
     # Whether `best` is a reference route, whose answer is given whenever it was asked.
     follows_best: bool = False
+    # The position of the student, after every other route. Each learned plan asks it first.
+    student: int | None = None
     # Whether it asks the best route when it would otherwise stop without any answer.
     replaces_unreadable: bool = False
     # With a tolerance by language: the highest level of each. Any other language takes the best route.
@@ -152,6 +154,10 @@ class EconomyRule(AskAll):
             fixed_routes[np.isin(tasks, list(new_tasks))] = self._route_for_new_tasks
         return Assignment(fixed_routes, levels)
 
+    def asks_student(self, languages: Names, tasks: Names) -> Flags:
+        """Return whether each question follows a learned plan, and so starts with the student."""
+        return self.assignment(self.plan, languages, tasks).fixed_routes == _NO_ROUTE
+
     def next_routes(self, plan: Plan, state: State, features: Floats, levels: Integers) -> Integers:
         """Return the route with the highest Q-value for each question in a state, or `_NO_ROUTE` to stop.
 
@@ -189,6 +195,7 @@ class EconomyRule(AskAll):
             steps=steps,
             accuracy=self.accuracy.only(routes),
             team=[position[route] for route in self.candidates],
+            student=None if self.student is None else position[self.student],
             best=None if self.best is None else position[self.best],
         )
 

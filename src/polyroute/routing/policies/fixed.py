@@ -22,7 +22,8 @@ def best_first(*scores: Floats) -> list[int]:
 def route_order(data: LabelledBatch) -> list[int]:
     """Return the best route, which is the reference if there is one, and then the others by accuracy."""
     accuracy = data.batch.by_kind(data.correct).mean(axis=0)
-    best = best_route(accuracy.tolist()) if data.reference is None else data.reference
+    is_model = [route != data.batch.student for route in range(len(accuracy))]
+    best = best_route(accuracy.tolist(), is_model) if data.reference is None else data.reference
     return [best, *(route for route in best_first(accuracy) if route != best)]
 
 

@@ -20,6 +20,9 @@ from polyroute.stats import GroupSample, Repeats, groups_needed, questions_for_p
 from polyroute.table.batch import Flags, Floats, LabelledBatch, picked
 
 HELD_OUT_SHARE = 0.6
+# A student gains from every question that it learns, and the test only from the square root of its own. So
+# with a student, this many times the square root of all the log's questions are held out, if that is fewer.
+_HELD_OUT_PER_ROOT = 15
 # The share of requests on which the proxy audits a router with a promise, unless it is told another.
 AUDIT_SHARE = 0.02
 # The small languages together get their share of the questions as their share of the risk, within these.
@@ -36,6 +39,8 @@ def hold_out(data: LabelledBatch, seed: int) -> Flags:
     """Return the rows to certify on: a random share of the groups. At least one is left to learn from."""
     groups, group = np.unique(data.groups, return_inverse=True)
     count = min(math.ceil(HELD_OUT_SHARE * len(groups)), len(groups) - 1)
+    if data.course:
+        count = min(count, math.ceil(_HELD_OUT_PER_ROOT * math.sqrt(len(groups) + len(data.course.further))))
     is_held_out = np.random.default_rng(seed).permutation(len(groups)) < count
     return is_held_out[group]
 
@@ -110,14 +115,20 @@ class Limits:
                 failures[rows] = np.maximum.accumulate(failures[rows], axis=1)
             rule = rule.replace(highest_levels=levels)
 
-        overall = sample(np.ones(len(data), bool))
+        is_typical = _typical_rows(data, seed)
+        overall = sample(is_typical)
         count = min(count, overall.leading_below(self.overall, risk))
         passed = [plan.replace(bound=self.overall) for plan in sequence[:count]]
         if count == len(sequence):  # Only then is there confidence left for a lower bound.
             passed[-1] = passed[-1].replace(bound=overall.tightened(-1, self.overall, risk))
 
+        typical = test.take(is_typical[held_out])
         outcomes = play_plans(rule, passed, states)
-        measured = [self._measured(plan, each, test) for plan, each in zip(passed, outcomes, strict=True)]
+        measured = []
+        for plan, (choice, asked) in zip(passed, outcomes, strict=True):
+            outcome = Outcome(choice[is_typical[held_out]], asked[is_typical[held_out]])
+            label = worst_label(picked(test.correct, choice), test)
+            measured.append(self._measured(plan, outcome, typical).replace(worst_label=label))
         savers = [plan for plan in reversed(measured) if plan.cost < 1]
         refused = [plan.worst_label for plan in savers if plan.worst_label and _is_given_up(plan.worst_label)]
         kept = [plan for plan in savers if plan.worst_label not in refused]
@@ -153,7 +164,7 @@ class Limits:
         """Return the learned plans by level and, if no language is limited, the cheapest fixed route."""
         sequence = [plan for plan in rule.curve if plan.level is not None]
         is_limited = any(level < len(sequence) - 1 for level in (rule.highest_levels or {}).values())
-        if not (has_small_languages or is_limited):
+        if not (has_small_languages or is_limited) and rule.student is None:
             fixed = [plan for plan in rule.curve if plan.level is None]
             sequence.append(min(fixed, key=lambda plan: plan.cost))
         return sequence
@@ -163,11 +174,23 @@ class Limits:
         agrees = picked(test.correct, outcome.choice)
         cost = test.spent("cost", outcome.asked).sum() / test.spent_alone("cost")[:, test.reference].sum()
         return plan.replace(
-            cost=round(cost, 6),
-            accuracy=agrees.mean(),
-            loss=100 * min(1 - agrees.mean(), self.overall),
-            worst_label=worst_label(agrees, test),
+            cost=round(cost, 6), accuracy=agrees.mean(), loss=100 * min(1 - agrees.mean(), self.overall)
         )
+
+
+def _typical_rows(data: LabelledBatch, seed: int) -> Flags:
+    """Return a random part of the rows whose languages are mixed as in the log that they were sampled from.
+
+    A sample takes more of a small language, which must not count for more in the overall rate.
+    """
+    if data.sampled_share is None:
+        return np.ones(len(data), bool)
+    _, first, language = np.unique(data.batch.languages, return_index=True, return_inverse=True)
+    commonest = first[np.bincount(language, 1 / data.sampled_share).argmax()]
+    return (
+        np.random.default_rng([seed, 2]).random(len(data))
+        < data.sampled_share[commonest] / data.sampled_share
+    )
 
 
 def _routed_languages(rule: EconomyRule) -> list[str]:
