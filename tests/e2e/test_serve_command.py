@@ -173,7 +173,11 @@ def economy_router():
     accuracy = {"small/translate": 0.8, "middle/native": 0.6, "big/native": 0.9, "useless/native": 0.0}
     costs = dict(zip(accuracy, (0.001, 0.005, 0.01, 0.02), strict=True))
     return proxy.trained(
-        toy.hard_rows(40, accuracy, costs), tuple(accuracy), "economy", "policy.tolerance=30"
+        toy.hard_rows(40, accuracy, costs),
+        tuple(accuracy),
+        "economy",
+        "policy.tolerance=30",
+        "policy.language_tolerance=100",
     )
 
 
