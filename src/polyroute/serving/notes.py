@@ -8,7 +8,6 @@ from polyroute.generation.as_is import AsIs
 from polyroute.money import dollars
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.saved import RouterFile
-from polyroute.routing.scope import Scope
 from polyroute.serving.proxy import reference_route
 from polyroute.serving.routers import foreign_routes
 from polyroute.serving.settings import Settings
@@ -67,10 +66,6 @@ def setup_warnings(saved: RouterFile, endpoints: dict[str, Endpoint], settings: 
     return list(dict.fromkeys(warnings))
 
 
-def _has_prompt(scope: Scope, task: str) -> bool:
-    return task in scope.prompts or any(each.is_telling for each in scope.templates.get(task, ()))
-
-
 def _router_warnings(saved: RouterFile, endpoints: dict[str, Endpoint]) -> Iterator[str]:
     """Where the served models or requests may differ from those that the router learned from."""
     for model in saved.models:
@@ -91,7 +86,7 @@ def _router_warnings(saved: RouterFile, endpoints: dict[str, Endpoint]) -> Itera
             f"question with options, where that is among its tasks ({', '.join(saved.trained_on['tasks'])}). "
             "Training a router, which takes no new call, teaches it your questions' kind."
         )
-    elif "label" in saved.trained_on["tasks"] and not _has_prompt(saved.scope, "label"):
+    elif "label" in saved.trained_on["tasks"] and not saved.scope.has_prompt("label"):
         yield (
             "The training questions shared no system prompt, so short ones pass for everyday messages and "
             'are not routed. Import them with their messages, or send "polyroute": {"task": "label"}.'
