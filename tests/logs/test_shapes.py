@@ -295,7 +295,7 @@ def test_a_trace_gives_only_its_generations_with_their_true_usage(tmp_path):
         observation(id="masked", output="redacted-by-litellm"),
         observation(id="stateful", input={"input": "Und dann?", "previous_response_id": "r"}),
         observation(id="priced", costDetails={"total": 0.5}, metadata={"response_format": form}, **times),
-        observation(id="unpriced", totalCost=0),
+        observation(id="unpriced", totalCost=0, type="ticket"),
     ]
     pd.DataFrame(rows).to_csv(table := tmp_path / "log.csv")
     for number, source in enumerate([rows, table]):

@@ -342,6 +342,13 @@ def test_each_request_is_logged_and_counted_without_its_text(client, upstream, c
     assert refused.startswith("status=429 route=direct reason=free-form calls=0")
 
 
+def test_a_recording_has_only_the_allowed_fields_of_a_request(router, upstream, tmp_path, caplog):
+    with proxy(router, upstream, record=tmp_path / "traffic.jsonl") as client:
+        chat(client, extra_body={"fallbacks": [{"api_key": "SECRET"}]})
+    recorded = (tmp_path / "traffic.jsonl").read_text()
+    assert "messages" in recorded and "SECRET" not in recorded + caplog.text and "fallbacks" in caplog.text
+
+
 def test_recorded_traffic_can_be_imported_past_a_torn_row(router, upstream, tmp_path):
     root = tmp_path
     with proxy(router, upstream, record=root / "traffic.jsonl") as client:

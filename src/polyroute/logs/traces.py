@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 SPAN_COLUMNS = ("attributes", "attributes.llm.input_messages", "attributes.gen_ai.input.messages")
 _SPAN_IDS = ("span_id", "spanid", "context.span_id", "span_kind")
 _MODEL_CALLS = ("generation", "llm", "chat", "text_completion", "generate_content")
+_OTHER_OBSERVATIONS = (
+    *("span", "event", "agent", "tool", "chain", "retriever", "evaluator", "embedding", "guardrail"),
+)
 _OTHER_LITELLM_CALLS = re.compile(r"embed|image|transcription|speech|rerank|moderation|mcp|search")
 # The attributes whose own keys are dotted paths too. Others, such as a schema, may have dots in a name.
 _DOTTED = re.compile(r"(?:message|message_content|tool|tool_call)\.")
@@ -166,12 +169,13 @@ def _other_kind(cells: Cells, attributes: dict[str, Any] | None) -> str | None:
         is_call = attributes.keys() & {"gen_ai", "llm"}
         kind = named or ("llm" if is_call else cells.get("span_kind") or "span")
     elif is_langfuse(cells):
-        kind = "embedding" if cells.get("name") == "OpenAI-embedding" else cells.get("type")
+        kind = "embedding" if cells.get("name") == "OpenAI-embedding" else str(cells.get("type")).strip()
+        kind = kind if kind.lower() in _OTHER_OBSERVATIONS else None
     elif _OTHER_LITELLM_CALLS.search(str(cells.get("call_type"))):
         kind = cells["call_type"]
     else:
         kind = cells.get("run_type") if "inputs" in cells or "inputs.messages" in cells else None
-    return None if not kind or str(kind).lower() in _MODEL_CALLS else f"{kind!s:.30}".lower()
+    return None if not kind or str(kind).strip().lower() in _MODEL_CALLS else f"{kind!s:.30}".lower()
 
 
 def _with_usual_columns(line: Line, attributes: dict[str, Any]) -> Line:
