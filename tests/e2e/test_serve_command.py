@@ -17,6 +17,7 @@ import openai
 import pytest
 
 from polyroute import Project, UserError
+from polyroute.serving.routers import uncounted_calls
 from tests import postgres, proxy, tickets, toy
 from tests.conftest import POLYROUTE, REPOSITORY, run_cli, succeed, write_rows
 from tests.proxy import STALL, LiveServer, chat, client_of, serve_command, wait_until
@@ -189,6 +190,11 @@ def serve_economy(root, server, *overrides, models=("small", "middle", "big", "u
 
 
 def test_translations_count_in_the_cost_that_is_promised(tmp_path, server):
+    translations, replacements = uncounted_calls(economy_router().saved, unreadable_share=0.02)
+    assert (
+        "adds about 10% of the best" in translations
+        and "big/native. Here that adds up to 2.0%" in replacements
+    )
     saved(tmp_path, economy_router())
     with serve_economy(tmp_path, server, "translate_reply=false") as service:
         assert "Expected cost: 10% of the best route's." in str(service)

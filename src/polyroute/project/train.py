@@ -31,6 +31,7 @@ from polyroute.results.changes import change_lines
 from polyroute.results.run import Run
 from polyroute.results.summary import exceeded_limits, summary_lines
 from polyroute.routing.policies.economy import Economy, check_prices
+from polyroute.serving.routers import uncounted_calls
 from polyroute.training.bill import whole_bill, with_uses
 from polyroute.training.courses import StudentKind
 from polyroute.training.experiment import run_experiment
@@ -179,10 +180,12 @@ def _train_one(
         record_fit(tracking, experiment.final, trained)
     for warning in exceeded_limits(trained.limits, trained.metrics):
         log.warning("%s", warning)
+    answers = experiment.predictions[experiment.predictions["dataset"] == data.dataset]
     lines += ["", name, *summary_lines(trained.metrics), _WHAT_INTERVALS_COVER, ""]
     lines += [
         *classifier_lines(trained),
         *saved_router_lines(experiment),
+        *uncounted_calls(saved, (answers["answer"].isna() & (answers["choice"] != saved.best)).mean()),
         *advice,
         *_closing_lines(invocation, trained, datasets),
     ]

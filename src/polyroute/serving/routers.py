@@ -1,6 +1,7 @@
 """Routers that only the proxy makes: one for a single strategy, and one that pays for translations."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
@@ -84,3 +85,23 @@ def with_translations(saved: RouterFile) -> RouterFile:
     curve = [plan.replace(cost=plan.cost + _translation_share(saved, plan)) for plan in saved.rule.curve]
     rule = saved.rule.replace(curve=curve)
     return replace(saved, rule=rule, promise=saved.promise and Promise.of(saved.policy, rule, saved.routes))
+
+
+def uncounted_calls(saved: RouterFile, unreadable_share: float) -> Iterator[str]:
+    """What `train` says of the calls that only the proxy makes, and that its figures therefore leave out.
+
+    `unreadable_share` is the share of test questions on which another route than the best gave no answer.
+    """
+    rule = saved.rule
+    if foreign := [route for route in foreign_routes(saved) if route in saved.routes_in_use]:
+        note = (
+            f"When served, a reply by {' or '.join(foreign)} takes one more call, into the user's language."
+        )
+        if isinstance(rule, EconomyRule):
+            note += f" That adds about {_translation_share(saved, rule.plan):.0%} of the best route's cost."
+        yield note
+    if unreadable_share and not (isinstance(rule, EconomyRule) and rule.replaces_unreadable):
+        yield (
+            f"When served, an unreadable reply is replaced by that of {saved.best}. Here that adds up to "
+            f"{unreadable_share:.1%} of that route's cost."
+        )
