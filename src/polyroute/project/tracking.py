@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 DATABASE = "mlflow.db"
 _SQLITE = "sqlite:///"
-_PIXELS_PER_CHARACTER = 9
+_PIXELS_PER_CHARACTER = 8
 
 
 def _key(name: str) -> str:
@@ -127,6 +127,7 @@ class TrackedRun:
         by_multirun = {"mode": "tag", "groupByData": "multirun"}
         state = {
             "selectedColumns": list(widths),
+            "columnOrder": list(widths),
             "columnWidths": widths,
             "searchFilter": "tags.configuration LIKE '%'",
             "groupBy": {"aggregateFunction": "average", "groupByKeys": [by_multirun]},
