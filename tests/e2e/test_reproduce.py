@@ -24,7 +24,7 @@ def reply(request):
 
 def test_the_papers_grid(shared, server, root, models_dir, monkeypatch):
     monkeypatch.setenv("OPENROUTER_API_KEY", "unused")
-    for code in ("de", "en"):
+    for code in ("de", "sw", "en"):
         rows = [prox_row(n, f"Frage {code} {n}?", list("xyz"), "A") for n in range(4)]
         write_rows(root / "data" / "mmlu_prox" / f"{code}.jsonl", rows)
     write_rows(root / "data" / "mcsqa" / "de.jsonl", [mcsqa_row(str(n), True) for n in range(4)])
