@@ -15,6 +15,7 @@ defaults:
 
 samples: 1                # responses per question, stored as STRATEGY, STRATEGY@2, ...
 uses: []                  # of a log's uses, replay only these, such as [label-f3a1]
+requests_per_use: 3000    # of a larger use, replay a sample of about this many; null replays all
 setups: []                # which stored setups of the routes in strategy.after to read
 dry_run: false            # print the calls, tokens and cost that a run would take, and ask nothing
 max_cost: auto            # dollars that this job may spend; auto: $5 for the whole command; null: no cap

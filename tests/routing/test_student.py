@@ -1,6 +1,7 @@
 """The student, on a made-up log of tickets whose words hint at their topics."""
 
 import random
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,9 @@ import pytest
 
 from polyroute import Router
 from polyroute.backends.backend import RequestFailed
+from polyroute.generation.preparation import replay_sample
 from polyroute.money import Price, Prices
-from polyroute.records import Question
+from polyroute.records import Example, Question, Reference
 from polyroute.routing.policies import play
 from polyroute.routing.policies.promise import _typical_rows, hold_out
 from polyroute.table.lessons import Lesson
@@ -194,10 +196,22 @@ def test_a_large_log_is_sampled_and_learned_in_blocks_and_its_languages_keep_the
     assert np.mean([student.consider(each).label == each.label for each in new]) > 0.9
 
 
+def test_a_replay_takes_a_sample_of_each_use_with_enough_of_each_language():
+    sizes = {("big", "en"): 9000, ("big", "de"): 1000, ("big", "sw"): 50, ("small", "en"): 700}
+    examples = {"en": [], "de": [], "sw": []}
+    for (use, language), size in sizes.items():
+        question = Question("text", language, "label", use=use)
+        examples[language] += [Example(f"{use}{language}{n}", question, Reference("")) for n in range(size)]
+    sample = [each.question for own in replay_sample(examples, 2010).values() for each in own]
+    found = Counter((each.use, each.language) for each in sample)
+    assert found == sizes | {("big", "en"): 1800, ("big", "de"): 400}
+
+
 def test_with_gold_it_learns_the_gold(tmp_path):
     experiment, router, _ = train(tmp_path, rows(400, reply=str), (CHEAP, DEAR), reference=None)
     [(fit, test)] = experiment.tested
     seen = fit.seen(test)
     assert (play(fit.rule, seen.batch, fit.logits(seen.batch)).choice == 2).mean() > 0.5
-    assert router.saved.best == DEAR and router.choose(CLEAR, "en").strategy == "student"
+    decision = router.choose(CLEAR, "en", responses={CHEAP: "refund", DEAR: "billing"})
+    assert router.saved.best == DEAR and (decision.asked[0], decision.answer) == ("student", "billing")
     assert router.untrained("retry").choose(CLEAR, "en").strategy == DEAR

@@ -1,11 +1,13 @@
 """Getting a job ready: the questions to ask, their few-shot examples, and the model for a replay."""
 
 import logging
+import math
 import re
 from collections.abc import Mapping, Sequence
 
 from polyroute.backends.backend import Backend
 from polyroute.backends.endpoint import Endpoint
+from polyroute.base.containers import grouped
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import Dataset, are_few
 from polyroute.datasets.local import FileDataset
@@ -13,10 +15,13 @@ from polyroute.generation.direct import Direct
 from polyroute.generation.strategies import Strategy, Wording, labels, layout, prompt, shot_pieces
 from polyroute.languages import warn_of_missing_cues
 from polyroute.records import Example
+from polyroute.store.catalog import sample_ids
 
 Examples = Mapping[str, Sequence[Example]]
 # The form of the last line, as a task's line quotes it: "Answer: X".
 _FORM = re.compile(r"""["“„«「]\s*([^"“”„«»「」]+[:：]\s*)X\s*["”“»」]""")
+# A sample has this many requests of each language, which is enough to test its own limit.
+_LEAST_PER_LANGUAGE = 400
 log = logging.getLogger(__name__)
 
 
@@ -28,6 +33,21 @@ def questions_to_ask(strategy: Strategy, dataset: Dataset) -> tuple[Strategy, Ex
     examples = _askable(strategy, examples)
     warn_of_missing_cues(code for code, rows in examples.items() if any(map(_needs_cues, rows)))
     return strategy, examples
+
+
+def replay_sample(examples: Mapping[str, Sequence[Example]], size: int) -> dict[str, list[Example]]:
+    """About `size` requests of each of a log's uses, by language, and enough of each small language.
+
+    The sample follows from the ids, so every model is asked the same requests.
+    """
+    every = [example for own in examples.values() for example in own]
+    sample: dict[str, list[Example]] = {language: [] for language in examples}
+    for of_use in grouped(every, lambda example: example.question.use).values():
+        for language, own in grouped(of_use, lambda example: example.question.language).items():
+            count = max(min(size, _LEAST_PER_LANGUAGE), math.ceil(size * len(own) / len(of_use)))
+            kept = set(sample_ids((example.id for example in own), count))
+            sample[language] += [example for example in own if example.id in kept]
+    return sample
 
 
 def has_requests(examples: Examples) -> bool:

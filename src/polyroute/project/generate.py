@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import orjson
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
@@ -18,7 +18,7 @@ from polyroute.generation.as_is import AsIs
 from polyroute.generation.diagnostics import check_unavailable, summarise, warn_of_replies
 from polyroute.generation.materials import supply_for
 from polyroute.generation.outcome import Outcome
-from polyroute.generation.preparation import for_replay, has_requests, questions_to_ask
+from polyroute.generation.preparation import for_replay, has_requests, questions_to_ask, replay_sample
 from polyroute.generation.runner import Job
 from polyroute.logs.uses import check_uses, use_names
 from polyroute.money import Usage
@@ -56,6 +56,7 @@ class GenerateSettings(BuyingSettings):
     samples: Annotated[int, Field(ge=1, le=1000)]
     setups: Names
     uses: Names
+    requests_per_use: PositiveInt | None
     max_total_cost: PositiveFloat | None
     retry_refused: bool
 
@@ -95,6 +96,17 @@ def _of_uses(examples: Mapping[str, Sequence[Example]], wanted: Names) -> dict[s
     return grouped(kept, lambda example: example.question.language)
 
 
+def _sampled(examples: Mapping[str, Sequence[Example]], size: int) -> dict[str, list[Example]]:
+    sample = replay_sample(examples, size)
+    kept, total = (sum(map(len, each.values())) for each in (sample, examples))
+    if kept < total:
+        log.info(
+            "Replaying a sample of %s of the %s requests, which is enough to train on. "
+            "requests_per_use=null replays all.", f"{kept:,}", f"{total:,}",
+        )  # fmt: skip
+    return sample
+
+
 def _job(invocation: Invocation, settings: GenerateSettings) -> tuple[Job, Dataset]:
     cfg, store = invocation.cfg, Store(invocation.paths.store)
     backend, dataset, strategy = build_model(cfg), build(cfg, "dataset"), build(cfg, "strategy")
@@ -105,6 +117,8 @@ def _job(invocation: Invocation, settings: GenerateSettings) -> tuple[Job, Datas
     if settings.uses:
         examples = _of_uses(examples, settings.uses)
     if isinstance(strategy, AsIs) and has_requests(examples):
+        if settings.requests_per_use and not dataset.limit:
+            examples = _sampled(examples, settings.requests_per_use)
         caps = Caps.of(invocation, backend, settings.max_cost, settings.max_total_cost)
         needs_limit = caps.is_limited or invocation.sets("model.max_tokens")
         backend = for_replay(backend, needs_limit, sets_temperature=invocation.sets("model.temperature"))

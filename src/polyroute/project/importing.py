@@ -12,6 +12,7 @@ from polyroute.exchange.importer import import_responses
 from polyroute.logs.uses import request_of
 from polyroute.project.config import checked
 from polyroute.project.invocation import Invocation, Result, override_value
+from polyroute.project.next_commands import logged_route, train_command
 from polyroute.project.tracking import record_finished
 from polyroute.results.wording import aligned, dollars
 from polyroute.rows.layout import Layout
@@ -54,10 +55,14 @@ def _bill_lines(logged: LoggedDataset) -> Iterator[str]:
 
 @dataclass(frozen=True, repr=False)
 class Imported(Result):
-    """What an import read and added. `next_commands` replay each log's requests on a cheaper model."""
+    """What an import read and added. `next_commands` replay each log's requests on a cheaper model.
+
+    `student_commands` train on a log of labels as it is.
+    """
 
     counts: ImportResult
     next_commands: list[str]
+    student_commands: list[str]
 
     @property
     def added(self) -> int:
@@ -88,6 +93,9 @@ class Imported(Result):
             yield f"Languages of {logged.name}{how}: {_counted(logged.languages)}"
             yield f"Tasks of {logged.name}: {_counted(logged.tasks)}"
             yield from _bill_lines(logged)
+        if self.student_commands:
+            yield "A free local classifier can learn the labels from the log alone:"
+            yield from (f"  {command}" for command in self.student_commands)
         if self.next_commands:
             yield "Next, replay the requests on a cheaper model, such as this one, for at most $1:"
             yield from (f"  {command}" for command in self.next_commands)
@@ -109,7 +117,12 @@ def run(invocation: Invocation) -> Imported:
     counts = import_responses(source, Store(paths.store), settings)
     # The proxy's traffic needs no replay: its audits have asked every route.
     replayable = [logged for logged in counts.logs if not logged.is_traffic]
-    imported = Imported(counts, [_replay_command(invocation, logged) for logged in replayable])
+    students = [
+        train_command(invocation, logged.name, reference)
+        for logged in replayable
+        if logged.tasks["label"] and (reference := logged_route(Store(paths.store).shards(None, logged.name)))
+    ]
+    imported = Imported(counts, [_replay_command(invocation, logged) for logged in replayable], students)
     tags, metrics = {"data_fingerprint": counts.fingerprint}, {"rows": counts.rows, "added": imported.added}
     record_finished(cfg, paths, "import", f"import {path.name}", tags, dict(metrics))
     return imported

@@ -42,7 +42,7 @@ def train_command(invocation: Invocation, dataset: str, reference: str | None) -
     return invocation.command_line("train", *arguments)
 
 
-def _logged_route(shards: Sequence[Shard]) -> str | None:
+def logged_route(shards: Sequence[Shard]) -> str | None:
     """The route of an application's log: the largest that was imported as it was asked."""
     sizes: Counter[str] = Counter()
     for shard in shards:
@@ -55,7 +55,7 @@ def after_generate(job: "Job", invocation: Invocation) -> Iterator[str]:
     """What to do with a job's responses. Without gold, they are measured against a log's own."""
     examples = [example for rows in job.examples.values() for example in rows]
     shards = job.store.shards(None, job.dataset)
-    reference = None if all(example.reference.golds for example in examples) else _logged_route(shards)
+    reference = None if all(example.reference.golds for example in examples) else logged_route(shards)
     if len({(shard.header.model, shard.header.strategy) for shard in shards}) < 2:
         if invocation.frame is None and not invocation.sweep_folder:
             other = "native" if job.strategy.name == "translate" else "translate"
