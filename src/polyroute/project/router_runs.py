@@ -53,7 +53,7 @@ def used_params(
     `model`, `provider` and `dataset` say how to generate, so the store's own record takes their place.
     """
     settings: Any = OmegaConf.to_container(cfg, resolve=True)
-    for key in ("provider", "remember", "features_only"):
+    for key in ("provider", "remember", "features_only", "verbose"):
         settings.pop(key, None)
     settings |= {"model": {"name": run.model}, "routes": run.route_names, "responses": _origins(datasets)}
     settings["dataset"] = {key: settings["dataset"][key] for key in ("name", "languages", "limit")}

@@ -18,7 +18,10 @@ from polyroute.results.summary import side_by_side
 from polyroute.results.wording import tidy
 
 # Settings that cannot change a result.
-_INCIDENTAL = ("jobs", "paths", "plugins", "provider", "launcher", "hydra", "models_dir", "experiment_name")
+_INCIDENTAL = (
+    *("jobs", "paths", "plugins", "provider", "launcher", "hydra"),
+    *("models_dir", "experiment_name", "verbose"),
+)
 _LONGEST = 40
 
 

@@ -104,6 +104,23 @@ def describe_cost(comparison: Comparison, baseline: str | None = None) -> str:
     return f"It costs {change} {'less' if share < 1 else 'more'} than {baseline}, with {spent}."
 
 
+def describe_change(comparison: Comparison, baseline: str) -> str:
+    """A short sentence to follow what a method does: "That costs 33% less than X, and is 1.8 points ..."."""
+    gain, share, own, other = comparison.gain, comparison.cost_share, comparison.own, comparison.baseline
+    size = f"{tidy(100 * abs(gain.mean)):.1f}"
+    score, than = f"is {size} points {'more' if gain.mean > 0 else 'less'} accurate", "than"
+    doubt = "" if gain.is_clear else ", which is within noise"
+    if size == "0.0":
+        score, than, doubt = "is as accurate", "as", ""
+    if share is not None:
+        change = f"{tidy(abs(1 - share)):.0%}"
+        price = "the same as" if change == "0%" else f"{change} {'less' if share < 1 else 'more'} than"
+        return f"That costs {price} {baseline}, and {score}{doubt}."
+    if own.calls and other.calls and f"{own.calls:.2f}" != f"{other.calls:.2f}":
+        return f"That takes {tidy(own.calls):.2f} calls per question, and {score} {than} {baseline}{doubt}."
+    return f"That {score} {than} {baseline}{doubt}."
+
+
 def describe(comparison: Comparison, name: str | None = None, baseline: str | None = None) -> str:
     """A comparison in two sentences, on score and on cost. The arguments replace the methods' names."""
     sentences = describe_score(comparison, name, baseline), describe_cost(comparison, baseline)

@@ -17,7 +17,7 @@ from polyroute.stats import Difference, Estimate, Sample, language_differences, 
 
 QUESTION = ["dataset", "language", "question"]
 MEASURES = ["score", "calls", "tokens", "cost", "seconds"]
-COLUMNS = ["dataset", "method", "seed", "use", "language", "question", "group", *MEASURES, "asked"]
+COLUMNS = ["dataset", "method", "seed", "use", "language", "question", "group", *MEASURES, "asked", "choice"]
 CURVE_LIMITS = ("max_cost", "tolerance")
 
 
@@ -46,7 +46,7 @@ def chance_oracle(predictions: pd.DataFrame, routes: Sequence[str], best: str) -
 def _method_rows(table: pd.DataFrame, method: str, score: pd.Series, prefix: str | None) -> pd.DataFrame:
     """One method's rows of a wide table, where its usage has this prefix. None means that it has none."""
     columns = {name: table[name] for name in ("dataset", "use", "language", "group") if name in table}
-    for name in (*MEASURES[1:], "asked"):
+    for name in (*MEASURES[1:], "asked", "choice"):
         if prefix is not None and f"{prefix}{name}" in table:
             columns[name] = table[f"{prefix}{name}"]
     return pd.DataFrame({"method": method, "question": table["id"], "score": score, **columns})
@@ -57,7 +57,8 @@ class Results:
     """A `frame` with the `COLUMNS`, and a row for each method, seed and question that was answered.
 
     A `group` joins a question's copies and translations. A benchmark has one `use`, named as its dataset.
-    `asked` has the routes that were paid for, with commas between them. What was not recorded is NaN.
+    `asked` has the routes that were paid for, with commas between them, and `choice` the one that answered.
+    What was not recorded is NaN.
     With a `reference`, scores are agreement with the method of that name.
     """
 
@@ -90,10 +91,10 @@ class Results:
         The methods are each route, `per_language`, `router`, `oracle`, `learned` (the router before any
         fallback), `chance_oracle`, the untrained rules that apply, and points such as `max_cost=0.7`.
         """
-        parts = [
-            _method_rows(predictions, route, predictions[f"{route}.correct"], f"{route}.").assign(asked=route)
-            for route in routes
-        ]
+        parts = []
+        for route in routes:
+            rows = _method_rows(predictions, route, predictions[f"{route}.correct"], f"{route}.")
+            parts.append(rows.assign(asked=route, choice=route))
         best = reference or most_accurate_route(predictions, routes)
         others = {
             "per_language": (predictions["per_language"], None),

@@ -36,6 +36,7 @@ _INCIDENTAL = (
     "features_only",
     "repeat",
     "experiment_name",
+    "verbose",
 )
 # A router counts as fallen back if an untrained rule decided this share of its test questions.
 _FALLEN_SHARE = 0.5

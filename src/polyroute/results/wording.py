@@ -17,6 +17,13 @@ def percent(share: float) -> str:
     return f"{tidy(100 * share):.1f}%"
 
 
+def whole_percent(share: float) -> str:
+    """A share without decimals, which is never rounded to none or to all."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{tidy(share):.0%}"
+
+
 def points(share: float) -> str:
     """A difference of two shares in percentage points, with its sign."""
     return f"{tidy(100 * share):+z.1f}"
@@ -24,6 +31,12 @@ def points(share: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(phrases: Sequence[str], conjunction: str = "and") -> str:
+    """Phrases as in "a, b and c"."""
+    *others, last = phrases
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def brief(models: str) -> str:

@@ -68,7 +68,7 @@ def _pooled_predictions(parts: Sequence[TestedUse]) -> pd.DataFrame:
     """The uses' predictions. A route's columns are empty in the uses of which it is no candidate."""
     routed = [part.evaluation.predictions for part in parts if part.saved.is_routing]
     rules = [rule for rule in UNTRAINED_RULES if routed and all(rule in rows for rows in routed)]
-    suffixes = {"": "correct", **{f"_{name}": name for name in ("asked", *USAGE)}}
+    suffixes = {"": "correct", **{f"_{name}": name for name in ("choice", "asked", *USAGE)}}
     frames = []
     for part in parts:
         rows = part.evaluation.predictions.assign(use=part.use.name)

@@ -70,6 +70,7 @@ def _rows(data: LabelledBatch, goal: Goal, choice: Integers, asked: Flags) -> pd
         "id": data.ids,
         "max_cost": np.float64(goal.max_cost),
         "tolerance": np.float64(goal.tolerance),
+        "choice": np.array(data.batch.routes, object)[choice],
         "correct": picked(data.correct, choice),
         "asked": asked_names(asked, data.batch.routes),
         **{usage: data.spent(usage, asked) for usage in USAGE},

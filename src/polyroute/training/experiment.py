@@ -141,6 +141,7 @@ def predict(fit: Fit, data: LabelledBatch) -> pd.DataFrame:
     for name, rule in fit.baselines.items():
         decided = play(rule, batch)
         columns[name] = picked(data.correct, decided.choice)
+        columns[f"{name}_choice"] = routes[decided.choice]
         columns[f"{name}_asked"] = asked_names(decided.asked, batch.routes)
         columns |= {f"{name}_{usage}": data.spent(usage, decided.asked) for usage in USAGE}
     by_route = {
