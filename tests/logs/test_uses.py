@@ -5,7 +5,8 @@ import random
 import pytest
 
 from polyroute.logs.templates import Request, Template
-from polyroute.logs.uses import matching_use, split_uses, templates_of
+from polyroute.logs.uses import matching_use, split_uses, templates_of, use_names
+from polyroute.records import Question, canonical_request
 
 REFUNDS = "You approve refunds of up to 500 euros. Reply with approve or reject, and with nothing else."
 ANSWERS = "Answer the customer's question from the passages below, and cite the article."
@@ -108,6 +109,16 @@ def test_a_mixed_log_is_split_into_its_uses_and_new_requests_find_theirs():
         assert {matching_use(templates, application(number)) for number in range(2000, 2010)} == {name}
     other = f"List every name in the passages below, and sort them.\nPassages:\n{passages(1)}"
     assert matching_use(templates, asked(other)) is None
+
+
+def test_requests_that_were_stored_without_a_use_join_the_one_whose_prompt_they_have():
+    def question(system, number, use):
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": words(number)}]
+        return Question("?", "en", "label", request=canonical_request({"messages": messages}), use=use)
+
+    kinds = (REFUNDS, "refunds"), (REFUNDS, None), (POEMS, None)
+    names = use_names([question(system, number, use) for system, use in kinds for number in range(10)])
+    assert names[:20] == ["refunds"] * 20 and len(set(names[20:])) == 1 and names[-1].startswith("label-")
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,5 +1,6 @@
 """`polyroute evaluate`."""
 
+import logging
 from dataclasses import dataclass, replace
 
 from polyroute.base.components import digest
@@ -22,6 +23,8 @@ from polyroute.training.evaluation import evaluate_saved, evaluation_run, routes
 from polyroute.training.loading import Loader
 from polyroute.training.record import write_results
 from polyroute.training.uses import Log, Use
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,23 @@ def _tested_use(
     return TestedUse(use, saved, stored, evaluation, routed_share(use, saved))
 
 
+def _tested_uses(
+    invocation: Invocation, whole: RouterFile, logged: Log, loader: Loader, wanted: Names
+) -> list[TestedUse]:
+    """The uses that can be tested. One with no new or no replayed requests is left out, unless all are."""
+    parts, problems = [], {}
+    for use in logged.selected(wanted):
+        try:
+            parts.append(_tested_use(invocation, whole, logged, use, loader))
+        except UserError as problem:
+            problems[use.name] = problem
+    if problems and not any(part.saved.is_routing for part in parts):
+        raise next(iter(problems.values()))
+    for name, reason in problems.items():
+        log.warning("%s is not tested, and counts at its full cost. For that use: %s", name, reason)
+    return parts
+
+
 def run(invocation: Invocation) -> Run:
     cfg, paths = invocation.cfg, invocation.paths
     settings, model = settings_of(cfg, EvaluateSettings), setting(cfg, "model.name", str | None)
@@ -82,9 +102,7 @@ def run(invocation: Invocation) -> Run:
     training = run_folder(source, paths.root)
     if saved.by_use and loader.reference and (logged := read_log(invocation, loader)):
         logged = logged.as_served_by(saved)
-        parts = [
-            _tested_use(invocation, saved, logged, use, loader) for use in logged.selected(settings.uses)
-        ]
+        parts = _tested_uses(invocation, saved, logged, loader, settings.uses)
         evaluation, read = whole_bill(logged, parts), [part.stored for part in parts]
         used = {route for each in read for route in each.data.batch.routes}
         loader = replace(loader, routes=tuple(route for route in loader.routes if route in used))
