@@ -88,7 +88,7 @@ def test_a_function_grades_and_a_failed_grader_loses_no_grade(root, server, impo
 
 def test_python_gives_a_function_itself(root, imported):
     assert "Graded 6 of 6" in str(Project(root).grade(grader=lambda question, answer, references: 0.25))
-    assert set(scores(root).values()) == {0.25}
+    assert sorted(scores(root).values()) == [0, *[0.25] * 5]  # A response without an answer scores 0.
 
 
 def chat_rows(model, replies, language="de"):

@@ -153,7 +153,7 @@ def test_a_constant_classifier_is_marked_and_each_router_gets_its_table_4(new_ro
         "pair/xgb (constant classifier)",
         "Oracle",
     ]
-    assert r"\multicolumn{2}{c}{\textbf{High-Resource}}" in latex and "in domain, 60 questions" in latex
+    assert r"\multicolumn{2}{c}{\textbf{High}}" in latex and "in domain, 60 questions" in latex
 
 
 def test_a_classifier_that_always_picks_one_route_is_constant_too(home):

@@ -220,6 +220,9 @@ def _train_several(
         saved.write(trained.folder / "router")
         record_results(tracking, trained)
         record_model(tracking, name, trained)
+        for use, experiment in trainer.experiments.items():
+            assert experiment.final.classifier is not None
+            tracking.params({f"classifier.{use}": experiment.final.classifier.model_dump(exclude={"name"})})
     lines = [name, *summary_lines(trained.metrics), *trainer.lines(parts), ""]
     return replace(trained, text=[*lines, *_closing_lines(invocation, trained, datasets)])
 
