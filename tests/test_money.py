@@ -1,11 +1,13 @@
 """Which price a response has, and what a dry run expects."""
 
+import json
+import re
 from functools import partial
 
 import pytest
 
-from polyroute import Response, UserError
-from polyroute.money import Price, Prices, list_price
+from polyroute import Endpoint, Response, UserError
+from polyroute.money import SHORTEST_LONG_PROMPT, Price, Prices, list_price
 from polyroute.routes import Route
 from tests.jobs import make_job, only_response
 from tests.server import completion
@@ -99,6 +101,30 @@ def test_a_list_price_is_that_of_the_provider_or_else_of_the_maker(model, entry)
     listed = list_price(*model)
     assert (listed and listed.entry) == entry
     assert listed is None or (listed.price.input, listed.price.output) == (0.15, 0.6)
+
+
+@pytest.mark.parametrize("tokens", [1000, 200_000, 200_001])
+def test_a_long_prompt_is_reserved_and_counted_at_its_tier_of_the_list_price(tokens):
+    from genai_prices import Usage, calc_price
+
+    model, price = "gemini-2.5-pro", list_price("gemini-2.5-pro").price
+    bill = float(calc_price(Usage(input_tokens=tokens, output_tokens=100), model).total_price)
+    prices = {"input_price": price.input, "output_price": price.output}
+    endpoint = Endpoint(id=model, name="m", provider={"base_url": "http://127.0.0.1:1/v1"}, **prices)
+    counts = {"prompt_tokens": tokens, "completion_tokens": 100}
+    assert endpoint.cost(completion("7") | {"usage": counts}) == pytest.approx(bill)
+    request = {"messages": [{"role": "user", "content": "x" * tokens}], "max_tokens": 100}
+    assert endpoint.worst_case_of(request).cost >= bill
+    stored = Price(**json.loads(price.model_dump_json()))
+    assert stored.of(Response("7", **counts)) == pytest.approx(bill)
+    assert price.updated(Price(input=1, output=0)).of(Response("7", **counts)) == tokens / 1e6
+
+
+def test_no_list_price_rises_for_a_prompt_that_counts_as_short():
+    from genai_prices.data_snapshot import get_snapshot
+
+    starts = re.findall(r"Tier\(start=(\d+)", repr(get_snapshot().providers))
+    assert min(map(int, starts)) >= SHORTEST_LONG_PROMPT
 
 
 @pytest.mark.parametrize(("thinking", "tokens"), [(True, 1200), (False, 16)])

@@ -27,6 +27,9 @@ log = logging.getLogger(__name__)
 
 # What a cached prompt token costs beside a plain one, at OpenAI from GPT-5.6 and at Anthropic.
 CACHE_READ_FACTOR, CACHE_WRITE_FACTOR = 0.1, 1.25
+# No list price rises for a prompt of fewer tokens than this.
+SHORTEST_LONG_PROMPT = 32_000
+_TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
 
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -36,6 +39,7 @@ class Price(Component):
 
     Prompt tokens that are read from the provider's cache, or written to it, may have prices of their own.
     `is_preset` marks a model's own price, as opposed to one that the user gave with `prices=`.
+    `tiers` are the prices of all of a call's tokens once its prompt is longer than so many, in rising order.
     """
 
     input: Dollars | None = None
@@ -44,6 +48,7 @@ class Price(Component):
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
     is_preset: bool = False
+    tiers: "tuple[tuple[int, Price], ...] | None" = None
 
     @property
     def is_per_token(self) -> bool:
@@ -58,6 +63,11 @@ class Price(Component):
         """Whether the user gave it, so that it outranks a response's recorded cost."""
         return self.is_known and not self.is_preset
 
+    def for_prompt(self, tokens: float | None) -> "Price":
+        """The tier that applies to a call with so many prompt tokens."""
+        reached = [price for start, price in self.tiers or () if (tokens or 0) > start]
+        return reached[-1] if reached else self
+
     def of(self, response: Response) -> float | None:
         """What a stored response costs, or None if that is unknown.
 
@@ -65,7 +75,8 @@ class Price(Component):
         """
         if not response.calls:
             return 0.0
-        priced = self.of_tokens(response.prompt_tokens, response.completion_tokens)
+        tier = self.for_prompt((response.prompt_tokens or 0) / response.calls)
+        priced = tier.of_tokens(response.prompt_tokens, response.completion_tokens)
         if priced is None and self.call is not None:
             priced = self.call * response.calls
         if priced is None:
@@ -91,7 +102,7 @@ class Price(Component):
         self, prompt: float | None, completion: float | None, read: float = 0, written: float = 0
     ) -> float | None:
         """The cost of one call: by its tokens if they are counted and priced, and else the price per call."""
-        by_tokens = self.of_tokens(prompt, completion, read, written)
+        by_tokens = self.for_prompt(prompt).of_tokens(prompt, completion, read, written)
         return self.call if by_tokens is None else by_tokens
 
     def usage(self, prompt: int, completion: int, calls: int = 1) -> "Usage":
@@ -101,7 +112,8 @@ class Price(Component):
 
     def worst_case(self, prompt: int, completion: int) -> "Usage":
         """The usage of one call that writes its whole prompt to the cache, if that costs more."""
-        written = prompt if (self.cache_write or 0) > (self.input or 0) else 0
+        tier = self.for_prompt(prompt)
+        written = prompt if (tier.cache_write or 0) > (tier.input or 0) else 0
         return Usage(1, prompt, completion, self.of_call(prompt, completion, written=written))
 
     def updated(self, given: "Price") -> "Price":
@@ -112,11 +124,13 @@ class Price(Component):
         if parts.keys() == {"call"} and self.is_per_token:
             return Price(**parts)
         old_cache_prices = {"cache_read": None, "cache_write": None} if "input" in parts else {}
-        return self.replace(**(old_cache_prices | parts), is_preset=False)
+        old_tiers = {"tiers": None} if parts.keys() & {"input", "output"} else {}
+        return self.replace(**(old_cache_prices | old_tiers | parts), is_preset=False)
 
     def describe(self) -> str:
         if self.is_per_token:
-            return f"${self.input:g} in and ${self.output:g} out per million tokens"
+            rise = f", and more above {self.tiers[0][0]:,} prompt tokens" if self.tiers else ""
+            return f"${self.input:g} in and ${self.output:g} out per million tokens{rise}"
         return "unknown" if self.call is None else f"${self.call:g} per call"
 
 
@@ -207,12 +221,18 @@ def list_price(model_id: str, provider: str | None = None, base_url: str | None 
 
 
 def _token_price(listed: Any) -> Price:
-    """A price of genai-prices as ours. Of a price that rises for very long prompts, it is the first tier."""
-    parts = {}
-    for name in ("input", "output", "cache_read", "cache_write"):
-        if (dollars_per_million := vars(listed).get(f"{name}_mtok")) is not None:
-            parts[name] = float(getattr(dollars_per_million, "base", dollars_per_million))
-    return Price(**parts, is_preset=True)
+    """A price of genai-prices as ours. There, each kind of token has a number, or a `base` and `tiers`."""
+    rates = {kind: rate for kind in _TOKEN_KINDS if (rate := vars(listed).get(f"{kind}_mtok")) is not None}
+
+    def from_start(start: int) -> Price:
+        parts: dict[str, Any] = {}
+        for kind, rate in rates.items():
+            reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
+            parts[kind] = float(reached[-1] if reached else getattr(rate, "base", rate))
+        return Price(**parts, is_preset=True)
+
+    starts = sorted({tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())})
+    return from_start(0).replace(tiers=tuple((start, from_start(start)) for start in starts) or None)
 
 
 @dataclass

@@ -1,14 +1,18 @@
-"""A log with several uses, from `import` to one proxy."""
+"""A log with several uses, from `import` to its proxies, its review and its report."""
 
 import json
 import random
+from itertools import cycle
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 from openai import OpenAI
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from polyroute import Project, UserError
 from tests.conftest import write_rows
+from tests.proxy import client_of, metric, sse, wait_until
 from tests.server import Server, completion
 
 pytestmark = pytest.mark.slow
@@ -46,7 +50,8 @@ def reply(body, model):
     [use] = [name for name, prompt in PROMPTS.items() if body["messages"][0]["content"][:20] == prompt[:20]]
     number = int("".join(filter(str.isdigit, body["messages"][1]["content"])))
     if use == "agent":
-        return completion(None, "tool_calls", tool_calls=call(number))
+        is_wrong = model == "cheap" and number % 40 == 39
+        return completion(None, "tool_calls", tool_calls=call(number + is_wrong))
     return completion(
         {
             "sort": ["approve", "reject"][random.Random(number).random() < 0.5],
@@ -130,6 +135,97 @@ def test_one_proxy_routes_each_use_and_nothing_that_only_resembles_one(trained):
             assert served(changed) == [None, "passed", "other-prompt"]
             assert served(japanese) == [names["sort"], "passed", "other-language"]
             assert [each.body["model"] for each in server.requests[-3:]] == ["dear"] * 3
+
+
+class Provider:
+    """A server's `reply` that streams on request, and keeps the bill. `cheap` fails at the `broken` use."""
+
+    def __init__(self):
+        self.charges, self.broken = [], None
+
+    def __call__(self, sent):
+        model = sent.body["model"]
+        whole = reply(sent.body, model)
+        if model == "cheap" and sent.body["messages"][0]["content"] == PROMPTS.get(self.broken):
+            whole = completion(None, "tool_calls", tool_calls=call(-1))
+        whole["usage"]["cost"] = 150 * PRICES[model] / 1e6
+        self.charges.append(whole["usage"]["cost"])
+        if not sent.body.get("stream"):
+            return whole
+        [choice] = whole["choices"]
+        for index, each in enumerate(choice["message"].get("tool_calls", ())):
+            each["index"] = index
+        events = sse(choice["message"]), sse({}, choice["finish_reason"]), sse(usage=whole["usage"])
+        return 200, b"".join([*events, b"data: [DONE]\n\n"]), {"content-type": "text/event-stream"}
+
+
+def streamed(client, body):
+    """The reply's text and its calls' arguments, as the SDK puts a stream together."""
+    state = ChatCompletionStreamState()
+    for chunk in client.chat.completions.create(model="dear", stream=True, **body):
+        state.handle_chunk(chunk)
+    message = state.current_completion_snapshot.choices[0].message
+    return message.content, [json.loads(each.function.arguments) for each in message.tool_calls or ()]
+
+
+def test_two_proxies_save_what_training_stated_and_a_broken_promise_stops_only_its_use(trained, monkeypatch):
+    project, run, names = trained
+    traffic = [(use, 8000 + number) for use, count in COUNTS.items() for number in range(count // 5)]
+    draws = cycle([0.0, *[0.5] * 49])  # Audits of exactly 2%.
+    monkeypatch.setattr("polyroute.serving.auditor.random", SimpleNamespace(random=draws.__next__))
+    with Server() as server:
+        server.reply = provider = Provider()
+        overrides = "provider=vllm", f"provider.base_url={server.url}", "port=0", "workers=0"
+        overrides += "+models.dear.id=dear", "+models.cheap.id=cheap"
+        with project.serve(*overrides, router=run) as one, project.serve(*overrides, router=run) as other:
+            first, second = clients = client_of(one.url), client_of(other.url)
+            for (use, number), client in zip(traffic, cycle(clients), strict=False):
+                text, arguments = streamed(client, request(use, number))
+                if use == "agent":
+                    assert arguments == [{"order": number + (number % 40 == 39)}]
+                else:
+                    assert text == reply(request(use, number), "dear")["choices"][0]["message"]["content"]
+            for use in ("sort", "agent"):
+                wait_until(lambda use=use: metric(second, "audit_compared", use=names[use], language="de"))
+            billed_share = sum(provider.charges) / (len(traffic) * 150 * PRICES["dear"] / 1e6)
+            assert len(provider.charges) == len(traffic) + 2
+            assert billed_share == pytest.approx(run.metrics["shop"]["cost_share_with_audits"], abs=0.02)
+            assert metric(first, "requests_total", use=names["chat"]) == 4
+            assert metric(first, "audit_router_p95_seconds", use=names["sort"], language="all") > 0
+
+            def served(client, use):
+                raw = client.chat.completions.with_raw_response.create(model="dear", **request(use, 9000))
+                return raw.headers["x-polyroute-model"], raw.headers.get("x-polyroute-reason")
+
+            provider.broken = "agent"
+            monkeypatch.setattr("polyroute.serving.auditor.random", SimpleNamespace(random=lambda: 0.0))
+            wait_until(lambda: served(first, "agent") == ("dear", "promise-broken"))
+            wait_until(lambda: metric(second, "audit_promise_broken", use=names["agent"], language="all"))
+            assert served(second, "agent") == ("dear", "promise-broken")
+            assert served(first, "sort") == served(second, "sort") == ("cheap", None)
+    status = str(project.status())
+    assert status.count("BROKEN") == 1 and status.count("95th percentile") >= 2
+
+    analysis = project.analyze("samples=0", "jobs=1")
+    tables = {table.name: table.frame for section in analysis.sections for table in section.tables}
+    assert f"Go back to dear/as_is for {names['agent']}:" in str(analysis)
+    assert set(tables["live_audits"]["use"]) == {names["sort"], names["agent"]}
+    differing = tables["disagreement"].set_index("use")["disagreement"].to_dict()
+    assert differing == pytest.approx({names["sort"]: 0, names["agent"]: 2.5})
+    uses = tables["uses"].set_index("use")
+    assert (uses["bill_share"] @ uses["saving"]) / 100**2 == pytest.approx(run.metrics["shop"]["saving"])
+    assert uses.loc[names["sort"], ["router_median", "reference_p95"]].tolist() == pytest.approx([0.1, 1])
+
+
+def test_a_review_gives_each_use_its_own_difference_in_accuracy(trained, tmp_path):
+    project, run, names = trained
+    rows = pd.read_csv(project.review(run=run, path=tmp_path / "sheet.csv").sheet, dtype=str)
+    is_first = [row.question.split()[7] in row.first_answer for row in rows.itertuples()]
+    rows.assign(right=["first" if each else "second" for each in is_first]).to_csv(tmp_path / "filled.csv")
+    review = project.review(run=run, verdicts=tmp_path / "filled.csv")
+    differences = {part["use"]: part["difference"] for part in review.result["parts"]}
+    assert differences == pytest.approx({names["sort"]: 0, names["agent"]: -5 / 200})
+    assert "5 of 5" in next(line for line in review.lines() if names["agent"] in line)
 
 
 def test_the_python_router_and_the_mlflow_model_find_the_use(trained):

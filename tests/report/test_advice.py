@@ -183,10 +183,9 @@ def test_without_gold_the_report_gives_saving_disagreement_the_review_and_audits
     )
     assert rows.loc["sw", "bound"] > rows.loc["sw", "disagreement"] > rows.loc["de", "disagreement"]
     assert "Worst language: Swahili" in text and "Agreement is not accuracy" in text
-    assert (
-        tables["reviews"]["reviewed"].tolist() == [review["reviewed"]]
-        and "disagreements have a verdict. The router is" in text
-    )
+    overall, *by_language = tables["reviews"]["reviewed"]
+    assert overall == sum(by_language) == review["reviewed"]
+    assert "disagreements have a verdict. The router is" in text
     assert tables["live_audits"]["disagreement"].tolist() == [90, 90]
     assert analysis.verdicts[0].advice.startswith("Go back to big/native")
     assert "table2_routers" not in tables and "No router has been trained" not in analysis.report.read_text()

@@ -1,8 +1,10 @@
 """The alarm that watches a promise, and the figures that audits give."""
 
 import json
+import math
 import random
 from dataclasses import asdict, replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +13,7 @@ from polyroute.serving.alarm import Alarm, Trial
 from polyroute.serving.audits import Audits, Tally, Terms, summarise_audits
 from polyroute.serving.model_ids import is_same_model
 from polyroute.serving.notes import promise_notes
+from polyroute.serving.relay import named_model
 from polyroute.serving.settings import Settings
 from tests import tickets
 from tests.conftest import write_rows
@@ -63,9 +66,39 @@ def test_a_project_s_audits_are_summed_by_language_past_a_torn_line(tmp_path):
     assert (german.requests, german.audited, german.disagreement) == (100, 10, 0.1)
     assert german.interval == pytest.approx((0.018, 0.404), abs=1e-3)
     assert (german.saving, german.net_saving) == pytest.approx((0.9, 0.8))
-    assert (summary.overall.requests, summary.overall.net_saving, summary.is_broken) == (104, None, False)
+    assert (summary.overall.requests, summary.is_broken) == (104, False)
+    assert summary.overall.net_saving == pytest.approx(1 - 240 / 1040)
     assert "Agreement is not accuracy" in summary.lines()[-1]
     assert summarise_audits(tmp_path / "none") == []
+
+
+def test_a_reply_without_a_cost_leaves_the_saving_unknown_only_while_such_replies_are_common():
+    priced = Tally(requests=1, cost=1, paired=1, router_cost=1, reference_cost=10)
+    audits = Audits(TERMS)
+    audits.add("de", replace(priced, cost=math.nan, audit_cost=math.nan, reference_cost=math.nan))
+    audits.add("de", priced)
+    assert (audits.summary().overall.saving, audits.summary().overall.net_saving) == (None, None)
+    for _ in range(98):
+        audits.add("de", priced)
+    overall = audits.summary().overall
+    assert (overall.saving, overall.net_saving) == pytest.approx((0.9, 1 - (99 + 2 * 10) / 1000))
+
+
+def test_a_promise_is_unchecked_until_replies_are_compared_and_while_its_judge_fails():
+    audits = Audits(TERMS)
+    audits.add("de", Tally(requests=50))
+    assert "UNCHECKED: no reply" in audits.summary().verdict
+    audits.add("de", Tally(paired=1, audited=1))
+    assert audits.summary().verdict.startswith("Nothing shows")
+    audits.add("de", Tally(paired=1))
+    assert "UNCHECKED: 1 of 2 audits got no verdict" in audits.summary().verdict
+
+
+def test_latency_is_that_of_the_audits_whose_calls_were_all_timed():
+    audits = Audits(TERMS)
+    for seconds in [*range(101), math.nan]:
+        audits.add("de", Tally(paired=1, router_seconds=seconds, reference_seconds=200))
+    assert "50.00 / 95.00 s for the router, and 200.00 / 200.00 s" in "".join(audits.summary().lines())
 
 
 def test_a_trial_is_rarely_passed_at_the_promised_rate_and_soon_below_it():
@@ -91,6 +124,17 @@ def test_a_trial_is_rarely_passed_at_the_promised_rate_and_soon_below_it():
 )
 def test_an_id_without_a_date_stands_for_any_snapshot(one, other, is_same):
     assert is_same_model(one, other) == is_same
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("gpt-4", "gpt-4-0613"), ("gpt-4o", "gpt-4o-2024-08-06"), ("gpt-4o-2024-11-20", None), (None, None)],
+)
+def test_a_request_may_name_a_served_snapshot_without_its_date(name, model):
+    upstreams = [
+        SimpleNamespace(model=each, is_called=lambda _: False) for each in ("gpt-4o-2024-08-06", "gpt-4-0613")
+    ]
+    assert getattr(named_model(upstreams, name), "model", None) == model
 
 
 def served(client):
@@ -210,3 +254,6 @@ def test_training_keeps_the_reported_ids_and_the_judge_with_which_audits_compare
         client = client_of(service.url)
         wait_until(lambda: post(client, rows[0]["question"]).headers["x-polyroute-model"] == "dear")
     assert "BROKEN" in str(project.status())
+    with proxy(Router.load(path), dict.fromkeys(tickets.PRICES, (server, 1)), audit={}) as without_judge:
+        headers = post(without_judge, rows[0]["question"]).headers
+    assert (headers["x-polyroute-model"], headers["x-polyroute-reason"]) == ("dear", "no-judge")

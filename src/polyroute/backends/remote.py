@@ -13,7 +13,14 @@ from polyroute.base.errors import UserError
 from polyroute.base.json_values import mapping
 from polyroute.chat.calls import LIMIT_FIELDS, Call, Reply
 from polyroute.chat.usage import billed_cost, cached_token_counts, token_counts
-from polyroute.money import CACHE_READ_FACTOR, CACHE_WRITE_FACTOR, Price, Usage
+from polyroute.money import (
+    CACHE_READ_FACTOR,
+    CACHE_WRITE_FACTOR,
+    SHORTEST_LONG_PROMPT,
+    Price,
+    Usage,
+    list_price,
+)
 
 
 class RemoteModel(Backend):
@@ -79,6 +86,16 @@ class RemoteModel(Backend):
             cache_write=write,
         )
 
+    def _tariff_for(self, prompt_tokens: int | None) -> Price:
+        """The prices for a prompt of this length. A model at its list price has that price's tiers too."""
+        if (prompt_tokens or 0) < SHORTEST_LONG_PROMPT:  # The list is slow to load.
+            return self.tariff
+        own = list_price(self.id, self.provider.name, self.address)
+        for listed in (own, list_price(self.ids.get("openrouter", ""), "openrouter")):
+            if listed and (listed.price.input, listed.price.output) == (self.input_price, self.output_price):
+                return self.tariff.replace(tiers=listed.price.tiers)
+        return self.tariff
+
     def check(self) -> None:
         self.provider.key()
         if self.thinking is False and self._matches(self.provider.always_thinks):
@@ -128,14 +145,15 @@ class RemoteModel(Backend):
     def worst_case_of(self, request: dict[str, Any], writes: bool = True) -> Usage:
         """The most that a request's body can use. One that `writes` nothing asks for embeddings."""
         output = most_output_tokens(request, self.max_tokens) if writes else 0
-        return self.tariff.worst_case(most_input_tokens(request), output)
+        prompt = most_input_tokens(request)
+        return self._tariff_for(prompt).worst_case(prompt, output)
 
     def token_cost(self, body: dict[str, Any]) -> float | None:
         """A reply's tokens at the model's prices."""
         prompt, completion = token_counts(body)
         if completion == 0:  # Only the reply's text shows whether that was counted.
             completion = Reply(body).read().completion_tokens
-        return self.tariff.of_call(prompt, completion, *cached_token_counts(body))
+        return self._tariff_for(prompt).of_call(prompt, completion, *cached_token_counts(body))
 
     def cost(self, body: dict[str, Any]) -> float | None:
         """What a reply's body was billed, or None if it does not show that."""

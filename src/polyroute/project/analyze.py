@@ -27,12 +27,13 @@ from polyroute.report.build import Report, build_report
 from polyroute.report.columns import columns_by_place, described
 from polyroute.report.content import ALL_LANGUAGES
 from polyroute.report.scoring import BROWSABLE, KEYS, score_columns
+from polyroute.report.sections.promises import latency_cells
 from polyroute.report.sections.strategies import NO_RESPONSES
 from polyroute.report.staleness import RunChecker
 from polyroute.report.study import LiveAudit, Study
 from polyroute.results.run import Run
 from polyroute.results.wording import brief, counted
-from polyroute.serving.audits import AuditFigures, AuditSummary, summarise_audits
+from polyroute.serving.audits import SINGLE_USE, AuditFigures, AuditSummary, summarise_audits
 from polyroute.store import Shard, Store
 from polyroute.tasks import SpanMetric
 
@@ -94,11 +95,13 @@ def _audit_row(language: str, figures: AuditFigures) -> dict[str, Any]:
     low, high = figures.interval or (None, None)
     shares = {"disagreement": figures.disagreement, "low": low, "high": high}
     shares |= {"saving": figures.saving, "net_saving": figures.net_saving}
+    seconds = {"router": figures.router_seconds, "reference": figures.reference_seconds}
     return {
         "language": language,
         "requests": figures.requests,
         "audited": figures.audited,
         **{name: math.nan if share is None else 100 * share for name, share in shares.items()},
+        **latency_cells({side: own and own._asdict() for side, own in seconds.items()}),
         "note": "promise broken" if figures.is_broken else None,
     }
 
@@ -109,6 +112,7 @@ def _live_audit(audit: AuditSummary) -> LiveAudit:
         router_id=audit.router,
         router_path=audit.source,
         reference=audit.reference,
+        use="" if audit.use == SINGLE_USE else audit.use,
         figures=str(audit.overall),
         verdict=audit.verdict,
         is_broken=audit.is_broken,

@@ -20,7 +20,7 @@ from polyroute.project.invocation import Invocation, model_key
 from polyroute.project.model_overrides import ModelOverrides, model_overrides
 from polyroute.project.models import Model, Models, price_in, recorded_settings, report_list_price
 from polyroute.routing.saved import RouterFile
-from polyroute.serving.judge import Judge
+from polyroute.serving.judge import Judge, has_free_text
 from polyroute.serving.settings import Auditing
 
 # A router records these settings only where they are set, so one that it lacks was off.
@@ -82,7 +82,8 @@ def audit_judge(invocation: Invocation, saved: RouterFile, audit: Auditing) -> J
     """The judge that `audit.judge` names, or else the one that the router was trained with."""
     models, name = Models(invocation), audit.judge
     if name is None:
-        trained = (part.trained_on.get("agreement_grader") or "" for part in (saved, *saved.uses.values()))
+        judged = [part for part in saved.parts if part.is_routing and has_free_text(part)]
+        trained = (part.trained_on.get("agreement_grader") or "" for part in judged)
         name = next((found[1] for each in trained if (found := _JUDGE_NAME.match(each))), None)
         if name is None or audit.function or not audit.share_for(saved) or not models.has_endpoint(name):
             return None

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from polyroute.base.folders import OutputFolder, find_runs
 from polyroute.project.invocation import Invocation, model_key, override_key, override_value
 from polyroute.project.models import Models
@@ -45,7 +47,7 @@ class History:
     def reviews(self) -> dict[str, Finding]:
         """The newest review of each training run that has one, by the run's id."""
         reviews = (each.json("review.json") for each in find_runs(self.invocation.paths.root, "review"))
-        return {review["run"]: Finding(**review) for review in reviews}
+        return {review["run"]: TypeAdapter(Finding).validate_python(review) for review in reviews}
 
     def _moved(self, run: OutputFolder, path: str) -> Path:
         """Where a path of that run is, now that the project's folder may have moved."""

@@ -15,8 +15,9 @@ from polyroute.project.config import build_model
 from polyroute.project.history import History
 from polyroute.project.invocation import Invocation, Result, override_value
 from polyroute.project.settings import settings_of
+from polyroute.results.metrics import routed_uses
 from polyroute.results.run import Run
-from polyroute.review.disagreements import Disagreement, Finding, disagreements_of
+from polyroute.review.disagreements import Disagreement, Finding, disagreements_of, parts_of
 from polyroute.review.judge import judge_prompts, verdicts_on
 from polyroute.review.sheet import Sheet, SheetRow, blind_rows, read_verdicts
 from polyroute.store import Store
@@ -127,9 +128,12 @@ def _read(invocation: Invocation, sheet: Path, run: Run, disagreements: list[Dis
     verdicts, judges = read_verdicts(sheet, disagreements)
     if disagreements and not verdicts:
         raise UserError(f"{sheet} has no verdict yet. Put first, second, both or neither under `right`.")
-    finding = Finding.of(run.id, run.metrics[run.dataset]["n"], disagreements, verdicts, judges)
+    entry = run.metrics[run.dataset]
+    parts = parts_of(run.tested_on(run.dataset), routed_uses(entry), disagreements, verdicts)
+    finding = Finding.of(run.id, entry["n"], disagreements, verdicts, judges, list(parts))
     _record(invocation, run, finding)
-    text = [finding.describe(str(run.reference)), f"Next, serve it:\n  {_serve_command(invocation, run)}"]
+    text = [finding.describe(str(run.reference)), *finding.table()]
+    text.append(f"Next, serve it:\n  {_serve_command(invocation, run)}")
     return Review(invocation.paths.output, sheet, text, asdict(finding))
 
 

@@ -55,6 +55,7 @@ class LiveAudit:
     router_id: str
     router_path: str
     reference: str
+    use: str  # Empty if the router has no named use.
     figures: str
     verdict: str
     is_broken: bool

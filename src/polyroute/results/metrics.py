@@ -40,6 +40,12 @@ def _disagreement(comparison: Comparison) -> dict[str, Any]:
     return {"disagreement": dict(zip(("rate", "low", "high"), comparison.disagreement, strict=True))}
 
 
+def routed_uses(entry: dict[str, Any]) -> list[str]:
+    """The uses that a dataset's entry in metrics.json shows to be routed. Empty unless it has several."""
+    uses = entry.get("uses", {})
+    return [name for name, own in uses.items() if own["routed_share"] and len(uses) > 1]
+
+
 def _seconds(results: Results, method: str) -> dict[str, float] | None:
     """The median and the 95th percentile of a method's time, if nearly all of its calls were timed."""
     seconds = results.rows(method)["seconds"]

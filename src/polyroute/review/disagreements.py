@@ -1,19 +1,21 @@
 """A run's held-out disagreements, each shown blind, and what verdicts on them say about accuracy."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Self, get_args
 
 import pandas as pd
 
 from polyroute.base.components import digest
+from polyroute.languages import display_order
 from polyroute.results.comparison import Comparison, Outcome, describe_score
+from polyroute.results.wording import aligned, points
 from polyroute.stats import Difference, reviewed_difference
 
 Verdict = Literal["first", "second", "both", "neither"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-_COLUMNS = ["id", "language", "group", "choice", "answer"]
+_COLUMNS = ["id", "language", "group", "choice", "answer", "use"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Disagreement:
     group: str
     choice: str
     answer: str | None = None
+    use: str | None = None
 
     @property
     def router_side(self) -> Verdict:
@@ -52,6 +55,60 @@ def disagreements_of(predictions: pd.DataFrame, run_id: str) -> list[Disagreemen
     return sorted(found, key=lambda each: each.key)
 
 
+def _difference(
+    questions: int, disagreements: Sequence[Disagreement], verdicts: Mapping[str, Verdict]
+) -> tuple[float, float, float]:
+    leads = [each.lead(verdicts[each.key]) for each in disagreements if each.key in verdicts]
+    return reviewed_difference(leads, [each.group for each in disagreements], questions)
+
+
+@dataclass(frozen=True)
+class Part:
+    """The finding for one use or language, or for a language within a use. None stands for all.
+
+    Its `difference` and `interval` are None while none of its disagreements has a verdict.
+    """
+
+    use: str | None
+    language: str | None
+    questions: int
+    disagreements: int
+    reviewed: int
+    difference: float | None
+    interval: list[float] | None
+
+    def cells(self) -> list[str]:
+        result = "no verdict yet"
+        if self.difference is not None and self.interval:
+            result = f"{points(self.difference)} ({' to '.join(map(points, self.interval))})"
+        counts = f"{self.questions:,}", f"{self.reviewed:,} of {self.disagreements:,}"
+        return [self.use or "all", self.language or "all", *counts, result]
+
+
+def parts_of(
+    predictions: pd.DataFrame,
+    uses: Collection[str],
+    disagreements: Sequence[Disagreement],
+    verdicts: Mapping[str, Verdict],
+) -> Iterator[Part]:
+    """The findings for each of these uses and each of its languages. Without uses, those by language."""
+    each_use: list[str | None] = [*uses] or [None]
+    for use in each_use:
+        rows = predictions[predictions["use"] == use] if use else predictions
+        of_use = [each for each in disagreements if use in (None, each.use)]
+        counts = rows["language"].value_counts()
+        sizes: dict[str | None, int] = {None: len(rows)} if use else {}
+        if len(counts) > 1:
+            sizes |= {code: int(counts[code]) for code in sorted(counts.index, key=display_order)}
+        for language, questions in sizes.items():
+            own = [each for each in of_use if language in (None, each.language)]
+            reviewed = sum(each.key in verdicts for each in own)
+            difference = interval = None
+            if reviewed or not own:
+                difference, *interval = _difference(questions, own, verdicts)
+            yield Part(use, language, questions, len(own), reviewed, difference, interval)
+
+
 @dataclass(frozen=True)
 class Finding:
     """review.json: what the verdicts on a `run`'s disagreements say about its accuracy.
@@ -67,6 +124,7 @@ class Finding:
     judge: str | None
     difference: float
     interval: list[float]
+    parts: list[Part] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -76,10 +134,10 @@ class Finding:
         disagreements: Sequence[Disagreement],
         verdicts: Mapping[str, Verdict],
         judges: Mapping[str, str],
+        parts: Sequence[Part] = (),
     ) -> Self:
         """`verdicts` are by a disagreement's key, and so are the `judges`, the models that gave some."""
-        leads = [each.lead(verdicts[each.key]) for each in disagreements if each.key in verdicts]
-        difference, *interval = reviewed_difference(leads, [each.group for each in disagreements], questions)
+        difference, *interval = _difference(questions, disagreements, verdicts)
         return cls(
             run=run_id,
             questions=questions,
@@ -89,7 +147,15 @@ class Finding:
             judge=" and ".join(sorted(set(judges.values()))) or None,
             difference=difference,
             interval=interval,
+            parts=list(parts),
         )
+
+    def table(self) -> Iterator[str]:
+        """The lines of a table of its parts, if it has any."""
+        if self.parts:
+            heading = ["use", "language", "questions", "verdicts", "points more accurate (95% interval)"]
+            rows = [heading, *(part.cells() for part in self.parts)]
+            yield from aligned(rows if self.parts[0].use else [row[1:] for row in rows])
 
     def describe(self, reference: str) -> str:
         """How many verdicts there are, and what they show. They give a difference, but neither accuracy."""

@@ -89,8 +89,15 @@ def blind_rows(run: Run, disagreements: Sequence[Disagreement], store: Store, ca
         ids = {each.id for each in disagreements if each.language == language}
         table = Table.read(columns, language, cache)
         tables[language] = table = table.where([key in ids for key in table.ids])
-        is_same = all(response_key(*cell) in tested_keys for _, _, cell in table.cells())
-        if not (is_same and len(table) == len(ids) and table.exists.all()):
+        # A use's candidates may be fewer than the run's routes, so only the responses that are shown count.
+        rows = dict(zip(table.ids, table.rows, strict=True))
+        shown = [
+            rows[each.id][at] if each.id in rows else None
+            for each in disagreements
+            for at, route in enumerate(run.route_names)
+            if each.language == language and route in (each.choice, run.reference)
+        ]
+        if not all(cell and response_key(*cell) in tested_keys for cell in shown):
             raise UserError(
                 "Some responses of this run were replaced since. Train again, which buys nothing."
             )

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import random
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from polyroute.backends.backend import Session, UpstreamError
 from polyroute.base.errors import UserError
 from polyroute.generation.grading import FunctionGrader, Submission
 from polyroute.money import Usage
-from polyroute.records import Example, Question, Reference
+from polyroute.records import Example, Question, Reference, Response
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision
 from polyroute.serving.audits import SINGLE_USE, AuditSummary, Tally, Terms
@@ -38,6 +38,10 @@ _GRACE_SECONDS = 5
 
 def _dollars(cost: float | None) -> float:
     return math.nan if cost is None else cost
+
+
+def _seconds(responses: Iterable[Response]) -> float:
+    return sum(math.nan if each.latency is None else each.latency for each in responses)
 
 
 def _agrees(_: RouterFile, question: Question, answer: str | None, reference_text: str) -> bool:
@@ -88,6 +92,11 @@ class Auditor:
         """Whether clients get the reference's reply."""
         return self._settings.shadow or self.shadow_reason is not None
 
+    def lacks_judge(self, question: Question) -> bool:
+        """Whether clients would get free text under a promise that the audits cannot check."""
+        is_promised = self._served.saved.promise is not None and not self._settings.shadow
+        return is_promised and self._is_on and not self._can_compare(question)
+
     def summary(self) -> AuditSummary:
         return self._verdict.summary()
 
@@ -110,7 +119,8 @@ class Auditor:
         exchange, audits = routed.exchange, self._verdict.audits
         is_on_trial = audits.is_void and not audits.is_broken and audits.trial.count < _LONGEST_TRIAL
         is_drawn = self._settings.shadow or random.random() < self._share
-        is_compared = is_drawn or (self._is_on and is_on_trial and self.shadows and self._can_compare(routed))
+        is_tried = self._is_on and is_on_trial and self.shadows and self._can_compare(routed.question)
+        is_compared = is_drawn or is_tried
         self._notice_models(routed)
         if self._is_on:
             self._count(routed, Tally(int(bool(routed.decision)), _dollars(exchange.account.usage.cost)))
@@ -123,9 +133,9 @@ class Auditor:
         if self._traffic:
             self._traffic.add_routed(routed, None if exchange.mode == "shadow" else routed.decision, False)
 
-    def _can_compare(self, routed: RoutedRequest) -> bool:
+    def _can_compare(self, question: Question) -> bool:
         compares_free_text = bool(self._settings.audit.function or self._judge)
-        return compares_free_text or get_task(routed.question.task).has_firm_agreement
+        return compares_free_text or get_task(question.task).has_firm_agreement
 
     def _notice_models(self, routed: RoutedRequest) -> None:
         for route, response in routed.responses.items():
@@ -165,16 +175,15 @@ class Auditor:
         responses, is_shadowed = routed.responses, routed.exchange.mode == "shadow"
         if (theirs := responses.get(self._served.reference)) is None:
             return Tally()
-        own = (
-            Usage.of(responses[route] for route in choice.asked if route in responses)
-            if is_shadowed
-            else routed.exchange.account.usage
-        )
+        asked = [responses[route] for route in choice.asked if route in responses]
+        own = Usage.of(asked) if is_shadowed else routed.exchange.account.usage
         tally = Tally(
             paired=1,
             router_cost=_dollars(own.cost),
             reference_cost=_dollars(theirs.cost),
             shadowed=int(is_shadowed),
+            router_seconds=_seconds(asked),
+            reference_seconds=_seconds([theirs]),
         )
         if (agreement := await self._agreement(routed.question, choice, theirs.text, account)) is not None:
             tally.audited, tally.differing = 1, 1 - agreement
@@ -198,7 +207,11 @@ class Auditor:
         if function:
             return await asyncio.to_thread(FunctionGrader(function=function).score, submission)
         assert self._judge and self._judges_session
-        agrees = await self._judge.agrees(submission, self._judges_session, account)
+        try:
+            agrees = await self._judge.agrees(submission, self._judges_session, account)
+        except (UpstreamError, UserError) as failure:
+            log.warning("The judge gave no verdict: %s", failure)
+            return None
         return None if agrees is None else float(agrees)
 
     def _count(self, routed: RoutedRequest, tally: Tally) -> None:
@@ -216,4 +229,5 @@ class Auditor:
             advice += " Train a new router."
         elif summary.is_void and not self._is_on:
             advice += " Audits are off: set audit.share above 0."
-        log.warning("%s So far, %s. %s", summary.verdict, summary.overall, advice)
+        use = "" if summary.use == SINGLE_USE else f"Use {summary.use}: "
+        log.warning("%s%s So far, %s. %s", use, summary.verdict, summary.overall, advice)

@@ -1,10 +1,10 @@
 """What a router's audits have shown: its disagreement, its real saving, and whether its promise holds."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +20,10 @@ FOLDER = "audits"
 SINGLE_USE = "default"
 # The chance that a promise which holds is ever called broken.
 FALSE_ALARM_RISK = 0.01
+# A saving is unknown, or a promise unchecked, if more than this share lacks a cost or a comparison.
+_MOST_MISSING = 0.1
+# Latency is that of so many of each language's latest audits.
+_MOST_TIMED = 2000
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Terms:
 
 @dataclass
 class Tally:
-    """Sums over some routed requests. A cost is NaN once a part of it is unknown."""
+    """Sums over some routed requests. A request's own tally has NaN for what is unknown."""
 
     requests: int = 0
     # What was spent to answer them, and afterwards on auditing them.
@@ -65,6 +69,12 @@ class Tally:
     audited: int = 0
     differing: float = 0.0
     shadowed: int = 0
+    # How long the router's own calls took, one after another, and how long the reference's did.
+    router_seconds: float = 0.0
+    reference_seconds: float = 0.0
+    # How many requests or audits are left out of the costs, and how many pairs, for lack of a cost.
+    unpriced: int = 0
+    unpriced_pairs: int = 0
 
     @classmethod
     def read(cls, line: dict[str, Any]) -> Self:
@@ -73,8 +83,21 @@ class Tally:
         return cls(**figures)
 
     def add(self, other: "Tally") -> None:
-        for name, value in vars(other).items():
-            setattr(self, name, getattr(self, name) + value)
+        """An unknown cost is counted as such, so that it cannot make the sum unknown for ever."""
+        own = self._with_known_costs()
+        for name, value in vars(other._with_known_costs()).items():
+            setattr(self, name, getattr(own, name) + value)
+
+    def _with_known_costs(self) -> "Tally":
+        known = replace(self)
+        if math.isnan(self.cost):
+            known.cost, known.unpriced = 0.0, known.unpriced + max(1, self.requests)
+        if math.isnan(self.audit_cost):
+            known.audit_cost, known.unpriced = 0.0, known.unpriced + 1
+        if math.isnan(self.router_cost + self.reference_cost):
+            known.router_cost = known.reference_cost = 0.0
+            known.unpriced_pairs = self.paired
+        return known
 
 
 class Record(NamedTuple):
@@ -86,8 +109,20 @@ class Record(NamedTuple):
     tally: Tally
 
 
-def _known(figure: float) -> float | None:
-    return None if math.isnan(figure) else figure
+class Latency(NamedTuple):
+    """In seconds."""
+
+    median: float
+    p95: float
+
+    @classmethod
+    def of(cls, seconds: Sequence[float]) -> Self:
+        import numpy as np  # `status` may not need it.
+
+        return cls(*np.quantile(seconds, [0.5, 0.95]).tolist())
+
+    def __str__(self) -> str:
+        return f"{self.median:.2f} / {self.p95:.2f} s"
 
 
 @dataclass(frozen=True)
@@ -96,6 +131,7 @@ class AuditFigures:
 
     `saving` sets the router's own calls against the reference's, on the audited requests. `net_saving` sets
     all that was spent, audits included, against the reference on every request, at its mean in the audits.
+    `uncompared` requests have a reply of the reference, but no judge said whether the router's agreed.
     """
 
     requests: int
@@ -106,21 +142,39 @@ class AuditFigures:
     net_saving: float | None
     audit_cost: float | None
     is_broken: bool
+    uncompared: int
+    router_seconds: Latency | None
+    reference_seconds: Latency | None
 
     @classmethod
-    def of(cls, tally: Tally, is_broken: bool) -> Self:
+    def of(cls, tally: Tally, is_broken: bool, timed: Sequence[Tally]) -> Self:
+        """`timed` are the tallies of single audits whose calls were timed."""
         disagreement = interval = saving = net_saving = None
         if tally.audited:
             from polyroute.stats import wilson_interval  # It loads NumPy, which `status` may not need.
 
             disagreement = tally.differing / tally.audited
             interval = wilson_interval(disagreement, tally.audited)
-        if tally.reference_cost and tally.requests:
-            saving = _known(1 - tally.router_cost / tally.reference_cost)
-            without_router = tally.requests * tally.reference_cost / tally.paired
-            net_saving = _known(1 - (tally.cost + tally.audit_cost) / without_router)
-        figures = disagreement, interval, saving, net_saving, _known(tally.audit_cost)
-        return cls(tally.requests, tally.audited, *figures, is_broken)
+        is_priced = tally.unpriced <= _MOST_MISSING * tally.requests
+        if tally.reference_cost and tally.requests and tally.unpriced_pairs <= _MOST_MISSING * tally.paired:
+            saving = 1 - tally.router_cost / tally.reference_cost
+            reference_mean = tally.reference_cost / (tally.paired - tally.unpriced_pairs)
+            # What has no known cost counts as one call of the reference.
+            spent = tally.cost + tally.audit_cost + tally.unpriced * reference_mean
+            net_saving = 1 - spent / (tally.requests * reference_mean) if is_priced else None
+        return cls(
+            tally.requests,
+            tally.audited,
+            disagreement,
+            interval,
+            saving,
+            net_saving,
+            tally.audit_cost if is_priced else None,
+            is_broken,
+            uncompared=max(0, tally.paired - tally.audited),
+            router_seconds=Latency.of([each.router_seconds for each in timed]) if timed else None,
+            reference_seconds=Latency.of([each.reference_seconds for each in timed]) if timed else None,
+        )
 
     def __str__(self) -> str:
         parts = [f"{self.audited:,} of {self.requests:,} requests compared"]
@@ -157,6 +211,11 @@ class AuditSummary:
         lines = [f"Audits of {self.source} (router {self.router}{use}), against {self.reference}{changes}:"]
         lines.append(f"  {self.overall}")
         lines += [f"    {language}: {figures}" for language, figures in self.by_language.items()]
+        if self.overall.router_seconds:
+            lines.append(
+                f"  Latency, as median / 95th percentile: {self.overall.router_seconds} for the router, and "
+                f"{self.overall.reference_seconds} for {self.reference}."
+            )
         if self.shadowed:
             lines.append("  Some requests were shadowed: they saved nothing, and count as audits.")
         return [*lines, f"  {self.verdict} Agreement is not accuracy."]
@@ -175,6 +234,14 @@ class AuditSummary:
                 f"The promise of {promise} is VOID until audits restore it, because "
                 f"{' and '.join(self.changes)}, unlike in training."
             )
+        compared, uncompared = self.overall.audited, self.overall.uncompared
+        if uncompared > _MOST_MISSING * (compared + uncompared):
+            return (
+                f"The promise of {promise} is UNCHECKED: {uncompared:,} of {compared + uncompared:,} audits "
+                "got no verdict. Serve with an audit.judge that works."
+            )
+        if not compared:
+            return f"The promise of {promise} is UNCHECKED: no reply has been compared yet."
         if self.changes:
             return f"Audits have restored the promise of {promise}."
         return f"Nothing shows that the promise of {promise} is broken."
@@ -186,6 +253,7 @@ class Audits:
     def __init__(self, terms: Terms, records: Iterable[Record] = ()) -> None:
         self.terms = terms
         self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self._timed: dict[str, deque[Tally]] = defaultdict(lambda: deque(maxlen=_MOST_TIMED))
         # Under None, the alarm for all languages together.
         self._alarms: dict[str | None, Alarm] = {}
         self.trial = Trial(terms.max_disagreement or 0.0, 1 - terms.confidence)
@@ -204,6 +272,8 @@ class Audits:
     def add(self, language: str, tally: Tally) -> None:
         """Count a tally, which holds at most one comparison."""
         self._tallies[language].add(tally)
+        if tally.reference_seconds > 0 and not math.isnan(tally.router_seconds):
+            self._timed[language].append(tally)
         if not tally.audited:
             return
         terms = self.terms
@@ -223,13 +293,18 @@ class Audits:
         for language, tally in (*self._tallies.items(), *uncounted):
             tallies[language].add(tally)
             total.add(tally)
+        by_language = {
+            code: AuditFigures.of(each, self._rings(code), self._timed.get(code, ()))
+            for code, each in sorted(tallies.items())
+        }
+        timed = [each for own in self._timed.values() for each in own]
         return AuditSummary(
             terms.router,
             terms.source,
             terms.reference,
             terms.max_disagreement,
-            AuditFigures.of(total, self._rings(None)),
-            {code: AuditFigures.of(each, self._rings(code)) for code, each in sorted(tallies.items())},
+            AuditFigures.of(total, self._rings(None), timed),
+            by_language,
             self.is_broken,
             shadowed=total.shadowed > 0,
             use=terms.use,

@@ -6,6 +6,13 @@ from polyroute.backends.meter import Meter
 from polyroute.base.components import Component
 from polyroute.chat.calls import Call
 from polyroute.generation.grading import AGREEING, AgreementJudge, Submission, read_verdict
+from polyroute.routing.saved import RouterFile
+from polyroute.tasks import get_task
+
+
+def has_free_text(saved: RouterFile) -> bool:
+    """Whether some of a router's replies can be compared only by a judge or by the user's function."""
+    return not all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"])
 
 
 class Judge(Component):

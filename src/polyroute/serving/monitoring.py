@@ -24,6 +24,10 @@ _AUDIT_GAUGES = {
     "net_saving": "The share that is saved, net of audits.",
     "cost_dollars": "What the audits cost.",
     "promise_broken": "1 once the promise is clearly broken.",
+    "router_median_seconds": "The median time of the router's own calls.",
+    "router_p95_seconds": "Its 95th percentile.",
+    "reference_median_seconds": "The median time of the reference on the same requests.",
+    "reference_p95_seconds": "Its 95th percentile.",
 }
 
 
@@ -31,7 +35,8 @@ def _audit_values(figures: AuditFigures) -> list[float | None]:
     """In the order of `_AUDIT_GAUGES`."""
     disagreement = [figures.disagreement, *(figures.interval or (None, None))]
     money = [figures.saving, figures.net_saving, figures.audit_cost]
-    return [figures.requests, figures.audited, *disagreement, *money, figures.is_broken]
+    seconds = [*(figures.router_seconds or (None, None)), *(figures.reference_seconds or (None, None))]
+    return [figures.requests, figures.audited, *disagreement, *money, figures.is_broken, *seconds]
 
 
 class Monitor:
@@ -47,7 +52,7 @@ class Monitor:
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
             return Gauge(f"polyroute_{name}", meaning, labels, registry=registry)
 
-        served = "route", "mode", "language"
+        served = "route", "mode", "use", "language"
         self._requests = counter("requests", "Requests.", *served, "reason", "status")
         self._errors = counter("errors", "Requests that ended in an error.", "mode", "status")
         self._calls = counter("calls", "Billed calls to a model, less those of audits.", *served)
@@ -63,7 +68,9 @@ class Monitor:
             buckets=_LATENCY_BUCKETS,
             registry=registry,
         )
-        self._audits = [gauge(f"audit_{name}", text, "language") for name, text in _AUDIT_GAUGES.items()]
+        self._audits = [
+            gauge(f"audit_{name}", text, "use", "language") for name, text in _AUDIT_GAUGES.items()
+        ]
         self.skipped_audits = counter(
             "audits_skipped", "Audits lost to load, failures or the spending limit."
         )
@@ -81,15 +88,16 @@ class Monitor:
             return "unknown"
         return next((code for code in (language, base_code(language)) if code in self._languages), "other")
 
-    def metrics(self, audits: AuditSummary) -> bytes:
+    def metrics(self, summaries: Iterable[AuditSummary]) -> bytes:
         """An audit's figure is left out while it is unknown."""
         for gauge in self._audits:
             gauge.clear()
-        shown = {"all": audits.overall, **audits.by_language} if audits.by_language else {}
-        for language, figures in shown.items():
-            for gauge, value in zip(self._audits, _audit_values(figures), strict=True):
-                if value is not None:
-                    gauge.labels(language).set(value)
+        for audits in summaries:
+            shown = {"all": audits.overall, **audits.by_language} if audits.by_language else {}
+            for language, figures in shown.items():
+                for gauge, value in zip(self._audits, _audit_values(figures), strict=True):
+                    if value is not None:
+                        gauge.labels(audits.use, language).set(value)
         return generate_latest(self._registry)
 
     def count_calls(self, model: str, is_audit: bool, usage: Usage) -> None:
@@ -106,7 +114,7 @@ class Monitor:
             exchange.account.usage,
             exchange.seconds,
         )
-        served = route, mode, self.language_label(exchange.language)
+        served = route, mode, exchange.use or "", self.language_label(exchange.language)
         self._requests.labels(*served, exchange.reason or "", status).inc()
         if status >= 400:
             self._errors.labels(mode, status).inc()
@@ -130,5 +138,6 @@ class Monitor:
             "seconds": f"{seconds:.3f}",
             "mode": mode,
             "id": exchange.id,
+            "use": exchange.use,
         }
         log.info("%s", " ".join(f"{name}={value}" for name, value in fields.items() if value is not None))

@@ -8,10 +8,10 @@ from polyroute.generation.as_is import AsIs
 from polyroute.money import dollars
 from polyroute.routing.policies.economy_rule import EconomyRule
 from polyroute.routing.saved import RouterFile
+from polyroute.serving.judge import has_free_text
 from polyroute.serving.proxy import reference_route
 from polyroute.serving.routers import foreign_routes
 from polyroute.serving.settings import Settings
-from polyroute.tasks import get_task
 
 _SHADOW = "Shadow: clients get the replies of {}, and the router's choices are only counted."
 
@@ -98,11 +98,12 @@ def _settings_warnings(
 ) -> Iterator[str]:
     """The settings that will not do what their names suggest, with this router."""
     is_auditing = settings.audit.share_for(saved) or settings.shadow
-    is_firm = all(get_task(task).has_firm_agreement for task in saved.trained_on["tasks"])
-    if is_auditing and not (is_firm or settings.audit.function or settings.audit.judge):
+    if is_auditing and has_free_text(saved) and not (settings.audit.function or settings.audit.judge):
+        where = f" of {saved.use}" if saved.use else ""
+        effect = "is not routed" if saved.promise and not settings.shadow else "has no live disagreement"
         yield (
-            "Audits of free text give no disagreement unless audit.judge=MODEL or "
-            "audit.function=MODULE.NAME compares the replies."
+            f"Free text{where} {effect} until audit.judge=MODEL or audit.function=MODULE.NAME compares the "
+            "replies."
         )
     for endpoint in endpoints.values() if settings.spending.limit else ():
         if (worst := endpoint.worst_case(Call.of("")).cost or 0) >= (settings.spending.limit or 0):

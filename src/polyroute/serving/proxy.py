@@ -185,8 +185,7 @@ class Proxy:
         self.monitor.restarts.set(self._workers.pool.restarts)
         for model, upstream in self._upstreams.items():
             self.monitor.skipped_models.labels(model).set(upstream.breaker.is_open)
-        routing = max(self._lanes.values(), key=lambda lane: lane.served.saved.is_routing)
-        return self.monitor.metrics(routing.auditor.summary())
+        return self.monitor.metrics(lane.auditor.summary() for lane in self._lanes.values())
 
     def why_not_ready(self) -> str | None:
         if self._workers.pool.is_restarting:
@@ -310,7 +309,9 @@ class Proxy:
             return routable
         # A promise is about requests for the reference. A client that chose another model gets that one.
         named = named_model(self._upstreams.values(), chat.model)
-        return routable if named in (None, served.upstream(served.reference)) else "named-model"
+        if named not in (None, served.upstream(served.reference)):
+            return "named-model"
+        return "no-judge" if lane.auditor.lacks_judge(routable.question) else routable
 
     async def _within_limit(self, serve: Callable[[], Awaitable[None]], account: Account) -> None:
         """Serve a request. Past the spending limit it is refused, or served as `spending.then` says."""

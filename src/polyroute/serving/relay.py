@@ -1,6 +1,5 @@
 """A request that is passed through: it goes upstream as it came, and the reply comes back as it is."""
 
-import re
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
@@ -15,19 +14,20 @@ from polyroute.serving.bodies import upstream_body
 from polyroute.serving.exchange import Exchange, Refusal
 from polyroute.serving.failover import Fallback, fail_over
 from polyroute.serving.incoming import Incoming
+from polyroute.serving.model_ids import is_same_model
 from polyroute.serving.responses import blocking_field, chat_twin
 from polyroute.serving.upstream import Upstream
 
 ROUTE = "direct"
-# A log may name a model only as its replies did, with the date of the snapshot.
-_SNAPSHOT_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 
 
 def named_model(upstreams: Collection[Upstream], name: object) -> Upstream | None:
     """The served model that a request's `model` field names, if any."""
     exact = [each for each in upstreams if each.is_called(name)]
-    undated = [each for each in upstreams if _SNAPSHOT_DATE.sub("", each.model) == name]
-    return next(iter(exact or undated), None)
+    if exact or not isinstance(name, str):
+        return next(iter(exact), None)
+    # A log may name a model only as its replies did, with the date of the snapshot.
+    return next((each for each in upstreams if is_same_model(each.model, name)), None)
 
 
 class _ErrorReply(RequestFailed):
