@@ -21,6 +21,7 @@ PLACES = {
     "features:overlap": "features.overlap.Overlap",
     "features:pos": "features.parsing.Pos",
     "features:question": "features.question.QuestionLevel",
+    "features:question_vector": "features.embedding.QuestionVector",
     "features:response_quality": "features.response_quality.ResponseQuality",
     "features:syntax": "features.parsing.Syntax",
     "policy:cascade": "routing.policies.sequential.Cascade",
@@ -43,6 +44,7 @@ PLACES = {
     "model:constant": "routing.classifiers.base.Constant",
     "model:forecasting": "routing.classifiers.forecast.Forecasting",
     "model:dense": "routing.classifiers.dense.DenseModel",
+    "model:neighbours": "routing.classifiers.neighbours.NeighboursModel",
     "model:neural": "routing.classifiers.neural.NeuralModel",
     "model:trees": "routing.classifiers.trees.TreeModel",
 }

@@ -11,10 +11,13 @@ from pydantic import NonNegativeInt
 from polyroute.base.errors import UserError
 from polyroute.features.base import FeatureGroup, Matrix
 from polyroute.features.cache import Cache
+from polyroute.features.grams import whole_text
 from polyroute.features.overlap import PAIRS, texts_of
 from polyroute.reading.measures import MISSING
 from polyroute.tasks import ParsedResponse
 
+# How the names of the columns start that hold a question's vector.
+QUESTION_VECTOR = "question_vector_"
 # The encoders whose layers can be swapped for 8-bit ones.
 _INT8_TYPES = {"bert", "roberta", "xlm-roberta"}
 # On a CPU, a small batch stays in the processor's cache.
@@ -159,3 +162,24 @@ class Embedding(FeatureGroup):
         )
         spans, half = offsets["offset_mapping"], encoder.max_seq_length // 2 - 4
         return text if len(spans) <= 2 * half else f"{text[: spans[half - 1][1]]} {text[spans[-half][0] :]}"
+
+
+class QuestionVector(Embedding):
+    """The leading `vectors` dimensions of the question's own vector. Any that the encoder lacks are zero."""
+
+    title = "Question Vector"
+    probe = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(f"{QUESTION_VECTOR}{index}" for index in range(self.vectors))
+
+    @property
+    def question_columns(self) -> tuple[str, ...]:
+        return self.columns
+
+    def extract(self, replies: Sequence[ParsedResponse], cache: Cache) -> Matrix:
+        leading = self.cached_rows([whole_text(reply.question) for reply in replies], cache)[
+            :, : self.vectors
+        ]
+        return np.pad(leading, ((0, 0), (0, self.vectors - leading.shape[1])))

@@ -15,9 +15,14 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TO_BUCKET = np.uint64(64 - 12)
 
 
+def whole_text(question: Question) -> str:
+    """The question's text, options and passage."""
+    return " ".join([question.text, *question.options, question.context or ""])
+
+
 def question_grams(questions: Sequence[Question]) -> NDArray[np.uint8]:
     """For each question, a bit per bucket: whether one of its 3- or 4-grams falls into it."""
-    return np.array([_bits(" ".join([each.text, *each.options, each.context or ""])) for each in questions])
+    return np.array([_bits(whole_text(each)) for each in questions])
 
 
 def _bits(text: str) -> NDArray[np.uint8]:

@@ -60,6 +60,16 @@ class FeatureSet(Component):
                 require(group.extra, f"The feature group {name} of features={self.name}")
         return self
 
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        for name, group in self.active.items():
+            for column in group.columns:
+                if (other := self.group_of[column]) != name:
+                    raise UserError(
+                        f"The feature groups {name} and {other} both have a column '{column}'. Rename yours."
+                    )
+        return self
+
     @cached_property
     def active(self) -> dict[str, FeatureGroup]:
         return {name: group for name, group in self.groups.items() if name not in self.drop}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from polyroute.base.components import Component
@@ -24,6 +25,7 @@ class Inputs(Rows):
     categories: dict[str, Names]
     question: Floats  # [row, column]
     responses: Floats  # [row, response, column]
+    grams: NDArray[np.uint8] | None = None  # [row, byte]: the question's hashed n-grams, as bits
 
     def __len__(self) -> int:
         return len(self.question)

@@ -201,6 +201,7 @@ def per_route(batch: Batch, with_response: bool) -> Inputs:
         categories,
         question=batch.question.repeat(width, axis=0),
         responses=responses if with_response else responses[:, :0],
+        grams=None if batch.grams is None else batch.grams.repeat(width, axis=0),
     )
 
 

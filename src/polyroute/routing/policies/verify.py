@@ -71,9 +71,8 @@ class Pair(Policy):
             raise UserError(f"policy=pair compares exactly two routes, not {len(routes)}. Use policy=verify.")
 
     def inputs(self, batch: Batch) -> Inputs:
-        return Inputs(
-            batch.question_columns, batch.response_columns, batch.categories, batch.question, batch.responses
-        )
+        columns = batch.question_columns, batch.response_columns
+        return Inputs(*columns, batch.categories, batch.question, batch.responses, batch.grams)
 
     def examples(self, data: LabelledBatch) -> TrainingRows:
         """Return the questions on which the scores differ, labelled by whether the second is higher."""
