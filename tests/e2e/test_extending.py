@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from polyroute import Project, UserError
+from polyroute import Project
 from polyroute.features import FeatureSet
 from polyroute.features.question import QuestionLevel
 from tests.conftest import REPOSITORY, latest, read_rows, succeed, write_rows
@@ -83,5 +83,5 @@ def test_the_examples_run(clone, server, monkeypatch, capsys):
 
 
 def test_a_column_that_another_group_has_is_refused():
-    with pytest.raises(UserError, match="question and mine both have a column 'question_punct_density'"):
+    with pytest.raises(ValueError, match="question and mine both have a column 'question_punct_density'"):
         FeatureSet(name="mine", groups={"question": QuestionLevel(), "mine": QuestionLevel()})
