@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -112,7 +112,7 @@ class Embedding(FeatureGroup):
     download: bool = True
 
     title = "Embedding Similarity"
-    probe = "labse_question_response_similarity"
+    probe: ClassVar[str | None] = "labse_question_response_similarity"
     extra = "encoder"
     heavy = True
     runtime_fields = frozenset({"vectors", "device", "models_dir", "download"})
