@@ -79,7 +79,7 @@ def test_a_fault_is_retried_and_if_it_lasts_is_left_for_the_next_run(server, job
     server.script(fault)
     failing = job()
     assert (failing.run().total("failed"), len(server.requests)) == (1, 3)
-    assert failing.shards["de"].read() == ({}, {"0"})
+    assert failing.shards["de"].read() == ({}, {"0"}, False)
     server.script(fault, "7")
     assert only_response(job()).text == "7"
     assert failing.shards["de"].read().failed == set()

@@ -92,7 +92,7 @@ def test_imported_failures_are_not_responses(tmp_path):
     import_responses(file, Store(tmp_path / "store"), Layout())
     before = contents(tmp_path)
     import_responses(file, Store(tmp_path / "store"), Layout())
-    rows, failed = Store(tmp_path / "store").shards()[0].read()
+    rows, failed, _ = Store(tmp_path / "store").shards()[0].read()
     assert (list(rows), failed, contents(tmp_path)) == (["q0"], {"q1", "q2"}, before)
 
 
@@ -104,7 +104,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 def test_format_1_responses_open_whole():
     shard = Store(RELEASED / "1" / "store", is_foreign=True).select("m", "d")["self_translate", "de"]
-    rows, failed = shard.read()
+    rows, failed, _ = shard.read()
     stored, response = rows["q1"]
     assert (stored.question.options, stored.reference.answer, failed) == (("eins", "zwei"), "B", {"q2"})
     assert response == Response("Answer: B", "Hm.", "stop", 20, 8, 0.5, 0.001, (-0.25,), ("One and one?",))

@@ -63,7 +63,7 @@ def _failures(store: Store, shard: Shard, ids: set[str]) -> Iterator[Entry]:
 
 def _scored_cells(store: Store, shard: Shard, labels: Gold) -> Iterator[dict[str, Any]]:
     """Those of a shard's responses, in the order in which they were stored, and then of its failures."""
-    header, (rows, failed) = shard.header, shard.read()
+    header, (rows, failed, _) = shard.header, shard.read()
     column = Column(
         Route(header.strategy, header.model, *split_sample(header.strategy)), {header.language: shard}
     )

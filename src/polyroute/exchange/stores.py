@@ -115,7 +115,7 @@ def _merge_grades(source: Shard, target: Shard) -> None:
 def _merge(source: Shard, store: Store, model: str, result: ImportResult) -> None:
     """Merge one shard, and add its counts to `result`."""
     header = replace(source.header, model=model)
-    theirs, failed = source.read()
+    theirs, failed, _ = source.read()
     with locked(store.shard(header).path):
         target = store.shard(header)
         ours = target.read().rows

@@ -20,6 +20,7 @@ from polyroute.base.files import replacing
 Source = TypeVar("Source")
 log = logging.getLogger(__name__)
 _SUFFIX = ".xxh3.parquet"
+_ONLY_KEY = 0
 
 
 def _file_name(content: bytes) -> str:
@@ -64,6 +65,13 @@ class Cache:
             self._write(name, fresh)
             values.update(fresh)
         return [values[key] for key in keys]
+
+    def get(self, name: str) -> bytes | None:
+        """The one value that was `put` under this name, if it is still whole."""
+        return self._read(name, [_ONLY_KEY]).get(_ONLY_KEY)
+
+    def put(self, name: str, value: bytes) -> None:
+        self._write(name, {_ONLY_KEY: value})
 
     def _read(self, name: str, keys: list[int]) -> dict[int, bytes]:
         if self.folder is None:

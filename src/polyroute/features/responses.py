@@ -40,8 +40,12 @@ def language_versions() -> dict[str, str]:
 
 @cache
 def task_version(name: str) -> str:
-    """A fingerprint of the module that defines a task, which may be a plugin."""
-    kind = type(get_task(name))
+    return class_version(type(get_task(name)))
+
+
+@cache
+def class_version(kind: type) -> str:
+    """A fingerprint of the module that defines a class, which may be a plugin."""
     try:
         return digest(inspect.getsource(inspect.getmodule(kind) or kind))
     except (OSError, TypeError):  # A class that was typed into a notebook has no file.

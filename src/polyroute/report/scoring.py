@@ -1,8 +1,9 @@
 """The tables of stored responses as one frame, with a row per request."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 import pandas as pd
 
@@ -16,6 +17,7 @@ from polyroute.report.columns import Columns
 from polyroute.store.catalog import sample_ids, worth_workers
 from polyroute.store.lines import response_key
 from polyroute.table import Cell, Column, Gold, Table, identities, stored_languages
+from polyroute.table.cached import CachedTable
 from polyroute.tasks import SpanMetric, get_task
 
 QUESTION = ["language", "id"]
@@ -29,6 +31,7 @@ CHECKED = 250
 _MEASURES = ["correct", "unparsed", "truncated", "refused", "has_reasoning", "characters", *USAGE, *LAPSES]
 _TEXTS = ["answer", "question", "translation", "reference", "cell"]
 _DETAILS = ["key", "task", "subset", "host", "identities"]
+_COLUMNS = [*KEYS, *_DETAILS, *_TEXTS, *_MEASURES]
 
 
 def answers_agree(first: object, second: object, question: Question) -> bool:
@@ -97,8 +100,26 @@ def _lapses(table: Table) -> dict[tuple[int, int], dict[str, bool | None]]:
 
 
 def as_frame(records: list[dict[str, Any]]) -> pd.DataFrame:
-    frame = pd.DataFrame(records, columns=[*KEYS, *_DETAILS, *_TEXTS, *_MEASURES])
+    frame = pd.DataFrame(records, columns=_COLUMNS)
     return frame.astype(dict.fromkeys(_MEASURES, float)).assign(failed=frame["key"].isna())
+
+
+class _Scored(NamedTuple):
+    """A table's frame as the cache holds it: its plain columns, and the two whose values are records."""
+
+    plain: dict[str, np.ndarray]
+    questions: list[Question | None]
+    cells: list[Cell | None]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "_Scored":
+        plain = {name: frame[name].to_numpy() for name in frame.columns.drop(["question", "cell"])}
+        questions = [each if isinstance(each, Question) else None for each in frame["question"]]
+        return cls(plain, questions, [each if isinstance(each, Cell) else None for each in frame["cell"]])
+
+    def frame(self) -> pd.DataFrame:
+        questions, cells = (np.fromiter(each, object, len(each)) for each in (self.questions, self.cells))
+        return pd.DataFrame({**self.plain, "question": questions, "cell": cells})[[*_COLUMNS, "failed"]]
 
 
 def score_table(
@@ -115,7 +136,17 @@ def score_table(
     Where it `failed`, every measure is NaN. Where it has neither gold nor score, `correct` is NaN, and
     `question` is kept so that answers can still be compared. `browsable` questions keep their `cell`.
     """
-    table = Table.read(columns, language, cache, limit)
+    place = CachedTable(cache, columns, language, ["scores", dataset, gold, limit, browsable])
+    if (scored := place.read(_Scored)) is None:
+        table = Table.read(columns, language, cache, limit)
+        scored = _Scored.of(_scored_rows(table, dataset, gold, browsable))
+        if not table.has_damage:
+            place.write(scored)
+    return scored.frame()
+
+
+def _scored_rows(table: Table, dataset: str, gold: Gold, browsable: int) -> pd.DataFrame:
+    columns, language = table.columns, table.language
     scores, ids, browsed = gold.scores(table), set(table.ids), set(sample_ids(table.ids, browsable))
     places = [
         dict(zip(KEYS, (c.route.model, dataset, c.route.stored_strategy, language), strict=False))

@@ -229,10 +229,12 @@ def parse_line(raw: bytes) -> Line:
     return ResponseLine(_example(data), calls, changes, bool(data.get("reused")))
 
 
-def read_lines(path: Path, warn: bool = True, holding: bytes = b"") -> Iterator[tuple[int, Line]]:
+def read_lines(
+    path: Path, warn: bool = True, holding: bytes = b"", damaged: list[int] | None = None
+) -> Iterator[tuple[int, Line]]:
     """Each line with its offset. A torn last line is normal after a kill; other damage is reported.
 
-    Lines that are not `holding` those bytes are skipped unread.
+    Lines that are not `holding` those bytes are skipped unread. `damaged` gains each reported line's number.
     """
     with path.open("rb") as file:
         offset = len(file.readline())
@@ -248,6 +250,8 @@ def read_lines(path: Path, warn: bool = True, holding: bytes = b"") -> Iterator[
                         number,
                         damage,
                     )
+                    if damaged is not None:
+                        damaged.append(number)
             if line is not None:
                 yield offset, line
             offset += len(raw)

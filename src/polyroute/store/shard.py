@@ -33,6 +33,7 @@ class Contents(NamedTuple):
 
     rows: dict[str, tuple[Example, Response]]
     failed: set[str]
+    has_damage: bool
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,10 @@ class Shard:
             scratch.write_text(str(time.time()))
 
     def read(self) -> Contents:
-        rows, failed = {}, set()
+        rows, failed, damaged = {}, set(), list[int]()
         for path in self.files:
             replies: dict[str, Reply] = {}
-            for _, line in read_lines(path):
+            for _, line in read_lines(path, damaged=damaged):
                 if isinstance(line, CallLine):
                     replies[line.key] = line.reply
                 elif isinstance(line, FailureLine) and line.question not in self.retired:
@@ -75,7 +76,8 @@ class Shard:
                     else:
                         response = line.response([replies[key] for key in line.calls])
                         rows[line.example.id] = line.example, response
-        return Contents(with_grades(rows, grades_path(self.path, self.header.language)), failed - rows.keys())
+        graded = with_grades(rows, grades_path(self.path, self.header.language))
+        return Contents(graded, failed - rows.keys(), bool(damaged))
 
     def paid(self) -> Iterator[Usage]:
         """All that was bought or imported into this shard, once each, though it failed or was replaced."""

@@ -33,7 +33,7 @@ class Summary:
 
     @classmethod
     def of(cls, shard: Shard) -> "Summary":
-        (rows, failed), bills = shard.read(), list(shard.paid())
+        (rows, failed, _), bills = shard.read(), list(shard.paid())
         return cls(
             responses=len(rows),
             failed=len(failed),

@@ -22,14 +22,20 @@ class Cell(NamedTuple):
 Row = list[Cell | None]
 
 
-def _read(column: Column, language: str) -> tuple[dict[str, Cell], set[str]]:
-    """Return a column's cells by id, and the ids whose request failed."""
+def _read(column: Column, language: str) -> tuple[dict[str, Cell], set[str], bool]:
+    """Return a column's cells by id, the ids whose request failed, and whether a line was damaged."""
     if (shard := column.shards.get(language)) is None:
-        return {}, set()
-    rows, failed = shard.read()
+        return {}, set(), False
+    rows, failed, has_damage = shard.read()
     if shard.setup == IMPORTED and (strategy := column.strategy):
-        return {key: Cell(example, strategy.counted(reply)) for key, (example, reply) in rows.items()}, failed
-    return {key: Cell(*row) for key, row in rows.items()}, failed
+        rows = {key: (example, strategy.counted(reply)) for key, (example, reply) in rows.items()}
+    return {key: Cell(*row) for key, row in rows.items()}, failed, has_damage
+
+
+def oldest_first(columns: Sequence[Column], language: str) -> list[int]:
+    """Return the columns' positions, in the order in which their shards were last written to."""
+    times = [column.shards[language].last_used if language in column.shards else 0.0 for column in columns]
+    return sorted(range(len(columns)), key=times.__getitem__)
 
 
 def _with_current_gold(cell: Cell | None, current: Example | None) -> Cell | None:
@@ -70,22 +76,24 @@ def _without_stale(row: Row, needs: dict[int, list[int]]) -> Row:
 
 def join(
     columns: Sequence[Column], language: str, limit: int | None
-) -> tuple[list[str], list[Row], list[set[str]]]:
-    """Return the questions' ids, their rows, and each column's failed ids. Shots are left out."""
-    stored = [_read(column, language) for column in columns]
+) -> tuple[list[str], list[Row], Sequence[set[str]], bool]:
+    """Return the questions' ids, their rows, each column's failed ids, and whether a line was damaged.
+
+    Shots are left out.
+    """
+    stored, failed, has_damage = zip(*(_read(column, language) for column in columns), strict=True)
     shots = {key for column in columns if column.strategy for key in column.strategy.shot_ids}
-    known = {key for cells, failed in stored for key in (*cells, *failed)} - shots
-    answered = known.intersection(*(cells for cells, _ in stored))
+    known = set[str]().union(*stored, *failed) - shots
+    answered = known.intersection(*stored)
     ids = sample_ids(answered if limit and len(answered) >= limit else known, limit)
 
     # The route that was stored last has each question's current text and gold.
-    times = [column.shards[language].last_used if language in column.shards else 0.0 for column in columns]
-    oldest_first = sorted(range(len(columns)), key=times.__getitem__)
-    current = {key: cell.example for at in oldest_first for key, cell in stored[at][0].items()}
+    order = oldest_first(columns, language)
+    current = {key: cell.example for at in order for key, cell in stored[at].items()}
 
     needs = _needed_positions(columns)
     rows = [
-        _without_stale([_with_current_gold(cells.get(key), current.get(key)) for cells, _ in stored], needs)
+        _without_stale([_with_current_gold(cells.get(key), current.get(key)) for cells in stored], needs)
         for key in ids
     ]
-    return ids, rows, [failed for _, failed in stored]
+    return ids, rows, failed, any(has_damage)

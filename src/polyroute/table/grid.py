@@ -33,6 +33,8 @@ class Table:
     ids: Sequence[str]
     rows: Sequence[Row]
     failed: Sequence[set[str]]
+    # Such a table is not cached, so that each run names the damaged lines until they are mended.
+    has_damage: bool = False
     cache: Cache = field(default_factory=Cache)
 
     @classmethod

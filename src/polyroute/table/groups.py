@@ -46,7 +46,8 @@ def groups_of(ids: Sequence[str], identities: Sequence[Iterable[str]]) -> list[s
     first_with: dict[str, str] = {}
     for key, own in zip(ids, identities, strict=True):
         for identity in own:
-            groups.merge(key, first_with.setdefault(identity, key))
+            if (first := first_with.setdefault(identity, key)) != key:
+                groups.merge(key, first)
     names: dict[str, str] = {}
     for members in groups.subsets():
         names |= dict.fromkeys(members, min(members))

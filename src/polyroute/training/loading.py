@@ -1,6 +1,7 @@
 """Loading a dataset's stored responses for training.
 
 Each language is read once, into a `Table`, which yields its `LabelledBatch`. Those are joined into one.
+The batch is cached, so the next run on the same shards reads no table.
 """
 
 import logging
@@ -40,6 +41,7 @@ from polyroute.table import (
     stored_languages,
 )
 from polyroute.table.batch import Floats, LabelledBatch
+from polyroute.table.cached import CachedTable
 from polyroute.table.columns import strategies_of
 from polyroute.table.lessons import Lesson
 from polyroute.tasks import SpanMetric
@@ -149,6 +151,23 @@ class _Notes(NamedTuple):
         )
 
 
+class _Loaded(NamedTuple):
+    """All that training needs of a language. `data` is None if it has no usable question."""
+
+    data: LabelledBatch | None
+    notes: _Notes
+
+
+class _Checked(NamedTuple):
+    """A dataset that can be loaded. By language, it has what the cache held, and what had to be read."""
+
+    dataset: str
+    columns: list[Column]
+    places: dict[str, CachedTable]
+    cached: dict[str, _Loaded]
+    read: dict[str, Usable]
+
+
 @dataclass(frozen=True)
 class Loader:
     """Reads datasets from a store.
@@ -239,40 +258,46 @@ class Loader:
 
         Features can take long, so all the datasets are checked before those of any are computed.
         """
-        checked = []
-        for dataset in datasets:
-            columns = self.columns(dataset)
-            wanted = self._languages(dataset, columns, languages)
-            tables = self._check(dataset, columns, wanted, limit, check_prices)
-            checked.append((dataset, columns, wanted, tables))
-        self.features.check_models(
-            [code for _, _, codes, _ in checked for code in codes], self.cache, self.jobs
-        )
-        return [self._load(*each, limit) for each in checked]
+        checked = [self._check(dataset, languages, limit, check_prices) for dataset in datasets]
+        self.features.check_models([code for each in checked for code in each.places], self.cache, self.jobs)
+        return [self._load(each, limit) for each in checked]
+
+    def _settings(self, dataset: str, limit: int | None) -> list[Any]:
+        """All that shapes a language's batch, besides its columns."""
+        groups = [[name, group.cache_name] for name, group in self.features.active.items()]
+        features = [groups, self.features.question_columns]
+        questions = [dataset, limit, sorted(self.skipped_ids), self.ignored_fields]
+        return ["batch", questions, repr(self.labels), features]
 
     def _check(
         self,
         dataset: str,
-        columns: list[Column],
-        languages: list[str],
+        selectors: Sequence[str] | None,
         limit: int | None,
         check_prices: PriceCheck | None,
-    ) -> dict[str, Usable]:
+    ) -> _Checked:
         """Raise if responses, labels or prices are missing. Returns what it read, so that none is read twice.
 
         One language with usable questions settles it, unless every response must have a price.
         """
-        tables = {}
+        columns = self.columns(dataset)
+        languages, settings = self._languages(dataset, columns, selectors), self._settings(dataset, limit)
+        places = {code: CachedTable(self.cache, columns, code, settings) for code in languages}
+        cached = {code: found for code, place in places.items() if (found := place.read(_Loaded))}
+        read, is_usable = {}, bool(cached)
         for language in languages:
-            tables[language] = self._read(columns, language, limit)
-            if len(tables[language].table) and check_prices is None and self.student is None:
+            if is_usable and check_prices is None and self.student is None:
                 break
-        if not any(len(table) for table, *_ in tables.values()):
-            left_out = {language: each.left_out for language, each in tables.items()}
+            if language not in cached:
+                read[language] = self._read(columns, language, limit)
+                is_usable |= len(read[language].table) > 0
+        if not is_usable:
+            left_out = {language: each.left_out for language, each in read.items()}
             raise nothing_usable(dataset, self.parsed_routes, self.labels, left_out)
         if check_prices:
-            check_prices(self.routes, np.concatenate([table.cost for table, *_ in tables.values()]))
-        return tables
+            costs = [data.cost for data, _ in cached.values() if data]
+            check_prices(self.routes, np.concatenate(costs + [each.table.cost for each in read.values()]))
+        return _Checked(dataset, columns, places, cached, read)
 
     def _read(self, columns: list[Column], language: str, limit: int | None) -> Usable:
         table = Table.read(columns, language, self.cache, limit)
@@ -284,20 +309,18 @@ class Loader:
         has_student = self.student and has_only_labels(usable.table)
         return usable._replace(logged=table if has_student else None)
 
-    def _load(
-        self,
-        dataset: str,
-        columns: list[Column],
-        languages: list[str],
-        already_read: dict[str, Usable],
-        limit: int | None,
-    ) -> StoredDataset:
+    def _load(self, checked: _Checked, limit: int | None) -> StoredDataset:
+        dataset, columns, places, ready, read = checked
+        languages = list(places)
         warn_of_missing_cues(languages)
         shards = [shard for column in columns for code, shard in column.shards.items() if code in languages]
         jobs = self.jobs if worth_workers(shards) or self.features.is_heavy else 1
-        further = self._set_aside(already_read)
-        work = [(dataset, columns, code, limit, already_read.pop(code, None)) for code in languages]
-        loaded = run_all(self._load_language, work, jobs, f"{dataset} features")
+        # A student needs labels in every language, and a table of labels is never cached.
+        further = None if ready else self._set_aside(read)
+        missing = [code for code in languages if code not in ready]
+        work = [(dataset, columns, code, limit, read.pop(code, None), places[code]) for code in missing]
+        ready |= zip(missing, run_all(self._load_language, work, jobs, f"{dataset} features"), strict=True)
+        loaded = [ready.pop(code) for code in languages]
         notes = [own for _, own in loaded]
 
         _warn_of_serving(dataset, self.parsed_routes, notes)
@@ -355,13 +378,19 @@ class Loader:
         return further_lessons(logged, list(used.values()), self._reference_position)
 
     def _load_language(
-        self, dataset: str, columns: list[Column], language: str, limit: int | None, read: Usable | None
-    ) -> tuple[LabelledBatch | None, _Notes]:
-        """Return a language's batch, or None if it has no usable question. This may run in a worker."""
+        self,
+        dataset: str,
+        columns: list[Column],
+        language: str,
+        limit: int | None,
+        read: Usable | None,
+        place: CachedTable,
+    ) -> _Loaded:
+        """Return a language's batch, and keep it in the cache. This may run in a worker."""
         table, left_out, _ = read or self._read(columns, language, limit)
         notes = _Notes.of(table, left_out)
         if not len(table):
-            return None, notes
+            return _Loaded(None, notes)
         table = replace(table)  # A copy, so that the parsed responses that it caches are freed on return.
         scores = self.labels.scores(table)
         reference = self._reference_position
@@ -371,7 +400,9 @@ class Loader:
             data = replace(data, sampled_share=np.full(len(table), len(table) / logged))
         if has_only_labels(table):
             data = replace(data, lessons=np.array([lesson_of(row, reference) for row in table.rows], object))
-        return data, notes
+        elif not table.has_damage:
+            place.write(_Loaded(data, notes))
+        return _Loaded(data, notes)
 
     def _parse(self, name: str) -> Route:
         """Return the route of that name. An imported strategy may have a slash in its own name."""
