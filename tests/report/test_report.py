@@ -52,7 +52,7 @@ def home(new_root):
 
 @pytest.fixture(scope="module")
 def report(home):
-    return succeed(home, "analyze"), latest(home, "analyze", "report.html")
+    return succeed(home, "analyze", "verbose=true"), latest(home, "analyze", "report.html")
 
 
 def table(path, name):
@@ -77,10 +77,11 @@ def test_every_table_and_figure_is_written_in_both_forms(report, home):
         "languages",
         "transfer",
         "cost",
+        "flow",
         "selection",
         "quality",
     }
-    assert "llama on global_mmlu: Use the router" in text and "out of domain" in text and str(path) in text
+    assert "llama on global_mmlu: Ask " in text and "out of domain" in text and str(path) in text
     assert "quality.bleurt.checkpoint=" in path.read_text()
     assert tracked_runs(home, "analyze")[0].data.tags["training_runs"] == "5"
 
@@ -179,10 +180,12 @@ def test_filters_and_the_size_limit(home, report, monkeypatch):
     assert "The store holds" in run_cli(home, "analyze", "model=deepseek").text
 
 
-def test_without_data_each_section_names_its_command(root):
+def test_an_empty_section_is_only_listed_with_its_command(root):
     succeed(root, "analyze")
-    sections = latest(root, "analyze", "report.html").read_text().split("<section")[1:-1]
-    assert len(sections) == 12 and all("polyroute " in section for section in sections)
+    page = latest(root, "analyze", "report.html").read_text()
+    left_out = page.partition('id="not-shown"')[2].partition("</aside>")[0].split("<dt>")[1:]
+    assert len(left_out) + page.count('class="results"') == 11 and page.count('class="results"') <= 1
+    assert all("polyroute " in section for section in left_out)
 
 
 @pytest.fixture(scope="module")
@@ -248,7 +251,7 @@ def test_in_a_browser_every_download_works_when_the_page_is_sent_alone(report, b
 
 def test_in_a_browser_samples_follow_the_chosen_router_and_the_address_keeps_the_filters(report, browse):
     page, problems = browse(report[1])
-    recommended = re.search(r"llama on global_mmlu: Use the router (.+?)\.(?: To |\n)", report[0])[1]
+    recommended = re.search(r"(?s)llama on global_mmlu: .*?Recommended: the router (.+?)\. It ", report[0])[1]
     for name, value in {"model": "llama", "dataset": "global_mmlu", "outcome": "all wrong"}.items():
         page.select_option(f"select[name={name}]", value)
     cards = page.locator(".question")
@@ -263,12 +266,20 @@ def test_in_a_browser_samples_follow_the_chosen_router_and_the_address_keeps_the
     assert page.input_value("select[name=outcome]") == "all wrong"
     page.go_forward()
     page.press("#more", "Enter")
-    assert cards.nth(10).evaluate("card => card === document.activeElement") and problems == []
+    assert cards.nth(10).evaluate("card => card === document.activeElement")
+    place, shown = page.evaluate("scrollY"), cards.count()
+    page.locator("nav a", has_text="Glossary").click()
+    assert page.evaluate("scrollY") > place
+    page.go_back()
+    page.wait_for_function("place => Math.abs(scrollY - place) < 2", arg=place)
+    assert cards.count() == shown > 10 and problems == []
 
 
-def test_on_a_phone_row_names_stay_and_one_result_set_shows(report, browse):
+def test_on_a_phone_row_names_stay_and_nothing_is_hidden_or_clipped(report, browse):
     page, _ = browse(report[1], width=390)
-    assert page.locator(".verdict:visible").count() == 1
+    assert page.locator(".verdict:visible").count() == page.locator(".verdict").count() > 2
+    clipped = "all => all.filter(each => each.scrollHeight > each.clientHeight + 1).length"
+    assert page.locator(".choice .command").evaluate_all(clipped) == 0
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     scrolled = page.locator(".has-more > .scroll:has(table):visible").first.element_handle()
     assert scrolled.evaluate("box => (box.scrollLeft = 999, box.scrollLeft)") > 50

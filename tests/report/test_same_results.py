@@ -11,7 +11,7 @@ from polyroute.results.wording import points
 from tests import toy
 from tests.report.made_up import answered, run_of, study_of
 
-QUICK = ["quality.meteor=null", "quality.chrf=null", "jobs=1", "samples=0"]
+QUICK = ["quality.meteor=null", "quality.chrf=null", "jobs=1", "samples=0", "verbose=true"]
 TRAIN = ["classifier=linear", "split=kfold", "split.folds=2", "jobs=1"]
 
 
@@ -47,7 +47,8 @@ def test_a_router_that_always_translates_is_level_with_translate_beside_the_pape
     assert yours["de"].to_dict() == pytest.approx({"native": 20, "translate": 95, "xgb": 95, "oracle": 95})
     assert set(yours["test_set"]) == {"in domain, 40 questions"}
     [verdict] = verdicts(study)
-    assert verdict.advice == "Use translate." and "It scores 95.0%" in verdict.choices[0].result
+    assert verdict.advice == "Use translate. No router is clearly more accurate."
+    assert "It scores 95.0%" in verdict.choices[0].result
     assert "It scores 95.0%. It is as accurate as translate" in " ".join(verdict.reasons)
     assert "80.0%" not in str(verdict)
 
@@ -57,7 +58,7 @@ def test_the_verdict_weighs_routers_that_cover_its_questions_and_names_the_other
     wide = run_of(tmp_path, rows, range(80), lambda n: "native" if n < 50 else "translate")
     narrow = run_of(tmp_path, rows, range(80, 100), lambda _: "translate", classifier="mlp")
     [verdict] = verdicts(study_of(tmp_path, rows, [narrow, wide]))
-    assert verdict.advice == "Use the router upfront/linear."
+    assert verdict.advice.startswith("Pick one route from the question alone: native for 62% of questions")
     assert "37.5 points more accurate than native" in verdict.choices[0].result
     reasons = " ".join(verdict.reasons)
     assert "the same 80 test questions" in reasons and "upfront/mlp is left out" in reasons

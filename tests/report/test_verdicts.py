@@ -10,6 +10,9 @@ import pytest
 
 from polyroute import Router
 from polyroute.features import Cache
+from polyroute.report.content import Topic
+from polyroute.report.figures import Palette
+from polyroute.report.flow import flows
 from polyroute.report.frontier import on_frontier
 from polyroute.report.grids import grids
 from polyroute.report.samples import pick_samples
@@ -18,10 +21,11 @@ from polyroute.report.sections.cost import cost
 from polyroute.report.sections.strategies import fixed_strategies, health
 from polyroute.report.sections.ungraded import without_gold
 from polyroute.report.sections.verdicts import verdicts
+from polyroute.report.terminal import brief_lines
 from polyroute.results.run import Run
 from tests import toy
 from tests.conftest import latest, succeed, write_rows
-from tests.report.made_up import answered, study_of
+from tests.report.made_up import answered, run_of, study_of
 from tests.server import replay
 
 QUICK = ["quality.meteor=null", "quality.chrf=null", "jobs=1"]
@@ -42,6 +46,84 @@ def test_the_cheapest_choice_within_noise_is_named_and_a_cheaper_worse_one_is_no
     result = verdict.choices[1].result
     assert "It scores 79.0%. It is 1.0 points less accurate than translate" in result
     assert "25% less than translate, with 1.00 calls per question ($3.00 per 1,000 questions)" in result
+
+
+def economy_study(folder):
+    """Translate is right on 160 of 200. Training prefers max_cost=2, which 0.7 trails by one question."""
+    rows = answered("native", [*range(100), *range(160, 200)], 200) + answered("translate", range(160), 200)
+    run = run_of(folder, rows, range(200), lambda _: "translate", policy="economy")
+    needs_translate, points = range(100, 160), []
+    for max_cost, asks_both, last_missed in ((0.7, range(100, 160), 100), (2.0, range(200), None)):
+        for number in range(200):
+            is_translated = number in needs_translate and number != last_missed
+            points.append(
+                {
+                    "dataset": "d",
+                    "language": "de",
+                    "id": f"q{number}",
+                    "max_cost": max_cost,
+                    "tolerance": None,
+                }
+                | {"asked": "native,translate" if number in asks_both else "native"}
+                | {"choice": "translate" if is_translated else "native", "correct": number != last_missed}
+                | {"calls": 1 + (number in asks_both)}
+            )
+    vars(run)["curve"] = pd.DataFrame(points)
+    run.metrics["d"]["curve"] = [
+        {"max_cost": 0.7, "training_accuracy": 0.9},
+        {"max_cost": 2.0, "training_accuracy": 0.99},
+    ]
+    return study_of(folder, rows, [run], native=0.001, translate=0.004)
+
+
+def test_a_verdict_is_plain_owns_up_to_a_higher_cost_and_finds_the_cheapest_point(tmp_path):
+    study = economy_study(tmp_path)
+    [verdict] = verdicts(study)
+    assert verdict.advice == (
+        "Ask both native and translate, and take the answer that looks most likely to be right. That costs "
+        "25% more than translate, and is 20.0 points more accurate. To spend 56% less than that, take choice 2."
+    )
+    _, second = verdict.choices
+    assert second.name.endswith("max_cost=0.7") and "picked on the test questions" in second.does
+    assert second.does.startswith("Ask native first, and translate only when in doubt (30% of questions).")
+    assert [row[0] for row in verdict.table[1:]] == [
+        "1. router max_cost=2",
+        "2. router max_cost=0.7",
+        "always translate",
+    ]
+    assert len(list(brief_lines([verdict] * 30))) < 20
+
+    for sample in pick_samples(study, 200, {Topic("m", "d"): verdict.featured}):
+        [decision] = [each for each in sample["decisions"] if each["featured"]]
+        assert decision["router"].endswith("max_cost=2") and decision["asked"] == ["native", "translate"]
+        assert decision["choice"] == ("translate" if 100 <= int(sample["id"][1:]) < 160 else "native")
+
+
+def test_the_flow_counts_who_is_asked_and_who_answers_and_guesses_neither():
+    rows = pd.DataFrame({"asked": ["a", "a", "a,b", "a,b"], "choice": ["a", None, "b", None]})
+    assert flows(rows, {"a": "small"}).to_dict() == {
+        ("only small", "small"): 0.5,
+        ("small and b", "b"): 0.25,
+        ("small and b", "one of those asked"): 0.25,
+    }
+
+
+def test_a_verdict_says_where_translating_helps_and_where_it_hurts(tmp_path):
+    rows = []
+    for code, native, translated in (("sw", 30, 70), ("de", 90, 60), ("fr", 80, 81)):
+        rows += answered("native", range(native), 100, code) + answered(
+            "translate", range(translated), 100, code
+        )
+    assert verdicts(study_of(tmp_path, rows))[0].findings == [
+        "Translating to English helps m in Swahili (+40.0 points), and hurts m in German (-30.0 points). In 1 "
+        "other language, it makes no clear difference."
+    ]
+
+
+def test_no_method_gets_the_colour_of_native_or_translate():
+    palette = Palette()
+    others = {palette.style(f"router {number}")["color"] for number in range(30)}
+    assert others.isdisjoint(palette.style(name)["color"] for name in ("native", "translate"))
 
 
 def test_one_question_gives_no_interval_and_a_small_trial_decides_nothing(tmp_path):
@@ -189,7 +271,10 @@ def test_a_run_is_outdated_once_its_responses_are_replaced_and_its_command_renew
     write_rows(file, questions)
     succeed(root, "generate", "-m", *data, "strategy=native,translate")
     added = succeed(root, "analyze", *QUICK)
-    assert "llama on toy: Use the router verify/linear." in added and "replaced" not in added
+    assert (
+        "llama on toy: Ask both native and translate, and take the answer" in added
+        and "replaced" not in added
+    )
     serve = dict(argument.split("=", 1) for argument in pasted(added, "serve")[0][1:])
     assert Router.load(serve["router"]).routes == ("native", "translate")
     assert serve.keys() == {"router"}
@@ -231,7 +316,10 @@ def test_a_copied_project_reports_on_two_models_and_leaves_the_original_alone(jo
     text = succeed(f"'{copy}'", "analyze", *QUICK, "model.name=small", "+prices.big=0.02")
     assert before == {path: path.stat().st_mtime for path in joined.rglob("*")} and str(joined) not in text
 
-    assert "small+big on toy: Use the router verify/linear." in text and "+models.big.id=ID" in text
+    assert (
+        "small+big on toy: Ask all of native, small/native@2 and big, and take" in text
+        and "+models.big.id=ID" in text
+    )
     methods = table(copy, "table2_routers")["method"].str.partition(" (")[0].tolist()
     assert methods[:3] == ["native", "small/native@2", "big/translate"] and {"retry", "majority"} <= set(
         methods

@@ -1,12 +1,11 @@
-"""From a study to a report: which sections it has, their order, and what the terminal shows of it."""
+"""From a study to a report: which sections it has, and their order."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from polyroute.features import Cache
-from polyroute.report.content import Note, Section, Topic, Verdict
-from polyroute.report.grids import grids
+from polyroute.report.content import Section, Topic, Verdict
 from polyroute.report.page import glossary, write_report
 from polyroute.report.quality import Metric
 from polyroute.report.samples import pick_samples, question_counts
@@ -16,45 +15,21 @@ from polyroute.report.sections.languages import by_language
 from polyroute.report.sections.translation import translation_quality
 from polyroute.report.sections.verdicts import verdicts
 from polyroute.report.study import Study
-from polyroute.results.wording import brief
-
-# The terminal shows the first of these that the report has.
-_PRINTED_TABLES = ("table2_routers", "disagreement", "table1_strategies", "agreement", "length_and_cost")
+from polyroute.report.terminal import brief_lines, full_lines
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The path of the page, as `report`, and what the page holds."""
+    """The path of the page, as `report`, and what the page holds. If `verbose`, it prints all verdicts."""
 
     report: Path
     sections: Sequence[Section]
     verdicts: Sequence[Verdict]
+    verbose: bool = False
 
     def lines(self) -> Iterator[str]:
-        """The main table and the verdicts, as text."""
-        tables = {table.name: table for section in self.sections for table in section.tables}
-        if table := next((tables[name] for name in _PRINTED_TABLES if name in tables), None):
-            yield table.caption
-            yield from (f"\n{grid.title}\n{grid.as_text()}" for grid in grids(table))
-        for verdict in self.verdicts:
-            if verdict.choices or not verdict.is_minor:
-                yield from _verdict_lines(verdict)
+        yield from full_lines(self.verdicts, self.sections) if self.verbose else brief_lines(self.verdicts)
         yield f"\nReport: {self.report}"
-
-
-def _verdict_lines(verdict: Verdict) -> Iterator[str]:
-    languages = f", in {verdict.languages} only" if verdict.languages else ""
-    yield f"\n{brief(verdict.model)} on {verdict.dataset}{languages}: {verdict.advice}"
-    if verdict.is_minor:
-        return
-    choices = []
-    for choice in verdict.choices:
-        sentences = f"{choice.role}: {choice.name}.", choice.result, choice.worst, choice.serving.text
-        choices.append(choice.serving._replace(text=" ".join(filter(None, sentences))))
-    for note in (*choices, *verdict.notes, *map(Note, verdict.reasons), *verdict.warnings):
-        yield f"  {note.text}"
-        if note.command:
-            yield f"    {note.command}"
 
 
 def _sections(study: Study, metrics: Sequence[Metric], cache: Cache, jobs: int) -> list[Section]:
@@ -91,6 +66,9 @@ def build_report(
 ) -> Report:
     """Write the page, its tables and its figures into a folder. `metrics` score the translations."""
     sections, advice = _sections(study, metrics, cache, jobs), verdicts(study)
+    topics = [Topic(each.model, each.dataset) for each in advice]
+    for section in sections:  # A section opens on the figures of the leading verdict.
+        section.pictures.sort(key=lambda picture: [*topics, picture.topic].index(picture.topic))
     # A topic's first verdict decides which router its samples show.
     featured = {Topic(each.model, each.dataset): each.featured for each in reversed(advice) if each.featured}
     samples = pick_samples(study, sample_count, featured)

@@ -63,12 +63,14 @@ class Choices:
             return entry.servable
         if entry.kind == "untrained":
             return bool(entry.setting)
-        if entry.kind not in ("router", "point") or entry.run.is_overstated:
+        return entry.kind in ("router", "point") and not entry.run.is_overstated
+
+    def is_picked_on_test(self, entry: Entry) -> bool:
+        """Whether a choice is a point of a curve that only its test scores speak for."""
+        if entry.run is None or entry.max_cost is None:
             return False
         offered = {point.max_cost for point in self.board.of_kind("point") if point.run is entry.run}
-        return entry.max_cost is None or entry.max_cost in _picked_costs(
-            entry.run, self.board.topic.dataset, offered
-        )
+        return entry.max_cost not in _picked_costs(entry.run, self.board.topic.dataset, offered)
 
     @cached_property
     def gains(self) -> dict[Entry, Difference]:
@@ -97,28 +99,9 @@ class Choices:
         )
 
     @cached_property
-    def most_accurate(self) -> Entry:
-        return self.ranked(*KINDS)[0]
-
-    def _cheapest_near(self, rival: Entry) -> Entry:
-        """The cheapest choice that is not clearly behind `rival`."""
-        if self.measure is None:
-            return rival
-        by_price = sorted(self.ranked(*KINDS), key=self.spend)
-        return next(
-            each for each in by_price if each is rival or self.board.compare(each, rival).gain.high >= 0
-        )
-
-    @cached_property
-    def cheapest(self) -> Entry:
-        """The cheapest choice within noise of the most accurate."""
-        return self._cheapest_near(self.most_accurate)
-
-    @cached_property
-    def thrifty(self) -> Entry | None:
-        """The cheapest choice within noise of the best fixed route, if it saves more than `cheapest` does."""
-        found = self._cheapest_near(self.board.best)
-        return found if self.saves(found, self.board.best) and self.saves(found, self.cheapest) else None
+    def contenders(self) -> list[Entry]:
+        """The choices that may be recommended, most accurate first. Training picks among a curve's points."""
+        return [entry for entry in self.ranked(*KINDS) if not self.is_picked_on_test(entry)]
 
     @cached_property
     def recommended(self) -> Entry:
@@ -126,17 +109,36 @@ class Choices:
         best = self.board.best
         return next(
             entry
-            for entry in self.ranked(*KINDS)
+            for entry in self.contenders
             if entry is best or self.gains[entry].low > 0 or self.spend(entry) < self.spend(best)
         )
 
+    def _cheapest_near(self, rival: Entry) -> Entry | None:
+        """The cheapest choice that is not clearly behind `rival`, if it saves on the recommended one."""
+        for entry in sorted(self.ranked(*KINDS), key=self.spend):
+            if not self.saves(entry, self.recommended):
+                break
+            if entry is rival or self.board.compare(entry, rival).gain.high >= 0:
+                return entry
+        return None
+
+    @cached_property
+    def cheapest(self) -> Entry | None:
+        """The cheapest choice within noise of the recommended one, at any point of any curve."""
+        return self._cheapest_near(self.recommended)
+
+    @cached_property
+    def thrifty(self) -> Entry | None:
+        """The cheapest choice within noise of the best fixed route, if it also saves on that route."""
+        found = self._cheapest_near(self.board.best)
+        return found if found and self.saves(found, self.board.best) else None
+
     @property
     def named(self) -> list[Entry]:
-        """The choices that the verdict spells out, with the recommended one first."""
+        """The recommended choice, and a cheaper one if there is any within noise."""
         if self.board.best not in self.gains:
             return []
-        named = self.recommended, self.most_accurate, self.cheapest, self.thrifty
-        return list(dict.fromkeys(filter(None, named)))
+        return list(filter(None, (self.recommended, self.cheapest or self.thrifty)))
 
     def rival_of(self, entry: Entry) -> Entry | None:
         """What a choice is set against: the best fixed route, and for that route, the next best."""
@@ -154,11 +156,9 @@ class Choices:
         return self._by_language[entry]
 
     @property
-    def featured(self) -> Run | None:
-        """The run of the router that a reader is most likely to use."""
-        return next(
-            (each.run for each in (*self.named, *self.ranked("router", "untrained")) if each.run), None
-        )
+    def featured(self) -> Entry | None:
+        """The router, point or rule that a reader is most likely to use."""
+        return next((each for each in (*self.named, *self.ranked("router", "untrained")) if each.run), None)
 
 
 def _full_name(study: Study, run: Run, topic: Topic) -> str:

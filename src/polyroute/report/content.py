@@ -80,7 +80,10 @@ class Note(NamedTuple):
 
 @dataclass(frozen=True)
 class NamedChoice:
-    """What a verdict says of one choice. `worst` names its worst language; it `loses` if that is clear."""
+    """What a verdict says of one choice. `worst` names its worst language; it `loses` if that is clear.
+
+    `name` is what the tables call it. `does` says it plainly, unless the verdict's advice already has.
+    """
 
     role: str
     name: str
@@ -88,14 +91,23 @@ class NamedChoice:
     serving: Note
     worst: str = ""
     loses: bool = False
+    does: str = ""
+
+
+class Featured(NamedTuple):
+    """The `method` of a run's results that leads a verdict, and its name in the tables."""
+
+    run: Run
+    method: str
+    name: str
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`languages` is set where it speaks of only some. `featured` is the run of its leading router.
+    """`languages` is set where it speaks of only some. `findings` say where translating helps.
 
-    One that `is_minor` is shown by its advice alone at first. `warnings` and `notes` stand beside the
-    choices, and `reasons` are folded away.
+    `table` is a small one, as rows of texts under a header. One that `is_minor` is shown by its advice alone
+    at first. `warnings` and `notes` stand beside the choices, and `reasons` are folded away.
     """
 
     model: str
@@ -105,9 +117,12 @@ class Verdict:
     choices: list[NamedChoice] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
     languages: str = ""
-    featured: Run | None = None
+    featured: Featured | None = None
     is_minor: bool = False
     notes: Sequence[Note] = ()
+    findings: Sequence[str] = ()
+    table: Sequence[Sequence[str]] = ()
+    flow: Picture | None = None
 
 
 @dataclass
@@ -121,6 +136,10 @@ class Section:
     notes: list[Note] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     pictures_first: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.tables or self.pictures or self.notes)
 
     def add_table(self, name: str, caption: str, rows: Any, by: Sequence[str] = (), **options: Any) -> None:
         """Adds a frame or a list of records as a table, unless there are no rows."""

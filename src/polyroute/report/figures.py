@@ -17,9 +17,11 @@ from matplotlib.figure import Figure
 from polyroute.languages import language_name
 from polyroute.results.wording import tidy
 
-# Okabe and Ito's palette, then some of Paul Tol's. Their number and the markers' have no common factor.
+# Okabe and Ito's palette, then some of Paul Tol's. The number of the further colours and that of the
+# markers have no common factor.
+_RESERVED_COLOURS = {"native": "#0072B2", "translate": "#D55E00"}
 _COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
     *("#332288", "#882255", "#999933", "#44AA99", "#555555"),
 )
 _MARKERS = ("o", "^", "D", "v", "s", "P", "X", "<", ">", "p")
@@ -38,14 +40,18 @@ STYLE: Any = {
 
 
 class Palette:
-    """Gives each method a colour and a marker when first asked, and the same ones in every later figure."""
+    """Gives each method a colour and a marker when first asked, and the same ones in every later figure.
 
-    def __init__(self, first: Iterable[str] = ("native", "translate")) -> None:
-        self._numbers = {method: number for number, method in enumerate(first)}
+    No other method gets the colours of native and translate.
+    """
+
+    def __init__(self) -> None:
+        self._numbers = {method: number for number, method in enumerate(_RESERVED_COLOURS)}
 
     def style(self, method: str) -> dict[str, Any]:
         number = self._numbers.setdefault(method, len(self._numbers))
-        return {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)]}
+        colour = _COLOURS[(number - len(_RESERVED_COLOURS)) % len(_COLOURS)]
+        return {"color": _RESERVED_COLOURS.get(method, colour), "marker": _MARKERS[number % len(_MARKERS)]}
 
 
 def _wrapped(labels: Iterable[str]) -> list[str]:

@@ -25,7 +25,6 @@ _FILLS = ("full", "none", "left", "right", "bottom", "top")
 # With more fixed routes than this, only those that matter are named.
 _MOST_NAMED = 8
 _OTHERS = "other routes"
-_RINGED = "named in the verdict"
 # Markers that are closer than these shares of the axes, across and up, would hide each other.
 _TOUCHING = (0.015, 0.02)
 # By series, the further points of a router that can be moved along them.
@@ -54,7 +53,7 @@ def with_curves(points: pd.DataFrame, curves: Curves) -> pd.DataFrame:
 
 
 def _draw_frontier(axes: Axes, points: pd.DataFrame) -> None:
-    """Steps up through the points on it, and on to the dearest of all."""
+    """Steps up through the points on it, and on to the most expensive of all."""
     if len(edge := points[on_frontier(points, "x")].sort_values("x")):
         across, up = [*edge["x"], points["x"].max()], [*edge["accuracy"], edge["accuracy"].iloc[-1]]
         axes.step(across, up, where="post", color="0.85", linewidth=5, zorder=0, label="frontier")
@@ -93,6 +92,25 @@ def _placed(axes: Axes, points: pd.DataFrame, curves: Curves, measure: str) -> p
     return points.assign(x=spent)
 
 
+def _ring_choices(axes: Axes, points: pd.DataFrame) -> None:
+    """Rings the verdict's choices, and labels the first from below and the second from above."""
+    chosen = points[points["choice"] > 0].dropna(subset=["x", "accuracy"])
+    for point in chosen.to_dict("records"):
+        place, size = (point["x"], point["accuracy"]), np.nan_to_num(point["size"], nan=4) + 7
+        axes.scatter(*place, size**2, "none", edgecolors="black", zorder=4)
+        axes.annotate(
+            f"choice {point['choice']:.0f}",
+            place,
+            (-14, -26) if point["choice"] == 1 else (-14, 18),
+            textcoords="offset points",
+            ha="center",
+            fontsize=9,
+            arrowprops={"arrowstyle": "-", "linewidth": 0.8, "shrinkB": size / 2},
+            bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1},
+            zorder=5,
+        )
+
+
 def _draw(axes: Axes, points: pd.DataFrame, curves: Curves, measure: str, palette: Palette) -> None:
     points, scale = _placed(axes, points, curves, measure), _AXES[measure][0]
     points = points.assign(size=_marker_sizes(points, axes.get_xscale() == "log"))
@@ -116,16 +134,8 @@ def _draw(axes: Axes, points: pd.DataFrame, curves: Curves, measure: str, palett
             )
             if measure in (curve := curves.get(str(series), pd.DataFrame())):
                 axes.plot(scale * curve[measure], curve["accuracy"], ".-", color=style["color"], ms=4, lw=1)
-    named = [points[points["is_named"]]]
-    named += [
-        each[each["is_named"]].assign(x=scale * each[measure]) for each in curves.values() if measure in each
-    ]
-    ringed = pd.concat(named).dropna(subset=["x", "accuracy"])
-    if len(ringed):
-        sizes = (ringed["size"].fillna(4) + 7) ** 2
-        axes.scatter(
-            ringed["x"], ringed["accuracy"], sizes, "none", edgecolors="black", label=_RINGED, zorder=4
-        )
+    on_curves = [each.assign(x=scale * each[measure]) for each in curves.values() if measure in each]
+    _ring_choices(axes, pd.concat([points, *on_curves]))
     axes.set_ylabel("accuracy (%)")
     axes.grid(alpha=0.3)
 
@@ -135,7 +145,7 @@ def _with_few_names(points: pd.DataFrame, measure: str) -> pd.DataFrame:
     fixed = points[points["kind"] == "fixed"]
     if len(fixed) <= _MOST_NAMED:
         return points
-    is_kept = on_frontier(fixed, measure) | fixed["is_asked"] | fixed["is_named"]
+    is_kept = on_frontier(fixed, measure) | fixed["is_asked"] | (fixed["choice"] > 0)
     series = fixed["series"].where(is_kept, _OTHERS).reindex(points.index)
     return points.assign(series=series.fillna(points["series"]), colour=series.fillna(points["colour"]))
 
@@ -150,7 +160,7 @@ def frontier(
 ) -> Figure:
     """`points` has kind, series, colour (a palette's key), usable, accuracy, low, high and the usage.
 
-    Those that the verdict names (`is_named`) are ringed. With `best_cost`, the top axis gives shares of it.
+    A verdict's `choice` 1 and 2 are ringed and labelled. With `best_cost`, the top axis gives shares of it.
     Where only some points have a price, a second panel shows them all by another measure.
     """
     priced = points[~points["kind"].isin(_CEILINGS)]
@@ -158,7 +168,7 @@ def frontier(
     points = _with_few_names(points, measures[0])
     if measures != ["cost"] and priced["cost"].any():
         measures.insert(0, "cost")
-    labels = ["frontier", _RINGED, *points["series"].unique()]
+    labels = ["frontier", *points["series"].unique()]
     figure, columns = figure_with_legend(labels, len(measures) + 0.45 * bool(best_cost))
     panels = np.ravel(figure.subplots(len(measures)))
     for axes, measure in zip(panels, measures, strict=True):

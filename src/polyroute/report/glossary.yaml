@@ -22,8 +22,8 @@ Policies:
   upfront: Picks one route from the question alone, before any call.
   pair: The paper's router. It asks two routes, and learns which is right where only one is.
   economy: >-
-    Asks cheap routes first, and a dear one only where it is worth its price. economy@1pt is the cheapest rule
-    within 1 point of the best fixed route, and economy@50% the most accurate at half that route's cost.
+    Asks cheap routes first, and an expensive one only where it is worth its price. economy@1pt is the cheapest
+    rule within 1 point of the best fixed route, and economy@50% the most accurate at half that route's cost.
     Without gold, economy@10%differ is the cheapest whose answer differs from its reference's on at most 10%.
 Classifiers:
   linear: Logistic regression.
@@ -52,6 +52,8 @@ Baselines and measures:
   retry: An untrained rule. It takes the best route, and the next when that gives no plausible answer.
   majority: An untrained rule. It takes a plain vote of all routes, with ties to the best.
   agreement: An untrained rule. It asks two cheap routes, and the best one if their answers differ.
+  student: A small local classifier that learned the labels from the log. It is a route that costs nothing.
+  expensive calls: The share of questions on which a router asks its most expensive route, or its reference.
   mix: Fixed routes, mixed at random so that they cost what the router does.
   max_cost: >-
     A share of the best fixed route's cost. Served with max_cost=0.6, an economy router takes the rule that was

@@ -26,6 +26,8 @@ _FORMATS = {
     **dict.fromkeys(("p_value", "p_holm"), "{:.2g}"),
     **dict.fromkeys(("saving", "net_saving", "cost_share", "dear_calls", "fell_back"), "{:z.0f}%"),
 }
+# Columns whose name in the CSV file is no good heading.
+_HEADINGS = {"dear_calls": "expensive calls"}
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def _grid(table: ResultTable, frame: pd.DataFrame, title: str, hidden: Sequence[
         )
     return Grid(
         title,
-        header=[str(name).replace("_", " ") for name in frame],
+        header=[_HEADINGS.get(name, str(name).replace("_", " ")) for name in frame],
         numeric=[pd.api.types.is_numeric_dtype(frame[name]) for name in frame],
         languages=[str(name) if name in table.languages else "" for name in frame],
         rows=[list(row) for row in zip(*columns, strict=True)],

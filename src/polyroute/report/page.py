@@ -89,7 +89,8 @@ def write_report(
 ) -> Path:
     """Files past their share of `MAX_BYTES` are only linked to, and samples fill the room that is left."""
     tables = [table for section in sections for table in section.tables]
-    pictures = [picture for section in sections for picture in section.pictures]
+    pictures = [verdict.flow for verdict in verdicts if verdict.flow]
+    pictures += [picture for section in sections for picture in section.pictures]
     shown = {table.name: list(grids(table)) for table in tables}
     table_files = {table.name: write_table(table, folder / "tables", shown[table.name]) for table in tables}
     progress = tqdm(pictures, "figures", delay=2, leave=False)
@@ -97,7 +98,8 @@ def write_report(
     template = _template()
     content = {
         "verdicts": verdicts,
-        "sections": sections,
+        "sections": [section for section in sections if not section.is_empty],
+        "empty_sections": [section for section in sections if section.is_empty],
         "glossary": glossary or {},
         "grids": shown,
         "totals": totals,

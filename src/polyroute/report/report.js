@@ -8,6 +8,7 @@ const isNarrow = matchMedia("(max-width: 860px)").matches;
 const PAGE = isNarrow ? 3 : 10;
 const NO_ROUTER = "none";
 let matches = [];
+let shownSearch = null;
 
 // Stored text reaches the page through textContent only.
 function add(parent, tag, className = "", text = "") {
@@ -50,7 +51,8 @@ function showResults() {
   for (const grid of all(".grid:not([data-model])")) grid.hidden = noneShown(all("tbody tr", grid));
   for (const table of all(".table")) table.hidden = noneShown(all(".grid", table));
   for (const section of all(".results")) {
-    section.querySelector(".nothing").hidden = !noneShown(all(".table, figure", section));
+    section.hidden = noneShown(all(".table, figure, .note", section));
+    document.querySelector(`nav a[href="#${section.id}"]`).hidden = section.hidden;
   }
 }
 
@@ -66,8 +68,10 @@ function showReply(parent, response, decision) {
   const name = decision ? decision.routes[response.strategy] : response.strategy;
   if (!name) return;
   const [className, mark] = { true: ["right", "✓ "], false: ["wrong", "✗ "], null: ["", ""] }[response.correct];
-  const reply = add(parent, "div", `reply ${className}`);
-  const heading = add(reply, "strong", "", `${mark}${name}${name === decision?.choice ? " (chosen)" : ""}: `);
+  const isUnasked = decision && !decision.asked.includes(name);
+  const part = name === decision?.choice ? " (chosen)" : isUnasked ? " (not asked)" : "";
+  const reply = add(parent, "div", `reply ${className}${isUnasked ? " unasked" : ""}${name === decision?.choice ? " chosen" : ""}`);
+  const heading = add(reply, "strong", "", `${mark}${name}${part}: `);
   addText(heading, "span", "", response.answer ?? "no answer");
   addText(reply, "div", "text", response.text).tabIndex = 0;
 }
@@ -81,8 +85,13 @@ function showQuestion(sample) {
   addText(card, "p", "text", sample.question).lang = sample.language;
   const facts = add(card, "p", "quiet", sample.gold ? "Gold: " : "No gold answer");
   addText(facts, "span", "", sample.gold);
-  if (decision) facts.append(` · ${decision.router} chose ${decision.choice}, with confidence ${decision.confidence.toFixed(2)}`);
+  const confidence = decision?.confidence == null ? "" : `, with confidence ${decision.confidence.toFixed(2)}`;
+  if (decision) facts.append(` · ${decision.router} chose ${decision.choice ?? "one of those asked (train again to see which)"}${confidence}`);
   const replies = add(card, "div", "replies");
+  if (decision?.choice === "student") {
+    const own = { strategy: "student", answer: decision.answer ?? "its label", correct: null, text: "The local student gives a label, and writes no text." };
+    showReply(replies, own, { ...decision, routes: { student: "student" } });
+  }
   sample.responses.forEach((response) => showReply(replies, response, decision));
   return card;
 }
@@ -132,24 +141,27 @@ function markScrolling(box) {
   box.parentElement.classList.toggle("has-more", box.scrollWidth - box.clientWidth - box.scrollLeft > 1);
 }
 
-function changeAddress(change) {
+// Call it before the page moves: the browser keeps the present place for Back.
+function changeAddress(change, method) {
   const address = new URL(location.href);
   change(address);
   // A sandboxed frame, such as MLflow's artifact view, has no address to change.
-  if (address.protocol !== "blob:" && address.protocol !== "about:" && address.href !== location.href) history.pushState(null, "", address);
+  if (address.protocol !== "blob:" && address.protocol !== "about:" && address.href !== location.href) history[method](null, "", address);
 }
 
 for (const menu of Object.values(menus)) {
   menu.onchange = () => {
     const top = menu.getBoundingClientRect().top;
-    const place = all("section").findLast((section) => section.getBoundingClientRect().top < innerHeight / 2);
-    show(Object.fromEntries(Object.values(menus).map(({ name, value }) => [name, value])));
-    if (menu.form.id === "picker" && place && place.id !== "verdict") place.scrollIntoView();
+    const place = all("section:not([hidden])").findLast((section) => section.getBoundingClientRect().top < innerHeight / 2);
+    const chosen = () => Object.values(menus).map(({ name, value }) => [name, value]);
+    const setFilters = (address) => (address.search = new URLSearchParams(chosen().filter(([, value]) => value)));
+    changeAddress(setFilters, "pushState");
+    show(Object.fromEntries(chosen()));
+    // Other menus may have lost their values.
+    changeAddress(setFilters, "replaceState");
+    shownSearch = location.search;
+    if (menu.form.id === "picker" && place && place.id !== "verdict") (place.hidden ? byId("verdict") : place).scrollIntoView();
     else scrollBy(0, menu.getBoundingClientRect().top - top);
-    changeAddress(({ searchParams }) => {
-      // An empty model is kept: it tells a narrow screen that all were asked for.
-      for (const { name, value } of Object.values(menus)) value || name === "model" ? searchParams.set(name, value) : searchParams.delete(name);
-    });
   };
 }
 // MLflow's artifact view gives the page another base address, so a plain anchor would leave it.
@@ -157,10 +169,10 @@ for (const link of all("a[href^='#']")) {
   link.onclick = (event) => {
     event.preventDefault();
     const target = byId(link.getAttribute("href").slice(1));
+    changeAddress((address) => (address.hash = target.id), "pushState");
     target.tabIndex = -1;
     target.focus({ preventScroll: true });
     target.scrollIntoView();
-    changeAddress((address) => (address.hash = target.id));
   };
 }
 for (const image of all("figure img")) image.closest("figure").querySelector("a[download$='.png']").href = image.src;
@@ -172,10 +184,12 @@ for (const box of all(".scroll")) {
   box.onscroll = () => markScrolling(box);
 }
 
+// Back from a link changes no filter, and so leaves the cards as they are.
 function showAddress() {
-  const asked = Object.fromEntries(new URLSearchParams(location.search));
-  const startsWithOne = isNarrow && resultSets.length > 2 && !("model" in asked || "dataset" in asked);
-  show(startsWithOne ? { ...asked, ...resultSets[0] } : asked);
+  if (location.search === shownSearch) return;
+  shownSearch = location.search;
+  show(Object.fromEntries(new URLSearchParams(location.search)));
 }
 onpopstate = showAddress;
 showAddress();
+document.querySelector("nav details").open = !isNarrow;

@@ -9,11 +9,10 @@ import pandas as pd
 from polyroute.languages import language_name
 from polyroute.reading.measures import clip
 from polyroute.records import Question
-from polyroute.report.content import Topic
+from polyroute.report.content import Featured, Topic
 from polyroute.report.scoring import KEYS, QUESTION, answers_agree
 from polyroute.report.study import Study
-from polyroute.results.run import Run
-from polyroute.routes import Route
+from polyroute.routes import STUDENT, Route
 
 _TEXT_CHARS = 1600
 _ANSWER_CHARS = 200
@@ -39,22 +38,36 @@ def _outcomes(scores: pd.DataFrame, chosen: pd.Series | None = None) -> pd.Serie
     return words.mask(right == graded, "all right").mask(right == 0, "all wrong").mask(graded == 0, _NO_GOLD)
 
 
-def _decisions(run: Run, dataset: str) -> pd.DataFrame:
-    """By question: a router's choice, its confidence, and the outcome among its own routes."""
-    tested = run.tested_on(dataset).set_index(QUESTION)
+def _decisions(study: Study, featured: Featured, dataset: str) -> pd.DataFrame:
+    """By question: whom a method asked and chose, and the outcome among its run's candidate routes.
+
+    The run records a confidence and an answer only for the router itself.
+    """
+    run, method, _ = featured
+    rows = study.results(run, dataset).rows(method).rename(columns={"question": "id"})
+    rows = rows[rows["seed"] == run.seed].set_index(QUESTION)
+    tested = run.tested_on(dataset).set_index(QUESTION).reindex(rows.index)
+    is_right = rows["score"] >= _RIGHT
     if run.reference:
-        words = {True: f"{_NO_GOLD}, router agrees", False: f"{_NO_GOLD}, router differs"}
-        return tested[["choice", "confidence"]].assign(outcome=(tested["correct"] >= _RIGHT).map(words))
-    scores = tested[[f"{route.name}.correct" for route in run.candidate_routes]]
-    return tested[["choice", "confidence"]].assign(outcome=_outcomes(scores, tested["correct"].astype(float)))
+        outcome = is_right.map({True: f"{_NO_GOLD}, router agrees", False: f"{_NO_GOLD}, router differs"})
+    else:
+        scores = tested[[f"{route.name}.correct" for route in run.candidate_routes]]
+        outcome = _outcomes(scores.assign(chosen=rows["score"]), rows["score"])
+    only_route = rows["asked"].mask(rows["asked"].str.contains(","))
+    decisions = rows[["asked"]].assign(
+        choice=rows["choice"].astype(object).fillna(only_route), outcome=outcome
+    )
+    if method == "router":
+        decisions = decisions.join(tested.filter(["confidence", "answer"]))
+    return decisions.astype(object).where(decisions.notna(), None)
 
 
-def _candidates(study: Study, topic: Topic, featured: Run | None) -> pd.DataFrame:
+def _candidates(study: Study, topic: Topic, featured: Featured | None) -> pd.DataFrame:
     """The questions to draw from: the featured router's test questions, if there is one."""
     dataset = topic.dataset
     scores = {route.name: study.route_rows(route, dataset)["correct"] for route in study.routes(topic)}
     of_all = _outcomes(pd.DataFrame(scores))
-    outcome = _decisions(featured, dataset)["outcome"] if featured else of_all
+    outcome = _decisions(study, featured, dataset)["outcome"] if featured else of_all
     questions = of_all.to_frame("outcome_of_all").assign(outcome=outcome).dropna()
     kept = _browsable(study)
     kept = kept[(kept["dataset"] == dataset) & kept["model"].isin(study.topics[topic])]
@@ -99,24 +112,35 @@ def _sample(drawn: Sample, routes: Sequence[Route], stored: Mapping[tuple[str, .
 
 
 def _routed(
-    study: Study, topic: Topic, drawn: pd.DataFrame, featured: Run | None
+    study: Study, topic: Topic, drawn: pd.DataFrame, featured: Featured | None
 ) -> dict[tuple[str, str], list[Sample]]:
-    """By language and id, what each current router decided. `routes` gives its own names for the set's."""
+    """By language and id, what the featured method and each current router decided.
+
+    `routes` maps the topic's name of each route that it asked, or could have asked, to its own name.
+    """
     names = {route.place: route.name for route in study.routes(topic)}
     questions, decided = pd.MultiIndex.from_frame(drawn[QUESTION]), defaultdict(list)
+    methods = [featured] if featured else []
     for run in study.all_routers:
-        if run is featured or (run in study.runs_on(topic) and study.is_comparable(run)):
-            routes = {
-                names[route.place]: route.name for route in run.candidate_routes if route.place in names
-            }
-            router = {"router": study.label(run), "featured": run is featured, "routes": routes}
-            decisions = _decisions(run, topic.dataset)
-            for question, decision in decisions[decisions.index.isin(questions)].to_dict("index").items():
-                decided[question].append(router | decision)
+        is_featured = featured and (featured.run, featured.method) == (run, "router")
+        if run in study.runs_on(topic) and study.is_comparable(run) and not is_featured:
+            methods.append(Featured(run, "router", study.label(run)))
+    for method in methods:
+        decisions, candidates = _decisions(study, method, topic.dataset), method.run.candidate_routes
+        for question, decision in decisions[decisions.index.isin(questions)].to_dict("index").items():
+            asked = decision["asked"].split(",")
+            # A test fold's router may have asked other routes than the saved one can.
+            shown = [route for route in method.run.routes if route in candidates or route.name in asked]
+            routes = {names[route.place]: route.name for route in shown if route.place in names}
+            answer = decision.pop("answer", None)
+            if decision["choice"] == STUDENT and answer:
+                decision["answer"] = clip(answer, _ANSWER_CHARS, " […] ")
+            own = {"router": method.name, "featured": method is featured, "routes": routes, "asked": asked}
+            decided[question].append(decision | own)
     return decided
 
 
-def pick_samples(study: Study, count: int, featured: Mapping[Topic, Run] | None = None) -> list[Sample]:
+def pick_samples(study: Study, count: int, featured: Mapping[Topic, Featured] | None = None) -> list[Sample]:
     """Models, datasets, languages and outcomes take turns, so any start of the list is a fair spread.
 
     Outcomes are those of each topic's `featured` router, or else of all its routes.

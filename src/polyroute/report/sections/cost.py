@@ -50,7 +50,8 @@ class _Plot:
     def __init__(self, study: Study, board: Scoreboard) -> None:
         self.study, self.board, self.series = study, board, _series_names(study, board)
         verdicts = choices_of(study)[board.topic][:1] if board.routers else []
-        self.named: set[Hashable] = {entry.identity for choices in verdicts for entry in choices.named}
+        named = [entry for choices in verdicts for entry in choices.named]
+        self.numbers = {entry.identity: number for number, entry in enumerate(named, 1)}
         points = pd.DataFrame(self._point(entry) for entry in board.listed if entry.kind != "per_language")
         self.router_curves = {run: self._curve(run) for run in board.routers if not study.is_experiment(run)}
         self.curves: Curves = {
@@ -78,7 +79,7 @@ class _Plot:
             "is_experiment": bool(
                 entry.kind == "router" and entry.run and self.study.is_experiment(entry.run)
             ),
-            "is_named": entry.identity in self.named,
+            "choice": self.numbers.get(entry.identity, 0),
             "is_asked": route.place in asked,
         }
 
@@ -86,8 +87,8 @@ class _Plot:
         """A row for each point at which a router can be served, cheapest first, if it has a curve."""
         board, rows = self.board, []
         for point in board.of_kind("point"):
-            is_named = point.identity in self.named
-            if point.run is not run or (point.max_cost is None and not is_named):
+            number = self.numbers.get(point.identity, 0)
+            if point.run is not run or (point.max_cost is None and not number):
                 continue
             comparison = board.compare(point, board.best)
             gains = board.by_language.loc[point.name] - board.by_language.loc[board.best.name]
@@ -104,7 +105,7 @@ class _Plot:
                     **in_points(comparison.gain),
                     **worst,
                     "command": self.study.commands.serve(point.routes, run, point.setting)[1],
-                    "is_named": is_named,
+                    "choice": number,
                 }
             )
         return pd.DataFrame(rows).sort_values("cost", kind="stable") if rows else pd.DataFrame()
@@ -160,7 +161,7 @@ def cost(study: Study) -> Section:
         "Accuracy against cost",
         "Up and to the left is better. The frontier joins the servable methods that no other beats on both. "
         "Bars are 95% intervals of accuracy; those of the paired gains are narrower. A dotted curve is one "
-        "router at other limits, and markers that coincide are nested.",
+        "router at other limits, and markers that coincide are nested. The verdict's choices are ringed.",
         pictures_first=True,
     )
     current = [board for board in router_boards(study) if study.outdated.keys().isdisjoint(board.routers)]

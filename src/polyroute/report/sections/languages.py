@@ -26,7 +26,7 @@ def _remark(gain: Difference) -> str | None:
     return "too few to tell" if gain.is_too_few or not gain.has_interval else None
 
 
-def _dear_route(board: Scoreboard, entry: Entry) -> Route | None:
+def _expensive_route(board: Scoreboard, entry: Entry) -> Route | None:
     """The most expensive route that a choice's router can ask. It is None unless their costs differ."""
     candidates = entry.run.candidate_routes if entry.run else []
     costs = {route: board.cost(own) for route in candidates for own in board.routes_among([route])}
@@ -36,10 +36,10 @@ def _dear_route(board: Scoreboard, entry: Entry) -> Route | None:
 
 
 def _rows(choices: Choices, entry: Entry) -> Iterator[dict[str, Any]]:
-    board, dear = choices.board, _dear_route(choices.board, entry)
+    board, expensive = choices.board, _expensive_route(choices.board, entry)
     rows = board.results.rows(entry.name)
-    usage = rows.assign(dear=asks(rows, dear) if dear else math.nan)
-    means = usage.groupby("language")[["dear", "calls", "cost"]].mean()
+    usage = rows.assign(expensive=asks(rows, expensive) if expensive else math.nan)
+    means = usage.groupby("language")[["expensive", "calls", "cost"]].mean()
     for code, comparison in choices.by_language(entry).items():
         yield {
             **board.topic._asdict(),
@@ -48,7 +48,7 @@ def _rows(choices: Choices, entry: Entry) -> Iterator[dict[str, Any]]:
             "language": code,
             "n": comparison.questions,
             **in_points(comparison.gain),
-            "dear_calls": 100 * means["dear"][code],
+            "dear_calls": 100 * means["expensive"][code],
             "calls": means["calls"][code],
             "cost_per_1000": 1000 * means["cost"][code],
             "note": _remark(comparison.gain),
@@ -58,10 +58,13 @@ def _rows(choices: Choices, entry: Entry) -> Iterator[dict[str, Any]]:
 def _picture(study: Study, board: Scoreboard, entries: list[Entry], rows: pd.DataFrame) -> Picture:
     model, dataset = board.topic
     rows = rows[rows["choice"].isin([entry.name for entry in entries])]
-    dear = {route.name for entry in entries if (route := _dear_route(board, entry))}
+    expensive = {route.name for entry in entries if (route := _expensive_route(board, entry))}
     side, label = "calls", "calls per question"
     if rows["dear_calls"].notna().all():
-        side, label = "dear_calls", f"% that ask {dear.pop() if len(dear) == 1 else 'the dear route'}"
+        side, label = (
+            "dear_calls",
+            f"% that ask {expensive.pop() if len(expensive) == 1 else 'the expensive route'}",
+        )
     drawn = rows.assign(
         name=rows["language"].map(language_name), series=rows["choice"], value=rows["gain"], side=rows[side]
     )
@@ -76,8 +79,8 @@ def by_language(study: Study) -> list[Section]:
     section = Section(
         "Who gains, who loses",
         "A mean can hide a language that pays for the saving. Each interval stands alone, so among many "
-        "languages one may miss zero by chance; p holm corrects for their number. Dear calls is the share of "
-        "questions on which the router's dearest route is asked.",
+        "languages one may miss zero by chance; p holm corrects for their number. The bars show how often "
+        "the router's most expensive route is asked, or else its calls.",
         pictures_first=True,
     )
     records = []

@@ -1,7 +1,7 @@
 """What the stored responses show without a router: RQ1, their health and their numbers."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -28,7 +28,8 @@ from polyroute.report.scoring import CHECKED, LAPSES, QUESTION
 from polyroute.report.study import Study, strategy_order
 from polyroute.results.frame import Results, compare_by_language
 from polyroute.results.labels import DEFAULT_ROUTES
-from polyroute.results.wording import tidy
+from polyroute.results.wording import counted, listed, points, tidy
+from polyroute.stats import Difference
 
 NO_RESPONSES = (
     "There are no responses. Run `polyroute generate -m strategy=native,translate` or `polyroute import "
@@ -36,6 +37,8 @@ NO_RESPONSES = (
 )
 # A fault is flagged when it exceeds the best strategy's by this many points, and by half the gap.
 _FLAG_POINTS = 2
+# A finding names this many languages, and a verdict has the findings of this many models.
+_MOST_NAMED = 3
 _DIFFERENCE = "translate minus native"
 _PLACE = ["model", "dataset"]
 _LAPSES = {"skipped_translation": "hold no translation", "answered_first": "answer before any reasoning"}
@@ -79,13 +82,51 @@ def _accuracy(study: Study, rows: pd.DataFrame, name: str, caption: str, *by: st
     )
 
 
-def _translate_gains(study: Study, scored: pd.DataFrame) -> Iterator[dict[str, Any]]:
+@lru_cache(maxsize=1)
+def _translate_gains(study: Study) -> dict[Topic, dict[str, Difference]]:
+    """By model and dataset, Translate's gain over Native in each language that has both."""
+    scored, gains = study.responses, {}
     rows = scored.loc[scored["strategy"].isin(DEFAULT_ROUTES), [*_PLACE, "strategy", *QUESTION, "correct"]]
     for (model, dataset), own in rows.groupby(_PLACE):
         results = study.as_results(own.assign(method=own["strategy"]), str(dataset))
         if len(results.methods) == len(DEFAULT_ROUTES):
-            for code, comparison in compare_by_language(results, "translate", "native").items():
-                yield {"model": model, "dataset": dataset, "language": code, **in_points(comparison.gain)}
+            compared = compare_by_language(results, "translate", "native")
+            gains[Topic(str(model), str(dataset))] = {code: each.gain for code, each in compared.items()}
+    return gains
+
+
+def _largest(gains: dict[str, Difference]) -> str:
+    """The languages with the largest differences, as in "Telugu (+40.0 points), Thai (+9.2) and 2 more"."""
+    first, *others = sorted(gains, key=lambda code: -abs(gains[code].mean))
+    phrases = [f"{language_name(first)} ({points(gains[first].mean)} points)"]
+    phrases += [f"{language_name(code)} ({points(gains[code].mean)})" for code in others]
+    if len(phrases) > _MOST_NAMED + 1:
+        phrases[_MOST_NAMED:] = [f"{len(phrases) - _MOST_NAMED} more"]
+    return listed(phrases)
+
+
+def _finding(model: str, gains: dict[str, Difference]) -> str:
+    helped = {code: gain for code, gain in gains.items() if gain.low > 0}
+    hurt = {code: gain for code, gain in gains.items() if gain.high < 0}
+    everywhere = f"{len(gains)} languages" if len(gains) > 1 else language_name(next(iter(gains)))
+    if not (helped or hurt):
+        return f"Translating to English makes no clear difference to {model} in {everywhere}."
+    effects = [
+        f"{verb} {model} in {_largest(own)}" for verb, own in (("helps", helped), ("hurts", hurt)) if own
+    ]
+    rest = len(gains) - len(helped) - len(hurt)
+    unclear = f" In {counted(rest, 'other language')}, it makes no clear difference." if rest else ""
+    return f"Translating to English {', and '.join(effects)}.{unclear}"
+
+
+def translation_findings(study: Study, models: Sequence[str], dataset: str) -> list[str]:
+    """The paper's question, in a sentence for each of the first models: where does translating help?"""
+    findings = []
+    for model in models:
+        gains = _translate_gains(study).get(Topic(model, dataset), {})
+        if gains := {code: gain for code, gain in gains.items() if gain.has_interval}:
+            findings.append(_finding(model, gains))
+    return findings[:_MOST_NAMED]
 
 
 def _with_translates_lead(study: Study, rows: pd.DataFrame, dataset: str) -> Results:
@@ -129,7 +170,12 @@ def fixed_strategies(study: Study) -> Section:
     caption = (
         "Translate's gain over Native in points, with a 95% interval. p holm corrects for the languages."
     )
-    gains = with_holm(list(_translate_gains(study, rows)), _PLACE)
+    records = [
+        {**topic._asdict(), "language": code, **in_points(gain)}
+        for topic, by_code in _translate_gains(study).items()
+        for code, gain in by_code.items()
+    ]
+    gains = with_holm(records, _PLACE)
     section.add_table("translate_gains", caption, gains, _PLACE, formats=GAIN_FORMATS, folded=True)
     strategies = table.frame.drop(index=list(table.differences))
     for (model, dataset), part in strategies.groupby(["model", "dataset"]):
@@ -167,9 +213,9 @@ def _flag(row: pd.Series, best: pd.Series) -> str:
     gap = best["accuracy"] - row["accuracy"]
     excess = {name: row[name] - best[name] for name in ("unparsed", "truncated", "refused")}
     flags = [
-        f"{tidy(points):.1f} points more {name} than {best['strategy']}, against a gap of {tidy(gap):.1f}"
-        for name, points in excess.items()
-        if gap > 0 and points >= max(_FLAG_POINTS, gap / 2)
+        f"{tidy(more):.1f} points more {name} than {best['strategy']}, against a gap of {tidy(gap):.1f}"
+        for name, more in excess.items()
+        if gap > 0 and more >= max(_FLAG_POINTS, gap / 2)
     ]
     if row["failed"] >= _FLAG_POINTS:
         flags.append(f"{tidy(row['failed']):.1f}% failed, so it is scored on other questions")

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 from polyroute.languages import display_order, language_name
 from polyroute.report.choices import Choices, choices_of
-from polyroute.report.content import NamedChoice, Note, Topic, Verdict
+from polyroute.report.content import Featured, NamedChoice, Note, Picture, Topic, Verdict
+from polyroute.report.flow import flow_picture
 from polyroute.report.scoreboards import Entry, Scoreboard
 from polyroute.report.sections.promises import reference_verdict
-from polyroute.report.sections.strategies import lapse_warnings
+from polyroute.report.sections.strategies import lapse_warnings, translation_findings
 from polyroute.report.study import Study
-from polyroute.results.comparison import describe, describe_score, interval
-from polyroute.results.wording import percent, points, route_list, usage
+from polyroute.results.behaviour import describe_asking, plain_names
+from polyroute.results.comparison import describe, describe_change, describe_score, interval
+from polyroute.results.wording import dollars, percent, points, route_list, usage
 from polyroute.stats import MIN_QUESTIONS, Difference
 
 # With fewer distinct questions than this, intervals from resampling them come out too narrow.
@@ -22,6 +24,7 @@ _SAVINGS = {
     "tokens": "use {:.0%} fewer tokens",
     "calls": "make {:.0%} fewer calls",
 }
+_SPENDING_HEADINGS = {"cost": "per 1,000", "tokens": "tokens", "calls": "calls"}
 # By language, a choice's gain over its rival, with the worst language first.
 LanguageGains = dict[str, Difference]
 
@@ -52,15 +55,33 @@ def _clear_losses(gains: LanguageGains) -> list[str]:
     return [code for code, gain in gains.items() if gain.high < 0]
 
 
-def _name_with_losses(choices: Choices, entry: Entry) -> str:
-    """A choice's name. If it clearly loses in any language, its worst one and the next clear loss follow."""
+def _losses(choices: Choices, entry: Entry) -> str:
+    """If a choice clearly loses in any language, a sentence on its worst one and the next clear loss."""
     gains = {} if entry is choices.board.best else _language_gains(choices, entry)
     if not (losses := _clear_losses(gains)):
-        return _name(entry)
+        return ""
     worst, *others = dict.fromkeys([next(iter(gains)), *losses])
     lost = {code: points(-gain.mean).lstrip("+") for code, gain in gains.items()}
     also = f" and {lost[others[0]]} in {language_name(others[0])}" if others else ""
-    return f"{_name(entry)}, which loses {lost[worst]} points in {language_name(worst)}{also}"
+    return f"It loses {lost[worst]} points in {language_name(worst)}{also}."
+
+
+def _route_name(board: Scoreboard, entry: Entry) -> str:
+    return plain_names([each.routes[0] for each in board.of_kind("fixed")])[entry.routes[0].name]
+
+
+def _plainly(choices: Choices, entry: Entry) -> str:
+    """What a choice does, what that changes against the best fixed route, and who loses by it."""
+    board = choices.board
+    if entry.run is None:
+        sentences = [f"Use {_route_name(board, entry)}."]
+    else:
+        rule = entry.method if entry.kind == "untrained" else "retry" if entry.run.fell_back else ""
+        asked = board.results.rows(entry.name)["asked"]
+        sentences = [describe_asking(asked, plain_names(entry.run.routes), rule)]
+    if entry is not board.best:
+        sentences.append(describe_change(board.compare(entry, board.best), _route_name(board, board.best)))
+    return " ".join(filter(None, [*sentences, _losses(choices, entry)]))
 
 
 def _saving(choices: Choices, entry: Entry, rival: Entry) -> str:
@@ -70,14 +91,17 @@ def _saving(choices: Choices, entry: Entry, rival: Entry) -> str:
 
 
 def _advice(choices: Choices) -> str:
-    first, cheapest, best = choices.recommended, choices.cheapest, choices.board.best
-    advice = f"Use {_name_with_losses(choices, first)}."
-    if choices.saves(cheapest, first):
-        return f"{advice} To {_saving(choices, cheapest, first)}, use {_name_with_losses(choices, cheapest)}."
-    if thrifty := choices.thrifty:
-        saving = _saving(choices, thrifty, best)
-        return f"{advice} To {saving} than with {best.name}, use {_name_with_losses(choices, thrifty)}."
-    return advice
+    first, *others = choices.named
+    sentences = [_plainly(choices, first)]
+    if first is choices.board.best and choices.ranked("router"):
+        sentences.append("No router is clearly more accurate.")
+    for second in others:
+        saving = _saving(choices, second, first)
+        if second.run is None:
+            sentences += [f"To {saving}, use {_route_name(choices.board, second)}.", _losses(choices, second)]
+        else:
+            sentences.append(f"To {saving} than that, take choice 2.")
+    return " ".join(filter(None, sentences))
 
 
 def _result(study: Study, choices: Choices, entry: Entry) -> str:
@@ -87,10 +111,7 @@ def _result(study: Study, choices: Choices, entry: Entry) -> str:
     comparison = choices.board.compare(entry, rival)
     seeds = len(study.seeds(entry.run)) if entry.run else 1
     mean = f", as a mean of {seeds} seeds" if seeds > 1 else ""
-    result = f"It scores {percent(comparison.own.score)}{mean}. {describe(comparison, 'It')}"
-    if entry.kind == "untrained":
-        return f"It can ask {route_list([route.name for route in entry.routes])}. {result}"
-    return result
+    return f"It scores {percent(comparison.own.score)}{mean}. {describe(comparison, 'It')}"
 
 
 def _worst(choices: Choices, entry: Entry, gains: LanguageGains) -> str:
@@ -105,20 +126,53 @@ def _worst(choices: Choices, entry: Entry, gains: LanguageGains) -> str:
 
 
 def _role(choices: Choices, entry: Entry) -> str:
-    is_cheapest = choices.measure and entry is choices.cheapest
     if len(choices.gains) == 1:
         return "The only servable choice"
-    if entry is choices.most_accurate:
-        return "Most accurate, and the cheapest within noise of it" if is_cheapest else "Most accurate"
-    if is_cheapest:
-        return "Cheapest within noise of the most accurate"
-    if entry is choices.board.best:
-        return "The best fixed route"
-    if entry is choices.thrifty:
-        return "Cheapest within noise of the best fixed route"
-    if choices.gains[entry].is_clear:
-        return "Clearly ahead of the best fixed route"
-    return "Within noise of the best fixed route, and cheaper"
+    if entry is choices.recommended:
+        return "Recommended"
+    rival = "choice 1" if entry is choices.cheapest else "the best fixed route"
+    return f"The cheapest within noise of {rival}"
+
+
+def _row_name(choices: Choices, entry: Entry) -> str:
+    number = f"{choices.named.index(entry) + 1}. " if entry in choices.named else ""
+    if entry.kind == "fixed":
+        return f"{number}always {_route_name(choices.board, entry)}"
+    if entry.kind == "untrained":
+        return f"{number}untrained {entry.title}"
+    return f"{number}router {entry.setting}".strip() if number else "best router"
+
+
+def _table(choices: Choices) -> list[list[str]]:
+    """The named choices beside the best fixed route or the next best, the best rule and the best router."""
+    board, best, measure = choices.board, choices.board.best, choices.measure or "calls"
+    entries = [*choices.named, best, *choices.ranked("untrained")[:1]]
+    if not any(entry.kind in ("router", "point") for entry in entries):
+        entries += choices.ranked("router")[:1] or filter(None, [choices.rival_of(best)])
+    if len(entries := list(dict.fromkeys(entries))) == 1:
+        return []
+    rows = [["", "accuracy", "gain (95% interval)", _SPENDING_HEADINGS[measure], "worst language"]]
+    for entry in entries:
+        gain, spent = choices.gains[entry], board.summary[measure][entry.name]
+        spending = {"cost": dollars(1000 * spent), "tokens": f"{spent:,.0f}", "calls": f"{spent:.2f}"}
+        lead, worst = "", ""
+        if entry is not best:
+            lead = f"{points(gain.mean)} ({points(gain.low)} to {points(gain.high)})"
+            gains = board.by_language.loc[entry.name] - board.by_language.loc[best.name]
+            worst = f"{language_name(str(gains.idxmin()))} {points(gains.min())}"
+        rows.append(
+            [_row_name(choices, entry), percent(board.accuracy(entry)), lead, spending[measure], worst]
+        )
+    return rows if len(board.by_language.columns) > 1 else [row[:-1] for row in rows]
+
+
+def _flow(choices: Choices) -> Picture | None:
+    """That of the first named choice that is no fixed route."""
+    for number, entry in enumerate(choices.named, 1):
+        if entry.run:
+            rows, subject = choices.board.results.rows(entry.name), f"choice {number}"
+            return flow_picture(rows, plain_names(entry.run.routes), choices.board.topic, subject)
+    return None
 
 
 def _named_choice(study: Study, choices: Choices, entry: Entry) -> NamedChoice:
@@ -131,6 +185,9 @@ def _named_choice(study: Study, choices: Choices, entry: Entry) -> NamedChoice:
         )
         lead_in = f"{first} {lead_in}"
     gains = _language_gains(choices, entry)
+    does = "" if entry is choices.recommended else _plainly(choices, entry)
+    if choices.is_picked_on_test(entry):
+        does += " This limit was picked on the test questions, which flatters it a little."
     return NamedChoice(
         role=_role(choices, entry),
         name=_name(entry),
@@ -138,21 +195,26 @@ def _named_choice(study: Study, choices: Choices, entry: Entry) -> NamedChoice:
         serving=Note(lead_in, command=command),
         worst=_worst(choices, entry, gains),
         loses=bool(_clear_losses(gains)),
+        does=does,
     )
 
 
 def _rivals(study: Study, choices: Choices) -> Iterator[str]:
     """How the named choices stand against the others: the best route, the best rule and other routers."""
-    board, named, top = choices.board, choices.named, choices.most_accurate
+    board, named = choices.board, choices.named
     if board.best not in named:
         yield f"The best fixed route, {board.best.name}, {_scores(board, board.best)}."
+    for second in named[1:]:
+        yield describe_score(board.compare(second, choices.recommended), "Choice 2", "choice 1")
     best_rule = max(board.of_kind("untrained"), key=board.accuracy, default=None)
-    for entry in named:
-        rivals = [] if board.best in (entry, top) or entry is top else [top]
-        if entry.kind in ("router", "point") and best_rule and top.kind != "untrained":
-            rivals.append(best_rule)
-        for rival in rivals:
-            yield describe_score(board.compare(entry, rival), baseline=_name(rival))
+    if best_rule and choices.recommended.kind in ("router", "point"):
+        yield describe_score(board.compare(choices.recommended, best_rule), "Choice 1", _name(best_rule))
+    if (top := choices.contenders[0]) not in named and top.kind != "router":
+        yield f"The most accurate is {_name(top)}. {_result(study, choices, top)}"
+    if (thrifty := choices.thrifty) and thrifty not in named:
+        lead_in = "The cheapest within noise of the best fixed route is"
+        result = f"{_result(study, choices, thrifty)} {_losses(choices, thrifty)}"
+        yield f"{lead_in} {_name(thrifty)}. {result}".strip()
     own = [router for router in choices.ranked("router") if router.run in study.runs_on(board.topic)]
     for router in [router for router in own if router not in named][:_MOST_OTHER_ROUTERS]:
         lead_in = "The best router is" if router is own[0] else "Another router is"
@@ -166,13 +228,10 @@ def _caveats(study: Study, choices: Choices) -> Iterator[str]:
     if board.routers:
         yield f"Every figure here is of the same {board.test_set}."
     if any(entry.kind == "point" for entry in choices.named):
-        yield (
-            "A max_cost is the share of the best fixed route's cost that a router may spend. The points of "
-            "its curve are picked on training questions, so another may look a little better on these by "
-            "luck."
-        )
-    if choices.most_accurate.run and sum(bool(entry.run) for entry in choices.gains) > 1:
-        yield f"Picking the best of {len(choices.gains)} choices on the test questions flatters it a little."
+        yield "A max_cost is the share of the best fixed route's cost that a router may spend."
+    if choices.recommended.run and sum(bool(entry.run) for entry in choices.contenders) > 1:
+        count = len(choices.contenders)
+        yield f"Picking the best of {count} choices on the test questions flatters it a little."
     if not study.runs_on(board.topic):
         yield "No router has been trained on it yet."
     if choices.measure is None:
@@ -203,8 +262,7 @@ def _caveats(study: Study, choices: Choices) -> Iterator[str]:
 def _lapse_warning(study: Study, choices: Choices) -> Iterator[Note]:
     """A warning if many replies of a route that the advice rests on skip a part of their prompt."""
     dataset, lapses = choices.board.topic.dataset, lapse_warnings(study)
-    advised = list(filter(None, (choices.recommended, choices.cheapest, choices.thrifty)))
-    compared = [*advised, *filter(None, map(choices.rival_of, advised))]
+    compared = [*choices.named, *filter(None, map(choices.rival_of, choices.named))]
     routes = {route.place: route for entry in compared for route in entry.routes}
     poor = [route for route in routes.values() if (route.model, dataset, route.stored_strategy) in lapses]
     if not poor:
@@ -233,6 +291,7 @@ def _verdict(study: Study, choices: Choices) -> Verdict:
     warnings = list(_lapse_warning(study, choices))
     if questions < _RELIABLE_QUESTIONS:
         warnings.insert(0, Note(f"{questions} questions are too few to trust these intervals."))
+    leader, is_minor = choices.featured, study.is_minor(board.topic)
     return Verdict(
         *board.topic,
         advice=_advice(choices),
@@ -240,7 +299,9 @@ def _verdict(study: Study, choices: Choices) -> Verdict:
         choices=[_named_choice(study, choices, entry) for entry in choices.named],
         warnings=warnings,
         languages=languages,
-        featured=choices.featured,
+        featured=Featured(leader.run, leader.method, leader.name) if leader and leader.run else None,
+        table=_table(choices),
+        flow=None if is_minor else _flow(choices),
     )
 
 
@@ -275,5 +336,9 @@ def verdicts(study: Study) -> list[Verdict]:
         ]
         first, *others = own or [_without_scores(study, topic)]
         warnings = [*_runs_left_out(study, topic), *first.warnings]
-        found += [replace(first, warnings=warnings, is_minor=study.is_minor(topic)), *others]
+        findings = translation_findings(study, study.topics[topic], topic.dataset)
+        found += [
+            replace(first, warnings=warnings, is_minor=study.is_minor(topic), findings=findings),
+            *others,
+        ]
     return found
