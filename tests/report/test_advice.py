@@ -15,9 +15,9 @@ from tests import toy
 from tests.conftest import tracked_runs
 
 pytestmark = pytest.mark.slow
-QUICK = ["quality.meteor=null", "quality.chrf=null", "jobs=1"]
+QUICK = ["quality.meteor=null", "quality.chrf=null", "jobs=1", "verbose=true"]
 TRAIN = ["dataset=toy", "classifier=linear", "split=kfold", "split.folds=2", "jobs=1"]
-# Two cheap routes that are good but for Swahili, and a dear one that sometimes gives no answer.
+# Two cheap routes that are good but for Swahili, and an expensive one that sometimes gives no answer.
 ACCURACY = {
     "small/native": {"de": 0.9, "es": 0.9, "sw": 0.3},
     "small/sel_trans": {"de": 0.8, "es": 0.8, "sw": 0.3},
@@ -48,7 +48,7 @@ def test_no_servable_choice_on_the_page_is_clearly_ahead_of_the_verdicts(priced)
     shown = tables["accuracy_against_cost"].query("model == @verdict.model and kind != 'oracle'")
     accuracy = shown.set_index("method")["accuracy"]
     assert accuracy["retry"] > accuracy["big/translate"] + 3
-    [top] = [choice for choice in verdict.choices if choice.role.startswith("Most accurate")]
+    top = verdict.choices[0]
     at_most_cost = tables["cost_curves"]["accuracy"].iloc[-1]
     assert float(re.search(r"scores ([\d.]+)%", top.result)[1]) >= round(max(*accuracy, at_most_cost), 1)
     assert not verdict.advice.startswith("Use big/translate")

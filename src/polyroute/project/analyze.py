@@ -64,6 +64,7 @@ class Settings:
     span_metric: SpanMetric
     samples: NonNegativeInt
     open: bool
+    verbose: bool
 
 
 class Analysis(Report, Result):
@@ -176,4 +177,4 @@ def run(invocation: Invocation) -> Analysis:
     _record(invocation, study)
     if settings.open and not webbrowser.open(built.report.resolve().as_uri()):
         log.warning("No browser was found. Open the report in one.")
-    return Analysis(built.report, built.sections, built.verdicts)
+    return Analysis(built.report, built.sections, built.verdicts, settings.verbose)

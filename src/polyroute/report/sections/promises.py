@@ -9,15 +9,26 @@ from typing import Any
 import pandas as pd
 
 from polyroute.languages import display_order, language_name
-from polyroute.report.content import ALL_LANGUAGES, NamedChoice, Note, Picture, Section, Topic, Verdict
+from polyroute.report.content import (
+    ALL_LANGUAGES,
+    Featured,
+    NamedChoice,
+    Note,
+    Picture,
+    Section,
+    Topic,
+    Verdict,
+)
 from polyroute.report.figures import forest
+from polyroute.report.flow import flow_picture
 from polyroute.report.scoreboards import asks
 from polyroute.report.study import LiveAudit, Study, route_id
+from polyroute.results.behaviour import describe_asking, plain_names
 from polyroute.results.frame import Results
 from polyroute.results.methods import UNTRAINED_RULES
 from polyroute.results.metrics import routed_uses
 from polyroute.results.run import Run
-from polyroute.results.wording import brief, dollars, percent, points
+from polyroute.results.wording import brief, counted, dollars, percent, points, tidy
 from polyroute.review.disagreements import Finding, Part
 from polyroute.stats import share_bound
 
@@ -29,6 +40,7 @@ _LATENCY_FORMATS = dict.fromkeys(_LATENCY, "{:.2f} s")
 _DEFAULT_CONFIDENCE = 0.95
 # So many last parts of a router's path identify it, and stay the same when the project moves.
 _PATH_PARTS = 3
+_MOST_ROWS = 8
 
 
 def latency_cells(seconds: Mapping[str, Mapping[str, float] | None]) -> dict[str, float]:
@@ -55,7 +67,7 @@ class _Promised:
         self.run, self.name, self.topic = run, study.label(run), study.topic_of(run, dataset)
         self.use, self.place = use, {**self.topic._asdict(), "router": self.name, "use": use}
         self.results, self.review = study.results(run, dataset), study.reviews.get(run.id)
-        self.entry = run.metrics[dataset]
+        self.entry, self.names = run.metrics[dataset], plain_names(run.routes)
         if use:
             self.results, self.entry = self.results.where(use=use), self.entry["uses"][use]
         self.uses = [_Promised(study, run, dataset, name) for name in routed_uses(self.entry)]
@@ -197,7 +209,40 @@ def _choice(study: Study, promised: _Promised) -> NamedChoice:
         loses = row["disagreement"] > 100 * (run.limits.max_disagreement or 1)
     lead_in, command = study.commands.serve(run.candidate_routes, run)
     serving = Note(lead_in, command=command)
-    return NamedChoice("Without gold", f"the router {promised.name}", result, serving, worst, loses)
+    return NamedChoice("Trained without gold", f"the router {promised.name}", result, serving, worst, loses)
+
+
+def _figure(value: float, form: str) -> str:
+    return "" if math.isnan(value) else form.format(tidy(value))
+
+
+def _table(promised: _Promised) -> list[list[str]]:
+    """The uses with the largest bills, or else the router beside the untrained rules and each route."""
+    if promised.uses:
+        table = [["use", "of the bill", "saving", "differs", "bound"]]
+        for row in sorted(promised.use_rows(), key=lambda row: -row["bill_share"])[:_MOST_ROWS]:
+            shares = [_figure(row[name], "{:z.0f}%") for name in ("bill_share", "saving")]
+            differs, bound = (_figure(row[name], "{:.1f}%") for name in ("disagreement", "bound"))
+            table.append([row["use"], *shares, differs or "not routed", bound])
+        return table
+    table = [["", "saving", f"differs from {promised.names[promised.reference.name]}"]]
+    for row in promised.method_rows()[:_MOST_ROWS]:
+        method = row["method"]
+        name = f"always {promised.names[method]}" if method in promised.names else f"untrained {method}"
+        cells = _figure(row["saving"], "{:z.0f}%"), _figure(row["disagreement"], "{:.1f}%")
+        table.append(["router" if method == promised.name else name, *cells])
+    return table
+
+
+def _plainly(promised: _Promised) -> str:
+    """What the router does, and what that saves."""
+    reference, saving = promised.names[promised.reference.name], f"{promised.saving:.0%}"
+    if promised.uses:
+        routed = f"{len(promised.uses)} of the {counted(len(promised.entry['uses']), 'use')}"
+        return f"Try a cheaper route in {routed}, and leave the rest to {reference}. That saves {saving} of the bill."
+    does = describe_asking(promised.results.rows("router")["asked"], promised.names)
+    differs = percent(promised.overall["disagreement"] / 100)
+    return f"{does} That costs {saving} less than {reference}, and changes {differs} of its answers."
 
 
 def _advice(promised: _Promised, audits: list[LiveAudit]) -> str:
@@ -210,7 +255,7 @@ def _advice(promised: _Promised, audits: list[LiveAudit]) -> str:
     # A bound of zero means that the saved router found no cheaper rule, and only asks its reference.
     if promised.bound == 0 or promised.saving <= 0:
         return f"Keep {reference}: on these questions, no cheaper rule can promise to agree with it so often."
-    advice = f"Use the router {promised.name} in place of {reference}, to spend {promised.saving:.0%} less."
+    advice = _plainly(promised)
     for part in promised.parts:
         if part.overall["disagreement"] > part.overall["bound"]:
             advice += f" On these questions it differed more often than it promises{part.of_use}."
@@ -239,8 +284,16 @@ def reference_verdict(study: Study, topic: Topic) -> Iterator[Verdict]:
         f"{percent(each.overall['disagreement'] / 100)}."
         for each in others
     ]
-    choices = [_choice(study, promised)]
-    yield Verdict(*topic, _advice(promised, audits), reasons, choices, featured=promised.run, notes=notes)
+    yield Verdict(
+        *topic,
+        _advice(promised, audits),
+        reasons,
+        [_choice(study, promised)],
+        featured=Featured(promised.run, "router", promised.name),
+        notes=notes,
+        table=_table(promised),
+        flow=flow_picture(promised.results.rows("router"), promised.names, topic, "the router"),
+    )
 
 
 def _picture(study: Study, promised: _Promised) -> Picture:
