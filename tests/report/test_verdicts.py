@@ -81,7 +81,8 @@ def test_a_verdict_is_plain_owns_up_to_a_higher_cost_and_finds_the_cheapest_poin
     [verdict] = verdicts(study)
     assert verdict.advice == (
         "Ask both native and translate, and take the answer that looks most likely to be right. That costs "
-        "25% more than translate, and is 20.0 points more accurate. To spend 56% less than that, take choice 2."
+        "25% more than translate, and is 20.0 points more accurate. "
+        "To spend 56% less than that, take choice 2."
     )
     _, second = verdict.choices
     assert second.name.endswith("max_cost=0.7") and "picked on the test questions" in second.does
@@ -115,8 +116,8 @@ def test_a_verdict_says_where_translating_helps_and_where_it_hurts(tmp_path):
             "translate", range(translated), 100, code
         )
     assert verdicts(study_of(tmp_path, rows))[0].findings == [
-        "Translating to English helps m in Swahili (+40.0 points), and hurts m in German (-30.0 points). In 1 "
-        "other language, it makes no clear difference."
+        "Translating to English helps m in Swahili (+40.0 points), and hurts m in German (-30.0 points). "
+        "In 1 other language, it makes no clear difference."
     ]
 
 

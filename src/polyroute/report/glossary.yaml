@@ -61,6 +61,8 @@ Baselines and measures:
   tolerance: Served with tolerance=0, it takes the cheapest rule that lost nothing on its training questions.
   reference: The route that a router without gold learns to agree with.
   disagreement: The share of questions on which an answer differs from the reference's. It is not an error rate.
+  bound: The most disagreement to expect on new questions like these, at the router's confidence, by default 95%.
+  use: One job that an application gives its model, which is a prompt template with its tools and schema.
   oracle: Right whenever one of the routes is. No router can beat it.
   chance oracle: The oracle of the best route and random guessers in place of the others. Only questions with options have one.
   headroom: The oracle's lead over the best fixed route.

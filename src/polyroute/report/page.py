@@ -93,7 +93,7 @@ def write_report(
     pictures += [picture for section in sections for picture in section.pictures]
     shown = {table.name: list(grids(table)) for table in tables}
     table_files = {table.name: write_table(table, folder / "tables", shown[table.name]) for table in tables}
-    progress = tqdm(pictures, "figures", delay=2, leave=False)
+    progress = tqdm(pictures, "figures", delay=2, leave=False, disable=None)
     images = [write_picture(picture, folder / "figures") for picture in progress]
     template = _template()
     content = {

@@ -37,6 +37,9 @@ const twice = (value) => [value, value];
 const fits = (value, wanted) => !value || !wanted || value === wanted;
 const isPicked = (item) => fits(item.model, menus.model.value) && fits(item.dataset, menus.dataset.value);
 
+// A model's samples include those of the routers that join it with others.
+const isSampled = (item) => isPicked(item) || item.model.split("+").some((model) => isPicked({ ...item, model }));
+
 function showResults() {
   const picked = resultSets.filter(isPicked);
   for (const element of all("[data-model]")) {
@@ -98,7 +101,7 @@ function showQuestion(sample) {
 
 // A question counts once for each model, or set of models, that it is shown for.
 function sampleSize() {
-  const isCounted = (item) => isPicked(item) && fits(item.language, menus.language.value);
+  const isCounted = (item) => isSampled(item) && fits(item.language, menus.language.value);
   const total = totals.filter(isCounted).reduce((sum, { count }) => sum + count, 0);
   return `The sample has ${samples.filter(isCounted).length.toLocaleString("en")} of ${total.toLocaleString("en")} questions in all.`;
 }
@@ -115,7 +118,7 @@ function showNextPage() {
 }
 
 function showSamples(wanted) {
-  const picked = samples.filter(isPicked);
+  const picked = samples.filter(isSampled);
   const routers = picked.flatMap((sample) => sample.decisions.map((decision) => twice(decision.router)));
   offer("language", [["", "all"]], picked.map((each) => [each.language, `${each.language_name} (${each.language})`]), wanted);
   offer("router", [["", "the verdict's"], [NO_ROUTER, "none: every route"]], routers, wanted);

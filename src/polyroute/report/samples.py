@@ -143,9 +143,10 @@ def _routed(
 def pick_samples(study: Study, count: int, featured: Mapping[Topic, Featured] | None = None) -> list[Sample]:
     """Models, datasets, languages and outcomes take turns, so any start of the list is a fair spread.
 
-    Outcomes are those of each topic's `featured` router, or else of all its routes.
+    Outcomes are those of each topic's `featured` router, or else of all its routes. A model that only serves
+    a router over several is shown with those.
     """
-    topics = [topic for topic in study.topics if study.routes(topic)]
+    topics = [topic for topic in study.topics if study.routes(topic) and not study.is_minor(topic)]
     if not topics or not count:
         return []
     leading = featured or {}
@@ -170,6 +171,8 @@ def question_counts(study: Study) -> list[Sample]:
     counts = []
     answered = study.answered[KEYS]
     for topic, models in study.topics.items():
+        if study.is_minor(topic):
+            continue
         rows = answered[(answered["dataset"] == topic.dataset) & answered["model"].isin(models)]
         for language, count in rows.groupby("language")["id"].nunique().items():
             counts.append({**topic._asdict(), "language": language, "count": count})

@@ -194,7 +194,8 @@ def _result_by_use(promised: _Promised) -> str:
         f"{each.overall['n']:,} (bound {percent(each.overall['bound'] / 100)})"
         for each in promised.uses
     )
-    return f"It routes {len(promised.uses)} of {len(promised.entry['uses'])} uses: {routed}."
+    share = f"{len(promised.uses)} of {len(promised.entry['uses'])}"
+    return f"A use is one prompt template of your application. The router takes {share}: {routed}."
 
 
 def _choice(study: Study, promised: _Promised) -> NamedChoice:
@@ -239,7 +240,8 @@ def _plainly(promised: _Promised) -> str:
     reference, saving = promised.names[promised.reference.name], f"{promised.saving:.0%}"
     if promised.uses:
         routed = f"{len(promised.uses)} of the {counted(len(promised.entry['uses']), 'use')}"
-        return f"Try a cheaper route in {routed}, and leave the rest to {reference}. That saves {saving} of the bill."
+        does = f"Try a cheaper route in {routed}, and leave the rest to {reference}."
+        return f"{does} That saves {saving} of the bill."
     does = describe_asking(promised.results.rows("router")["asked"], promised.names)
     differs = percent(promised.overall["disagreement"] / 100)
     return f"{does} That costs {saving} less than {reference}, and changes {differs} of its answers."
