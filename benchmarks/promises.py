@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
+from polyroute.records import Question
 from polyroute.routing.classifiers.dense import Linear
 from polyroute.routing.policies import play
 from polyroute.routing.policies.economy import Economy
 from polyroute.table.answers import AnswerDetails, codes_of
 from polyroute.table.batch import Batch, LabelledBatch, picked
+from polyroute.table.lessons import Course, Lesson
 from polyroute.training.fitting import Recipe
 
 OPTIONS = 4
@@ -74,11 +76,32 @@ class World:
         return replace(data, ids=np.char.mod("r%06d", np.arange(len(data))).astype(object))
 
 
+class LoggedLabels:
+    """A log with the reference alone. Each word of a text hints at its label, and less often in Swahili."""
+
+    def draw(self, count, seed, with_gold=False):
+        data = World((("dear", 0.9, 1.0),)).draw(count, seed, with_gold=False)
+        random = np.random.default_rng([seed, 1])
+        labels = random.integers(OPTIONS, size=count)
+        is_hint = random.random((count, 6)) < np.where(data.batch.languages == "sw", 0.3, 0.5)[:, None]
+        topics = np.where(is_hint, labels[:, None], random.integers(OPTIONS, size=is_hint.shape))
+        words = np.char.mod("%03x", 97 * (10 * topics + random.integers(10, size=topics.shape)))
+        names = np.char.mod("label%d", labels).astype(object)
+        lessons = [
+            Lesson(Question(" ".join(own), language, "label"), name, (name,))
+            for own, language, name in zip(words, data.batch.languages, names, strict=True)
+        ]
+        batch = replace(data.batch, tasks=np.full(count, "label", object))
+        learned = {"lessons": np.array(lessons, object), "course": Course(None, ())}
+        return replace(data, batch=batch, answers=names[:, None], **learned)
+
+
 def truth(fit, population):
     """The rule's loss in points against the dearest route, that in its worst language, and its cost."""
+    dearest, population = population.correct[:, -1], fit.seen(population)
     rule, batch = fit.rule, population.batch
     choice, _, asked = play(rule, batch, fit.logits(batch))
-    behind = 100 * (population.correct[:, -1] - picked(population.correct, choice))
+    behind = 100 * (dearest - picked(population.correct, choice))
     worst = max(behind[batch.languages == code].mean() for code in LANGUAGES)
     return behind.mean(), worst, population.spent("cost", asked).mean()
 
@@ -106,6 +129,7 @@ CASES = {
     "max_disagreement=0.1, three routes": (World(), TENTH, 1000),
     "the same, language_tolerance=15": (World(), TENTH.replace(language_tolerance=15), 2000),
     "tolerance=1 confidence=0.9 language_tolerance=3": (World(), SURE.replace(language_tolerance=3), 1000),
+    "max_disagreement=0.1, a student and the log alone": (LoggedLabels(), TENTH, 1000),
 }
 
 
@@ -114,10 +138,11 @@ def main():
 
     arguments = parser(__doc__, recordings=False)
     arguments.add_argument("--trainings", type=int, default=100)
+    arguments.add_argument("--population", type=int, default=20_000, help="questions that tell the truth")
     arguments.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)), help="rows, from 0")
     options, rows = arguments.parse_args(), []
     for name, (world, policy, count) in (list(CASES.items())[at] for at in options.cases):
-        broken, loss, cost = simulate(world, policy, count, options.trainings)
+        broken, loss, cost = simulate(world, policy, count, options.trainings, options.population)
         found = {"over a limit": f"{broken:.1%}", "true loss": f"{loss:.2f}", "cost": f"{cost:.1%}"}
         rows.append({"": name, "distinct questions": count, **found})
         print(*rows[-1].values(), sep=" | ", flush=True)

@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from polyroute import Router
+from polyroute import Project, Router
 from polyroute.backends.backend import RequestFailed
 from polyroute.generation.preparation import replay_sample
 from polyroute.money import Price, Prices
@@ -20,6 +21,7 @@ from polyroute.training.experiment import evaluate, run_experiment
 from polyroute.training.saving import router_file
 from polyroute.training.splits import Auto, Holdout
 from tests import tickets, toy
+from tests.conftest import write_rows
 from tests.proxy import chat, proxy
 
 CHEAP, DEAR = tickets.ROUTES
@@ -205,6 +207,21 @@ def test_a_replay_takes_a_sample_of_each_use_with_enough_of_each_language():
     sample = [each.question for own in replay_sample(examples, 2010).values() for each in own]
     found = Counter((each.use, each.language) for each in sample)
     assert found == sizes | {("big", "en"): 1800, ("big", "de"): 400}
+
+
+@pytest.mark.slow
+def test_a_log_alone_is_trained_reviewed_and_reported(tmp_path):
+    made = [{key: value for key, value in row.items() if key != "answer"} for row in rows(400, replayed=0)]
+    project = Project(tmp_path)
+    project.import_responses(write_rows(tmp_path / "log.jsonl", [row | {"cost": 0.01} for row in made]))
+    settings = "policy.max_disagreement=0.2", "split.train_share=0.8", "jobs=1"
+    run = project.train(f"reference={DEAR}", "policy=economy", *settings)
+    assert run.metrics["toy"]["cost_share"] < 0.4
+    project.review("run=latest", f"path={tmp_path / 'sheet.csv'}")
+    sheet = pd.read_csv(tmp_path / "sheet.csv")
+    assert len(sheet) and set(sheet["first_response"]) | set(sheet["second_response"]) <= set(WORDS)
+    project.analyze()
+    assert "to spend" in next(tmp_path.rglob("report.html")).read_text()
 
 
 def test_with_gold_it_learns_the_gold(tmp_path):

@@ -7,7 +7,7 @@ model's label. It needs only NumPy, unless it reads a sentence encoder. `trainin
 import base64
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pydantic import Field, field_serializer, field_validator
 
 from polyroute.base.components import Component
+from polyroute.base.extras import require
 from polyroute.features.embedding import Embedding
 from polyroute.features.student_grams import FIRST_PAIR, Grams, text_of
 from polyroute.records import Question
@@ -48,8 +49,10 @@ class Array(Component):
         return np.frombuffer(base64.b64decode(self.data), self.dtype).reshape(self.shape)
 
 
+@cache
 def encoder_of(name: str) -> Embedding:
     """Return the sentence encoder. Full precision keeps a text's vector the same alone as in a batch."""
+    require("encoder", "student=encoder")
     return Embedding(model=name, precision="float32")
 
 

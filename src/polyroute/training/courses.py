@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Literal
 
-from polyroute.base.extras import require
 from polyroute.features import Cache
 from polyroute.features.student_grams import text_of
 from polyroute.records import Example, Question
@@ -83,7 +82,6 @@ def course_of(
     """Return the course of these lessons. For an encoder, it gives each lesson its vector."""
     if kind == "ngrams":
         return Course(None, further)
-    require("encoder", "student=encoder")
     every = [*lessons, *further]
     vectors = encoder_of(ENCODER).cached_rows([text_of(each.question) for each in every], cache)
     for lesson, vector in zip(every, vectors, strict=True):
