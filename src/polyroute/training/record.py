@@ -15,7 +15,7 @@ from polyroute.routing.policies import Policy, Rule
 from polyroute.routing.policies.economy import Economy
 from polyroute.routing.policies.untrained import routes_in_use
 from polyroute.table.batch import Flags, LabelledBatch
-from polyroute.table.grid import text_key
+from polyroute.tasks.span import span_tokens
 from polyroute.training.experiment import Evaluation, Experiment
 from polyroute.training.loading import Loader, StoredDataset
 
@@ -80,7 +80,7 @@ def write_trained_questions(run: Run, learned: Sequence[LabelledBatch]) -> None:
     """Write a fingerprint of each question that the saved router learned from, for `evaluate` to look up."""
     fingerprints = {str(each) for data in learned for each in data.text_keys.flat if each}
     further = (lesson.question for data in learned if data.course for lesson in data.course.further)
-    fingerprints |= {text_key(question.text, question.language) for question in further}
+    fingerprints |= {digest(span_tokens(question.text, question.language)) for question in further}
     pd.DataFrame({"wording": sorted(fingerprints)}).to_parquet(run.folder / TRAINED_QUESTIONS, index=False)
 
 
