@@ -46,5 +46,6 @@ PLACES = {
     "model:dense": "routing.classifiers.dense.DenseModel",
     "model:neighbours": "routing.classifiers.neighbours.NeighboursModel",
     "model:neural": "routing.classifiers.neural.NeuralModel",
+    "model:student": "routing.student.WithStudent",
     "model:trees": "routing.classifiers.trees.TreeModel",
 }
