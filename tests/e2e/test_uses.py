@@ -189,7 +189,7 @@ def test_two_proxies_save_what_training_stated_and_a_broken_promise_stops_only_i
                 wait_until(lambda use=use: metric(second, "audit_compared", use=names[use], language="de"))
             billed_share = sum(provider.charges) / (len(traffic) * 150 * PRICES["dear"] / 1e6)
             assert len(provider.charges) == len(traffic) + 2
-            assert billed_share == pytest.approx(run.metrics["shop"]["cost_share_with_audits"], abs=0.02)
+            assert billed_share == pytest.approx(run.metrics["shop"]["cost_share_with_audits"], abs=0.01)
             assert metric(first, "requests_total", use=names["chat"]) == 4
             assert metric(first, "audit_router_p95_seconds", use=names["sort"], language="all") > 0
 
@@ -204,7 +204,8 @@ def test_two_proxies_save_what_training_stated_and_a_broken_promise_stops_only_i
             assert served(second, "agent") == ("dear", "promise-broken")
             assert served(first, "sort") == served(second, "sort") == ("cheap", None)
     status = str(project.status())
-    assert status.count("BROKEN") == 1 and status.count("95th percentile") >= 2
+    assert status.count("BROKEN") == 1 and status.count("Latency, as median") == 2
+    assert "of the whole bill" in status and "de 2.5%" in status
 
     analysis = project.analyze("samples=0", "jobs=1")
     tables = {table.name: table.frame for section in analysis.sections for table in section.tables}

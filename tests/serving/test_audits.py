@@ -73,7 +73,7 @@ def test_a_project_s_audits_are_summed_by_language_past_a_torn_line(tmp_path):
 
 
 def test_a_reply_without_a_cost_leaves_the_saving_unknown_only_while_such_replies_are_common():
-    priced = Tally(requests=1, cost=1, paired=1, router_cost=1, reference_cost=10)
+    priced = Tally(requests=1, cost=1, audit_cost=2, paired=1, router_cost=1, reference_cost=10)
     audits = Audits(TERMS)
     audits.add("de", replace(priced, cost=math.nan, audit_cost=math.nan, reference_cost=math.nan))
     audits.add("de", priced)
@@ -81,7 +81,14 @@ def test_a_reply_without_a_cost_leaves_the_saving_unknown_only_while_such_replie
     for _ in range(98):
         audits.add("de", priced)
     overall = audits.summary().overall
-    assert (overall.saving, overall.net_saving) == pytest.approx((0.9, 1 - (99 + 2 * 10) / 1000))
+    assert (overall.saving, overall.net_saving) == pytest.approx((1 - 119 / 1000, 1 - 317 / 1000))
+
+
+def test_a_few_audits_of_hard_requests_do_not_hide_what_the_others_saved():
+    audits = Audits(TERMS)
+    audits.add("de", Tally(requests=99, cost=99))
+    audits.add("de", Tally(requests=1, cost=10, audit_cost=1, paired=1, router_cost=10, reference_cost=10))
+    assert "saving 89%, or 89% net" in str(audits.summary().overall)
 
 
 def test_a_promise_is_unchecked_until_replies_are_compared_and_while_its_judge_fails():

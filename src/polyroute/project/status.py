@@ -103,7 +103,7 @@ def _is_selected(run: Run, selection: Selection) -> bool:
 def _run_lines(run: Run, is_latest: bool) -> Iterator[str]:
     # These load NumPy, which a project without routers need not wait for.
     from polyroute.results.scorecard import Scorecard
-    from polyroute.results.summary import brief_lines
+    from polyroute.results.summary import bill_lines, brief_lines
 
     if len(run.routes) <= _MOST_ROUTES_NAMED:
         asked = f"{run.model}, routes=[{','.join(run.route_names)}]"
@@ -111,7 +111,10 @@ def _run_lines(run: Run, is_latest: bool) -> Iterator[str]:
         asked = f"{len(run.routes)} routes,"
     title = f"  {run.files.time:%Y-%m-%d %H:%M}  {asked} policy={run.policy} split={run.split}"
     yield f"{title}  (router=latest)" if is_latest else title
-    for dataset in run.metrics:
+    for dataset, entry in run.metrics.items():
+        if len(entry.get("uses", ())) > 1:  # A mean over all uses would hide the worst one.
+            yield from ("    " + line.lstrip("\n") for line in bill_lines(dataset, entry))
+            continue
         scores, *others = brief_lines(Scorecard.of(run, dataset))
         yield f"    {dataset}: {scores}"
         yield from (f"      {line}" for line in others)

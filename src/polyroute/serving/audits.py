@@ -129,8 +129,8 @@ class Latency(NamedTuple):
 class AuditFigures:
     """Shares are from 0 to 1, and None where they are unknown. `interval` is a 95% one.
 
-    `saving` sets the router's own calls against the reference's, on the audited requests. `net_saving` sets
-    all that was spent, audits included, against the reference on every request, at its mean in the audits.
+    `net_saving` sets all that was spent against the reference on every request, at its mean in the audits.
+    `saving` leaves out the audits. Where requests were shadowed, it compares costs on the audited ones.
     `uncompared` requests have a reply of the reference, but no judge said whether the router's agreed.
     """
 
@@ -156,12 +156,15 @@ class AuditFigures:
             disagreement = tally.differing / tally.audited
             interval = wilson_interval(disagreement, tally.audited)
         is_priced = tally.unpriced <= _MOST_MISSING * tally.requests
-        if tally.reference_cost and tally.requests and tally.unpriced_pairs <= _MOST_MISSING * tally.paired:
-            saving = 1 - tally.router_cost / tally.reference_cost
+        has_pairs = tally.reference_cost and tally.unpriced_pairs <= _MOST_MISSING * tally.paired
+        if tally.requests and is_priced and has_pairs:
             reference_mean = tally.reference_cost / (tally.paired - tally.unpriced_pairs)
+            without_router = tally.requests * reference_mean
             # What has no known cost counts as one call of the reference.
-            spent = tally.cost + tally.audit_cost + tally.unpriced * reference_mean
-            net_saving = 1 - spent / (tally.requests * reference_mean) if is_priced else None
+            saving = 1 - (tally.cost + tally.unpriced * reference_mean) / without_router
+            net_saving = saving - tally.audit_cost / without_router
+            if tally.shadowed:
+                saving = 1 - tally.router_cost / tally.reference_cost
         return cls(
             tally.requests,
             tally.audited,

@@ -13,6 +13,7 @@ from polyroute.serving.proxy import reference_route
 from polyroute.serving.routers import foreign_routes
 from polyroute.serving.settings import Settings
 
+_NOT_ACCURACY = "Agreement is not accuracy: where {} is wrong, a router that agrees is wrong too."
 _SHADOW = "Shadow: clients get the replies of {}, and the router's choices are only counted."
 
 
@@ -23,6 +24,7 @@ def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
         for name, own in saved.uses.items():
             first = next(promise_notes(own, settings), "Routed.")
             yield f"{name}: {first if own.is_routing else f'stays with {reference}.'}"
+        yield _NOT_ACCURACY.format(reference)
         yield from [_SHADOW.format(reference)] if settings.shadow else []
         return
     is_foreign = any(route in saved.routes_in_use for route in foreign_routes(saved))
@@ -34,7 +36,7 @@ def promise_notes(saved: RouterFile, settings: Settings) -> Iterator[str]:
             f"confidence {promise.confidence:.0%}), "
             f"at about {promise.cost_share:.0%} of the cost{translations}{_with_audits(saved, settings)}."
         )
-        yield f"Agreement is not accuracy: where {reference} is wrong, a router that agrees is wrong too."
+        yield _NOT_ACCURACY.format(reference)
     elif isinstance(saved.rule, EconomyRule):
         yield f"Expected cost: {saved.rule.plan.cost:.0%} of the best route's{translations}."
     if len(saved.routes_in_use) < min(2, len(saved.routes)):
