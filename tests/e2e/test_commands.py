@@ -154,7 +154,8 @@ def test_a_training_run_is_written_and_tracked(stocked):
     assert predictions.query("dataset == 'toy'")["correct"].mean() == pytest.approx(
         metrics["toy"]["accuracy"]["router"]
     )
-    assert "response_quality covers" in text
+    assert "response_quality covers" in latest(stocked, "train", "details.txt").read_text("utf-8")
+    assert "On other, the router is" in text and "covers" not in text and len(text.splitlines()) < 30
     *trials, parent = tracked_runs(stocked, "train")
     assert parent.info.run_name == (
         "pair/neural, toy on toy, seed 0, fast features, kfold split, split.folds=2, tune.trials=2, "

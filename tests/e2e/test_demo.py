@@ -1,14 +1,15 @@
 """The demo: its questions, its recordings and its script."""
 
-import shlex
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from demo import run
 from demo.record import RECORDINGS
-from polyroute import Project
 from polyroute.datasets.local import Demo
+from polyroute.results.run import Run
+from tests.conftest import succeed
 
 QUESTIONS = pd.read_csv(Demo(name="demo").path, dtype=str)
 
@@ -34,41 +35,44 @@ def test_the_recordings_are_whole_parts_of_the_questions():
         expected = set(QUESTIONS[QUESTIONS["part"] == str(number)][columns].itertuples(index=False))
         recorded = pd.read_json(path, lines=True, dtype=False).groupby("strategy")
         found = {name: set(rows[columns].itertuples(index=False)) for name, rows in recorded}
-        assert found == dict.fromkeys(run.ROUTES, expected)
+        assert found == dict.fromkeys(["direct", "native", "translate"], expected)
 
 
-def easy_and_hard(**right):
-    rows = pd.DataFrame({"group": range(10), "kind": ["easy"] * 5 + ["hard"] * 5})
-    for cost, route in enumerate(run.ROUTES):
-        rows[f"{route}.correct"], rows[f"{route}.cost"] = right[route], cost
-    return rows
-
-
-def test_one_route_per_kind_is_chosen_without_the_question_itself():
-    rows = easy_and_hard(direct=[1] * 5 + [0] * 5, native=[1] * 9 + [0], translate=[1] * 10)
-    choice = run.one_route_per_kind(rows, "translate", 0.01)
-    assert choice.tolist() == ["direct"] * 5 + ["translate"] * 4 + ["native"]
-
-
-def test_one_route_per_kind_has_the_routers_limit_which_is_on_the_average():
-    rows = easy_and_hard(direct=[0] + [1] * 4 + [0] * 5, native=[0] * 10, translate=[1] * 10)
-    assert run.one_route_per_kind(rows, "translate", 0.15).tolist() == ["direct"] * 5 + ["translate"] * 5
+def test_the_demo_stops_with_the_code_of_a_command_that_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr("subprocess.call", lambda *_, **__: 3)
+    with pytest.raises(SystemExit, match="3"):
+        run.main(["--root", str(tmp_path)])
 
 
 @pytest.mark.slow
-def test_the_demo_opens_its_report_and_ends_with_the_finding_and_a_command(root, capsys, monkeypatch):
-    opened = []
+def test_the_demo_shows_both_results_and_opens_its_report(root, monkeypatch):
+    """Its commands run in this process, with two seeds and a single split to save time."""
+    opened, texts = [], []
+
+    def call(command, executable):
+        _, name, *overrides, _ = command
+        quick = ["split=paper", "split.train_share=0.7"] if name == "train" else []
+        texts.append(succeed(root, name, *overrides, *quick))
+
     monkeypatch.setattr("webbrowser.open", lambda url: opened.append(url) or True)
+    monkeypatch.setattr(run, "subprocess", SimpleNamespace(call=call))
+    monkeypatch.setattr(run, "SEEDS", "0,1")
     run.main(["--root", str(root)])
-    *_, first, second, third, _, _, command = capsys.readouterr().out.splitlines()
-    accuracy = Project(root).responses(*run.STORED).groupby("strategy")["score"].mean()
-    assert f"{100 * (accuracy['translate'] - accuracy['native']):+.1f} (" in first
-    assert first in (RECORDINGS.parents[1] / "docs" / "demo.md").read_text("utf-8")
-    assert run.PER_KIND in second and third.startswith("3. Without gold")
+    _, sweep, imported, student, _ = texts
+
+    runs = [Run.read(file.parent) for file in root.glob("outputs/train/*/*/run.json")]
+    rows = {line.split()[0]: line for line in sweep.splitlines() if line.startswith("  ")}
+    for classifier in ("xgb", "mlp"):
+        first, second = (each.metrics["demo"] for each in runs if each.classifier == classifier)
+        scores = sorted(100 * entry["accuracy"]["router"] for entry in (first, second))
+        assert f"{scores[0]:.1f} to {scores[1]:.1f}" in rows[classifier] and " 2.00 " in rows[classifier]
+    assert "untrained retry" in sweep and "Worst language" in sweep and "%|" not in sweep
+
+    assert "prices={as_is:0.001}" in imported
+    assert "Worst language" in student and "Agreement is not accuracy" in student
+    assert "random mix" not in student and "as_is" not in student
+    assert len(student.splitlines()) <= 27
     (report,) = root.glob("outputs/analyze/*/report.html")
     assert opened == [report.as_uri()]
     (translations,) = pd.read_csv(next(report.parent.rglob("translations_parsed.csv"))).itertuples()
     assert translations.scorable > 90
-    assert len(pd.read_csv(next(report.parent.rglob("cost_curves.csv")))) > 10
-    _, name, *overrides, _ = shlex.split(command)
-    assert name == "train" and Project(root).train(*overrides, features_only=True)

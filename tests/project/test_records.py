@@ -112,7 +112,7 @@ def test_a_sweeper_gets_no_split_that_tests_on_every_question(home):
     sweep = ["train", "-m", f"--config-dir={home / 'conf'}", "hydra/sweeper=mine", *DATA, "classifier=linear"]
     code, text = run_cli(home, *sweep, "split=kfold")
     assert code and "would pick its settings on test questions" in text
-    assert "split=auto takes split=paper" in succeed(home, *sweep, "experiment_name=sweeper")
+    assert "split=auto takes split=paper" in succeed(home, *sweep, "experiment_name=sweeper", "verbose=true")
 
 
 def test_without_gold_nothing_is_logged_as_accuracy(home, monkeypatch):

@@ -109,7 +109,7 @@ def test_accuracy_says_which_mean_it_is():
     rows = predictions(router, ["de"] * 90 + ["sw"] * 10, native=[0] * 100, translate=[1] * 100)
     text = "\n".join(summary_lines({"toy": summarise(rows, ["native", "translate"])}))
     assert "mean of languages" in text and "The router is 50.0 points less accurate" in text
-    assert "That is a mean over languages. Over questions, it is -10.0 points" in text
+    assert "is a mean over languages. Over questions, it is -10.0 points" in text
 
 
 def test_a_route_may_have_the_name_of_an_untrained_rule():

@@ -326,7 +326,8 @@ def wait_for_any(watched: Watched) -> set[str]:
     patient = {api: _for_polling(api) for api in {api for api, _ in watched}}
     batches = {batch.name: (patient[api], batch) for api, batch in watched}.values()
     seconds = min(api.endpoint.provider.backoff for api, _ in batches)
-    with tqdm(total=sum(batch.size for _, batch in batches), desc="batches", unit=" requests") as bar:
+    total = sum(batch.size for _, batch in batches)
+    with tqdm(total=total, desc="batches", unit=" requests", disable=None) as bar:
         while True:
             time.sleep(seconds)
             seconds = min(_LONGEST_POLL_SECONDS, 1.5 * seconds)

@@ -131,7 +131,8 @@ class JobPlan:
         unusable: list[tuple[Gap, UserError]] = []
         backend, writers = self.backend, list(self.writers.values())
         self._paid = PaidCalls(self.store, backend.name, backend.settings(), backend.address, writers)
-        for count, gap in enumerate(tqdm(gaps, "planning", unit=" questions", delay=3, leave=False)):
+        progress = tqdm(gaps, "planning", unit=" questions", delay=3, leave=False, disable=None)
+        for count, gap in enumerate(progress):
             if count % 1000 == 0:
                 await asyncio.sleep(0)  # Ctrl-C takes effect only here.
             try:

@@ -86,7 +86,9 @@ class Purchases:
         queue, workers = enumerate(gaps), min(self._plan.backend.capacity, len(gaps))
         name, folder = self._plan.strategy.name, self._plan.store.folder
         with (
-            tqdm(total=len(gaps), desc=name, unit=" questions", mininterval=_PROGRESS_SECONDS) as progress,
+            tqdm(
+                total=len(gaps), desc=name, unit=" questions", mininterval=_PROGRESS_SECONDS, disable=None
+            ) as progress,
             TemporaryFile(dir=folder, buffering=0) as self._spare_room,
         ):
             # Closing this file makes room for the replies in flight, should the disk fill.
@@ -177,7 +179,7 @@ class Purchases:
 
     async def _show_calls(self, progress: tqdm) -> None:
         """With several calls to a question, many end before the first question does."""
-        while True:
+        while not progress.disable:
             await asyncio.sleep(_PROGRESS_SECONDS)
             if progress.postfix != self._totals():
                 progress.set_postfix_str(self._totals())

@@ -8,13 +8,13 @@ from polyroute.base.errors import UserError
 from polyroute.base.folders import run_folder
 from polyroute.project.config import names, setting
 from polyroute.project.invocation import Invocation
+from polyroute.project.printing import with_text
 from polyroute.project.router_runs import record_results, used_params
 from polyroute.project.settings import Names, load_router, settings_of
 from polyroute.project.stored import configured_prices
 from polyroute.project.train_data import load, loader_for
 from polyroute.project.train_uses import read_log, routed_share
 from polyroute.results.run import Run
-from polyroute.results.summary import summary_lines
 from polyroute.routing.saved import RouterFile
 from polyroute.store import Store
 from polyroute.table import stored_routes
@@ -128,4 +128,4 @@ def run(invocation: Invocation) -> Run:
         )
         write_results(tested, evaluation, read)
         record_results(tracking, tested)
-    return replace(tested, text=[name, *summary_lines(tested.metrics), f"Results: {tested.folder}"])
+        return with_text(invocation, tested, name)

@@ -10,15 +10,20 @@ from omegaconf import OmegaConf
 from polyroute.exchange.changes import ImportResult, LoggedDataset, LoggedUse
 from polyroute.exchange.importer import import_responses
 from polyroute.logs.uses import request_of
-from polyroute.project.config import checked
+from polyroute.project.config import checked, setting
 from polyroute.project.invocation import Invocation, Result, override_value
+from polyroute.project.models import Models
 from polyroute.project.next_commands import logged_route, train_command
 from polyroute.project.tracking import record_finished
 from polyroute.results.wording import aligned, dollars
+from polyroute.routes import Route
 from polyroute.rows.layout import Layout
 from polyroute.store import Store
 
 _PROMPT_CHARS = 40
+# With more routes than this, each gets a line only with `verbose`.
+_MOST_ROUTES_LISTED = 6
+_ASSUMED_PRICE = "prices={as_is:0.001}"
 
 
 class ImportSettings(Layout):
@@ -50,19 +55,22 @@ def _bill_lines(logged: LoggedDataset) -> Iterator[str]:
             [use.name, f"{len(use.questions):,}", cost, share, " ".join(tasks), codes, _prompt_of(use)]
         )
     yield f"Uses of {logged.name} (columns.use=COLUMN takes your own names):"
-    yield from aligned(rows)
+    is_costless = all(use.cost is None for use in logged.uses)
+    yield from aligned([[*row[:2], *row[4:]] for row in rows] if is_costless else rows)
 
 
 @dataclass(frozen=True, repr=False)
 class Imported(Result):
     """What an import read and added. `next_commands` replay each log's requests on a cheaper model.
 
-    `student_commands` train on a log of labels as it is.
+    `student_commands` train on a log of labels as it is, and `train_commands` on other recordings.
     """
 
     counts: ImportResult
     next_commands: list[str]
     student_commands: list[str]
+    train_commands: list[str]
+    verbose: bool
 
     @property
     def added(self) -> int:
@@ -72,7 +80,11 @@ class Imported(Result):
         counts, by_route = self.counts, Counter[str]()
         for header, count in counts.added:
             by_route[f"{header.model} {header.dataset} {header.strategy}"] += count
-        yield from (f"{route}: {count:,} new" for route, count in by_route.items())
+        if self.verbose or len(by_route) <= _MOST_ROUTES_LISTED:
+            yield from (f"{route}: {count:,} new" for route, count in by_route.items())
+        else:
+            datasets = ", ".join(dict.fromkeys(header.dataset for header, _ in counts.added))
+            yield f"{len(by_route)} routes have new responses on {datasets}; verbose=true lists them."
         stored = counts.rows - self.added
         noun, verb = "response" if self.added == 1 else "responses", "was" if stored == 1 else "were"
         yield f"Imported {self.added:,} {noun}; {stored:,} {verb} already stored."
@@ -91,11 +103,15 @@ class Imported(Result):
         for logged in counts.logs:
             how = ", detected (values.language=auto)" if logged.has_detected_languages else ""
             yield f"Languages of {logged.name}{how}: {_counted(logged.languages)}"
-            yield f"Tasks of {logged.name}: {_counted(logged.tasks)}"
             yield from _bill_lines(logged)
+        if self.train_commands:
+            yield "Next, train a router:"
+            yield from (f"  {command}" for command in self.train_commands)
         if self.student_commands:
             yield "A free local classifier can learn the labels from the log alone:"
             yield from (f"  {command}" for command in self.student_commands)
+            if any(_ASSUMED_PRICE in command for command in self.student_commands):
+                yield "The log has no costs, so that assumes a price in dollars per call. Put in your own."
         if self.next_commands:
             yield "Next, replay the requests on a cheaper model, such as this one, for at most $1:"
             yield from (f"  {command}" for command in self.next_commands)
@@ -108,6 +124,23 @@ def _replay_command(invocation: Invocation, logged: LoggedDataset) -> str:
     return invocation.command_line("generate", "strategy=as_is", *dataset, "model=llama", "max_cost=1")
 
 
+def _missing_price(invocation: Invocation, logged: LoggedDataset, reference: str) -> list[str]:
+    """The override without which a log cannot be trained on if neither it nor its model has a price."""
+    if all(use.cost is not None for use in logged.uses):
+        return []
+    model = Models(invocation).named(Route.parse(reference, "").model)
+    return [] if model.price.is_known else [_ASSUMED_PRICE]
+
+
+def _train_commands(invocation: Invocation, counts: ImportResult) -> list[str]:
+    """The command that trains on a file's one dataset, if that is no log and has several routes."""
+    datasets = {header.dataset for header, _ in counts.added}
+    routes = {(header.model, header.strategy) for header, _ in counts.added}
+    if counts.logs or len(datasets) != 1 or len(routes) < 2 or invocation.frame is not None:
+        return []
+    return [invocation.command_line("train", f"dataset={override_value(datasets.pop())}", "routes=all")]
+
+
 def run(invocation: Invocation) -> Imported:
     cfg, paths = invocation.cfg, invocation.paths
     given = OmegaConf.masked_copy(cfg, list(ImportSettings.model_fields))
@@ -118,11 +151,13 @@ def run(invocation: Invocation) -> Imported:
     # The proxy's traffic needs no replay: its audits have asked every route.
     replayable = [logged for logged in counts.logs if not logged.is_traffic]
     students = [
-        train_command(invocation, logged.name, reference)
+        train_command(invocation, logged.name, reference, *_missing_price(invocation, logged, reference))
         for logged in replayable
         if logged.tasks["label"] and (reference := logged_route(Store(paths.store).shards(None, logged.name)))
     ]
-    imported = Imported(counts, [_replay_command(invocation, logged) for logged in replayable], students)
+    replays = [_replay_command(invocation, logged) for logged in replayable]
+    verbose = setting(cfg, "verbose", bool)
+    imported = Imported(counts, replays, students, _train_commands(invocation, counts), verbose)
     tags, metrics = {"data_fingerprint": counts.fingerprint}, {"rows": counts.rows, "added": imported.added}
     record_finished(cfg, paths, "import", f"import {path.name}", tags, dict(metrics))
     return imported

@@ -128,8 +128,17 @@ class Invocation:
         return Path(self.hydra.runtime.cwd)
 
     @property
+    def _root(self) -> Path:
+        return (self.cwd / str(self.cfg.paths.root)).resolve()
+
+    @property
     def paths(self) -> Paths:
-        return Paths((self.cwd / str(self.cfg.paths.root)).resolve(), Path(self.hydra.runtime.output_dir))
+        return Paths(self._root, Path(self.hydra.runtime.output_dir))
+
+    def short(self, path: Path | str) -> str:
+        """A path as briefly as it can be typed where the command was started."""
+        cwd = self.cwd.resolve()
+        return str(Path(path).relative_to(cwd) if Path(path).is_relative_to(cwd) else path)
 
     @property
     def overrides(self) -> list[str]:
@@ -173,8 +182,8 @@ class Invocation:
     @property
     def root_override(self) -> list[str]:
         """What a command needs to work on this project from where this one was started."""
-        root = self.paths.root
-        return [] if root == self.cwd.resolve() else [f"paths.root={override_value(root)}"]
+        root = self.short(self._root)
+        return [] if root == "." else [f"paths.root={override_value(root)}"]
 
     def command_line(self, command: str, *arguments: str) -> str:
         """A command to paste into a shell. To one who ran a script, it names the script beside it."""

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from polyroute.training.left_out import MissingResponses
     from polyroute.training.loading import Loader
 
+# The presets that are suggested as a judge of other models' replies, the stronger first.
+_JUDGES = ("deepseek", "llama")
+
 
 def this_command(invocation: Invocation, *added: str, without: Sequence[str] = ()) -> str:
     """The command that is running, without the overrides of some keys and with others added.
@@ -28,7 +31,7 @@ def this_command(invocation: Invocation, *added: str, without: Sequence[str] = (
     return invocation.command_line(invocation.command, *shortest_overrides(invocation), *kept, *added)
 
 
-def train_command(invocation: Invocation, dataset: str, reference: str | None) -> str:
+def train_command(invocation: Invocation, dataset: str, reference: str | None, *more: str) -> str:
     """The command that trains on all of a dataset's routes, by gold or by agreement with a reference."""
     arguments = [f"dataset={override_value(dataset)}", "routes=all"]
     if invocation.choice("experiment") and not reference:  # An experiment has its own routes, of one model.
@@ -39,7 +42,7 @@ def train_command(invocation: Invocation, dataset: str, reference: str | None) -
             "policy=economy",
             "policy.max_disagreement=0.1",
         ]
-    return invocation.command_line("train", *arguments)
+    return invocation.command_line("train", *arguments, *more)
 
 
 def logged_route(shards: Sequence[Shard]) -> str | None:
@@ -66,10 +69,12 @@ def after_generate(job: "Job", invocation: Invocation) -> Iterator[str]:
     # Without a judge, a log's free text stays with its reference, and its other uses can be trained.
     can_train = not (all(is_free_text) if reference else any(is_free_text))
     if any(is_free_text):
-        arguments = [f"datasets={override_value(job.dataset)}", *shortest_overrides(invocation)]
+        graded = {shard.header.model for shard in shards}
+        judge = next((name for name in _JUDGES if name not in graded), "JUDGE")
+        arguments = [f"datasets={override_value(job.dataset)}", f"model={judge}"]
         if reference:
             arguments.append(f"reference={override_value(reference)}")
-        yield "Free text needs a judge, which `model` names here. Give it the best model that you can."
+        yield "Free text needs a judge. Name as `model` the best one you can that wrote none of the replies."
         grade = invocation.command_line("grade", *arguments, "dry_run=true")
         yield f"To route that too: {grade}" if can_train else f"Next: {grade}"
     if can_train:

@@ -1,6 +1,6 @@
 """Telling runs apart: a run's name in MLflow, and the table that ends a multirun."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,13 @@ from omegaconf import DictConfig
 from polyroute.base.components import digest
 from polyroute.base.folders import runs_under
 from polyroute.project.invocation import Invocation, override_key
-from polyroute.results.labels import CONSTANT, DEFAULT_ROUTES
+from polyroute.project.printing import leave_details, report_step
+from polyroute.results.labels import CONSTANT, DEFAULT_ROUTES, seed_groups
 from polyroute.results.run import Run, read_runs
 from polyroute.results.scorecard import Scorecard
 from polyroute.results.summary import side_by_side
-from polyroute.results.wording import tidy
+from polyroute.results.sweeps import Variant, sweep_lines
+from polyroute.results.wording import counted, tidy
 
 # Settings that cannot change a result.
 _INCIDENTAL = (
@@ -62,20 +64,37 @@ def run_name(run: Run, invocation: Invocation) -> str:
     return ", ".join(parts[keys] for keys in sorted(parts, key=swept.isdisjoint) if parts[keys])
 
 
-def _sweep_table(runs: Sequence[Run]) -> str:
-    """A row per run and dataset, led by the overrides in which the runs differ."""
-    overrides = [run.files.started["overrides"]["task"] for run in runs]
-    given = [dict(override.partition("=")[::2] for override in own) for own in overrides]
-    swept = [key for key in given[0] if len({own.get(key) for own in given}) > 1]
+def _swept_settings(runs: Sequence[Run]) -> dict[Run, dict[str, str]]:
+    """Each run's values of the overrides in which the runs differ."""
+    given = {
+        run: dict(override.partition("=")[::2] for override in run.files.started["overrides"]["task"])
+        for run in runs
+    }
+    swept = [key for key in given[runs[0]] if len({own.get(key) for own in given.values()}) > 1]
+    return {run: {key: _short(own[key]) for key in swept} for run, own in given.items()}
+
+
+def _each_run(runs: Sequence[Run]) -> Iterator[str]:
+    """A table with a row per run and dataset, led by the overrides in which the runs differ."""
     results = []
-    for run, own in zip(runs, given, strict=True):
-        leading = {key: _short(own[key]) for key in swept}
+    for run, leading in _swept_settings(runs).items():
         if any(each.is_constant for each in runs):
             leading[CONSTANT] = "yes" if run.is_constant else "no"
         if run.validation_objective is not None:
             leading["validation"] = f"{tidy(100 * run.validation_objective):.1f}"
         results += [(leading | {"dataset": dataset}, Scorecard.of(run, dataset)) for dataset in run.metrics]
-    return side_by_side(results)
+    yield f"{counted(len(runs), 'run')}, in percent. `learned` is the learned rule before any fallback."
+    if runs[0].validation_objective is not None:
+        yield "Choose by `validation`, the objective on folds of the training questions."
+    yield side_by_side(results)
+
+
+def _variants(runs: Sequence[Run]) -> list[Variant]:
+    settings, variants = _swept_settings(runs), []
+    for group in seed_groups(runs):
+        varied = {key: value for key, value in settings[group[0]].items() if key != "seed"}
+        variants += [Variant(varied, group, dataset) for dataset in group[0].metrics]
+    return variants
 
 
 class SweepComparison(Callback):
@@ -89,8 +108,9 @@ class SweepComparison(Callback):
             each for each in runs_under(Path(config.hydra.sweep.dir), self._command, "*") if each.started
         ]
         runs = read_runs(sorted(folders, key=lambda folder: folder.started["job"]["num"]))
-        if len(runs) > 1:
-            print(f"\n{len(runs)} runs, in percent. `learned` is the learned rule before any fallback.")
-            if runs[0].validation_objective is not None:
-                print("Choose by `validation`, the objective on folds of the training questions.")
-            print(_sweep_table(runs))
+        if not runs:
+            return
+        invocation, details = Invocation(self._command, config, config.hydra), list(_each_run(runs))
+        more = leave_details(invocation, Path(config.hydra.sweep.dir), details)
+        closing = details if config.verbose else [more, report_step(invocation)]
+        print("", *sweep_lines(_variants(runs)), "", *closing, sep="\n")

@@ -15,7 +15,8 @@ from polyroute.base.folders import run_folder, unfinished
 from polyroute.datasets.base import Languages
 from polyroute.logs.uses import OTHER
 from polyroute.project.config import build, build_features, names
-from polyroute.project.invocation import Invocation, Text, override_value
+from polyroute.project.invocation import Invocation, Text
+from polyroute.project.printing import with_text
 from polyroute.project.router_runs import record_fit, record_model, record_results, used_params
 from polyroute.project.run_names import run_name
 from polyroute.project.settings import Names, settings_of
@@ -27,9 +28,10 @@ from polyroute.project.tuning import (
     split_for_sweeper,
     with_validation,
 )
+from polyroute.results.behaviour import plain_names
 from polyroute.results.changes import change_lines
 from polyroute.results.run import Run
-from polyroute.results.summary import exceeded_limits, summary_lines
+from polyroute.results.summary import exceeded_limits
 from polyroute.routing.policies.economy import Economy, check_prices
 from polyroute.serving.routers import uncounted_calls
 from polyroute.training.bill import whole_bill, with_uses
@@ -119,14 +121,14 @@ def _planned_run(
     )
 
 
-def _closing_lines(invocation: Invocation, run: Run, datasets: Datasets) -> Iterator[str]:
+def _unservable_lines(datasets: Datasets) -> Iterator[str]:
     for route, strategy in datasets.main.strategies.items():
         if not strategy.servable:
             yield f"The route {route} is not servable, so this router cannot answer new questions."
-    yield f"Router: {run.router_path} (in MLflow: runs:/{run.id}/router)"
-    if run.reference:
-        review = invocation.command_line("review", f"run={override_value(run.folder)}", "path=review.csv")
-        yield f"Next, see who is right where the router and the reference differ:\n  {review}"
+
+
+def _in_mlflow(run: Run) -> str:
+    return f"In MLflow, the router is runs:/{run.id}/router."
 
 
 def _train_one(
@@ -178,18 +180,19 @@ def _train_one(
         record_results(tracking, trained)
         record_model(tracking, name, trained)
         record_fit(tracking, experiment.final, trained)
+        answers = experiment.predictions[experiment.predictions["dataset"] == data.dataset]
+        unreadable = (answers["answer"].isna() & (answers["choice"] != saved.best)).mean()
+        remarks = [*uncounted_calls(saved, unreadable), *advice, *_unservable_lines(datasets)]
+        learning = list(classifier_lines(trained))
+        notes = list(saved_router_lines(experiment, in_full=False, names=plain_names(trained.routes)))
+        notes += learning if trained.is_constant else []
+        details = [_WHAT_INTERVALS_COVER, "", *lines, *learning, *saved_router_lines(experiment)]
+        trained = with_text(
+            invocation, trained, name, [*notes, *remarks], [*details, *remarks, _in_mlflow(trained)]
+        )
     for warning in exceeded_limits(trained.limits, trained.metrics):
         log.warning("%s", warning)
-    answers = experiment.predictions[experiment.predictions["dataset"] == data.dataset]
-    lines += ["", name, *summary_lines(trained.metrics), _WHAT_INTERVALS_COVER, ""]
-    lines += [
-        *classifier_lines(trained),
-        *saved_router_lines(experiment),
-        *uncounted_calls(saved, (answers["answer"].isna() & (answers["choice"] != saved.best)).mean()),
-        *advice,
-        *_closing_lines(invocation, trained, datasets),
-    ]
-    return replace(trained, text=lines)
+    return trained
 
 
 def _train_several(
@@ -223,8 +226,9 @@ def _train_several(
         for use, experiment in trainer.experiments.items():
             assert experiment.final.classifier is not None
             tracking.params({f"classifier.{use}": experiment.final.classifier.model_dump(exclude={"name"})})
-    lines = [name, *summary_lines(trained.metrics), *trainer.lines(parts), ""]
-    return replace(trained, text=[*lines, *_closing_lines(invocation, trained, datasets)])
+        notes = list(_unservable_lines(datasets))
+        details = [*trainer.lines(parts), "", *notes, _in_mlflow(trained)]
+        return with_text(invocation, trained, name, notes, details)
 
 
 def _train(invocation: Invocation, settings: TrainSettings) -> Run | Text:

@@ -112,7 +112,8 @@ def split_for_sweeper(invocation: Invocation, given: Split, resolved: Split) -> 
 
 def with_validation(run: Run, recipe: Recipe, experiment: Experiment, is_sweep: bool) -> Run:
     """The run, with its classifier's labels, whether that is constant, and its objective in validation."""
-    fit, data = experiment.final, experiment.trained
+    fit = experiment.final
+    data = fit.practice or experiment.trained  # With a student, only the first has its route.
     assert data is not None
     logits = fit.logits(data.batch.take(np.arange(0, len(data), 1 + len(data) // _PROBED_ROWS)))
     choices = experiment.predictions.loc[experiment.predictions["dataset"] == run.dataset, "choice"]

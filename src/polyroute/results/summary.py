@@ -1,14 +1,15 @@
-"""A run's results as the terminal shows them: in full, in brief, and beside those of other runs."""
+"""A run's results as text: in full for details.txt, in brief, and beside those of other runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from polyroute.languages import display_order, language_name
-from polyroute.results.comparison import describe, describe_cost, describe_score, interval
+from polyroute.results.comparison import Comparison, describe, describe_cost, describe_score, interval
 from polyroute.results.methods import cheaper_choices
 from polyroute.results.run import Limits
 from polyroute.results.scorecard import Scorecard
 from polyroute.results.wording import aligned, counted, percent, points, tidy, usage
+from polyroute.stats import Difference
 
 NOT_ACCURACY = (
     "Agreement is not accuracy: where the two differ, either may be right. `polyroute review` tells which."
@@ -30,8 +31,16 @@ def _share(share: float | None) -> str:
     return "unknown" if share is None else f"{share:.0%}"
 
 
-def _uses(entry: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    return list(entry.get("uses", {}).values())
+def gain_cell(gain: Difference) -> str:
+    """A gain with its interval, as a table's cell: `+1.8 (+0.5, +3.0)`."""
+    bounds = f"{points(gain.low)}, {points(gain.high)}" if gain.has_interval else "too few"
+    return f"{points(gain.mean)} ({bounds})"
+
+
+def is_part_of_bill(entry: Mapping[str, Any]) -> bool:
+    """Whether some of a log's requests never reach the router that was tested."""
+    uses = entry.get("uses", {}).values()
+    return any(use["routed_share"] < 1 or use["bill_share"] not in (1, None) for use in uses)
 
 
 def _use_row(name: str, use: Mapping[str, Any]) -> list[str]:
@@ -45,12 +54,20 @@ def _use_row(name: str, use: Mapping[str, Any]) -> list[str]:
     return [*cells, _latency(use["seconds"]["router"]), _latency(use["seconds"]["reference"])]
 
 
-def bill_lines(dataset: str, entry: Mapping[str, Any]) -> Iterator[str]:
+def bill_lines(dataset: str, entry: Mapping[str, Any], with_times: bool = True) -> Iterator[str]:
     """A log's results by use, and the saving as a share of its whole bill."""
     heading = ["use", "task", "requests", "of the bill", "cost", "differs", "promise", "worst language"]
     rows = [_use_row(name, use) for name, use in entry["uses"].items()]
-    yield f"\n{dataset}, by use, against {entry['best_fixed']}. Times are the median / 95th percentile."
-    yield from aligned([[*heading, "router's time", "reference's"], *rows])
+    if with_times:
+        yield f"\n{dataset}, by use, against {entry['best_fixed']}. Times are the median / 95th percentile."
+        yield from aligned([[*heading, "router's time", "reference's"], *rows])
+    else:
+        yield f"Each use's cost and answers are set against those of {entry['best_fixed']}."
+        yield from ("", *aligned([heading, *(row[: len(heading)] for row in rows)]), "")
+    yield from saving_lines(entry)
+
+
+def saving_lines(entry: Mapping[str, Any]) -> Iterator[str]:
     if entry["cost_share"] is not None:
         saving, with_audits = entry["saving"], 1 - entry.get("cost_share_with_audits", entry["cost_share"])
         yield f"The router saves {saving:z.0%} of the whole bill, and {with_audits:z.0%} after the audits."
@@ -93,19 +110,29 @@ def _curve_table(card: Scorecard) -> str:
 def _router_lines(card: Scorecard) -> Iterator[str]:
     entry, comparison = card.entry, card.against_best
     yield describe(comparison, "The router")
-    if abs(card.gain_by_question.mean - comparison.gain.mean) > _NOTABLE_GAP:
-        yield f"That is a mean over languages. Over questions, it is {interval(card.gain_by_question)}."
     if not (card.reference or "curve" in entry) and entry["headroom_recovered"] is not None:
         yield f"It recovers {entry['headroom_recovered']:z.0%} of the oracle's gain over {card.best_route}."
-    if all((seconds := entry.get("seconds", {"router": None})).values()):
+    yield from latency_lines(card)
+    if len(entry["languages"]) > 1:
+        yield worst_language_line(*card.worst_language)
+
+
+def latency_lines(card: Scorecard) -> Iterator[str]:
+    if all((seconds := card.entry.get("seconds", {"router": None})).values()):
         yield (
             f"Latency, as median / 95th percentile: {_latency(seconds['router'])} for the router, and "
             f"{_latency(seconds['reference'])} for {card.best_route}."
         )
-    if len(entry["languages"]) > 1:
-        language, worst = card.worst_language
-        place = f"{language_name(language)} ({language}), {counted(worst.questions, 'question')}"
-        yield f"Worst language: {place}. {describe_score(worst, 'The router')}"
+
+
+def worst_language_line(language: str, worst: Comparison, baseline: str | None = None) -> str:
+    place = f"{language_name(language)} ({language}), {counted(worst.questions, 'question')}"
+    return f"Worst language: {place}. {describe_score(worst, 'The router', baseline)}"
+
+
+def can_mix(entry: Mapping[str, Any]) -> bool:
+    """Whether a mix of priced routes can cost as little as the router. None can where a student saves."""
+    return tidy(entry["cost_per_question"]) >= tidy(min(route["cost"] for route in entry["routes"].values()))
 
 
 def _baseline_lines(card: Scorecard) -> Iterator[str]:
@@ -119,7 +146,7 @@ def _baseline_lines(card: Scorecard) -> Iterator[str]:
         )
     cost = card.entry["cost_per_question"]
     mix, cheaper = cheaper_choices(card.entry["routes"], card.scores, card.best_route, cost)
-    if mix is not None:
+    if mix is not None and can_mix(card.entry):
         yield f"Fixed routes mixed at random, at the router's cost: {percent(mix)}."
     if cheaper:
         score, share = percent(cheaper["accuracy"]), cheaper["cost_share"]
@@ -129,10 +156,11 @@ def _baseline_lines(card: Scorecard) -> Iterator[str]:
         yield f"With random guessers in place of the other routes, the oracle would be {percent(chance)}."
 
 
-def _caveat_lines(card: Scorecard) -> Iterator[str]:
-    entry = card.entry
-    if (error := entry["calibration"]["ece"]) is not None:
-        yield f"Calibration error: {error:.3f}."
+def caveat_lines(card: Scorecard) -> Iterator[str]:
+    """What a reader must know to take the router's gain rightly."""
+    entry, by_question = card.entry, card.gain_by_question
+    if abs(by_question.mean - card.against_best.gain.mean) > _NOTABLE_GAP:
+        yield f"The router's gain is a mean over languages. Over questions, it is {interval(by_question)}."
     if (overlap := entry.get("overlap")) and overlap["shared_questions"]:
         yield (
             f"{overlap['shared_questions']:,} questions are also in the training dataset; "
@@ -140,9 +168,14 @@ def _caveat_lines(card: Scorecard) -> Iterator[str]:
         )
     if share := entry["fallback_share"]:
         yield f"{share:.0%} of the test questions came from a fold that fell back to an untrained rule."
-        learned, router = (card.scores[card.name(method)] for method in ("learned", "router"))
-        if learned != router:
-            yield f"The learned rule alone would have {percent(learned)}."
+
+
+def _learning_lines(card: Scorecard) -> Iterator[str]:
+    learned, router = (card.scores[card.name(method)] for method in ("learned", "router"))
+    if card.entry["fallback_share"] and learned != router:
+        yield f"The learned rule alone would have {percent(learned)}."
+    if (error := card.entry["calibration"]["ece"]) is not None:
+        yield f"Calibration error: {error:.3f}."
 
 
 def summary_lines(metrics: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
@@ -156,10 +189,11 @@ def summary_lines(metrics: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
         yield f"\n{dataset}: {measure} (%) on {counted(entry['n'], 'test question')}"
         yield _score_table(card)
         yield from _router_lines(card)
-        if any(use["routed_share"] < 1 or use["bill_share"] not in (1, None) for use in _uses(entry)):
+        if is_part_of_bill(entry):
             yield from bill_lines(dataset, entry)
         yield from _baseline_lines(card)
-        yield from _caveat_lines(card)
+        yield from caveat_lines(card)
+        yield from _learning_lines(card)
         if "curve" in entry and not card.reference:
             yield f"The curve, against {card.best_route}. `serve max_cost=` moves the router along it."
             yield _curve_table(card)
@@ -184,14 +218,13 @@ def brief_lines(card: Scorecard) -> Iterator[str]:
 
 def _side_by_side_cells(card: Scorecard) -> dict[str, str]:
     comparison, over_rule = card.against_best, card.against_best_rule
-    gain, (language, worst) = comparison.gain, card.worst_language
-    bounds = f"{points(gain.low)}, {points(gain.high)}" if gain.has_interval else "too few"
+    language, worst = card.worst_language
     rule, fallback = over_rule and over_rule.baseline, card.entry["fallback_share"]
     return {
         "router": _figure(comparison.own.score),
         "learned": _figure(card.scores[card.name("learned")]),
         "best route": _figure(comparison.baseline.score),
-        "gain (95%)": f"{points(gain.mean)} ({bounds})",
+        "gain (95%)": gain_cell(comparison.gain),
         "best untrained": f"{rule.method} {_figure(rule.score)}" if rule else "",
         "calls": f"{comparison.own.calls:.2f}",
         "cost %": _figure(comparison.cost_share, unknown=""),

@@ -1,6 +1,6 @@
 """What `train` says of the router that it saved, and of the features that it had."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
@@ -62,10 +62,11 @@ def _candidate_lines(rule: EconomyRule, experiment: Experiment) -> Iterator[str]
         yield f"To keep policy.language_tolerance, these always go to {best}: {' '.join(protected)}."
 
 
-def _promise(policy: Economy, rule: EconomyRule, experiment: Experiment) -> str:
+def _promise(policy: Economy, rule: EconomyRule, experiment: Experiment, names: Mapping[str, str]) -> str:
     data, limits = experiment.trained, policy.limits
     assert data is not None and rule.best is not None and rule.plan.bound is not None
     reference, confidence = data.batch.routes[rule.best], f"{100 * limits.confidence:g}% confidence"
+    reference = names.get(reference, reference)
     if rule.plan.first != rule.best:
         each = "" if limits.by_language is None else f", and {percent(limits.by_language)} in each language"
         data = experiment.final.practice or data
@@ -123,18 +124,23 @@ def _estimate(policy: Economy) -> str:
     return f"policy.tolerance={policy.goal.points:g} is an estimate from the training questions. {how_sure}"
 
 
-def saved_router_lines(experiment: Experiment) -> Iterator[str]:
-    """What the saved router does: whether it fell back, which routes it asks, and what it promises."""
+def saved_router_lines(
+    experiment: Experiment, in_full: bool = True, names: Mapping[str, str] | None = None
+) -> Iterator[str]:
+    """Whether the saved router fell back and what it promises, and `in_full` also each route's part.
+
+    `names` say what to call a route, where that is not its own name.
+    """
     fit = experiment.final
     if note := fit.fallback_note:
         yield f"Validation showed no gain from learning, so the saved router falls back to: {note}."
     if isinstance(fit.rule, EconomyRule) and isinstance(fit.policy, Economy):
-        if len(fit.rule.curve) > 1:
+        if in_full and len(fit.rule.curve) > 1:
             yield from _candidate_lines(fit.rule, experiment)
-        if isinstance(fit.model, WithStudent):
+        if in_full and isinstance(fit.model, WithStudent):
             yield _student_line(fit.model.student)
         if fit.rule.plan.bound is not None:
-            yield _promise(fit.policy, fit.rule, experiment)
+            yield _promise(fit.policy, fit.rule, experiment, names or {})
             yield from _label_lines(fit.rule)
         elif fit.policy.goal.points is not None and len(fit.rule.curve) > 1:
             yield _estimate(fit.policy)

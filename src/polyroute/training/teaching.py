@@ -117,7 +117,9 @@ class _Ridge:
     def descend(self, lessons: Sequence[Lesson]) -> None:
         duals = np.zeros((len(lessons), len(self.labels)), np.float32)
         starts = list(range(0, len(lessons), _BLOCK)) * _PASSES
-        for start in tqdm(starts, "student", unit=" blocks", delay=5, mininterval=2, leave=False):
+        for start in tqdm(
+            starts, "student", unit=" blocks", delay=5, mininterval=2, leave=False, disable=None
+        ):
             block = slice(start, start + _BLOCK)
             duals[block] += self.step(lessons[block], duals[block])[0]
 
