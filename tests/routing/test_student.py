@@ -221,7 +221,7 @@ def test_a_log_alone_is_trained_reviewed_and_reported(tmp_path):
     sheet = pd.read_csv(tmp_path / "sheet.csv")
     assert len(sheet) and set(sheet["first_response"]) | set(sheet["second_response"]) <= set(WORDS)
     project.analyze()
-    assert "to spend" in next(tmp_path.rglob("report.html")).read_text()
+    assert "local student" in next(tmp_path.rglob("report.html")).read_text()
 
 
 def test_with_gold_it_learns_the_gold(tmp_path):
