@@ -63,7 +63,7 @@ def describe_asking(asked: pd.Series, names: Mapping[str, str], rule: str = "") 
         return f"Pick one route from the question alone: {_few(with_shares, 'and')}."
     if calls.min() > 1:
         return f"Ask several routes, and more of them {occasion}: {_few(with_shares, 'and')}."
-    return f"Ask {_few(with_shares, 'and')}: one of them at first, and another only {occasion}."
+    return f"Ask one route first, and another only {occasion}: in all, {_few(with_shares, 'and')}."
 
 
 def describe_router(run: Run, dataset: str | None = None) -> str:

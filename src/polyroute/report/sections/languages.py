@@ -9,7 +9,7 @@ import pandas as pd
 from polyroute.languages import language_name
 from polyroute.report.choices import Choices, choices_of
 from polyroute.report.content import GAIN_FORMATS, Picture, Section, in_points, with_holm
-from polyroute.report.figures import forest
+from polyroute.report.figures import Palette, forest
 from polyroute.report.scoreboards import Entry, Scoreboard, asks
 from polyroute.report.study import Study
 from polyroute.results.wording import brief, tidy
@@ -55,7 +55,7 @@ def _rows(choices: Choices, entry: Entry) -> Iterator[dict[str, Any]]:
         }
 
 
-def _picture(study: Study, board: Scoreboard, entries: list[Entry], rows: pd.DataFrame) -> Picture:
+def _picture(board: Scoreboard, entries: list[Entry], rows: pd.DataFrame) -> Picture:
     model, dataset = board.topic
     rows = rows[rows["choice"].isin([entry.name for entry in entries])]
     expensive = {route.name for entry in entries if (route := _expensive_route(board, entry))}
@@ -69,7 +69,7 @@ def _picture(study: Study, board: Scoreboard, entries: list[Entry], rows: pd.Dat
         name=rows["language"].map(language_name), series=rows["choice"], value=rows["gain"], side=rows[side]
     )
     across = f"points against {board.best.name}", label
-    figure = forest(drawn, f"{brief(model)} · {dataset}", across, study.palette)
+    figure = forest(drawn, f"{brief(model)} · {dataset}", across, Palette())
     caption = f"Each language's gain or loss, with its 95% interval: {brief(model)} on {dataset}."
     return Picture(f"languages {brief(model)} {dataset}", caption, figure, board.topic)
 
@@ -91,9 +91,7 @@ def by_language(study: Study) -> list[Section]:
             own_routers = [each for each in choices.ranked("router") if each.run in study.runs_on(topic)]
             entries = list(dict.fromkeys(each for each in (*choices.named, *own_routers) if each.run))
             if rows := [row for entry in entries for row in _rows(choices, entry)]:
-                section.pictures.append(
-                    _picture(study, choices.board, entries[:_MOST_DRAWN], pd.DataFrame(rows))
-                )
+                section.pictures.append(_picture(choices.board, entries[:_MOST_DRAWN], pd.DataFrame(rows)))
                 records += rows
     caption = "Each language's gain in points, with its 95% interval, and what it costs."
     options: dict[str, Any] = {"formats": GAIN_FORMATS, "optional": ("dear_calls", "cost_per_1000", "note")}

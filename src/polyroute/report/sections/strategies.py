@@ -96,12 +96,12 @@ def _translate_gains(study: Study) -> dict[Topic, dict[str, Difference]]:
 
 
 def _largest(gains: dict[str, Difference]) -> str:
-    """The languages with the largest differences, as in "Telugu (+40.0 points), Thai (+9.2) and 2 more"."""
+    """The languages with the largest differences, as in "Telugu (+40.0 points), Thai (+9.2) and ..."."""
     first, *others = sorted(gains, key=lambda code: -abs(gains[code].mean))
     phrases = [f"{language_name(first)} ({points(gains[first].mean)} points)"]
     phrases += [f"{language_name(code)} ({points(gains[code].mean)})" for code in others]
     if len(phrases) > _MOST_NAMED + 1:
-        phrases[_MOST_NAMED:] = [f"{len(phrases) - _MOST_NAMED} more"]
+        phrases[_MOST_NAMED:] = [f"{len(phrases) - _MOST_NAMED} more languages"]
     return listed(phrases)
 
 

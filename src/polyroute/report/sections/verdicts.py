@@ -1,6 +1,6 @@
 """What to use for each model and dataset, in words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from polyroute.languages import display_order, language_name
@@ -14,6 +14,7 @@ from polyroute.report.study import Study
 from polyroute.results.behaviour import describe_asking, plain_names
 from polyroute.results.comparison import describe, describe_change, describe_score, interval
 from polyroute.results.wording import dollars, percent, points, route_list, usage
+from polyroute.routes import Route
 from polyroute.stats import MIN_QUESTIONS, Difference
 
 # With fewer distinct questions than this, intervals from resampling them come out too narrow.
@@ -24,7 +25,7 @@ _SAVINGS = {
     "tokens": "use {:.0%} fewer tokens",
     "calls": "make {:.0%} fewer calls",
 }
-_SPENDING_HEADINGS = {"cost": "per 1,000", "tokens": "tokens", "calls": "calls"}
+_SPENDING_HEADINGS = {"cost": "cost per 1,000", "tokens": "tokens", "calls": "calls"}
 # By language, a choice's gain over its rival, with the worst language first.
 LanguageGains = dict[str, Difference]
 
@@ -66,8 +67,16 @@ def _losses(choices: Choices, entry: Entry) -> str:
     return f"It loses {lost[worst]} points in {language_name(worst)}{also}."
 
 
+def _route_names(board: Scoreboard, routes: Sequence[Route]) -> dict[str, str]:
+    """What a sentence calls these routes, so that they are told apart from all those on the scoreboard."""
+    on_board = [entry.routes[0] for entry in board.of_kind("fixed")]
+    names = plain_names(on_board)
+    by_place = {route.place: names[route.name] for route in on_board}
+    return names | {route.name: by_place.get(route.place, route.name) for route in routes}
+
+
 def _route_name(board: Scoreboard, entry: Entry) -> str:
-    return plain_names([each.routes[0] for each in board.of_kind("fixed")])[entry.routes[0].name]
+    return _route_names(board, entry.routes)[entry.routes[0].name]
 
 
 def _plainly(choices: Choices, entry: Entry) -> str:
@@ -78,7 +87,7 @@ def _plainly(choices: Choices, entry: Entry) -> str:
     else:
         rule = entry.method if entry.kind == "untrained" else "retry" if entry.run.fell_back else ""
         asked = board.results.rows(entry.name)["asked"]
-        sentences = [describe_asking(asked, plain_names(entry.run.routes), rule)]
+        sentences = [describe_asking(asked, _route_names(board, entry.run.routes), rule)]
     if entry is not board.best:
         sentences.append(describe_change(board.compare(entry, board.best), _route_name(board, board.best)))
     return " ".join(filter(None, [*sentences, _losses(choices, entry)]))
@@ -135,12 +144,15 @@ def _role(choices: Choices, entry: Entry) -> str:
 
 
 def _row_name(choices: Choices, entry: Entry) -> str:
-    number = f"{choices.named.index(entry) + 1}. " if entry in choices.named else ""
-    if entry.kind == "fixed":
-        return f"{number}always {_route_name(choices.board, entry)}"
-    if entry.kind == "untrained":
-        return f"{number}untrained {entry.title}"
-    return f"{number}router {entry.setting}".strip() if number else "best router"
+    named = choices.named
+    if entry.run is None:
+        name = f"always {_route_name(choices.board, entry)}"
+    elif entry.kind == "untrained":
+        name = f"untrained {entry.title}"
+    else:
+        name = f"router {entry.setting}".strip() if entry in named else "best router"
+        name += " (fell back)" if entry.run.fell_back else ""
+    return f"{named.index(entry) + 1}. {name}" if entry in named and len(named) > 1 else name
 
 
 def _table(choices: Choices) -> list[list[str]]:
@@ -158,8 +170,9 @@ def _table(choices: Choices) -> list[list[str]]:
         lead, worst = "", ""
         if entry is not best:
             lead = f"{points(gain.mean)} ({points(gain.low)} to {points(gain.high)})"
-            gains = board.by_language.loc[entry.name] - board.by_language.loc[best.name]
-            worst = f"{language_name(str(gains.idxmin()))} {points(gains.min())}"
+            if gains := _language_gains(choices, entry):
+                code = next(iter(gains))
+                worst = f"{language_name(code)} {points(gains[code].mean)}"
         rows.append(
             [_row_name(choices, entry), percent(board.accuracy(entry)), lead, spending[measure], worst]
         )
@@ -168,10 +181,12 @@ def _table(choices: Choices) -> list[list[str]]:
 
 def _flow(choices: Choices) -> Picture | None:
     """That of the first named choice that is no fixed route."""
-    for number, entry in enumerate(choices.named, 1):
+    board = choices.board
+    for entry in choices.named:
         if entry.run:
-            rows, subject = choices.board.results.rows(entry.name), f"choice {number}"
-            return flow_picture(rows, plain_names(entry.run.routes), choices.board.topic, subject)
+            subject = "the recommended choice" if entry is choices.recommended else "choice 2"
+            names = _route_names(board, entry.run.routes)
+            return flow_picture(board.results.rows(entry.name), names, board.topic, subject)
     return None
 
 
