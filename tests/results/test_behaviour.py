@@ -32,7 +32,8 @@ from polyroute.stats import Difference
         (
             {"a": 7, "b": 1, "a,b": 2},
             "",
-            "Ask one route first, and another only when in doubt: in all, a for 90% of questions and b for 30%.",
+            "Ask one route first, and another only when in doubt: "
+            "in all, a for 90% of questions and b for 30%.",
         ),
     ],
 )

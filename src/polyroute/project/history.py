@@ -79,7 +79,9 @@ class History:
         return self._command("evaluate" if run.evaluated else "train", overrides, run.files)
 
     def review(self, run: Run) -> str:
-        return self._command("review", [f"run={override_value(run.folder)}", "path=review.csv"])
+        return self._command(
+            "review", [f"run={override_value(self.invocation.short(run.folder))}", "path=review.csv"]
+        )
 
     @cached_property
     def _models(self) -> Models:
@@ -110,7 +112,8 @@ class History:
                 model += [f"model.id={unknown[route.model]}", "provider=custom", "provider.base_url=URL"]
             overrides = [f"route={override_value(route.strategy)}", *model]
             return lead_in, self._command("serve", overrides, self._generated.get(route.model))
-        overrides = [f"router={override_value(run.router_path)}", *filter(None, [setting])]
+        path = run.router_source or self.invocation.short(run.router_path)
+        overrides = [f"router={override_value(path)}", *filter(None, [setting])]
         for name, model_id in unknown.items():
             overrides += [
                 f"+models.{model_key(name)}.id={model_id}",
