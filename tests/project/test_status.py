@@ -69,7 +69,7 @@ def test_an_empty_project_loads_no_heavy_library(tmp_path):
 
 
 @pytest.mark.slow
-def test_routers_show_after_a_move_and_without_their_output_folder(root, tmp_path):
+def test_routers_show_after_a_move_and_without_their_output_folder(root, tmp_path, monkeypatch):
     add(root, toy.rows(30))
     train = ["train", "model=recorded", "model.name=toy", "dataset.name=toy", "classifier=linear", "jobs=1"]
     for policy in ("verify", "upfront"):
@@ -81,3 +81,6 @@ def test_routers_show_after_a_move_and_without_their_output_folder(root, tmp_pat
         assert text.endswith(f"{latest}\n") and latest.startswith(str(moved))
         assert Router.load(latest).saved.policy.name == "upfront"
         shutil.rmtree(moved / "outputs", ignore_errors=True)
+    monkeypatch.setattr("polyroute.project.status._MOST_ROUTERS", 1)
+    assert "policy=verify" not in succeed(moved, "status")
+    assert "policy=verify" in succeed(moved, "status", "verbose=true")

@@ -19,6 +19,7 @@ from polyroute.store.summary import Summary, files_being_written, summaries
 
 _WIDTH = 110
 _MOST_ROUTES_NAMED = 5
+_MOST_ROUTERS = 3
 
 
 def _spend(summary: Summary) -> str:
@@ -121,10 +122,13 @@ def _run_lines(run: Run, is_latest: bool) -> Iterator[str]:
     yield f"    {run.router_path}"
 
 
-def _router_lines(root: Path, selection: Selection) -> Iterator[str]:
+def _router_lines(root: Path, selection: Selection, verbose: bool) -> Iterator[str]:
     folders = find_runs(root, "train")
     runs = [run for run in read_runs(folders) if _is_selected(run, selection)]
-    if runs:
+    if len(runs) > _MOST_ROUTERS and not verbose:
+        yield f"Routers, newest last ({_MOST_ROUTERS} of {len(runs):,}; verbose=true lists all):"
+        runs = runs[-_MOST_ROUTERS:]
+    elif runs:
         yield "Routers, newest last:"
     else:
         yield "No router is listed." if folders else "No router is trained."
@@ -136,4 +140,5 @@ def run(invocation: Invocation) -> Text:
     paths, selection = invocation.paths, configured_selection(invocation.cfg)
     audited = summarise_audits(paths.root, invocation.cfg.state)
     audits = [line for summary in audited for line in summary.lines()]
-    return Text([*_store_lines(paths, selection), "", *audits, *_router_lines(paths.root, selection)])
+    routers = _router_lines(paths.root, selection, invocation.cfg.verbose)
+    return Text([*_store_lines(paths, selection), "", *audits, *routers])
