@@ -11,6 +11,8 @@ from typing import Any
 
 import orjson
 
+from polyroute.base.pieces import hold_in_pieces
+
 # The fields of a chat request that say who asks or how the reply travels, and not what is asked.
 _ENVELOPE = ("model", "stream", "stream_options", "user", "safety_identifier", "metadata", "store")
 
@@ -63,6 +65,10 @@ class Question:
     @property
     def lettered(self) -> dict[str, str]:
         return {letter: text for letter, text in zip(LETTERS, self.options, strict=False) if text}
+
+
+# A log's requests nearly all repeat one long prompt.
+hold_in_pieces(Question, "request")
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,13 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, 
     return groups
 
 
+def drained(items: list[_Item]) -> Iterator[_Item]:
+    """The items in order. Each leaves the list as it is given, so that its memory can be freed."""
+    items.reverse()
+    while items:
+        yield items.pop()
+
+
 def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each leaf of nested mappings, with its dotted key."""
     if isinstance(tree, dict):

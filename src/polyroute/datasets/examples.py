@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+from polyroute.base.containers import drained
 from polyroute.base.errors import UserError
 from polyroute.datasets.base import are_few
 from polyroute.datasets.checks import TableChecks, likely_task
@@ -154,7 +155,7 @@ def _completed(preview: Sequence[Row], rest: Iterator[Row]) -> Iterable[Row]:
     rows = _replayable([*preview, *rest])
     fill_languages(rows)
     infer_missing([row for row in rows if isinstance(row, LoggedRow)])
-    return rows
+    return drained(rows)
 
 
 def with_examples(
@@ -175,7 +176,7 @@ def with_examples(
     dropped: set[str] = set()
     for row in every_row:
         if isinstance(row, ChatRow):
-            dropped |= row.dropped
+            dropped.update(row.dropped)
         try:
             example = row.example(dataset or row.name("dataset"), task)
             checks.check(row, example)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
-from polyroute.base.containers import grouped
+from polyroute.base.containers import drained, grouped
 from polyroute.base.errors import UserError
 from polyroute.datasets.catalog import find_benchmark
 from polyroute.datasets.checks import warn_of_unshared_ids
@@ -99,13 +99,16 @@ def _read(source: Source, store: Store, layout: Layout) -> Iterator[tuple[Row, E
         rows, name = _source_rows(table, layout), table.name if isinstance(table, Path) else FRAME_NAME
         preview = list(islice(rows, PREVIEW_ROWS))
         if holds_log(preview):
-            logged += tqdm(chain(preview, rows), desc=name, unit=" rows", disable=None, delay=1)
+            for row in tqdm(chain(preview, rows), desc=name, unit=" rows", disable=None, delay=1):
+                if isinstance(row, LoggedRow):
+                    row.drop_raw_cells()
+                logged.append(row)
         else:
             yield from _entries(chain(preview, rows), name)
     name, stored_log = _log_name(source), cache(partial(StoredLog, store))
     for row in logged:
         row.fill("dataset", name)
-    for row, entry in _entries(iter(logged), name):
+    for row, entry in _entries(drained(logged), name):
         # The proxy gave its rows their ids, languages and tasks. Those of other logs were only inferred.
         is_inferred = isinstance(row, LoggedRow) and not isinstance(row, TrafficRow)
         yield row, stored_log(entry.header.dataset).placed(row, entry) if is_inferred else entry

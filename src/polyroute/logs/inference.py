@@ -82,7 +82,7 @@ def _by_use(rows: Sequence[LoggedRow]) -> Iterator[tuple[Group | None, list[Logg
     unnamed = by_name.pop("", [])
     for own in by_name.values():
         yield None, own
-    for group in split_uses(list(map(_asked, unnamed))):
+    for group in split_uses(map(_asked, unnamed)):
         yield group, [unnamed[position] for position in group.positions]
 
 
@@ -91,7 +91,7 @@ def _fill_tasks(rows: Sequence[LoggedRow]) -> None:
     for group, use in _by_use(rows):
         task, labels, reason = _task(use)
         for row in use:
-            if group and row.chat:
+            if group and row.has_chat:
                 row.fill("use", group.name(cell_text(use[0].cell("task")) or task))
         for row in use if task else ():
             if row.fill("task", task):

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import orjson
+
+from polyroute.base.pieces import shared_pieces
 from polyroute.chat.fields import allowed
 from polyroute.chat.messages import NotReplayable, UnreadableChat, message_text
 from polyroute.logs.application import AS_IS, read_logged
@@ -25,25 +28,36 @@ class ChatRow(Row):
 
     def __init__(self, line: Line, columns: Columns) -> None:
         super().__init__(line, columns)
-        self.chat: dict[str, Any] = {}
-        self.dropped: set[str] = set()
+        self.dropped: tuple[str, ...] = ()
+        self._request_pieces: tuple[str, ...] = ()
+
+    def keep_request(self, request: dict[str, Any]) -> None:
+        """Hold the request's allowed fields. A log's rows share the memory of a prompt that they repeat."""
+        chat, dropped = allowed(request)
+        self.dropped = tuple(dropped)
+        try:
+            self._request_pieces = shared_pieces(canonical_request(chat)) if chat else ()
+        except TypeError as error:
+            self.fault = f"its request cannot be written as JSON ({error})"
 
     @property
-    def messages(self) -> list[dict[str, Any]]:
-        return self.chat.get("messages", [])
+    def has_chat(self) -> bool:
+        return bool(self._request_pieces)
+
+    @property
+    def chat(self) -> dict[str, Any]:
+        return orjson.loads(self._request() or "{}")
 
     def users_text(self) -> str:
         """The user's words alone, since the system prompt and the reply are often in another language."""
-        turns = [message_text(message) for message in self.messages if message["role"] == "user"]
-        if turns and len(cell_text(self.cell("question"))) < TELLING_CHARS:
-            return "\n".join(turns)
+        if len(cell_text(self.cell("question"))) < TELLING_CHARS:
+            messages = self.chat.get("messages", [])
+            if turns := [message_text(message) for message in messages if message["role"] == "user"]:
+                return "\n".join(turns)
         return super().users_text()
 
     def _request(self) -> str | None:
-        try:
-            return canonical_request(self.chat) if self.chat else None
-        except TypeError as error:
-            raise self.error(f"its request cannot be written as JSON ({error})") from None
+        return "".join(self._request_pieces) or None
 
 
 class LoggedRow(ChatRow):
@@ -64,6 +78,16 @@ class LoggedRow(ChatRow):
         """Whether its task and model may be worked out from the other rows of its log."""
         return not self.fault
 
+    def drop_raw_cells(self) -> None:
+        """Free the request and the completion as they were logged, since the fields have all they said."""
+        self.cells.pop("request", None)
+        self.cells.pop("system_prompt", None)
+        kept = {name: cell for name, cell in self.line.cells.items() if self._is_still_read(name)}
+        self.line = self.line._replace(cells=kept)
+
+    def _is_still_read(self, column: str) -> bool:
+        return column == "scored_by"
+
 
 class _OwnRow(ChatRow):
     """A row that polyroute wrote, with the further columns that say where its response is stored."""
@@ -71,7 +95,7 @@ class _OwnRow(ChatRow):
     def __init__(self, line: Line, columns: Columns) -> None:
         super().__init__(line, columns)
         try:
-            self.chat, self.dropped = allowed(request_in(self.cell("request")) or {})
+            self.keep_request(request_in(self.cell("request")) or {})
         except UnreadableChat as error:
             self.fault = str(error)
 
@@ -94,6 +118,9 @@ class TrafficRow(_OwnRow, LoggedRow):
 
     def is_open_to_inference(self) -> bool:
         return super().is_open_to_inference() and not self.has("task")
+
+    def _is_still_read(self, column: str) -> bool:
+        return column != "request"
 
 
 class ExportedRow(_OwnRow):
@@ -161,7 +188,7 @@ def row_of(line: Line, columns: Columns) -> Row:
         return row
     if logged.request or cell_text(row.cell("strategy")).strip().lower() == AS_IS:
         row = LoggedRow(line, columns)
-        row.chat, row.dropped = allowed(logged.request)
+        row.keep_request(logged.request)
         row.fill("streamed", "true" if logged.request.get("stream") is True else None)
     row.cells |= logged.fields
     for field, cell in logged.defaults:

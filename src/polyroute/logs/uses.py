@@ -1,6 +1,7 @@
 """Splitting a log into uses: the jobs that an application gives its model, each with its own prompt."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -45,8 +46,11 @@ def _sentences(instructions: str) -> frozenset[_Sentence]:
 
 
 class _Member(NamedTuple):
+    """What tells a request's use. `lead` is the instruction that opens its message, if any does."""
+
     position: int
-    request: Request
+    form: tuple[str | None, ...]
+    lead: str
     sentences: frozenset[_Sentence]
 
 
@@ -111,14 +115,29 @@ def _by_instructions(members: list[_Member], fewest: int) -> Iterator[list[_Memb
             waiting.append([member for member in group if sentence in member.sentences])
 
 
-def _lead(member: _Member) -> str:
-    found = _LEAD.match(member.request.message)
+def _lead(request: Request) -> str:
+    found = _LEAD.match(request.message)
     return _CHANGES_DAILY.sub("0", found[0]) if found and word_count(found[0]) >= _LEAD_WORDS else ""
+
+
+def _members(requests: Iterable[Request]) -> list[_Member]:
+    """A member for each request. Equal sentences and equal sets of them are held once."""
+    sentences: dict[_Sentence, _Sentence] = {}
+    sets: dict[frozenset[_Sentence], frozenset[_Sentence]] = {}
+    members = []
+    for position, request in enumerate(requests):
+        found = _sentences(request.instructions)
+        if (known := sets.get(found)) is None:
+            known = frozenset(sentences.setdefault(each, each) for each in found)
+            sets[known] = known
+        members.append(_Member(position, request.form, _lead(request), known))
+    _sentences.cache_clear()
+    return members
 
 
 def _by_lead(members: list[_Member], fewest: int) -> dict[str, list[_Member]]:
     """The requests by the instruction that opens their message, if nearly all have one of a few."""
-    by_lead = grouped(members, _lead)
+    by_lead = grouped(members, lambda member: member.lead)
     leads = {lead: own for lead, own in by_lead.items() if lead and len(own) >= fewest}
     if not _are_few([len(own) for own in leads.values()], len(members)):
         return {"": members}
@@ -126,18 +145,18 @@ def _by_lead(members: list[_Member], fewest: int) -> dict[str, list[_Member]]:
     return leads | ({"": rest} if rest else {})
 
 
-def split_uses(requests: Sequence[Request]) -> list[Group]:
+def split_uses(requests: Iterable[Request]) -> list[Group]:
     """The requests grouped by their tools, their schema and the fixed part of their prompt."""
-    fewest = min(_ENOUGH_REQUESTS, max(_FEWEST_REQUESTS, round(_SMALLEST_SHARE * len(requests))))
-    fewest = min(fewest, len(requests))
-    forms = Counter(request.form for request in requests)
+    members = _members(requests)
+    fewest = min(_ENOUGH_REQUESTS, max(_FEWEST_REQUESTS, round(_SMALLEST_SHARE * len(members))))
+    fewest = min(fewest, len(members))
+    forms = Counter(member.form for member in members)
 
     def form_of(member: _Member) -> tuple[object, ...]:
         """Tools or a schema that few requests have are a slot, which those requests share."""
-        form = member.request.form
+        form = member.form
         return form if forms[form] >= fewest else tuple(each and "varies" for each in form)
 
-    members = [_Member(at, each, _sentences(each.instructions)) for at, each in enumerate(requests)]
     groups = []
     for form, same_form in grouped(members, form_of).items():
         for same_instructions in _by_instructions(same_form, fewest):
@@ -146,14 +165,15 @@ def split_uses(requests: Sequence[Request]) -> list[Group]:
                 is_a_use = len(own) >= fewest and (fixed or lead or any(form))
                 key = digest([form, fixed, lead]) if is_a_use else None
                 groups.append(Group(key, [member.position for member in own]))
-    _sentences.cache_clear()
     return groups
 
 
 def request_of(question: Question) -> Request:
     """The request that asked a question. One without a logged request is a bare message."""
     plain = {"messages": [{"role": "user", "content": question.text}]}
-    return Request.of(orjson.loads(question.request) if question.request else plain)
+    request = Request.of(orjson.loads(question.request) if question.request else plain)
+    # The questions of a log share one copy of their system prompt.
+    return request._replace(instructions=sys.intern(request.instructions))
 
 
 def templates_of(requests: Sequence[Request]) -> list[Template]:
