@@ -11,8 +11,7 @@ from operator import add
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.proxies import OFFLINE, polyroute_proxy
-from benchmarks.upstream import upstream
+from benchmarks.servers import OFFLINE, only_model, polyroute_proxy, upstream
 
 MESSAGES = [{"role": "user", "content": "Meine Bestellung 48213 vom 12. März ist nicht angekommen"}]
 REPLY = "Das tut mir leid. Ein <think> im Text bleibt stehen."
@@ -60,7 +59,7 @@ def main():
     with (
         TemporaryDirectory() as folder,
         upstream(0, [REPLY]) as direct,
-        polyroute_proxy(program, direct, Path(folder), "route=translate") as (proxied, _),
+        polyroute_proxy(program, Path(folder), *only_model(direct), "route=translate") as (proxied, _),
     ):
         for ask in (ask_openai, ask_langchain, ask_litellm):
             for name, tools in (("chat", {}), ("tools", {"tools": TOOLS})):

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.common import POLYROUTE, parser, print_table, timed
-from benchmarks.upstream import served, upstream
+from benchmarks.servers import served, upstream
 
 CONCURRENCY, LATENCY, REQUESTS = 64, 0.5, 2560
 # Dollars. Every request is reserved against it, and none is turned away.

@@ -1,190 +1,171 @@
-"""The time that a decision takes, the delay that passing through adds, and throughput under 100 clients."""
+"""The proxy's CPU time for a routed, a local and a passed request, against a scripted model on loopback.
+
+The label routers learn from the demo's tickets, and are asked tickets that they have not seen. With
+`--recordings`, the default router for MGSM is measured too, which reads long replies.
+"""
 
 import asyncio
-import json
 import random
-import subprocess
-import time
-from contextlib import ExitStack
+from collections import Counter
 from pathlib import Path
+from statistics import median
 
 import aiohttp
-import numpy as np
-import openai
+import orjson
 import psutil
 
 from benchmarks.common import POLYROUTE, imported, parser, print_table, timed
-from benchmarks.proxies import LITELLM_KEY, litellm_proxy, polyroute_proxy
-from benchmarks.upstream import upstream
+from benchmarks.importing import tickets
+from benchmarks.servers import LITELLM_KEY, litellm_proxy, only_model, polyroute_proxy, upstream
 from polyroute.store import Store
 
-CLIENTS, REQUESTS_EACH, LATENCY = 100, 5, 0.5
-ROUNDS, DECISIONS = 3, 500
-STREAMS, FIRST_TOKEN_LATENCY = 200, 0.02
-EVERYDAY = "Meine Bestellung 48213 vom 12. März ist nicht angekommen"
-# Run by each version's own Python, on the folder of a router and a file of questions with their responses.
-TIME_DECISIONS = """
-import json, sys, time
-from polyroute import Router
-router, seconds = Router.load(sys.argv[1]), []
-router.warm_up()
-for row in json.load(open(sys.argv[2])):
-    started = time.process_time()
-    router.choose(**row)
-    seconds.append(time.process_time() - started)
-print(json.dumps(seconds))
-"""
+CLIENTS, REQUESTS, ROUNDS = 20, 300, 3
+LATENCY = 0.02
+TICKETS = random.Random(0).sample(tickets(), k=len(tickets()))
+TRAINED, UNSEEN = TICKETS[:-REQUESTS], TICKETS[-REQUESTS:]
+QUEUES = {row["ticket"]: row["queue"] for row in TICKETS}
+PROMPT = f"Name the queue of the customer's ticket: {', '.join(sorted(set(QUEUES.values())))}."
+COSTS = {"big": 1e-3, "small": 1e-4}
+SMALL_MODELS_ERRORS = 0.12
+# Without limits by language, so that every version trains a router of the same kind.
+ECONOMY = ["dataset=tickets", "routes=all", "reference=big/as_is", "policy=economy"]
+ECONOMY += ["policy.language_tolerance=100"]
 
 
-def percentiles(seconds):
-    median, tail = 1000 * np.percentile(seconds, [50, 99])
-    return {"count": len(seconds), "median": f"{median:.1f} ms", "99th percentile": f"{tail:.1f} ms"}
+def request(message, prompt=PROMPT, model="big"):
+    system = [{"role": "system", "content": prompt}] if prompt else []
+    return {"model": model, "messages": [*system, {"role": "user", "content": message}]}
 
 
-def recorded_questions(options):
-    """The arguments of `Router.choose` for each recorded question."""
-    imported(options.recordings, options.root)
-    responses = {}
-    for (route, _), shard in Store(options.root / "store").select(options.model, options.dataset).items():
-        for example, response in shard.read().rows.values() if route in ("native", "translate") else ():
-            responses.setdefault(example.question, {})[route] = response.text
-    details = ("language", "task", "options", "context")
-    return [
-        {"question": question.text, "responses": own, **{name: getattr(question, name) for name in details}}
-        for question, own in responses.items()
-    ]
+def label(body):
+    """The ticket's queue. The small model gives a wrong one for a fixed share of the tickets."""
+    ticket = body["messages"][-1]["content"]
+    errs = body["model"] == "small" and random.Random(ticket).random() < SMALL_MODELS_ERRORS
+    return "feedback" if errs else QUEUES[ticket]
 
 
-def trained(program, folder, options):
-    """The default router, as this program trains it. One that is already in the folder is kept."""
+def write_tickets(path):
+    with path.open("wb") as file:
+        for row in TRAINED:
+            for model, cost in COSTS.items():
+                body = request(row["ticket"], model=model)
+                logged = {"request": body, "response": label(body), "language": row["language"], "cost": cost}
+                file.write(orjson.dumps(logged) + b"\n")
+    return path
+
+
+def trained(program, folder, source, *overrides):
+    """The override that serves what this program trains. A router that is already in the folder is kept."""
     router, root = folder / "run" / "router", f"paths.root={folder}"
     if not router.exists():
-        timed([program, "import", f"path={options.recordings}", root])
-        data = [
-            "model=recorded",
-            f"model.name={options.model}",
-            "dataset=recorded",
-            f"dataset.name={options.dataset}",
-        ]
-        # A router that fell back would score nothing and make one call, and so compare as far too quick.
-        timed(
-            [
-                program,
-                "train",
-                *data,
-                "split=kfold",
-                "policy.fallback=false",
-                "jobs=1",
-                root,
-                f"hydra.run.dir={router.parent}",
-            ]
-        )
-    return router
+        timed([program, "import", f"path={source}", root])
+        timed([program, "train", *overrides, "jobs=1", root, f"hydra.run.dir={router.parent}"])
+    return f"router={router}"
 
 
-def decision_times(program, router, questions):
-    (file := router.parent / "questions.json").write_text(json.dumps(questions))
-    command = [Path(program).with_name("python"), "-c", TIME_DECISIONS, router, file]
-    return json.loads(subprocess.check_output(command))
+async def send(url, bodies):
+    """The reply's route, or else its mode, for each request."""
+    waiting, routes = list(enumerate(bodies)), [None] * len(bodies)
+
+    async def client(session):
+        while waiting:
+            position, body = waiting.pop()
+            async with session.post(f"{url}/chat/completions", json=body, raise_for_status=True) as reply:
+                await reply.read()
+                routes[position] = reply.headers.get("x-polyroute-route", "passed")
+
+    async with aiohttp.ClientSession(headers={"authorization": f"Bearer {LITELLM_KEY}"}) as session:
+        await asyncio.gather(*(client(session) for _ in range(CLIENTS)))
+    return routes
 
 
-async def load(url, process, questions):
-    times, errors, chance = [], [], random.Random(0)
+def cpu_seconds(process):
+    own = psutil.Process(process.pid)
+    return sum(sum(each.cpu_times()[:2]) for each in (own, *own.children(recursive=True)))
 
-    async def client(api):
-        for question in chance.sample(questions, REQUESTS_EACH):
-            started = time.perf_counter()
-            details = {"polyroute": {"task": question["task"]}}
-            try:
-                messages = [{"role": "user", "content": question["question"]}]
-                reply = await api.chat.completions.create(model="any", messages=messages, extra_body=details)
-                errors.extend(reply.polyroute.get("missing", ()))
-            except openai.APIError as error:
-                errors.append(error)
-            times.append(time.perf_counter() - started)
 
-    def cpu_seconds():
-        """Those of the proxy's own process, and of its workers together."""
-        own = psutil.Process(process.pid)
-        return np.array([sum(own.cpu_times()[:2]), sum(sum(each.cpu_times()[:2]) for each in own.children())])
-
-    transport = openai.DefaultAioHttpClient()
-    async with openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0, http_client=transport) as api:
-        await api.models.list()
-        started, cpu_before = time.perf_counter(), cpu_seconds()
-        await asyncio.gather(*(client(api) for _ in range(CLIENTS)))
+def measured(name, case, proxy, bodies):
+    """A row with the CPU time of the proxy and its workers. One round warms them up."""
+    url, process = proxy
+    routes, milliseconds = asyncio.run(send(url, bodies)), []
+    for _ in range(ROUNDS):
+        before = cpu_seconds(process)
+        asyncio.run(send(url, bodies))
+        milliseconds.append(1000 * (cpu_seconds(process) - before) / len(bodies))
     return {
-        **percentiles(times),
-        "errors": str(len(errors)),
-        "per second": f"{len(times) / (time.perf_counter() - started):.0f}",
-        "CPU per request, proxy + workers": "{:.1f} + {:.1f} ms".format(
-            *1000 * (cpu_seconds() - cpu_before) / len(times)
-        ),
+        "": name,
+        "request": case,
+        "CPU per request": f"{median(milliseconds):.2f} ms",
+        "range": f"{min(milliseconds):.2f} to {max(milliseconds):.2f}",
+        "answered by": ", ".join(f"{route} {count}" for route, count in Counter(routes).most_common()),
     }
 
 
-async def first_token_times(urls):
-    """By name, the seconds to each stream's first token. The servers take turns; ten streams warm up."""
-    body = {"stream": True, "messages": [{"role": "user", "content": EVERYDAY}]}
-    times = {name: [] for name in urls}
-    async with aiohttp.ClientSession(headers={"authorization": f"Bearer {LITELLM_KEY}"}) as session:
-        for _ in range(10 + STREAMS):
-            for name, url in urls.items():
-                started = time.perf_counter()
-                async with session.post(f"{url}/chat/completions", json=body, raise_for_status=True) as reply:
-                    await reply.content.readuntil(b"Gern")
-                    times[name].append(time.perf_counter() - started)
-                    await reply.read()
-                await asyncio.sleep(0.02)  # A server's work after one reply must not delay the next.
-    return {name: seconds[10:] for name, seconds in times.items()}
+def passed_requests(model):
+    return [request(row["ticket"], "Reply to the customer.", model) for row in UNSEEN]
 
 
-def first_token_rows(programs, routers, folders, litellm):
-    with ExitStack() as stack:
-        direct = stack.enter_context(upstream(FIRST_TOKEN_LATENCY, ["Gern helfe ich Ihnen."]))
-        proxies = {
-            name: polyroute_proxy(program, direct, folders[name], f"router={routers[name]}")
-            for name, program in programs.items()
-        }
-        proxies |= {"LiteLLM": litellm_proxy(litellm, direct, folders["polyroute"])} if litellm else {}
-        urls = {"no proxy": direct} | {name: stack.enter_context(each)[0] for name, each in proxies.items()}
-        times = asyncio.run(first_token_times(urls))
-    base = np.median(times["no proxy"])
-    return [
-        {"": name, **percentiles(seconds), "added": f"{1000 * (np.median(seconds) - base):.1f} ms"}
-        for name, seconds in times.items()
+def label_rows(name, program, root, url):
+    """Only this version has a student. Its local requests are those that it answers, repeated."""
+    source, has_student = write_tickets(root / "tickets.jsonl"), program == POLYROUTE
+    bodies, served = [request(row["ticket"]) for row in UNSEEN], ["audit.share=0"]
+    for model in COSTS:
+        settings = {"provider": "vllm", "base_url": url, "id": model}
+        served += [f"+models.{model}.{setting}={value}" for setting, value in settings.items()]
+    folder = root / name / "labels"
+    router = trained(program, folder, source, *ECONOMY, *(["student=null"] if has_student else []))
+    with polyroute_proxy(program, folder, router, *served) as proxy:
+        yield measured(name, "routed label", proxy, bodies)
+        yield measured(name, "passed", proxy, passed_requests("big"))
+    if has_student:
+        folder = root / name / "student"
+        with polyroute_proxy(program, folder, trained(program, folder, source, *ECONOMY), *served) as proxy:
+            routes = asyncio.run(send(proxy[0], bodies))
+            local = [body for body, route in zip(bodies, routes, strict=True) if route == "student"]
+            yield measured(name, "label, with a student", proxy, bodies)
+            yield measured(name, "local", proxy, random.Random(0).choices(local, k=REQUESTS))
+
+
+def reasoning_rows(programs, root, recordings):
+    """`policy=verify` on recorded word problems. The model gives recorded replies in turn."""
+    [(model, dataset)] = imported(recordings, root)
+    shards = Store(root / "store").select(model, dataset)
+    recorded = [pair for (route, _), shard in shards.items() for pair in shard.read().rows.values()]
+    recorded = random.Random(0).sample(recorded, REQUESTS)
+    bodies = [
+        request(example.question.text, None) | {"polyroute": {"task": example.question.task}}
+        for example, _ in recorded
     ]
+    # A router that fell back would score nothing and make one call, and so compare as far too quick.
+    data = ["model=recorded", f"model.name={model}", "dataset=recorded", f"dataset.name={dataset}"]
+    data.append("policy.fallback=false")
+    with upstream(LATENCY, [response.text for _, response in recorded]) as url:
+        for name, program in programs.items():
+            folder = root / name / "reasoning"
+            router = trained(program, folder, recordings, *data)
+            with polyroute_proxy(program, folder, router, *only_model(url)) as proxy:
+                yield measured(name, "routed reasoning", proxy, bodies)
 
 
 def main():
-    arguments = parser(__doc__)
-    arguments.add_argument("--model", default="gpt35")
-    arguments.add_argument("--dataset", default="mgsm")
-    arguments.add_argument(
-        "--baseline", metavar="PROGRAM", help="another version's polyroute, to compare with"
-    )
-    arguments.add_argument("--litellm", metavar="PROGRAM", help="LiteLLM's proxy, to compare with")
+    arguments = parser(__doc__, recordings=False)
+    arguments.add_argument("--root", type=Path, default=Path("outputs/benchmarks/serving"))
+    arguments.add_argument("--recordings", type=Path, help="one model's responses to one dataset")
+    arguments.add_argument("--baseline", metavar="PROGRAM", help="another version's polyroute")
+    arguments.add_argument("--litellm", metavar="PROGRAM", help="LiteLLM's proxy")
     options = arguments.parse_args()
     programs = {"polyroute": POLYROUTE} | ({"baseline": options.baseline} if options.baseline else {})
-    folders = {name: (options.root / "serving" / name).resolve() for name in programs}
-    routers = {name: trained(program, folders[name], options) for name, program in programs.items()}
-    questions = random.Random(0).sample(recorded_questions(options), DECISIONS)
-
-    times = {name: decision_times(program, routers[name], questions) for name, program in programs.items()}
-    print_table("Router.choose, CPU time", [{"": name, **percentiles(each)} for name, each in times.items()])
-
-    rows, replies = [], [text for question in questions for text in question["responses"].values()]
-    with ExitStack() as stack:
-        url, proxies = stack.enter_context(upstream(LATENCY, replies)), {}
+    root, rows = options.root.resolve(), []
+    root.mkdir(parents=True, exist_ok=True)
+    with upstream(LATENCY, label) as url:
         for name, program in programs.items():
-            overrides = f"router={routers[name]}", f"provider.concurrency={2 * CLIENTS}"
-            proxies[name] = stack.enter_context(polyroute_proxy(program, url, folders[name], *overrides))
-        for _ in range(ROUNDS):  # In turns, so that the machine's other work weighs on both.
-            rows += [{"": name, **asyncio.run(load(*proxy, questions))} for name, proxy in proxies.items()]
-    print_table(f"Routed: {CLIENTS} clients, upstream at {LATENCY} s", rows)
-
-    rows = first_token_rows(programs, routers, folders, options.litellm)
-    print_table("Passed through: time to the first token", rows)
+            rows += label_rows(name, program, root, url)
+        if options.litellm:
+            with litellm_proxy(options.litellm, url, root) as proxy:
+                rows.append(measured("LiteLLM", "passed", proxy, passed_requests("model")))
+    if options.recordings:
+        rows += reasoning_rows(programs, root, options.recordings)
+    print_table(f"{ROUNDS} rounds of {REQUESTS} requests from {CLIENTS} clients", rows)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,35 @@
-"""An OpenAI-compatible server on loopback that replies after a fixed time, in a process of its own."""
+"""The servers that benchmarks start on loopback: a scripted model, polyroute's proxy and LiteLLM's."""
 
 import asyncio
 import json
 import multiprocessing
+import os
 import re
 import socket
+import subprocess
+import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import cycle
 from urllib.request import urlopen
 
 from aiohttp import web
 
 TOKEN_SECONDS = 0.002
+# LiteLLM otherwise fetches these when it is imported or started.
+_LITELLM_FILES = (
+    "MODEL_COST_MAP",
+    "ANTHROPIC_BETA_HEADERS",
+    "AUTOROUTER_PRESETS",
+    "BLOG_POSTS",
+    "POLICY_TEMPLATES",
+)
+OFFLINE = {f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_FILES} | {
+    "LITELLM_TELEMETRY": "False",
+    "LANGSMITH_TRACING": "false",
+    "HF_HUB_OFFLINE": "1",
+}
+LITELLM_KEY = "sk-benchmark-on-loopback-only"
 
 
 def _completion(text, with_tool_call):
@@ -47,13 +64,13 @@ async def _stream(request, whole):
 
 
 def _serve(listener, latency, replies):
-    texts, times = cycle(replies), []
+    texts, times = None if callable(replies) else cycle(replies), []
 
     async def chat(request):
         arrived = time.perf_counter()
         body = await request.json()
         await asyncio.sleep(latency)
-        whole = _completion(next(texts), "tools" in body)
+        whole = _completion(next(texts) if texts else replies(body), "tools" in body)
         times.append((arrived, time.perf_counter()))
         return await _stream(request, whole) if body.get("stream") else web.json_response(whole)
 
@@ -67,7 +84,7 @@ def _serve(listener, latency, replies):
 
 @contextmanager
 def upstream(latency, replies):
-    """Its base URL."""
+    """The base URL of a model that gives `replies` in turn, or what that function gives for a request."""
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         process = multiprocessing.get_context("fork").Process(
             target=_serve, args=(listener, latency, replies)
@@ -83,3 +100,53 @@ def served(url):
     """The number of requests, and how many per second from the first request to the last reply."""
     with urlopen(f"{url}/rate") as reply:
         return json.load(reply)
+
+
+@contextmanager
+def _running(command, **options):
+    with subprocess.Popen([str(part) for part in command], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def only_model(upstream_url):
+    """The overrides that send a router's only model to that URL."""
+    return ["model=llama", "model.id=model", "provider=vllm", f"provider.base_url={upstream_url}"]
+
+
+@contextmanager
+def polyroute_proxy(program, folder, *overrides):
+    """Its base URL and its process. Its log goes to a file in the folder."""
+    command = [program, "serve", "port=0", *overrides, f"paths.root={folder}"]
+    with (
+        (folder / "serve.log").open("w") as log,
+        _running(command, stdout=subprocess.PIPE, stderr=log) as process,
+    ):
+        if not (line := process.stdout.readline()):
+            sys.exit(f"{program} did not start: see {log.name}.")
+        yield re.search(r"http://\S+", line)[0], process
+
+
+@contextmanager
+def litellm_proxy(program, upstream_url, folder):
+    """Its base URL and its process, with its default settings and one model, called `model`."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    config, url = folder / "litellm.yaml", f"http://127.0.0.1:{port}"
+    parameters = f"{{model: openai/model, api_base: '{upstream_url}', api_key: none}}"
+    config.write_text(f"model_list: [{{model_name: model, litellm_params: {parameters}}}]\n")
+    command = [program, "--config", config, "--host", "127.0.0.1", "--port", port]
+    environment = os.environ | OFFLINE | {"LITELLM_MASTER_KEY": LITELLM_KEY}
+    with (
+        (folder / "litellm.log").open("w") as log,
+        _running(command, stdout=log, stderr=log, env=environment) as process,
+    ):
+        while process.poll() is None:
+            with suppress(OSError), urlopen(f"{url}/health/liveliness"):
+                break
+            time.sleep(0.5)
+        else:
+            sys.exit(f"{program} did not start: see {log.name}.")
+        yield f"{url}/v1", process
