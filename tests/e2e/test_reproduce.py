@@ -84,5 +84,5 @@ def test_how_far_a_router_carries(shared, root):
         # Each of training's sweeps is cut to its first value.
         first = [each.partition(",")[0] for each in command] if command[0] == "train" else command
         text = succeed(root, *first, "jobs=1")
-        assert "Worst language" in text
+        assert "worst language" in text.lower()
     assert "gpt35 on mgsm" in text

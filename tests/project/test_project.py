@@ -133,11 +133,11 @@ def test_a_sweep_is_compared_and_named_and_a_saved_config_runs_again(project, ro
     text = succeed(
         root, "train", "-m", "split.train_share=0.5,0.6", "model=toy", "classifier=linear", "jobs=1"
     )
-    assert "Validation on the training questions picks split.train_share=0." in text
+    assert "picks" not in text  # They were validated on different questions.
     assert text.count("The router has") == 2 and "over best untrained" in text
     [details] = root.glob("outputs/train/*/details.txt")
     header, *rows = details.read_text("utf-8").splitlines()[-3:]
-    assert header.split()[:4] == ["split.train_share", "dataset", "router", "learned"]
+    assert header.split()[:5] == ["split.train_share", "validation", "dataset", "router", "learned"]
     assert [row.split()[0] for row in rows] == ["0.5", "0.6"]
     names = sorted(run.info.run_name for run in tracked_runs(root, "train"))
     assert [name.split(", ")[0] for name in names] == ["split.train_share=0.5", "split.train_share=0.6"]

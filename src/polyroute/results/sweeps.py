@@ -101,8 +101,9 @@ def _leader(variants: Sequence[Variant]) -> Variant | None:
     runs = [each.runs[0] for each in own]
     if len(own) == 1:
         return own[0]
-    tasks = {(run.fingerprint, run.scoring, run.reference, run.policy, run.limits) for run in runs}
-    if len(tasks) > 1 or any(each.validation is None for each in own):
+    data = {(run.fingerprint, run.scoring, run.training_questions, str(run.train_languages)) for run in runs}
+    goals = {(run.reference, run.policy, run.limits) for run in runs}
+    if len(data) > 1 or len(goals) > 1 or any(each.validation is None for each in own):
         return None
     return max(own, key=lambda each: each.validation or 0)
 
