@@ -32,8 +32,8 @@ def keys(tree, prefix=""):
 @cache
 def settings():
     """Every key of every command and of every group's file."""
-    # `key` stands for any override.
-    found = {"hydra.job.chdir", "key", *GROUPS}
+    # `key` stands for any override, and `install` is the argument of Hydra's shell completion.
+    found = {"hydra.job.chdir", "key", "install", *GROUPS}
     for path in CONFIG_FOLDER.rglob("*.yaml"):
         group, tree = path.parent.name, yaml.safe_load(path.read_text()) or {}
         found.update(keys(tree, f"{group}." if group in GROUPS - {"experiment"} else ""))
