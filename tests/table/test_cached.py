@@ -8,6 +8,7 @@ import pytest
 
 from polyroute.exchange.importer import import_responses
 from polyroute.features import Cache
+from polyroute.features.responses import class_version
 from polyroute.generation.agreement import agreement_key, agreements_path
 from polyroute.money import Price, Prices
 from polyroute.report.scoring import score_table
@@ -143,3 +144,8 @@ def test_each_run_names_a_damaged_line_of_the_store(loader, caplog):
         caplog.clear()
         read(loader)
         assert "is damaged" in caplog.text
+
+
+def test_a_class_that_is_typed_again_in_a_notebook_counts_as_changed():
+    first, second = (type("Mine", (), {"__module__": "notebook"}) for _ in range(2))
+    assert class_version(first) == class_version(first) != class_version(second)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import uuid
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -38,7 +39,6 @@ def language_versions() -> dict[str, str]:
     return {code: digest(file.model_dump(exclude={"prompts"})) for code, file in known_languages().items()}
 
 
-@cache
 def task_version(name: str) -> str:
     return class_version(type(get_task(name)))
 
@@ -48,8 +48,8 @@ def class_version(kind: type) -> str:
     """A fingerprint of the module that defines a class, which may be a plugin."""
     try:
         return digest(inspect.getsource(inspect.getmodule(kind) or kind))
-    except (OSError, TypeError):  # A class that was typed into a notebook has no file.
-        return kind.__qualname__
+    except (OSError, TypeError):  # A notebook has no file, so there each definition counts as new.
+        return uuid.uuid4().hex
 
 
 def reading_version() -> str:
