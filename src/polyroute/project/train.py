@@ -9,6 +9,7 @@ import pandas as pd
 from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
+from polyroute.base.collector import rare_collections
 from polyroute.base.components import digest
 from polyroute.base.errors import UserError
 from polyroute.base.folders import run_folder, unfinished
@@ -256,6 +257,7 @@ def _train(invocation: Invocation, settings: TrainSettings) -> Run | Text:
     )
 
 
+@rare_collections()
 def run(invocation: Invocation) -> Run | Text:
     settings = settings_of(invocation.cfg, TrainSettings)
     earlier = Run.read(run_folder(settings.repeat, invocation.paths.root)) if settings.repeat else None
