@@ -36,18 +36,23 @@ def _leading_lines(verdict: Verdict) -> Iterator[str]:
             yield choice.result
         yield from filter(None, [choice.worst])
         yield from _note_lines([choice.serving])
+    yield from (f"Choice 2: {second.does}" for second in verdict.choices[1:])
     yield from _note_lines([*verdict.notes, *verdict.warnings])
 
 
 def brief_lines(verdicts: Sequence[Verdict]) -> Iterator[str]:
-    """The first verdict, and the headlines and warnings of the next few."""
+    """The first verdict, and the next few in brief. The first that says where translating helps does so."""
     if not verdicts:
         return
     first, *others = verdicts
     yield from _leading_lines(first)
+    has_findings = bool(first.findings)
     others = [verdict for verdict in others if not verdict.is_minor]
     for verdict in others[:_MOST_OTHER_VERDICTS]:
         yield f"\n{_headline(verdict)}"
+        if not has_findings:
+            yield from verdict.findings
+            has_findings = bool(verdict.findings)
         yield from _note_lines(verdict.warnings)
     if more := len(others[_MOST_OTHER_VERDICTS:]):
         yield f"\nThe report has {counted(more, 'more verdict')}. Pick one with model=NAME and dataset=NAME."
