@@ -99,7 +99,8 @@ def _write(
         text.append(
             "From the top down, put first, second, both or neither under `right`. You may stop early."
         )
-    arguments = f"run={override_value(run.folder)}", f"verdicts={override_value(sheet.path)}"
+    places = {"run": run.folder, "verdicts": sheet.path}
+    arguments = [f"{key}={override_value(invocation.short(path))}" for key, path in places.items()]
     return Review(
         paths.output, sheet.path, [*text, f"Next:\n  {invocation.command_line('review', *arguments)}"]
     )
