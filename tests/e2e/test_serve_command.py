@@ -58,6 +58,7 @@ def test_each_model_is_asked_at_its_own_provider_with_its_own_key(trained):
                 f"+models.small.base_url={small.url}",
             ),
             *(f"+models.big-3_5.provider.base_url={big.url}", "+models.big-3_5.id=large"),
+            "translate_reply=false",
         ]
         with serve_command(*trained, *overrides, LLM_API_KEY="key-of-big") as (_, url):
             client = openai.OpenAI(base_url=url, api_key="none")

@@ -496,7 +496,8 @@ def test_a_plain_responses_request_is_routed_as_its_chat_twin(client, upstream):
     first = client.responses.create(model="any", input=QUESTION)
     upstream.script({"id": "resp_2"})
     client.responses.create(model="toy", input="Warum?", previous_response_id=first.id)
-    assert [item["content"] for item in upstream.requests[-1].body["input"]] == [QUESTION, RIGHT, "Warum?"]
+    asked_first, [replied], asked_next = (item["content"] for item in upstream.requests[-1].body["input"])
+    assert (asked_first, replied["text"], asked_next) == (QUESTION, RIGHT, "Warum?")
     assert "previous_response_id" not in upstream.requests[-1].body
 
 

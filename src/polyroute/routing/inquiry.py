@@ -36,8 +36,9 @@ class Step(NamedTuple):
         return cls(wanted, turn.decision(models_only=is_last) if is_decided else None)
 
 
-# `Step.of` for a question, computed somewhere else.
-TakeStep = Callable[[Question, Received, bool], Awaitable[Step]]
+# `Step.of`, computed where it holds up no other work.
+TakeStep = Callable[[Turn, Received, bool], Awaitable[Step]]
+step_in_thread: TakeStep = partial(asyncio.to_thread, Step.of)
 
 
 def _in_request(send: Send, strategy: Strategy, question: Question) -> Send:
@@ -51,7 +52,7 @@ def _in_request(send: Send, strategy: Strategy, question: Question) -> Send:
 class Inquiry:
     """`sessions` has each model's, or a route's own. `meter` counts every request, also those that fail.
 
-    Features are computed in a thread, or by `take_step`, so that other work goes on.
+    Each step that needs features is left to `take_step`.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class Inquiry:
         question: Question,
         sessions: Mapping[str, Session],
         meter: Meter,
-        take_step: TakeStep | None = None,
+        take_step: TakeStep = step_in_thread,
     ) -> None:
         self._saved, self._sessions, self._meter, self._take_step = saved, sessions, meter, take_step
         self._turn = Turn(saved, question)
@@ -73,11 +74,9 @@ class Inquiry:
         return {route: response for route, response in self._received.items() if response}
 
     async def step(self, is_last: bool = False) -> Step:
-        if not self._received and self._saved.rule.reads != "question":  # No features are needed.
+        if not self._received and not self._turn.starts_by_reading:
             return Step.of(self._turn, {}, is_last)
-        if self._take_step:
-            return await self._take_step(self._turn.question, self._received, is_last)
-        return await asyncio.to_thread(Step.of, self._turn, self._received, is_last)
+        return await self._take_step(self._turn, self._received, is_last)
 
     async def ask(self, routes: Sequence[str], through: Session | None = None) -> None:
         """Ask routes at once, each through its model's session unless another is given."""

@@ -84,6 +84,13 @@ class Turn:
             return self._student.consider(Lesson(self.question))
 
     @property
+    def starts_by_reading(self) -> bool:
+        """Whether the first route depends on the question's features, or on a student's opinion of it."""
+        rule = self._saved.rule
+        has_fixed_start = isinstance(rule, EconomyRule) and rule.plan.first is not None
+        return self._student is not None or (rule.reads == "question" and not has_fixed_start)
+
+    @property
     def _has_asked_student(self) -> bool:
         return self._student is not None and bool(self._look()[0].asked[0, -1])
 
@@ -166,7 +173,7 @@ class Turn:
             answers, details = np.full(asked.shape, UNPARSED), None
             logits: Floats = np.zeros(asked.shape)
             replies: list[ParsedResponse] = []
-            if self._responses or rule.reads == "question":
+            if self._responses or self.starts_by_reading:
                 distinct, places = self._parsed()
                 replies = [distinct[place] for place in places]
                 details = AnswerDetails.of([distinct], [""] * len(distinct)).spread(places, kinds_of(routes))

@@ -155,7 +155,7 @@ class RoutedRequest:
         return RouteSession(route, strategy, upstream, self._routable, self.exchange, self._fallback)
 
     def _new_inquiry(self, account: Account) -> Inquiry:
-        take_step = self._served.workers.step_taker(self.question)
+        take_step = self._served.workers.step
         self._inquiries.append(Inquiry(self._saved, self.question, self._sessions, account, take_step))
         return self._inquiries[-1]
 

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from polyroute.base.parallel import Pool
 from polyroute.records import Question
-from polyroute.routing.inquiry import Received, Step, TakeStep
+from polyroute.routing.inquiry import Received, Step, step_in_thread
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile
+from polyroute.routing.student import WithStudent
 from polyroute.routing.turn import Turn
 from polyroute.tasks import get_task
 
@@ -21,6 +22,8 @@ _Result = TypeVar("_Result")
 _TRIES = 3
 # These threads mostly wait for the process that compares formulas.
 _STALLING_THREADS = 32
+# A label with no more text than this is scored in less time than it takes to hand it to a worker and back.
+_SHORT_CHARS = 2000
 # In a worker process, the router that it scores for.
 _saved: RouterFile
 
@@ -40,17 +43,36 @@ def _step(saved: RouterFile, question: Question, received: Received, is_last: bo
     return Step.of(Turn(saved, question), received, is_last)
 
 
+def _is_quick(saved: RouterFile) -> bool:
+    """Whether a router gives labels, and reads them with no encoder and no feature group of the user's."""
+    has_encoder = isinstance(saved.model, WithStudent) and saved.model.student.encoder is not None
+    has_own_features = any(group.code_digests for group in saved.features.active.values())
+    return "label" in saved.trained_on["tasks"] and not (has_encoder or has_own_features)
+
+
+def _is_short_label(question: Question, received: Received) -> bool:
+    replies = (text for each in received.values() if each for text in (each.text, each.reasoning))
+    length = sum(len(text or "") for text in (question.text, question.context, *replies))
+    return question.task == "label" and length <= _SHORT_CHARS
+
+
 class Workers:
     """`count` processes, or threads if that is 0. A task that may stall always has threads of its own.
 
-    Features that need large models use threads too, since each process would load its own copy.
+    Features that need large models use threads too, since each process would load its own copy. A short
+    label needs neither, and is scored at once.
     """
 
     def __init__(self, router: Router, count: int) -> None:
         self._saved = router.saved
-        self._count = 0 if any(each.features.is_heavy for each in router.saved.parts) else count
+        is_heavy = any(each.features.is_heavy for each in router.saved.parts)
+        self._count = 0 if is_heavy else count
+        # Threads take turns at the features, so the event loop must not queue behind a large model.
+        self._quick_uses = {each.use for each in router.saved.parts if _is_quick(each) and not is_heavy}
         may_stall = any(get_task(task).may_stall for task in router.saved.trained_on["tasks"])
-        if may_stall or not self._count:  # Otherwise this process needs none of the word lists.
+        if (
+            may_stall or self._quick_uses or not self._count
+        ):  # Otherwise this process needs none of the word lists.
             router.warm_up()
         self.pool = Pool(self._count, partial(_load, router.saved), _TRIES)
         self._stalling = ThreadPoolExecutor(_STALLING_THREADS)
@@ -63,11 +85,14 @@ class Workers:
             await asyncio.gather(*map(asyncio.wrap_future, first_jobs))
             yield
 
-    def step_taker(self, question: Question) -> TakeStep | None:
-        """How an `Inquiry` is to take its steps. None leaves that to its own thread, which reuses more."""
+    async def step(self, turn: Turn, received: Received, is_last: bool) -> Step:
+        """An `Inquiry`'s next step. In this process, the turn keeps what its earlier steps computed."""
+        question = turn.question
+        if question.use in self._quick_uses and _is_short_label(question, received):
+            return Step.of(turn, received, is_last)
         if self._count or get_task(question.task).may_stall:
-            return partial(self.run, _step)
-        return None
+            return await self.run(_step, question, received, is_last)
+        return await step_in_thread(turn, received, is_last)
 
     async def run(self, function: Callable[..., _Result], question: Question, *arguments: Any) -> _Result:
         """The result of a module's function for the saved router, the question and the arguments."""
