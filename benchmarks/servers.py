@@ -32,7 +32,8 @@ OFFLINE = {f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_FILES} | {
 LITELLM_KEY = "sk-benchmark-on-loopback-only"
 
 
-def _completion(text, with_tool_call):
+def _completion(text, body):
+    with_tool_call = "tools" in body
     call = {"id": "call_1", "type": "function", "function": {"name": "look_up", "arguments": '{"order": 7}'}}
     message = {"content": None, "tool_calls": [call]} if with_tool_call else {"content": text}
     choice = {
@@ -41,7 +42,12 @@ def _completion(text, with_tool_call):
         "finish_reason": "tool_calls" if with_tool_call else "stop",
     }
     usage = {"prompt_tokens": 100, "completion_tokens": 300, "total_tokens": 400}
-    heading = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": "model"}
+    heading = {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": body.get("model", "model"),
+    }
     return {**heading, "choices": [choice], "usage": usage}
 
 
@@ -70,7 +76,7 @@ def _serve(listener, latency, replies):
         arrived = time.perf_counter()
         body = await request.json()
         await asyncio.sleep(latency)
-        whole = _completion(next(texts) if texts else replies(body), "tools" in body)
+        whole = _completion(next(texts) if texts else replies(body), body)
         times.append((arrived, time.perf_counter()))
         return await _stream(request, whole) if body.get("stream") else web.json_response(whole)
 

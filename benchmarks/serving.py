@@ -19,7 +19,7 @@ from benchmarks.importing import tickets
 from benchmarks.servers import LITELLM_KEY, litellm_proxy, only_model, polyroute_proxy, upstream
 from polyroute.store import Store
 
-CLIENTS, REQUESTS, ROUNDS = 20, 300, 3
+CLIENTS, REQUESTS, ROUNDS = 20, 300, 2
 LATENCY = 0.02
 TICKETS = random.Random(0).sample(tickets(), k=len(tickets()))
 TRAINED, UNSEEN = TICKETS[:-REQUESTS], TICKETS[-REQUESTS:]
@@ -64,7 +64,7 @@ def trained(program, folder, source, *overrides):
 
 
 async def send(url, bodies):
-    """The reply's route, or else its mode, for each request."""
+    """For each request, its route if it was routed, and otherwise the proxy's mode."""
     waiting, routes = list(enumerate(bodies)), [None] * len(bodies)
 
     async def client(session):
@@ -72,7 +72,8 @@ async def send(url, bodies):
             position, body = waiting.pop()
             async with session.post(f"{url}/chat/completions", json=body, raise_for_status=True) as reply:
                 await reply.read()
-                routes[position] = reply.headers.get("x-polyroute-route", "passed")
+                mode = reply.headers.get("x-polyroute-mode", "passed")
+                routes[position] = reply.headers["x-polyroute-route"] if mode == "routed" else mode
 
     async with aiohttp.ClientSession(headers={"authorization": f"Bearer {LITELLM_KEY}"}) as session:
         await asyncio.gather(*(client(session) for _ in range(CLIENTS)))
