@@ -38,7 +38,10 @@ class Step(NamedTuple):
 
 # `Step.of`, computed where it holds up no other work.
 TakeStep = Callable[[Turn, Received, bool], Awaitable[Step]]
-step_in_thread: TakeStep = partial(asyncio.to_thread, Step.of)
+
+
+async def step_in_thread(turn: Turn, received: Received, is_last: bool) -> Step:
+    return await asyncio.to_thread(Step.of, turn, received, is_last)
 
 
 def _in_request(send: Send, strategy: Strategy, question: Question) -> Send:
