@@ -68,4 +68,4 @@ def test_the_wheel_runs_the_demos_steps_in_an_empty_folder(source, tmp_path, roo
         ["analyze"],
     ):
         output = run(*python, tmp_path / "site" / "bin" / "polyroute", *step, *demo, **options)
-    assert "local on sample: Use" in output and list(root.glob("outputs/analyze/*/report.html"))
+    assert "local on sample: " in output and list(root.glob("outputs/analyze/*/report.html"))

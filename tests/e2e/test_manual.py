@@ -9,8 +9,8 @@ from openai import OpenAI
 
 from polyroute import Project
 from tests import toy
-from tests.conftest import REPOSITORY, latest, succeed, write_rows
-from tests.server import completion, replay
+from tests.conftest import REPOSITORY, latest, read_rows, succeed, write_rows
+from tests.server import replay
 
 pytestmark = pytest.mark.slow
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -40,25 +40,24 @@ def test_the_tutorial_prints_what_it_shows(server, tmp_path, monkeypatch, capsys
     assert server.requests
 
 
-def test_the_readmes_way_from_logs(server, root, monkeypatch):
+def test_the_readmes_paths_without_a_key(server, root, monkeypatch):
+    (root / "demo").symlink_to(REPOSITORY / "demo")
     monkeypatch.chdir(root)
-    monkeypatch.setenv("OPENROUTER_API_KEY", "unused")
-    reply, endpoint = '{"team": "billing"}', f"provider.base_url={server.url}"
-    server.script(reply)
-    tickets = [
-        [{"role": "system", "content": "Name the team."}, {"role": "user", "content": text.format(n, 5)}]
-        for n in range(30)
-        for text in toy.QUESTIONS.values()
-    ]
-    write_rows(
-        root / "tickets.jsonl", [{"messages": each, "completion": completion(reply)} for each in tickets]
-    )
-    *before, serve = commands(blocks("README.md", "sh")[1])
-    for command in before:
-        succeed(root, *command, *([endpoint] if command[0] == "generate" else []))
-    with Project(root).serve(*serve[1:], endpoint, port=0, workers=0) as proxy:
-        OpenAI(base_url=proxy.url, api_key="unused").chat.completions.create(model="any", messages=tickets[0])
-    assert "llama" in server.requests[len(tickets)].body["model"]
+    _, research, _, logs = map(commands, blocks("README.md", "sh"))
+    imported, sweep, analyze = research
+    succeed(root, *imported)
+    assert "always translate 79.8%" in succeed(root, *sweep, "split.folds=2", "split=kfold", "jobs=1")
+    assert "granite on demo" in succeed(root, *analyze, "quality.meteor=null", "jobs=1")
+
+    imported, train, serve = logs
+    succeed(root, *imported)
+    assert "Promise" in succeed(root, *train, "jobs=1")
+    server.script("shipping")
+    requests = [row["request"] for row in read_rows(REPOSITORY / "demo" / "tickets.jsonl.gz")[:30]]
+    with Project(root).serve(*serve[1:], f"provider.base_url={server.url}", port=0, workers=0) as proxy:
+        chat = OpenAI(base_url=proxy.url, api_key="unused").chat.completions
+        models = [chat.create(**request).model for request in requests]
+    assert 0 < models.count("student") < len(requests) and server.requests
 
 
 def test_the_readmes_study(server, root, monkeypatch):
@@ -66,14 +65,14 @@ def test_the_readmes_study(server, root, monkeypatch):
     rows = [row for row in toy.rows(20) if row["language"] == "de"]
     server.reply = replay(rows)
     file = ["dataset=file", "dataset.name=mgsm", f"dataset.path={write_rows(root / 'rows.jsonl', rows)}"]
-    generate, sweep, ablation, analyze = commands(blocks("README.md", "sh")[2])
+    generate, sweep, ablation = commands(blocks("README.md", "sh")[2])
     succeed(
         root, *(each for each in generate if each != "dataset=mgsm"), *file, f"provider.base_url={server.url}"
     )
     assert "4 runs" in succeed(root, *sweep, "split=paper", "split.train_share=0.7", "jobs=1")
     succeed(root, *ablation, "split=paper", "split.train_share=0.7", "jobs=1")
     assert json.loads(latest(root, "train", "run.json").read_text())["dropped"] == ["evidence"]
-    assert "llama on mgsm" in succeed(root, *analyze, "quality.meteor=null")
+    assert "llama on mgsm" in succeed(root, "analyze", "quality.meteor=null")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
