@@ -11,7 +11,9 @@ from tests.server import Server
 ROUTERS = Path(__file__).parent / "released" / "1" / "routers"
 IS_ROUTED = {
     "Anna hat 4 Äpfel und kauft 5 dazu. Wie viele Äpfel hat sie jetzt?": True,
-    "小明有4个苹果，又买了5个。他现在有几个苹果？": True,
+    "Ana tiene 4 manzanas y compra 5 más. ¿Cuántas manzanas tiene ahora?": True,
+    # These routers were not trained on Chinese.
+    "小明有4个苹果，又买了5个。他现在有几个苹果？": False,
     "Meine Bestellung 48213 vom 12. März ist nicht angekommen": False,
 }
 
