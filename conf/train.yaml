@@ -12,7 +12,7 @@ defaults:
   - launcher: null
 
 routes: [native, translate]   # each STRATEGY or MODEL/STRATEGY; or all, for every servable one
-reference: null           # without gold: the route, such as dear/as_is, whose answers the router is to give
+reference: null           # without gold: the route, such as big/as_is, whose answers the router is to give
 student: ngrams           # policy=economy's free local route for `label` tasks: ngrams, encoder or null
 ignored_fields: []        # fields of a JSON answer that may differ, such as [summary]
 uses: []                  # of a log's uses, train only these, such as [label-f3a1]; the others stay with the reference

@@ -1,6 +1,7 @@
 """Importing an application's log: chat requests and completions, with no id, language, gold or task."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -391,7 +392,7 @@ def test_an_export_keeps_the_request_and_the_audit(tmp_path, suffix):
 def test_the_import_ends_with_the_command_that_replays_the_log(root):
     frame = pd.DataFrame([chat(text, reply) for text in TICKETS.values() for reply in ("billing", "refund")])
     text = str(Project(root).import_responses(frame, "values.dataset=tickets"))
-    assert "de 2, es 2, zh 2, sw 2" in text and "label 8" in text
+    assert "de 2, es 2, zh 2, sw 2" in text and re.search(r"label-\w+ +8 +label", text)
     assert " strategy=as_is dataset=tickets " in text.splitlines()[-1]
 
 

@@ -57,13 +57,7 @@ class Cache:
         starts: Iterable[int] = range(0, len(missing), batch)
         if len(missing) > batch:
             starts = tqdm(
-                starts,
-                name.partition("-")[0],
-                unit=" batches",
-                delay=10,
-                mininterval=5,
-                leave=False,
-                disable=None,
+                starts, name.partition("-")[0], unit=" batches", delay=10, mininterval=5, leave=False
             )
         for start in starts:
             part = dict(missing[start : start + batch])

@@ -327,7 +327,7 @@ def wait_for_any(watched: Watched) -> set[str]:
     batches = {batch.name: (patient[api], batch) for api, batch in watched}.values()
     seconds = min(api.endpoint.provider.backoff for api, _ in batches)
     total = sum(batch.size for _, batch in batches)
-    with tqdm(total=total, desc="batches", unit=" requests", disable=None) as bar:
+    with tqdm(total=total, desc="batches", unit=" requests") as bar:
         while True:
             time.sleep(seconds)
             seconds = min(_LONGEST_POLL_SECONDS, 1.5 * seconds)

@@ -56,7 +56,7 @@ class FunctionGrader(Component):
         return f"{named.__module__}.{named.__name__}"
 
     def scores(self, submissions: Mapping[str, Submission]) -> Scores:
-        progress = tqdm(submissions.items(), desc="grading", unit=" replies", disable=None)
+        progress = tqdm(submissions.items(), desc="grading", unit=" replies")
         return {key: self.score(submission) for key, submission in progress}
 
     def score(self, submission: Submission) -> float | None:

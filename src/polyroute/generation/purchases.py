@@ -86,9 +86,7 @@ class Purchases:
         queue, workers = enumerate(gaps), min(self._plan.backend.capacity, len(gaps))
         name, folder = self._plan.strategy.name, self._plan.store.folder
         with (
-            tqdm(
-                total=len(gaps), desc=name, unit=" questions", mininterval=_PROGRESS_SECONDS, disable=None
-            ) as progress,
+            tqdm(total=len(gaps), desc=name, unit=" questions", mininterval=_PROGRESS_SECONDS) as progress,
             TemporaryFile(dir=folder, buffering=0) as self._spare_room,
         ):
             # Closing this file makes room for the replies in flight, should the disk fill.

@@ -62,7 +62,7 @@ class Tuning(Component):
             sampler=(self.sampler or optuna.samplers.TPESampler)(seed=seed),
             pruner=optuna.pruners.MedianPruner() if self.prune else optuna.pruners.NopPruner(),
         )
-        for _ in tqdm(range(self.trials), "tuning", unit=" trials", delay=2, leave=False, disable=None):
+        for _ in tqdm(range(self.trials), "tuning", unit=" trials", delay=2, leave=False):
             study.optimize(objective, n_trials=1)
         trials = []
         for each in study.trials:
