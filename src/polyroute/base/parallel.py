@@ -53,7 +53,7 @@ def run_all(
     pool = Parallel(max(1, min(jobs, len(arguments))), backend="loky", return_as="generator", batch_size=1)
     setups = _shared_setups()
     results = pool(delayed(_run_after)(setups, work, *each) for each in arguments)
-    return list(tqdm(results, title, len(arguments), delay=2, mininterval=1, leave=False))
+    return list(tqdm(results, title, len(arguments), delay=2, mininterval=1, leave=False, disable=None))
 
 
 class WorkerDied(Exception):

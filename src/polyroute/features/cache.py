@@ -57,7 +57,13 @@ class Cache:
         starts: Iterable[int] = range(0, len(missing), batch)
         if len(missing) > batch:
             starts = tqdm(
-                starts, name.partition("-")[0], unit=" batches", delay=10, mininterval=5, leave=False
+                starts,
+                name.partition("-")[0],
+                unit=" batches",
+                delay=10,
+                mininterval=5,
+                leave=False,
+                disable=None,
             )
         for start in starts:
             part = dict(missing[start : start + batch])
