@@ -32,7 +32,7 @@ def write_router(root, router):
 
 
 def ask(root, *overrides):
-    with Project(root).serve(*overrides, port=0, workers=0) as service:
+    with Project(root).serve(*overrides, port=0, workers=0, translate_reply=False) as service:
         return chat(client_of(service.url))
 
 
