@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, field_serializer, field_validator
+from pydantic import Field
 
 from polyroute.base.components import Component
 from polyroute.base.extras import require
@@ -20,7 +20,7 @@ from polyroute.features.embedding import Embedding
 from polyroute.features.student_grams import FIRST_PAIR, Grams, text_of
 from polyroute.records import Question
 from polyroute.routes import STUDENT
-from polyroute.routing.classifiers.base import Inputs, Model
+from polyroute.routing.classifiers.base import Extended
 from polyroute.routing.policies.calibration import Logistic, sigmoid
 from polyroute.table.answers import AnswerDetails, codes_of
 from polyroute.table.batch import STUDENT_COLUMNS, Batch, Floats, LabelledBatch, Names
@@ -225,26 +225,7 @@ def with_student(details: AnswerDetails, answers: Names, labels: Names) -> Answe
     )
 
 
-class WithStudent(Model):
+class WithStudent(Extended):
     """A classifier's model of the other routes' responses, with the student whose beliefs it reads."""
 
-    responses: Model
     student: Student
-
-    @field_validator("responses", mode="before")
-    @classmethod
-    def _from_spec(cls, model: Any) -> Any:
-        return Model.from_spec(model) if isinstance(model, dict) else model
-
-    @field_serializer("responses")
-    def _to_spec(self, model: Model) -> dict[str, Any]:
-        return model.spec()
-
-    def logits(self, inputs: Inputs) -> Floats:
-        return self.responses.logits(inputs)
-
-    def gains(self) -> dict[str, float]:
-        return self.responses.gains()
-
-    def curves(self) -> dict[str, list[float]]:
-        return self.responses.curves()

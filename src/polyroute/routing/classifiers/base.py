@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
 from polyroute.base.components import Component
 from polyroute.base.errors import UserError
@@ -90,6 +90,30 @@ class Range(Component):
         if isinstance(self.low, int) and isinstance(self.high, int):
             return trial.suggest_int(name, self.low, self.high, log=self.log)
         return trial.suggest_float(name, self.low, self.high, log=self.log)
+
+
+class Extended(Model):
+    """A model of responses, to which a subclass adds something that the question alone decides."""
+
+    responses: Model
+
+    @field_validator("responses", mode="before")
+    @classmethod
+    def _from_spec(cls, model: Any) -> Any:
+        return Model.from_spec(model) if isinstance(model, dict) else model
+
+    @field_serializer("responses")
+    def _to_spec(self, model: Model) -> dict[str, Any]:
+        return model.spec()
+
+    def logits(self, inputs: Inputs) -> Floats:
+        return self.responses.logits(inputs)
+
+    def gains(self) -> dict[str, float]:
+        return self.responses.gains()
+
+    def curves(self) -> dict[str, list[float]]:
+        return self.responses.curves()
 
 
 class Classifier(Component):

@@ -1,13 +1,12 @@
 """Forecasting each route's score and the cost from the question alone, by ridge regression on n-grams."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from pydantic import field_serializer, field_validator
 
 from polyroute.base.components import Component
-from polyroute.routing.classifiers.base import Inputs, Model
+from polyroute.routing.classifiers.base import Extended, Inputs
 from polyroute.routing.classifiers.encoding import Scaler, Vocabulary
 from polyroute.table.batch import Batch, Floats, LabelledBatch
 
@@ -97,26 +96,7 @@ class Forecast(Component):
         return values
 
 
-class Forecasting(Model):
+class Forecasting(Extended):
     """A classifier's model of responses, with a forecast for the time before there are any."""
 
-    responses: Model
     forecast: Forecast
-
-    @field_validator("responses", mode="before")
-    @classmethod
-    def _from_spec(cls, model: Any) -> Any:
-        return Model.from_spec(model) if isinstance(model, dict) else model
-
-    @field_serializer("responses")
-    def _to_spec(self, model: Model) -> dict[str, Any]:
-        return model.spec()
-
-    def logits(self, inputs: Inputs) -> Floats:
-        return self.responses.logits(inputs)
-
-    def gains(self) -> dict[str, float]:
-        return self.responses.gains()
-
-    def curves(self) -> dict[str, list[float]]:
-        return self.responses.curves()
