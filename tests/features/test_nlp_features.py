@@ -58,7 +58,7 @@ def test_a_model_that_cannot_be_had_says_how_to_get_it_or_go_without(tmp_path):
             r"spacy download en_core_web_trf.*drop=\[entities\]",
         ),
         (Pos(**offline), r"stanza\.download\('en', model_dir=.*/stanza'\).*drop=\[pos,syntax\]"),
-        (Embedding(model="nobody/nothing", **offline), r"hf download nobody/nothing.*drop=\[embedding\]"),
+        (Embedding(model="nobody/nothing", **offline), r"hf download nobody/nothing.*features=fast"),
     ):
         with pytest.raises(UserError, match=message):
             values(group, "The cat sat on the mat")

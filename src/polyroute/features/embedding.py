@@ -74,7 +74,7 @@ def _encoder(model: str, folder: Path | None, download: bool, device: str | None
         raise UserError(
             f"Could not load the encoder {model}: {' '.join(str(error).split())[:200]}\n"
             f"Get it with `hf download {model} --local-dir FOLDER/{Path(model).name}` and set "
-            "features.models_dir=FOLDER, or go without: features.drop=[embedding]."
+            "features.models_dir=FOLDER, or go without it: features=fast."
         ) from None
     precision = _fastest_precision(encoder) if precision == "auto" else precision
     if precision == "int8":
