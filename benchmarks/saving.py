@@ -24,15 +24,15 @@ def draw_curve(axes, curve, methods):
     axes.plot(100 * ends["cost"] / best["cost"], ends["accuracy"], ":", color=RIVAL)
     labelled = [
         (cheap, "the cheap model", RIVAL, (8, -8), "left"),
-        (best, "the dear\nmodel", RIVAL, (0, -34), "center"),
+        (best, "the expensive model", RIVAL, (22, 6), "right"),
         (rule, "untrained cascade", RIVAL, (-24, -17), "left"),
-        (router, f"router: {1 - router['cost'] / best['cost']:.0%} saved", ROUTER, (-8, 6), "right"),
+        (router, f"router: {1 - router['cost'] / best['cost']:.0%} saved", ROUTER, (-12, 8), "right"),
     ]
     for row, label, colour, offset, side in labelled:
         place = 100 * row["cost"] / best["cost"], row["accuracy"]
         axes.plot(*place, "o", color=colour)
         axes.annotate(label, place, offset, textcoords="offset points", ha=side, color=colour)
-    axes.set(xlabel="cost (% of the dear model's)", ylabel="accuracy (%)", xlim=(0, 108))
+    axes.set(xlabel="cost (% of the expensive model's)", ylabel="accuracy (%)", xlim=(0, 108))
     axes.set_title("The router at each limit of cost; dotted, a random mix", fontsize=10)
     axes.margins(y=0.09)
     return router["method"]
@@ -44,7 +44,7 @@ def draw_languages(axes, gains):
     axes.hlines(names, gains["low"], gains["high"], colours)
     axes.scatter(gains["gain"], names, color=colours, zorder=3)
     axes.axvline(0, color=RIVAL, linewidth=1)
-    axes.set(xlabel="points against the dear model")
+    axes.set(xlabel="points against the expensive model")
     axes.set_title("Each language, with 95% intervals", fontsize=10)
 
 
