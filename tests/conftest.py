@@ -67,6 +67,17 @@ def hub_encoder(name):
     return name
 
 
+@pytest.fixture(scope="module", autouse=True)
+def forget_plugin_tasks():
+    """A task stays registered once it is defined, and a router trained by a later file would then need it."""
+    from polyroute.tasks import known_tasks
+
+    before = set(known_tasks())
+    yield
+    for name in set(known_tasks()) - before:
+        del known_tasks()[name]
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = REPOSITORY.parent / "shared"
