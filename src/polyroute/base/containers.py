@@ -1,10 +1,15 @@
 """Regrouping lists and nested mappings."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
+
+
+def chunks(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
+    """The items in parts of this size, of which the last may be shorter."""
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:

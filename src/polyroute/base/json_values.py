@@ -30,6 +30,14 @@ def first_mapping(value: Any) -> dict[str, Any]:
     return mapping(value[0]) if isinstance(value, list) and value else {}
 
 
+def texts_in(value: Any) -> list[str]:
+    """The strings at any depth of a JSON value, without the keys of its objects."""
+    if isinstance(value, str):
+        return [value]
+    parts = value.values() if isinstance(value, dict) else listed(value)
+    return [text for part in parts for text in texts_in(part)]
+
+
 def amount(value: Any) -> float | None:
     """A count or a cost, or None if the value cannot be one."""
     figure = number(value)

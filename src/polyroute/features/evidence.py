@@ -2,7 +2,9 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 from pydantic import field_validator
@@ -14,8 +16,8 @@ from polyroute.features.responses import (
     reading_version,
     task_version,
 )
-from polyroute.languages.detection import detect
-from polyroute.languages.phrases import lower, phrases
+from polyroute.languages.detection import detect, detect_all
+from polyroute.languages.phrases import finder, lower
 from polyroute.languages.words import words
 from polyroute.reading.measures import MISSING, clip, share
 from polyroute.tasks import ParsedResponse, comparable, get_task, known_tasks, read_answer
@@ -44,7 +46,7 @@ def _compression(text: str) -> float:
 
 
 def _count(field: str, lowered: str) -> float:
-    return math.log1p(len(phrases(field).findall(lowered)))
+    return math.log1p(len(finder(field).find(lowered)))
 
 
 def _agreement(stated: tuple[str, ...], reply: ParsedResponse) -> float:
@@ -143,10 +145,12 @@ class Evidence(FeatureGroup):
     def source(self, reply: ParsedResponse) -> Any:
         return reply
 
+    def rows(self, sources: list[ParsedResponse]) -> Sequence[Row]:
+        detect_all((reply.text, reply.question.language) for reply in sources)
+        return [self.row(source) for source in sources]
+
     def row(self, source: ParsedResponse) -> Row:
-        signals = {
-            **_signals(source),
-            **get_task(source.question.task).evidence(source),
-            **probability_signals(source),
-        }
-        return [signals.get(column, MISSING) for column in self.columns]
+        signals = _signals(source)
+        signals.update(get_task(source.question.task).evidence(source))
+        signals.update(probability_signals(source))
+        return list(map(signals.get, self._columns, repeat(MISSING)))

@@ -1,17 +1,20 @@
 """Table 7, Response Quality: rare words, punctuation faults and lexical diversity."""
 
+import gzip
 import re
+from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 from statistics import median
 from typing import Literal
 
 from polyroute.features.base import FeatureGroup, Row
-from polyroute.languages.detection import written_in
+from polyroute.languages.detection import detect_all, written_in
 from polyroute.languages.words import words
 from polyroute.reading.measures import MISSING, share
 
 COMMON_WORDS = 10_000
-_MARK_RUN = re.compile(r"[.,;:!?。，；：！？।]{2,}")
+_MARK_RUN = re.compile(r"[.,;:!?。，；：！？।][.,;:!?。，；：！？।]+")
 _SOUND_RUNS = {"...", ".,", ".:", ".;"}  # An ellipsis, or an abbreviation before a mark.
 _FINAL_MARKS = tuple(".!?…。！？।॥෴؟۔")
 _CLOSERS = " \n\t*_\"'”’»)]}）」"
@@ -27,10 +30,18 @@ def _frequencies(language: str) -> dict[str, float] | None:
 
 @cache
 def _common(language: str) -> frozenset[str] | None:
+    """The words of `wordfreq.top_n_list`, which would read all of a list that is thirty times as long."""
+    import msgpack
     import wordfreq
 
-    known = language in wordfreq.available_languages()
-    return frozenset(wordfreq.top_n_list(language, COMMON_WORDS)) if known else None
+    if (path := wordfreq.available_languages().get(language)) is None:
+        return None
+    with gzip.open(path) as file:
+        bands = msgpack.Unpacker(file, read_size=2**16)
+        bands.read_array_header()
+        bands.skip()  # The format's name. Lists of words follow, from the most frequent down.
+        listed = (word for band in bands for word in band if not wordfreq.has_digit_sequence(word))
+        return frozenset(islice(listed, COMMON_WORDS))
 
 
 def _is_stem_and_ending(word: str, common: frozenset[str]) -> bool:
@@ -58,6 +69,10 @@ class ResponseQuality(FeatureGroup):
             "grammar_missing_final_period",
             "lexical_diversity",
         )
+
+    def rows(self, sources: list[tuple[str, str]]) -> Sequence[Row]:
+        detect_all(sources)
+        return [self.row(source) for source in sources]
 
     def row(self, source: tuple[str, str]) -> Row:
         text, question_language = source

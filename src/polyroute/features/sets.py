@@ -15,8 +15,8 @@ from polyroute.base.extras import require
 from polyroute.base.parallel import run_all
 from polyroute.features.base import FeatureGroup, Matrix
 from polyroute.features.cache import Cache
-from polyroute.languages.detection import detect
-from polyroute.languages.words import words
+from polyroute.languages.detection import forget_detections
+from polyroute.languages.words import forget_words
 from polyroute.records import Question
 from polyroute.tasks import ParsedResponse
 
@@ -126,8 +126,8 @@ class FeatureSet(Component):
 
     def extract(self, replies: Sequence[ParsedResponse], cache: Cache) -> Features:
         matrix = np.hstack([group.extract(replies, cache) for group in self.active.values()])
-        words.cache_clear()
-        detect.cache_clear()
+        forget_words()
+        forget_detections()
         return Features(matrix[:, self._of_question], matrix[:, ~self._of_question])
 
     def spec(self) -> dict[str, Any]:

@@ -1,48 +1,97 @@
 """Which language a text is written in."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import regex
 
+from polyroute.base.containers import chunks
 from polyroute.languages import base_code, core_languages
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from polyroute.languages.identifier import Identifier
+
+# A text, and the language that it is likely to be in, if any is.
+Hinted = tuple[str, str | None]
+# A language and its probability, or None for a text without letters.
+Detected = tuple[str, float] | None
 
 _SAMPLE_CHARS = 400
 _NOT_PROSE = regex.compile(r"(?:\\[a-zA-Z]+|[^\p{L}\p{M}\u200d])+")
+# A favoured language wins unless another is this many times as likely.
+_FAVOURED_ODDS = 10
+_TEXTS_AT_ONCE = 250
+_MOST_REMEMBERED = 100_000
+# Feature groups read the same texts in turn, and a log repeats its template.
+_remembered: dict[Hinted, Detected] = {}
 
 
 @cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+def _identifier() -> "Identifier":
+    from polyroute.languages.identifier import Identifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    return Identifier()
 
 
+@lru_cache(maxsize=1024)
 def is_detectable(code: str) -> bool:
-    return base_code(code) in _identifier().nb_classes
+    return base_code(code) in _identifier().languages
 
 
-def ranking(text: str) -> list[tuple[str, float]]:
-    """Every language with its probability, likeliest first, by the middle of a text that has letters."""
+def _sample(text: str) -> str:
+    """The words in the middle of a text, or its first ones if the middle has no letters."""
     start = max(0, (len(text) - _SAMPLE_CHARS) // 2)
     sample = _NOT_PROSE.sub(" ", text[start : start + _SAMPLE_CHARS]).strip()
-    sample = sample or _NOT_PROSE.sub(" ", text).strip()[:_SAMPLE_CHARS]
-    return _identifier().rank(sample) if sample else []
+    return sample or _NOT_PROSE.sub(" ", text).strip()[:_SAMPLE_CHARS]
 
 
-@lru_cache(maxsize=100_000)  # As for `words`.
-def detect(text: str, hint: str | None = None) -> tuple[str, float] | None:
-    """The language and its probability, or None for a text without letters.
+def _probabilities(texts: Sequence[str]) -> Iterator["np.ndarray | None"]:
+    """For each text, the probability of each of the identifier's languages, or None if it has no letters."""
+    for part in chunks(texts, _TEXTS_AT_ONCE):
+        samples = list(map(_sample, part))
+        with_letters = list(filter(None, samples))
+        rows = iter(_identifier().probabilities(with_letters) if with_letters else ())
+        yield from (next(rows) if sample else None for sample in samples)
 
-    py3langid confuses close relatives on short texts, so a core language, or the hint, wins unless another
-    is ten times as likely.
-    """
-    ranked = ranking(text)
-    if not ranked:
-        return None
+
+def chances(texts: Sequence[str]) -> Iterator[dict[str, float]]:
+    """For each text, every language's probability. A text without letters has none."""
+    for row in _probabilities(texts):
+        yield {} if row is None else dict(zip(_identifier().languages, row.tolist(), strict=True))
+
+
+def _pick(probabilities: "np.ndarray", hint: str | None) -> Detected:
+    """py3langid confuses close relatives on short texts, so the core languages and the hint are favoured."""
+    languages = _identifier().languages
+    close = (probabilities * _FAVOURED_ODDS >= probabilities.max()).nonzero()[0].tolist()
     favoured = {*core_languages(), hint and base_code(hint)}
-    close = (pair for pair in ranked if pair[0] in favoured and pair[1] * 10 >= ranked[0][1])
-    return next(close, ranked[0])
+    best = max([at for at in close if languages[at] in favoured] or close, key=probabilities.__getitem__)
+    return languages[best], float(probabilities[best])
+
+
+def detect_all(texts: Iterable[Hinted]) -> list[Detected]:
+    """`detect` for each text and hint, in half the time. It then answers for those from memory."""
+    texts = list(texts)
+    found = {each: _remembered.get(each) for each in texts}
+    new = [each for each, known in found.items() if not known]
+    for (text, hint), row in zip(new, _probabilities([text for text, _ in new]), strict=True):
+        found[text, hint] = None if row is None else _pick(row, hint)
+    if len(_remembered) > _MOST_REMEMBERED:
+        forget_detections()
+    _remembered.update(found)
+    return [found[each] for each in texts]
+
+
+def detect(text: str, hint: str | None = None) -> Detected:
+    """The language and its probability, or None for a text without letters."""
+    return _remembered.get((text, hint)) or detect_all([(text, hint)])[0]
+
+
+def forget_detections() -> None:
+    _remembered.clear()
 
 
 def written_in(text: str, question_language: str) -> str:

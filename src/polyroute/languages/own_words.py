@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Container
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any
 
-from polyroute.languages.detection import detect
+from polyroute.base.json_values import texts_in
+from polyroute.languages.detection import detect_all
 
 _READ_CHARS = 40_000
 _NOT_WORDS = re.compile(
@@ -34,16 +34,11 @@ def letter_bytes(text: str) -> int:
     return len("".join(filter(str.isalpha, text[:200])).encode())
 
 
-def _strings(value: Any) -> list[str]:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [value] if isinstance(value, str) else [text for part in parts for text in _strings(part)]
-
-
 def prose(message: str) -> str:
     """A message without code, markup, links and ids. One in capitals is lowered, for the detector."""
     if message.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
-            message = "\n".join(_strings(json.loads(message))).encode(errors="replace").decode()
+            message = "\n".join(texts_in(json.loads(message))).encode(errors="replace").decode()
     if len(message) > _READ_CHARS:
         message = f"{message[: _READ_CHARS // 2]}\n{message[-_READ_CHARS // 2 :]}"
     text = _NOT_WORDS.sub(" ", message)
@@ -84,7 +79,8 @@ def own_words(text: str, recurring: Container[str] = ()) -> str:
     labelled = {after for before, after in pairwise(pieces) if is_question_label(before)}
     if len(pieces) > 2 * _PIECES_AT_EACH_END:
         pieces = [*pieces[:_PIECES_AT_EACH_END], *sorted(labelled)[:2], *pieces[-_PIECES_AT_EACH_END:]]
-    found = {piece: language for piece in pieces if (language := detect(piece))}
+    detected = zip(pieces, detect_all((piece, None) for piece in pieces), strict=True)
+    found = {piece: language for piece, language in detected if language}
     sizes: Counter[str] = Counter()
     for piece, (code, probability) in found.items():
         sizes[code] += int(probability * len(piece))

@@ -2,18 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+
+from ahocorasick_rs import AhoCorasick
 
 from polyroute.languages import core_languages, get_language, known_languages
 from polyroute.languages.spelling import fold, lower
 
 __all__ = [
     "Languages",
+    "PhraseFinder",
     "alternation",
     "ends_with",
     "entries",
     "every_language",
+    "finder",
     "lower",
     "opens_with",
     "phrases",
@@ -71,6 +75,35 @@ def entries(field: str, languages: Languages) -> list[str]:
 def phrases(field: str, languages: Languages | None = None) -> re.Pattern[str]:
     """A pattern for one list of the languages' files, by default the core ones', in text from `lower`."""
     return re.compile(alternation(entries(field, languages or core_languages())))
+
+
+class PhraseFinder:
+    """Finds what `alternation` matches, several times as fast in a long text.
+
+    The pattern is tried only where the Aho-Corasick algorithm has seen the letters of an entry.
+    """
+
+    def __init__(self, listed: Sequence[str]) -> None:
+        stems = {spelling.partition("*")[0] for entry in listed for spelling in _spellings(entry)}
+        self._stems = AhoCorasick(sorted(stems - {""}))
+        self._pattern = re.compile(alternation(listed))
+
+    def find(self, lowered: str) -> list[re.Match[str]]:
+        """The phrases in a text from `lower`, from left to right and without overlap."""
+        valid = lowered if lowered.isascii() else lowered.encode(errors="replace").decode()
+        seen = self._stems.find_matches_as_indexes(valid, overlapping=True)
+        found, end = [], 0
+        for start in sorted(start for _, start, _ in seen):
+            if start >= end and (phrase := self._pattern.match(lowered, start)):
+                found.append(phrase)
+                end = phrase.end()
+        return found
+
+
+@lru_cache(maxsize=4096)
+def finder(field: str, languages: Languages | None = None) -> PhraseFinder:
+    """As `phrases`, for searching whole replies."""
+    return PhraseFinder(entries(field, languages or core_languages()))
 
 
 def ends_with(lowered: str, languages: Languages, *fields: str) -> bool:

@@ -8,7 +8,16 @@ from functools import cache, cached_property, lru_cache
 from typing import ClassVar, NamedTuple
 
 from polyroute.languages import base_code, get_language, known_languages
-from polyroute.languages.phrases import Languages, alternation, entries, every_language, phrases, with_owners
+from polyroute.languages.phrases import (
+    Languages,
+    PhraseFinder,
+    alternation,
+    entries,
+    every_language,
+    finder,
+    phrases,
+    with_owners,
+)
 from polyroute.languages.spelling import lower
 from polyroute.reading.markup import COLONS, Statement, first_and_last, json_as_tags
 from polyroute.reading.measures import clip
@@ -58,11 +67,9 @@ def _lead_in(languages: Languages) -> re.Pattern[str]:
 
 
 @cache
-def _telling(field: str) -> re.Pattern[str]:
-    long_enough = (
-        entry for entry in entries(field, every_language()) if len(entry.encode()) >= _TELLING_BYTES
-    )
-    return re.compile(alternation(long_enough))
+def _telling(field: str) -> PhraseFinder:
+    listed = entries(field, every_language())
+    return PhraseFinder([entry for entry in listed if len(entry.encode()) >= _TELLING_BYTES])
 
 
 @cache
@@ -131,7 +138,7 @@ class Reader(ABC):
         self.question = question
         self.text = plain(text) if self.normalizes else visible(text)
         self.lowered = lower(self.text)
-        self.cue_words = first_and_last(phrases("cues", every_language()).finditer(self.lowered))
+        self.cue_words = first_and_last(finder("cues", every_language()).find(self.lowered))
         self.languages = with_owners(
             expected_languages(question), "cues", (word[0] for word in self.cue_words)
         )
@@ -191,13 +198,14 @@ class Reader(ABC):
 
     def says(self, field: str, text: str) -> bool:
         """Whether the text holds a phrase from one list of the language files, such as `refusals`."""
-        return phrases(field, self.languages).search(lower(text)) is not None
+        return bool(finder(field, self.languages).find(lower(text)))
 
     def _add_languages_of(self, text: str) -> None:
         """Add the languages whose phrases for concluding or giving up a reply without a cue uses."""
         ending = lower(text[-WINDOW:])
         for field in ("verdicts", "refusals"):
-            self.languages = with_owners(self.languages, field, _telling(field).findall(ending))
+            found = (phrase[0] for phrase in _telling(field).find(ending))
+            self.languages = with_owners(self.languages, field, found)
 
     def _corrected(self, statement: Statement) -> str:
         """The answer of a short correction that ends the reply, or else the statement's own."""

@@ -27,6 +27,7 @@ _SECOND_LETTER = re.compile(
 )
 _WORD_FOLLOWS = re.compile(rf" [{_LATIN}\d]")
 _GOES_ON = re.compile(rf"[{_LATIN}\d]|[.,]\d")
+_AFTER_WORD_PART = re.compile(rf"(?<=[{_LATIN}\d])")
 _LETTERED_LINE = re.compile(r"[\W_]{0,6}([A-Z])[.):](?![A-Za-z]\.)")
 _OWN_LABEL = re.compile(r"\(?(\w{1,2})(?:\) ?|\. )(?=\S)")
 _LONE_CAPITAL = re.compile(r"\b[Α-ΩА-Я]\b(?! \w{4})")
@@ -35,6 +36,15 @@ _CYRILLIC_TWINS = str.maketrans("АВСЕ", "ABCE")
 
 def _fold(text: str) -> str:
     return " ".join(lower(text).replace("*", "").split()).strip(" .。।\"'")
+
+
+def _has_whole(text: str, part: str) -> bool:
+    """Whether the part is in the text, and not only inside a longer word or number."""
+    start = -1
+    while (start := text.find(part, start + 1)) >= 0:
+        if not (_AFTER_WORD_PART.match(text, start) or _GOES_ON.match(text, start + len(part))):
+            return True
+    return False
 
 
 @lru_cache(maxsize=256)
@@ -122,12 +132,7 @@ class Options:
     def quoted_in(self, sentence: str) -> set[str]:
         """The options that a sentence gives in full, except those that are only a part of another."""
         folded = _fold(sentence)
-        quoted = {
-            letter: text
-            for letter, text in self.texts.items()
-            if text and text in folded
-            and re.search(rf"(?<![{_LATIN}\d]){re.escape(text)}(?!{_GOES_ON.pattern})", folded)
-        }  # fmt: skip
+        quoted = {letter: text for letter, text in self.texts.items() if text and _has_whole(folded, text)}
         return {
             letter
             for letter, text in quoted.items()

@@ -16,6 +16,8 @@ _CIRCLED = re.compile("[①-⑳]")
 _VULGAR = re.compile("[¼½¾⅐-⅞]")
 _LOCAL_DIGIT = re.compile(r"[^\D0-9]")
 _INVISIBLE = re.compile("[\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+# One search for all of these spares most texts four.
+_ANY_SYMBOL = re.compile(f"[⁻⁺²³¹⁰⁴-⁹①-⑳¼½¾⅐-⅞{_INVISIBLE.pattern[1:-1]}]")
 _PUNCTUATION = {"−": "-", "‐": "-", "‒": "-", "⁄": "/", "’": "'", "٫": ".", "٬": ","}
 _LATEX = {"\\,": " ", "\\;": " ", "\\:": " ", "\\!": "", "\\ ": " ", "\\$": "$", "\\%": "%", "\\times": "×",
           "\\cdot": "×", "\\thinspace": " ", " \\over ": "/", "\\div": "÷"}  # fmt: skip
@@ -52,12 +54,18 @@ def _fraction(match: re.Match[str]) -> str:
     return f"{' ' if _follows_digit(match) else ''}{match[1] or match[2]}/{match[3] or match[4]}"
 
 
+def _symbols_spelled_out(text: str) -> str:
+    """The text with its superscripts, circled numbers and fractions set apart, which NFKC would not do."""
+    text = _POWER.sub(_power, visible(text))
+    text = _CIRCLED.sub(lambda match: f"({unicodedata.numeric(match[0]):.0f})", text)
+    return _VULGAR.sub(r" \g<0>", text)
+
+
 def plain(text: str) -> str:
     """The text with ASCII digits and punctuation, and without LaTeX's spacing and font commands."""
     if not text.isascii():
-        text = _POWER.sub(_power, visible(text).replace("，", "､"))  # A Chinese comma never groups digits.
-        text = _CIRCLED.sub(lambda match: f"({unicodedata.numeric(match[0]):.0f})", text)
-        text = normalize("NFKC", _VULGAR.sub(r" \g<0>", text))
+        text = _symbols_spelled_out(text) if _ANY_SYMBOL.search(text) else text
+        text = normalize("NFKC", text.replace("，", "､"))  # A Chinese comma never groups digits.
         text = _LOCAL_DIGIT.sub(lambda match: str(int(match[0])), text)
         for mark, meaning in _PUNCTUATION.items():
             text = text.replace(mark, meaning)

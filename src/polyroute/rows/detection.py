@@ -8,7 +8,7 @@ from statistics import median
 from tqdm import tqdm
 
 from polyroute.languages import UNDETERMINED, language_code
-from polyroute.languages.detection import detect, ranking
+from polyroute.languages.detection import chances, detect_all
 from polyroute.languages.own_words import SURE, is_question_label, letter_bytes, own_words, pieces_of, prose
 from polyroute.rows.row import Row
 
@@ -47,22 +47,18 @@ def _own_parts(texts: Sequence[str]) -> dict[str, str]:
 def detected_languages(texts: Sequence[str]) -> list[str]:
     """Each text's language. One that is too short to be sure of leans to the others', or else is `und`."""
     own = _own_parts(texts)
-    first = {text: detect(part) for text, part in own.items()}
+    first = dict(zip(own, detect_all((part, None) for part in own.values()), strict=True))
     weights: Counter[str] = Counter()
     for code, probability in filter(None, first.values()):
         weights[code] += probability >= _LIKELY
 
-    def settled(text: str) -> str:
-        if (found := first[text]) is None:
-            return UNDETERMINED
-        if found[1] >= SURE:
-            return found[0]
-        odds = {code: chance * (weights[code] + _UNSEEN_WEIGHT) for code, chance in ranking(own[text])}
+    codes = {text: found[0] if found else UNDETERMINED for text, found in first.items()}
+    unsure = [text for text, found in first.items() if found and found[1] < SURE]
+    for text, by_code in zip(unsure, chances([own[text] for text in unsure]), strict=True):
+        odds = {code: chance * (weights.get(code, 0) + _UNSEEN_WEIGHT) for code, chance in by_code.items()}
         likeliest, second = nlargest(2, odds, key=odds.__getitem__)
-        return likeliest if odds[likeliest] >= _TOLD_ODDS * odds[second] else UNDETERMINED
-
-    codes = {text: language_code(settled(text)) for text in own}
-    return [codes[text] for text in texts]
+        codes[text] = likeliest if odds[likeliest] >= _TOLD_ODDS * odds[second] else UNDETERMINED
+    return [language_code(codes[text]) for text in texts]
 
 
 def fill_languages(rows: Sequence[Row]) -> None:

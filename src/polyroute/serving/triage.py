@@ -9,10 +9,10 @@ from polyroute.chat.fields import allowed
 from polyroute.chat.requests import ChatRequest
 from polyroute.generation.as_is import AsIs
 from polyroute.languages import UNDETERMINED, base_code, get_language, language_code
-from polyroute.languages.detection import detect, ranking
+from polyroute.languages.detection import chances, detect, forget_detections
 from polyroute.languages.own_words import own_words, pieces_of, prose
 from polyroute.languages.spelling import normalize
-from polyroute.languages.words import words
+from polyroute.languages.words import forget_words
 from polyroute.logs.uses import is_routable
 from polyroute.reading.measures import clip
 from polyroute.records import Question
@@ -139,8 +139,8 @@ class Triage:
             )
             return self._obstacle(chat, tasks) or self._question(chat, tasks)
         finally:  # These remember texts until features are computed, which may never happen.
-            words.cache_clear()
-            detect.cache_clear()
+            forget_words()
+            forget_detections()
 
     def _keeps_tools(self, chat: ChatRequest, prompted: Sequence[str]) -> bool:
         has_own = any(map(self._scope.has_tools, prompted))
@@ -217,9 +217,9 @@ def detected_language(chat: ChatRequest, favoured: Collection[str] = ()) -> str:
     written = prose(" ".join(parts))
     # One request cannot show which of its sentences are the application's, so any may be.
     text = clip(own_words(written, recurring=pieces_of(written)), _SAMPLE_CHARS)
-    if favoured and (ranked := ranking(text)):
-        least = ranked[0][1] / _TRAINED_LANGUAGE_ODDS
-        if trained := [code for code, chance in ranked if code in favoured and chance >= least]:
-            return trained[0]
+    if favoured and (by_language := next(chances([text]))):
+        trained = max(sorted(favoured), key=lambda code: by_language.get(code, 0.0))
+        if by_language.get(trained, 0.0) >= max(by_language.values()) / _TRAINED_LANGUAGE_ODDS:
+            return trained
     found = detect(text) or detect(clip(chat.polyroute.context or "", _SAMPLE_CHARS))
     return found[0] if found else UNDETERMINED if UNDETERMINED in favoured else "en"
