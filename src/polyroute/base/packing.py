@@ -1,6 +1,5 @@
 """Typed records with arrays as bytes, and back. Unlike a pickle, the bytes hold data and name no code."""
 
-import sys
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any
@@ -9,26 +8,36 @@ import msgpack
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter
 
-_ARRAY = 1
+# The only key of a mapping that stands for an array. No field of a record has such a name.
+_ARRAY = "$array"
+
+
+def _coded(array: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Each item's position in a list, and that list. A column repeats few texts, which are listed once."""
+    items = array.ravel().tolist()
+    if not set(map(type, items)) <= {str, type(None)}:
+        return np.arange(len(items), dtype=np.int32), items
+    positions = {text: position for position, text in enumerate(dict.fromkeys(items))}
+    return np.fromiter(map(positions.__getitem__, items), np.int32, len(items)), list(positions)
 
 
 def _plain(value: Any) -> Any:
     """What MessagePack stores in place of a value that it does not know."""
     if isinstance(value, np.ndarray):
-        items = value.ravel().tolist() if value.dtype == object else value.tobytes()
-        return msgpack.ExtType(_ARRAY, pack([value.dtype.str, value.shape, items]))
+        values, objects = _coded(value) if value.dtype == object else (value, None)
+        return {_ARRAY: [values.dtype.str, value.shape, np.ascontiguousarray(values).data, objects]}
     if is_dataclass(value):
         return {each.name: getattr(value, each.name) for each in fields(value)}
     return value.item() if isinstance(value, np.generic) else list(value)
 
 
-def _array(_: int, content: bytes) -> np.ndarray:
-    dtype, shape, items = msgpack.unpackb(content, use_list=False)
-    if isinstance(items, bytes):
-        return np.frombuffer(items, dtype).reshape(shape).copy()
-    # A column repeats few texts many times, and they share their memory as they did before packing.
-    shared = (sys.intern(each) if isinstance(each, str) else each for each in items)
-    return np.fromiter(shared, object, len(items)).reshape(shape)
+def _with_array(mapping: dict[str, Any]) -> Any:
+    """The array that a mapping stands for, or else the mapping. An array of numbers is read-only."""
+    if _ARRAY not in mapping:
+        return mapping
+    dtype, shape, data, objects = mapping[_ARRAY]
+    values = np.frombuffer(data, dtype).reshape(shape)
+    return values if objects is None else np.fromiter(objects, object, len(objects))[values]
 
 
 @cache
@@ -43,5 +52,6 @@ def pack(record: Any) -> bytes:
 
 def unpack(content: bytes, kind: Any) -> Any:
     """Return the record that was packed. Raises a `ValueError` if the bytes hold no record of this kind."""
-    [record] = _adapter(kind).validate_python([msgpack.unpackb(content, ext_hook=_array)])
+    data = msgpack.unpackb(content, object_hook=_with_array, use_list=False)
+    [record] = _adapter(kind).validate_python([data])
     return record

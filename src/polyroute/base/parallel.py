@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+from polyroute.base.collector import rare_collections
+
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 _Setup = Callable[[], object]
@@ -35,6 +37,7 @@ def _shared_setups() -> list[_Setup]:
     return [make_setup() for make_setup in _setup_makers]
 
 
+@rare_collections()
 def _run_after(setups: Sequence[_Setup], work: Callable[..., Result], *arguments: Any) -> Result:
     for setup in setups:
         setup()
@@ -54,6 +57,13 @@ def run_all(
     setups = _shared_setups()
     results = pool(delayed(_run_after)(setups, work, *each) for each in arguments)
     return list(tqdm(results, title, len(arguments), delay=2, mininterval=1, leave=False, disable=None))
+
+
+def end_workers() -> None:
+    """Free the memory of `run_all`'s processes, which otherwise wait for more work."""
+    from joblib.externals.loky import get_reusable_executor
+
+    get_reusable_executor(reuse=True).shutdown()
 
 
 class WorkerDied(Exception):

@@ -1,10 +1,12 @@
 """The `polyroute` command. It imports little, so that `--help` answers at once."""
 
+import atexit
+import gc
 import logging
 import os
 import re
 import sys
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from importlib.metadata import version
 from io import TextIOWrapper
 from pathlib import Path
@@ -13,6 +15,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from polyroute.base.collector import rare_collections
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.files import private_files
 from polyroute.commands.help import COMMANDS, help_of, overview
@@ -25,7 +28,7 @@ from polyroute.commands.process import (
 from polyroute.project import perform
 from polyroute.project.arguments import prepared, with_saved_config
 from polyroute.project.config import CONFIG_FOLDER
-from polyroute.project.invocation import Invocation
+from polyroute.project.invocation import ASKING_COMMANDS, Invocation
 from polyroute.project.messages import describe, explained
 
 
@@ -60,7 +63,10 @@ def run(command: str) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     failed_jobs: list[str] = []
-    with private_files(), printing_only_text(), terminating_like_ctrl_c() as interruption:
+    atexit.register(gc.freeze)  # Or Python walks through every library's objects several times as it exits.
+    # A command that asks a model may run for days, and leaves garbage with each request.
+    collecting = nullcontext() if command in ASKING_COMMANDS else rare_collections()
+    with collecting, private_files(), printing_only_text(), terminating_like_ctrl_c() as interruption:
         try:
             sys.argv[1:] = with_saved_config(prepared(sys.argv[1:], command), command)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
@@ -57,8 +57,13 @@ def _merged(*parts: dict[str, Any]) -> dict[str, Any]:
     return plain(DictConfig(OmegaConf.merge(*parts)))
 
 
+@cache
+def _provider_file(name: str) -> DictConfig | None:
+    return _SHIPPED.read("provider", name) or _SHIPPED.read("provider", "base")
+
+
 def _shipped_provider(name: Any) -> dict[str, Any]:
-    return plain(_SHIPPED.read("provider", str(name)) or _SHIPPED.read("provider", "base"))
+    return plain(_provider_file(str(name)))
 
 
 def price_in(settings: dict[str, Any], key: str = "model") -> Price:

@@ -43,13 +43,18 @@ def chance_oracle(predictions: pd.DataFrame, routes: Sequence[str], best: str) -
     return 1 - all_miss
 
 
+def _with_scores(rows: pd.DataFrame) -> pd.DataFrame:
+    has_score = rows["score"].notna()
+    return rows if has_score.all() else rows[has_score]
+
+
 def _method_rows(table: pd.DataFrame, method: str, score: pd.Series, prefix: str | None) -> pd.DataFrame:
     """One method's rows of a wide table, where its usage has this prefix. None means that it has none."""
     columns = {name: table[name] for name in ("dataset", "use", "language", "group") if name in table}
     for name in (*MEASURES[1:], "asked", "choice"):
         if prefix is not None and f"{prefix}{name}" in table:
             columns[name] = table[f"{prefix}{name}"]
-    return pd.DataFrame({"method": method, "question": table["id"], "score": score, **columns})
+    return _with_scores(pd.DataFrame({"method": method, "question": table["id"], "score": score, **columns}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,7 @@ class Results:
 
         A row without a score is left out, and a question without a group is its own.
         """
-        frame = rows[rows["score"].notna()].reset_index(drop=True)
+        frame = _with_scores(rows).reset_index(drop=True)
         defaults = {"dataset": "", "seed": 0, "use": frame.get("dataset", ""), "group": frame["question"]}
         for name, default in defaults.items():
             frame[name] = frame[name].fillna(default) if name in frame else default

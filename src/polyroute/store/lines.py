@@ -22,6 +22,8 @@ CALL_OPENING = b'{"call":"'
 KEY_LENGTH = 32
 # What the line of a response without calls holds, by which it is found without parsing.
 NO_CALLS = b',"calls":[],'
+# What the line of a question with its application's request holds.
+A_REQUEST = b'"request":"'
 _RESPONSE_FIELDS = tuple(field.name for field in fields(Response))
 # These are left out of a line where they have their default.
 _OPTIONAL_FIELDS = {

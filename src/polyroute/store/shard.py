@@ -79,6 +79,11 @@ class Shard:
         graded = with_grades(rows, grades_path(self.path, self.header.language))
         return Contents(graded, failed - rows.keys(), bool(damaged))
 
+    def has_requests(self) -> bool:
+        """Whether any question came with its application's own request. It parses hardly a line."""
+        found = (line for path in self.files for _, line in read_lines(path, False, lines.A_REQUEST))
+        return any(isinstance(line, ResponseLine) and line.example.question.request for line in found)
+
     def paid(self) -> Iterator[Usage]:
         """All that was bought or imported into this shard, once each, though it failed or was replaced."""
         return lines.bills(line for path in self.files for _, line in read_lines(path, warn=False))

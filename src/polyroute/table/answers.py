@@ -87,12 +87,17 @@ def _agreement(responses: Sequence[ParsedResponse]) -> list[list[bool]]:
     question = responses[0].question
     task, answers = get_task(question.task), [response.reading.answer for response in responses]
     distinct = dict.fromkeys(answer for answer in answers if answer is not None)
-    agreeing = {(a, b) for a in distinct for b in distinct if a == b or task.agree(a, b, question)}
-    return [[(one, other) in agreeing for other in answers] for one in answers]
+    rows: dict[str | None, list[bool]] = {None: [False] * len(answers)}
+    for one in distinct:
+        agreeing = {other for other in distinct if one == other or task.agree(one, other, question)}
+        rows[one] = [other in agreeing for other in answers]
+    return [rows[answer] for answer in answers]
 
 
 def _support(responses: Sequence[ParsedResponse]) -> list[list[float]]:
     beliefs = [option_probabilities(response) for response in responses]
+    if not any(beliefs):
+        return [[math.nan] * len(responses)] * len(responses)
     return [
         [belief.get(response.reading.answer or "", math.nan) for belief in beliefs] for response in responses
     ]

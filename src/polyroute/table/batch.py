@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from polyroute.base.containers import chunks
 from polyroute.features import Cache, FeatureSet, ParsedResponse
 from polyroute.features.grams import question_grams
 from polyroute.routes import STUDENT, split_sample
@@ -51,8 +52,11 @@ def kinds_of(routes: Sequence[str]) -> tuple[str, ...]:
 class Rows:
     """A dataclass whose arrays all have one row per item."""
 
-    def take(self, rows: Flags | Integers) -> Self:
-        return _combine_arrays([self], lambda arrays: arrays[0][rows])
+    def take(self, rows: Flags | Integers | slice) -> Self:
+        if isinstance(rows, slice):
+            return _combine_arrays([self], lambda arrays: arrays[0][rows])
+        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return _combine_arrays([self], lambda arrays: arrays[0].take(positions, axis=0))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -196,7 +200,7 @@ def make_batch(
     needs: Needs = (),
 ) -> Batch:
     """Return the batch of `replies`, which has each question's responses in the order of `routes`."""
-    table = [replies[at : at + len(routes)] for at in range(0, len(replies), len(routes))]
+    table = chunks(replies, len(routes))
     details = AnswerDetails.of(table, kinds_of(routes))
     return replace(featured_batch(features, routes, table, cache, details), needs=needs)
 

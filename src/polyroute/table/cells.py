@@ -40,10 +40,14 @@ def oldest_first(columns: Sequence[Column], language: str) -> list[int]:
 
 def _with_current_gold(cell: Cell | None, current: Example | None) -> Cell | None:
     """Return the cell with its question's current gold, or None if it answers an older text."""
-    if cell is None or current is None or cell.example.question.asked != current.question.asked:
+    if cell is None or current is None:
         return None
     own = cell.example
-    if own is current or not current.reference.golds:
+    if own is current or (own == current and not own.reference.alternatives):
+        return Cell(current, cell.response)  # The routes then share one copy of the question.
+    if own.question.asked != current.question.asked:
+        return None
+    if not current.reference.golds:
         return cell
     # A score is one response's, and the English gold counts only for a route that was asked in English.
     english_golds = {own.reference.answer_en, current.reference.answer_en}

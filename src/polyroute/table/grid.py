@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyroute.base.components import digest
+from polyroute.base.containers import chunks
 from polyroute.features import Cache, FeatureSet
 from polyroute.features.responses import parse_responses, reading_version
 from polyroute.records import Example, Response
@@ -19,6 +20,9 @@ from polyroute.table.columns import Column, strategies_of
 from polyroute.table.needs import needs_of
 from polyroute.tasks import ParsedResponse, get_task
 from polyroute.tasks.span import span_tokens
+
+# Parsed responses and their words take several times the memory of their texts.
+_CELLS_AT_ONCE = 12_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,12 @@ class Table:
     def where(self, keep: ArrayLike) -> Self:
         kept = np.flatnonzero(keep).tolist()
         return replace(self, ids=[self.ids[at] for at in kept], rows=[self.rows[at] for at in kept])
+
+    def in_parts(self) -> list[Self]:
+        """Return the table in parts that are small enough to parse at once."""
+        size = max(1, _CELLS_AT_ONCE // len(self.columns))
+        parts = zip(chunks(self.ids, size), chunks(self.rows, size), strict=True)
+        return [replace(self, ids=ids, rows=rows) for ids, rows in parts]
 
     def with_questions(self, **changes: Any) -> Self:
         """Return the table with these fields of every question changed."""

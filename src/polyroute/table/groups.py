@@ -42,13 +42,15 @@ def groups_of(ids: Sequence[str], identities: Sequence[Iterable[str]]) -> list[s
     """
     from scipy.cluster.hierarchy import DisjointSet
 
-    groups = DisjointSet(ids)
+    groups = DisjointSet()
     first_with: dict[str, str] = {}
     for key, own in zip(ids, identities, strict=True):
         for identity in own:
             if (first := first_with.setdefault(identity, key)) != key:
+                groups.add(key)
+                groups.add(first)
                 groups.merge(key, first)
     names: dict[str, str] = {}
     for members in groups.subsets():
         names |= dict.fromkeys(members, min(members))
-    return [names[key] for key in ids]
+    return [names.get(key, key) for key in ids]

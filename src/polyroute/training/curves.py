@@ -28,8 +28,10 @@ class Point(NamedTuple):
 
 def asked_names(asked: Flags, routes: Sequence[str]) -> Names:
     """For each question, its routes with commas between them."""
-    _, first, pattern = np.unique(np.packbits(asked, axis=1), axis=0, return_index=True, return_inverse=True)
-    return np.array([",".join(np.array(routes)[marks]) for marks in asked[first]], object)[pattern.ravel()]
+    packed = np.ascontiguousarray(np.packbits(asked, axis=1))
+    as_text = packed.view(f"S{packed.shape[1]}").ravel()  # These sort far faster than rows do.
+    _, first, pattern = np.unique(as_text, return_index=True, return_inverse=True)
+    return np.array([",".join(np.array(routes)[marks]) for marks in asked[first]], object)[pattern]
 
 
 def trace(tested: Tested, final: Fit) -> list[Point]:

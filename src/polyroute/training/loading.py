@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from polyroute.base.components import digest
+from polyroute.base.containers import drained
 from polyroute.base.errors import UserError, suggest
-from polyroute.base.parallel import run_all
+from polyroute.base.parallel import end_workers, run_all
 from polyroute.chat.calls import REFUSED
 from polyroute.features import Cache, FeatureSet
 from polyroute.generation.agreement import read_agreements
@@ -67,6 +69,8 @@ log = logging.getLogger(__name__)
 _SAMPLE_PER_LANGUAGE = 300
 # With this many rows, a log that was replayed only in part is a sample, and lacks nothing.
 _ENOUGH_REPLAYED = 2000
+# After the features of more questions than this, the workers' memory matters more than starting them again.
+_MANY_QUESTIONS = 20_000
 
 # Takes the routes' names and the costs by [question, route], and raises a `UserError` if they will not do.
 PriceCheck = Callable[[Sequence[str], Floats], None]
@@ -317,10 +321,14 @@ class Loader:
         jobs = self.jobs if worth_workers(shards) or self.features.is_heavy else 1
         # A student needs labels in every language, and a table of labels is never cached.
         further = None if ready else self._set_aside(read)
+        if jobs > 1 and len(languages) > 1 and further is None:
+            read.clear()  # A worker reads a table in less time than it takes to send it one.
         missing = [code for code in languages if code not in ready]
         work = [(dataset, columns, code, limit, read.pop(code, None), places[code]) for code in missing]
         ready |= zip(missing, run_all(self._load_language, work, jobs, f"{dataset} features"), strict=True)
         loaded = [ready.pop(code) for code in languages]
+        if missing and jobs > 1 and sum(len(batch) for batch, _ in loaded if batch) > _MANY_QUESTIONS:
+            end_workers()
         notes = [own for _, own in loaded]
 
         _warn_of_serving(dataset, self.parsed_routes, notes)
@@ -391,18 +399,24 @@ class Loader:
         notes = _Notes.of(table, left_out)
         if not len(table):
             return _Loaded(None, notes)
-        table = replace(table)  # A copy, so that the parsed responses that it caches are freed on return.
-        scores = self.labels.scores(table)
-        reference = self._reference_position
-        data = table.labelled_batch(dataset, self.features, scores, reference)
+        reference, has_damage = self._reference_position, table.has_damage
+        lessons = [lesson_of(row, reference) for row in table.rows] if has_only_labels(table) else None
+        parts = table.in_parts()
+        del table  # Each part's texts are then freed once it is done.
+        progress = tqdm(drained(parts), language, len(parts), delay=10, leave=False, disable=None)
+        data = LabelledBatch.join([self._batch_of(dataset, part) for part in progress])
         if reference is not None:
-            logged = len(table) + left_out.unsampled + max(left_out.unanswered_by_route.values(), default=0)
-            data = replace(data, sampled_share=np.full(len(table), len(table) / logged))
-        if has_only_labels(table):
-            data = replace(data, lessons=np.array([lesson_of(row, reference) for row in table.rows], object))
-        elif not table.has_damage:
+            logged = len(data) + left_out.unsampled + max(left_out.unanswered_by_route.values(), default=0)
+            data = replace(data, sampled_share=np.full(len(data), len(data) / logged))
+        if lessons:
+            data = replace(data, lessons=np.array(lessons, object))
+        elif not has_damage:
             place.write(_Loaded(data, notes))
         return _Loaded(data, notes)
+
+    def _batch_of(self, dataset: str, table: Table) -> LabelledBatch:
+        scores = self.labels.scores(table)
+        return table.labelled_batch(dataset, self.features, scores, self._reference_position)
 
     def _parse(self, name: str) -> Route:
         """Return the route of that name. An imported strategy may have a slash in its own name."""

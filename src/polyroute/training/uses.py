@@ -93,6 +93,8 @@ class Log:
         if not any(isinstance(column.strategy, AsIs) for column in columns):
             return None
         payer = loader.routes.index(loader.reference_name or loader.routes[0])
+        if not any(shard.has_requests() for column in columns for shard in column.shards.values()):
+            return None
         requests, unaudited, failed, is_partial = [], set(), set(), False
         for language in stored_languages(columns, languages):
             table = Table.read(columns, language, Cache(), limit)

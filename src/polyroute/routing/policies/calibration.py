@@ -66,31 +66,33 @@ def signals_of(view: View, kinds: Sequence[int]) -> dict[str, Floats]:
     An answer's backers are the routes that give it, its own included, and its rivals those that give another.
     `contested_backers_by_kind` has a column for each value in `kinds`, which samples of a strategy share.
     """
+    # The arrays here have the question last, since NumPy is slow to sum over a short last axis.
     details = view.details
-    other_votes = view.votes[:, None, :]
-    backers = other_votes & details.agrees  # [question, route, other route]
-    rivals = other_votes & ~details.agrees
-    is_contested = rivals.sum(axis=2) > 0
+    agrees, support = np.ascontiguousarray(details.agrees.T), np.ascontiguousarray(details.support.T)
+    other_votes = np.ascontiguousarray(view.votes.T)[:, None]
+    backers = other_votes & agrees  # [other route, route, question]
+    rivals = other_votes & ~agrees
+    is_contested = rivals.any(axis=0)
 
-    backer_count = backers.sum(axis=2)
-    mean_backer_score = (backers * view.logits[:, None, :]).sum(axis=2) / backer_count.clip(min=1)
-    best_rival_score = np.where(rivals, mean_backer_score[:, None, :], -np.inf).max(axis=2)
-    routes_without_answer = (view.asked & ~view.parsed).sum(axis=1, keepdims=True)
-    log_support = np.nan_to_num(np.log(details.support.clip(min=_LEAST_PROBABILITY)))
+    backer_count = backers.sum(axis=0)
+    mean_backer_score = (backers * view.logits.T.copy()[:, None]).sum(axis=0) / np.maximum(backer_count, 1)
+    best_rival_score = np.where(rivals, mean_backer_score[:, None], -np.inf).max(axis=0)
+    routes_without_answer = (view.asked & ~view.parsed).sum(axis=1)
+    is_known = other_votes & ~np.isnan(support)
 
     single_columns: dict[str, np.ndarray] = {
         "lone_score": mean_backer_score * (backer_count == 1),
         "shared_score": mean_backer_score * (backer_count > 1),
         "other_backers": backer_count - 1,
         "best_rival_score": np.where(is_contested, best_rival_score, 0),
-        "largest_rival_group": (rivals * (backer_count[:, None, :] - 1)).max(axis=2),
+        "largest_rival_group": (rivals * (backer_count[:, None] - 1)).max(axis=0),
         "silent_routes": np.broadcast_to(routes_without_answer, backer_count.shape),
-        "implausible": ~details.plausible,
-        "log_support": np.where(other_votes, log_support, 0).sum(axis=2),
+        "implausible": ~details.plausible.T,
+        "log_support": np.log(np.where(is_known, np.maximum(support, _LEAST_PROBABILITY), 1)).sum(axis=0),
     }
-    signals = {name: values[:, :, None] for name, values in single_columns.items()}
-    is_of_kind = np.array(kinds)[:, None] == np.unique(kinds)
-    signals["contested_backers_by_kind"] = (backers * is_contested[:, :, None]) @ is_of_kind.astype(float)
+    signals = {name: values.T[:, :, None] for name, values in single_columns.items()}
+    is_of_kind = np.equal.outer(sorted(set(kinds)), kinds).astype(float)
+    signals["contested_backers_by_kind"] = np.tensordot(is_of_kind, backers & is_contested, 1).T
     return signals
 
 
