@@ -24,6 +24,7 @@ from polyroute.routing.saved import Promise, RouterFile
 from polyroute.table.batch import Flags, LabelledBatch, picked
 from polyroute.training.curves import Point, asked_names, curve_of, trace
 from polyroute.training.fitting import Fit, Recipe
+from polyroute.training.nesting import can_share, shared_fits
 from polyroute.training.splits import Pool, Split, shared_questions
 
 Tested = list[tuple[Fit, LabelledBatch]]
@@ -236,7 +237,10 @@ def run_experiment(
                 "languages if you set train_languages."
             )
         recipe.check(pool.everything.take(rows))
-    fits = run_all(_fit, [(recipe, pool, rows) for rows in training], jobs, "fitting")
+    if not pooled and can_share(recipe, training):
+        fits = shared_fits(recipe, data, training, jobs)
+    else:
+        fits = run_all(_fit, [(recipe, pool, rows) for rows in training], jobs, "fitting")
     tested = [(fit, data.take(test)) for fit, (_, test) in zip(fits, parts, strict=False)]
     transferred, overlap = {}, {}
     for other in others:

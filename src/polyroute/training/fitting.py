@@ -22,6 +22,9 @@ from polyroute.table.lessons import Lesson
 from polyroute.training.teaching import teach
 from polyroute.training.tuning import Trial, Tuning
 
+# A classifier's inputs take several times the memory of the questions' features.
+_SCORED_AT_ONCE = 4000
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -43,6 +46,8 @@ class Fit:
     replaced: Rule | None = None
     # With a student: the rows that the rule was fitted to, answered as if the student had not learned them.
     practice: LabelledBatch | None = None
+    # The scores that the rule was fitted to, if they were held out.
+    held_out_logits: Floats | None = field(default=None, repr=False, compare=False)
     _opinions: dict[Question, Opinion] = field(default_factory=dict, repr=False, compare=False)
 
     def seen(self, data: LabelledBatch) -> LabelledBatch:
@@ -62,7 +67,10 @@ class Fit:
         return replace(self, per_language=Fixed.fit(data, per_language=True), baselines=fit_baselines(data))
 
     def logits(self, batch: Batch) -> Floats:
-        return self.policy.logits(self.model, batch)
+        if len(batch) <= _SCORED_AT_ONCE:
+            return self.policy.logits(self.model, batch)
+        starts = range(0, len(batch), _SCORED_AT_ONCE)
+        return np.vstack([self.logits(batch.take(slice(at, at + _SCORED_AT_ONCE))) for at in starts])
 
     @property
     def fallback_note(self) -> str | None:
@@ -116,7 +124,7 @@ class Recipe:
     def learn(self, data: LabelledBatch) -> tuple[Model, Floats]:
         """Return the classifier fitted on all training rows, and held-out scores for them."""
         model = self.policy.fit_model(self.classifier, data, self.seed)
-        if not (self.policy.validates or self.policy.fallback):
+        if not self.policy.needs_held_out_scores:
             return model, np.zeros(data.correct.shape)
         *_, (_, logits) = self._held_out(data, self.policy.folds)
         return model, logits
@@ -136,6 +144,7 @@ class Recipe:
             baselines=fit_baselines(data),
             policy=policy,
             replaced=learned if fallback else None,
+            held_out_logits=logits if policy.needs_held_out_scores else None,
         )
 
     def _held_out(self, data: LabelledBatch, folds: int) -> Iterator[tuple[Flags, Floats]]:
@@ -164,9 +173,10 @@ class Recipe:
         """Return the policy's objective for a fit's settings, on validation folds of its training rows."""
         if fit.trials:
             return max(trial.objective for trial in fit.trials if not trial.pruned)
-        data = fit.practice or data
+        data, logits = fit.practice or data, fit.held_out_logits
         with threadpool_limits(1):
-            *_, (_, logits) = replace(self, policy=fit.policy)._held_out(data, self.tuning.folds)
+            if logits is None or len(logits) != len(data):  # A promise sets some of the rows aside.
+                *_, (_, logits) = replace(self, policy=fit.policy)._held_out(data, self.tuning.folds)
             return fit.policy.objective(logits, data)
 
 

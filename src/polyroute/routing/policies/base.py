@@ -225,6 +225,10 @@ class Policy(Component):
     # Whether its confidence assumes that exactly one route is right.
     comparative: ClassVar[bool] = False
 
+    @property
+    def needs_held_out_scores(self) -> bool:
+        return self.validates or self.fallback
+
     @abstractmethod
     def rule(self, logits: Floats, data: LabelledBatch) -> Rule:
         """Fit the rule to held-out `logits` of the training questions."""
