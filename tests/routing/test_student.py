@@ -1,5 +1,6 @@
 """The student, on a made-up log of tickets whose words hint at their topics."""
 
+import asyncio
 import random
 from collections import Counter
 from dataclasses import replace
@@ -12,9 +13,12 @@ from polyroute import Project, Router
 from polyroute.backends.backend import RequestFailed
 from polyroute.generation.preparation import replay_sample
 from polyroute.money import Price, Prices
-from polyroute.records import Example, Question, Reference
+from polyroute.records import Example, Question, Reference, Response
+from polyroute.routing.inquiry import next_steps
 from polyroute.routing.policies import play
 from polyroute.routing.policies.promise import _typical_rows, hold_out
+from polyroute.routing.turn import Turn
+from polyroute.serving.workers import QuickSteps
 from polyroute.table.lessons import Lesson
 from polyroute.training import courses, teaching
 from polyroute.training.experiment import evaluate, run_experiment
@@ -232,3 +236,41 @@ def test_with_gold_it_learns_the_gold(tmp_path):
     decision = router.choose(CLEAR, "en", responses={CHEAP: "refund", DEAR: "billing"})
     assert router.saved.best == DEAR and (decision.asked[0], decision.answer) == ("student", "billing")
     assert router.untrained("retry").choose(CLEAR, "en").strategy == DEAR
+
+
+def _turns_at_every_step(router, test):
+    """Each question before any reply, and after each reply that its rule goes on to ask for."""
+    for lesson, answers in zip(test.lessons, test.answers, strict=True):
+        replies, received = {CHEAP: Response(answers[0]), DEAR: Response(lesson.replies[0])}, {}
+        while True:
+            yield Turn(router.saved, lesson.question, received)
+            [step] = next_steps([Turn(router.saved, lesson.question, received)], is_last=False)
+            if not step.wanted:
+                break
+            received = received | {route: replies[route] for route in step.wanted}
+
+
+async def _taken_together(turns):
+    steps = QuickSteps()
+    return await asyncio.gather(*(steps.take(turn, False) for turn in turns), return_exceptions=True)
+
+
+def test_steps_that_the_proxy_takes_together_are_those_taken_alone(both):
+    experiment, router, _ = both
+    turns = list(_turns_at_every_step(router, experiment.tested[0][1]))
+    turns += [Turn(router.saved, each.question, {CHEAP: None}) for each in turns[:5]]
+    assert {len(turn.received) for turn in turns} >= {0, 1}
+    for turn, (wanted, decision) in zip(turns, asyncio.run(_taken_together(turns)), strict=True):
+        [alone] = next_steps([turn], is_last=False)
+        assert wanted == alone.wanted and bool(decision) == bool(alone.decision)
+        if decision:
+            assert decision.confidence == pytest.approx(alone.decision.confidence, abs=1e-5)
+            assert replace(decision, confidence=0) == replace(alone.decision, confidence=0)
+
+
+def test_a_question_that_cannot_be_read_fails_alone(both):
+    router = both[1]
+    questions = [router.question(CLEAR, "en"), replace(router.question(CLEAR, "en"), task="unheard_of")]
+    turns = [Turn(router.saved, each, {CHEAP: Response("billing")}) for each in questions]
+    step, error = asyncio.run(_taken_together(turns))
+    assert step.decision.answer == "billing" and "unheard_of" in str(error)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from polyroute.backends.backend import Hopeless, RequestFailed, Session, UpstreamError
 from polyroute.backends.meter import Meter
@@ -14,11 +14,9 @@ from polyroute.chat.calls import Send
 from polyroute.generation.as_is import AsIs
 from polyroute.generation.strategies import Materials, Strategy
 from polyroute.records import Question, Response
+from polyroute.routing.outlook import Outlook
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision, Turn
-
-# By route, its response, or None if it failed.
-Received = dict[str, Response | None]
 
 
 class Step(NamedTuple):
@@ -27,21 +25,25 @@ class Step(NamedTuple):
     wanted: list[str]
     decision: Decision | None
 
-    @classmethod
-    def of(cls, turn: Turn, received: Received, is_last: bool) -> Self:
-        """What follows from the responses received. With `is_last`, nothing more may be asked."""
-        turn.receive(received)
-        wanted = [] if is_last else turn.wanted()
-        is_decided = not wanted and (any(received.values()) or (not is_last and turn.student_may_answer))
-        return cls(wanted, turn.decision(models_only=is_last) if is_decided else None)
+
+def next_steps(turns: Sequence[Turn], is_last: bool) -> list[Step]:
+    """What follows for turns that have asked the same routes. With `is_last`, nothing more may be asked."""
+    outlook = Outlook(turns)
+    wanted = [[] for _ in turns] if is_last else outlook.wanted()
+    if all(wanted):
+        return [Step(routes, None) for routes in wanted]
+    pairs = zip(wanted, outlook.decisions(models_only=is_last), strict=True)
+    return [Step(routes, None if routes else decision) for routes, decision in pairs]
 
 
-# `Step.of`, computed where it holds up no other work.
-TakeStep = Callable[[Turn, Received, bool], Awaitable[Step]]
+# `next_steps` for one turn, computed where it holds up no other work.
+TakeStep = Callable[[Turn, bool], Awaitable[Step]]
 
 
-async def step_in_thread(turn: Turn, received: Received, is_last: bool) -> Step:
-    return await asyncio.to_thread(Step.of, turn, received, is_last)
+async def step_in_thread(turn: Turn, is_last: bool) -> Step:
+    if not turn.has_text_to_read:
+        return next_steps([turn], is_last)[0]
+    return (await asyncio.to_thread(next_steps, [turn], is_last))[0]
 
 
 def _in_request(send: Send, strategy: Strategy, question: Question) -> Send:
@@ -68,18 +70,14 @@ class Inquiry:
     ) -> None:
         self._saved, self._sessions, self._meter, self._take_step = saved, sessions, meter, take_step
         self._turn = Turn(saved, question)
-        self._received: Received = {}
         self._errors: dict[str, Exception] = {}
 
     @property
     def responses(self) -> dict[str, Response]:
-        """Those of the routes that have answered."""
-        return {route: response for route, response in self._received.items() if response}
+        return self._turn.responses
 
     async def step(self, is_last: bool = False) -> Step:
-        if not self._received and not self._turn.starts_by_reading:
-            return Step.of(self._turn, {}, is_last)
-        return await self._take_step(self._turn, self._received, is_last)
+        return await self._take_step(self._turn, is_last)
 
     async def ask(self, routes: Sequence[str], through: Session | None = None) -> None:
         """Ask routes at once, each through its model's session unless another is given."""
@@ -91,8 +89,7 @@ class Inquiry:
                 attempt.cancel()
             await asyncio.wait(attempts)
             raise
-        self._received |= dict(zip(routes, responses, strict=True))
-        self._turn.receive(self._received)
+        self._turn.receive(dict(zip(routes, responses, strict=True)))
 
     async def decide(self, asks_more: bool = True) -> Decision:
         """The decision, after asking all that the policy wants or nothing more. Raises if none answered."""
@@ -100,7 +97,7 @@ class Inquiry:
             await self.ask(step.wanted)
         if step.decision is None:
             raise self._failure()
-        return replace(step.decision, usage=self._meter.usage) if self._received else step.decision
+        return replace(step.decision, usage=self._meter.usage) if self._turn.received else step.decision
 
     async def _attempt(self, name: str, through: Session | None) -> Response | None:
         route, question = self._saved.route(name), self._turn.question

@@ -21,6 +21,7 @@ from polyroute.languages import get_language, get_prompts, language_code, spelli
 from polyroute.languages.detection import detect
 from polyroute.records import Question, Response, canonical_request
 from polyroute.routing.inquiry import Inquiry
+from polyroute.routing.outlook import Outlook
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.turn import Decision, Turn
 from polyroute.tasks import default_task, get_task
@@ -184,10 +185,10 @@ class Router:
         asked = self._complete(question, language=language, task=task, **details)
         turn = Turn(self.saved.of_use(asked.use), asked)
         if not given:
-            return turn.plan()
-        while routes := turn.wanted():
+            return Outlook([turn]).only_plan()
+        while routes := (outlook := Outlook([turn])).wanted()[0]:
             turn.receive({route: given.get(route) for route in routes})
-        return turn.decision()
+        return outlook.only_decision()
 
     async def aask(self, question: str | Question, llm: Llm | Mapping[str, Llm], **details: Any) -> Decision:
         """Call `llm` as the policy says: an `Endpoint`, or an async function from a prompt to a `Response`.

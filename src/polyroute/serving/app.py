@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ _STORING_PATHS = (RESPONSES, "conversations")
 _MODEL_ID = re.compile(r"\w[\w.:@+-]*(?:/\w[\w.:@+-]*)*", re.ASCII)
 
 
+@lru_cache(maxsize=64)
 def _is_private_name(host: str) -> bool:
     """Whether no public DNS record can have this name: an IP address, or a name without a domain."""
     with suppress(ValueError):

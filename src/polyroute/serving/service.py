@@ -1,5 +1,6 @@
 """The proxy on a port: until the process is stopped, or in a thread of a program of your own."""
 
+import gc
 import ipaddress
 import signal
 import socket
@@ -69,6 +70,7 @@ class Service:
 
         # Once it has shut down, uvicorn raises the signal again, for the handler that it found.
         handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        gc.freeze()  # The router and the libraries stay for good, so no collection need walk through them.
         try:
             self._server.run([self._listener])
         finally:

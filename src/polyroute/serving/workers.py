@@ -2,19 +2,20 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from polyroute.base.containers import grouped
 from polyroute.base.parallel import Pool
 from polyroute.records import Question
-from polyroute.routing.inquiry import Received, Step, step_in_thread
+from polyroute.routing.inquiry import Step, next_steps, step_in_thread
 from polyroute.routing.router import Router
 from polyroute.routing.saved import RouterFile
 from polyroute.routing.student import WithStudent
-from polyroute.routing.turn import Turn
+from polyroute.routing.turn import Received, Turn
 from polyroute.tasks import get_task
 
 _Result = TypeVar("_Result")
@@ -40,7 +41,7 @@ def _with_router(function: Callable[..., _Result], question: Question, *argument
 
 
 def _step(saved: RouterFile, question: Question, received: Received, is_last: bool) -> Step:
-    return Step.of(Turn(saved, question), received, is_last)
+    return next_steps([Turn(saved, question, received)], is_last)[0]
 
 
 def _is_quick(saved: RouterFile) -> bool:
@@ -50,10 +51,54 @@ def _is_quick(saved: RouterFile) -> bool:
     return "label" in saved.trained_on["tasks"] and not (has_encoder or has_own_features)
 
 
-def _is_short_label(question: Question, received: Received) -> bool:
-    replies = (text for each in received.values() if each for text in (each.text, each.reasoning))
+def _is_short_label(turn: Turn) -> bool:
+    question = turn.question
+    replies = (text for each in turn.responses.values() for text in (each.text, each.reasoning))
     length = sum(len(text or "") for text in (question.text, question.context, *replies))
     return question.task == "label" and length <= _SHORT_CHARS
+
+
+class _Waiting(NamedTuple):
+    turn: Turn
+    is_last: bool
+    step: asyncio.Future[Step]
+
+    @property
+    def kind(self) -> Hashable:
+        """What the turns share that `next_steps` can take together."""
+        return id(self.turn.saved), self.is_last, *self.turn.received
+
+
+class QuickSteps:
+    """Takes steps in the event loop: together if they wait at the same time, and never with a delay."""
+
+    def __init__(self) -> None:
+        self._waiting: list[_Waiting] = []
+
+    def take(self, turn: Turn, is_last: bool) -> asyncio.Future[Step]:
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._take_all)
+        self._waiting.append(_Waiting(turn, is_last, loop.create_future()))
+        return self._waiting[-1].step
+
+    def _take_all(self) -> None:
+        waiting, self._waiting = [each for each in self._waiting if not each.step.cancelled()], []
+        for alike in grouped(waiting, lambda each: each.kind).values():
+            self._take_together(alike)
+
+    def _take_together(self, alike: list[_Waiting]) -> None:
+        try:
+            steps = next_steps([each.turn for each in alike], alike[0].is_last)
+        except Exception as error:
+            if len(alike) == 1:
+                alike[0].step.set_exception(error)
+                return
+            for each in alike:  # Only the request that caused the error is to fail.
+                self._take_together([each])
+            return
+        for each, step in zip(alike, steps, strict=True):
+            each.step.set_result(step)
 
 
 class Workers:
@@ -75,6 +120,7 @@ class Workers:
         ):  # Otherwise this process needs none of the word lists.
             router.warm_up()
         self.pool = Pool(self._count, partial(_load, router.saved), _TRIES)
+        self._quick_steps = QuickSteps()
         self._stalling = ThreadPoolExecutor(_STALLING_THREADS)
 
     @asynccontextmanager
@@ -85,14 +131,14 @@ class Workers:
             await asyncio.gather(*map(asyncio.wrap_future, first_jobs))
             yield
 
-    async def step(self, turn: Turn, received: Received, is_last: bool) -> Step:
+    async def step(self, turn: Turn, is_last: bool) -> Step:
         """An `Inquiry`'s next step. In this process, the turn keeps what its earlier steps computed."""
         question = turn.question
-        if question.use in self._quick_uses and _is_short_label(question, received):
-            return Step.of(turn, received, is_last)
+        if not turn.has_text_to_read or (question.use in self._quick_uses and _is_short_label(turn)):
+            return await self._quick_steps.take(turn, is_last)
         if self._count or get_task(question.task).may_stall:
-            return await self.run(_step, question, received, is_last)
-        return await step_in_thread(turn, received, is_last)
+            return await self.run(_step, question, turn.received, is_last)
+        return await step_in_thread(turn, is_last)
 
     async def run(self, function: Callable[..., _Result], question: Question, *arguments: Any) -> _Result:
         """The result of a module's function for the saved router, the question and the arguments."""

@@ -125,7 +125,7 @@ class EconomyRule(AskAll):
         routes = np.arange(view.asked.shape[1])
         is_fixed = one_hot(fixed_routes, len(routes))
         is_reference = routes == self.reference
-        is_only_a_prerequisite = ~np.isin(routes, self.candidates)
+        is_only_a_prerequisite = np.array([route not in self.candidates for route in routes.tolist()])
         return self.confidence(view) + is_fixed + is_reference - is_only_a_prerequisite
 
     def wanted(self, view: View) -> Flags:
