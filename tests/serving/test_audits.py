@@ -127,6 +127,9 @@ def test_a_trial_is_rarely_passed_at_the_promised_rate_and_soon_below_it():
         ("claude-3-5-haiku-latest", "claude-3-5-haiku-20241022", True),
         ("gpt-4o-2024-08-06", "gpt-4o-2024-11-20", False),
         ("gpt-4o", "gpt-4o-mini-2024-07-18", False),
+        ("mistral-large", "mistral-large-2411", True),
+        ("meta-llama/llama-3-8b", "someone/llama-3-8b", False),
+        ("classifier", "classifier-8192", False),
     ],
 )
 def test_an_id_without_a_date_stands_for_any_snapshot(one, other, is_same):

@@ -7,8 +7,9 @@ from polyroute.backends.endpoint import Endpoint
 from polyroute.money import list_price
 from polyroute.routing.saved import RouterFile
 
-# As in gpt-4o-2024-08-06, claude-3-5-haiku-20241022, gpt-4-0613 and mistral-large-latest.
-_SNAPSHOT = re.compile(r"[-@:](?:(\d{4}-\d\d-\d\d|\d{8}|\d{4})|latest)$")
+# As in gpt-4o-2024-08-06, claude-3-5-haiku-20241022, gpt-4-0613, mistral-large-2411 and mistral-large-latest.
+_MONTH = "(?:0[1-9]|1[0-2])"
+_SNAPSHOT = re.compile(rf"[-@:](?:(20\d\d-?{_MONTH}-?[0-3]\d|{_MONTH}[0-3]\d|2\d{_MONTH})|latest)$")
 # A provider that makes up an id for each reply must not start new audits for ever.
 _MOST_CHANGES = 8
 _LONGEST_ID = 200
@@ -24,9 +25,10 @@ def _name_and_date(model_id: str) -> tuple[str, str | None]:
 
 
 def is_same_model(one: str, other: str) -> bool:
-    """Whether two ids can name one model. An id without a date stands for any of its snapshots."""
+    """Whether two ids can name one model. One without a date stands for any, as does one without a maker."""
+    makers = {each.lower().rpartition("/")[0] for each in (one, other)} - {""}
     (name, date), (other_name, other_date) = _name_and_date(one), _name_and_date(other)
-    return name == other_name and (date == other_date or None in (date, other_date))
+    return len(makers) < 2 and name == other_name and (date == other_date or None in (date, other_date))
 
 
 class ModelIds:
