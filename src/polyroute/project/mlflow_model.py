@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 
 from polyroute.routing.router import Router
-from polyroute.routing.saved import FILE
 
 _DETAILS = ("language", "task", "options", "context", "subject", "category", "dataset", "use", "request")
 # MLflow itself, and the libraries whose version shapes a default router's features.
@@ -45,11 +44,10 @@ def _signature(routes: Sequence[str]) -> Any:
     return ModelSignature(Schema(inputs), Schema(outputs))
 
 
-def describe_model(folder: Path) -> None:
+def describe_model(folder: Path, routes: Sequence[str]) -> None:
     """Add the files that make a router's folder an MLflow model."""
     import mlflow.pyfunc
 
-    routes = json.loads((folder / FILE).read_bytes())["routes"]
     requirements = [_own_requirement(), *(f"{name}=={version(name)}" for name in _PINNED)]
     # MLflow writes only into an empty folder. It warns of a missing input example, which it would run.
     with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -131,7 +131,7 @@ def record_model(tracking: TrackedRun, run_name: str, run: Run) -> None:
     from mlflow.entities import LoggedModelOutput
 
     router = run.folder / "router"
-    describe_model(router)
+    describe_model(router, run.route_names)
     client, name = tracking.client, run_name.translate(str.maketrans("/:.%\"'", "-_____"))[:250]
     model = client.create_logged_model(tracking.experiment, name, tracking.id, model_type=run.policy)
     client.log_model_artifacts(model.model_id, str(router))

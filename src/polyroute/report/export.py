@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-import pandas as pd
 from matplotlib import rc_context
 
 from polyroute.base.components import digest
@@ -12,7 +11,7 @@ from polyroute.report.content import Picture, ResultTable, rounded
 from polyroute.report.figures import STYLE
 from polyroute.report.grids import WRAP_WIDTH, Grid, grids
 
-# pandas' own escaping leaves [ and *, which extend the command that ends the row before, and <, > and |.
+# A bare [ or * would extend the command that ends the row before.
 _LATEX_ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[*"}
@@ -46,18 +45,31 @@ def _column_format(grid: Grid, column: int) -> str:
     return "l" if grid.width(column) <= WRAP_WIDTH else f"p{{{WRAP_WIDTH // 2}em}}"
 
 
+def _spanning(text: str, columns: int) -> str:
+    return rf"\multicolumn{{{columns}}}{{c}}{{{text}}}" if columns > 1 else text
+
+
+def _latex_rows(rows: Iterable[Iterable[str]]) -> list[str]:
+    return [" & ".join(row) + r" \\" for row in rows]
+
+
 def _tabular(grid: Grid) -> str:
     """A booktabs table, headed by its title, its languages' resource levels and its columns' names."""
     headings = list(map(_heading, grid.header, grid.numeric))
-    title = [latex_text(grid.title)] * len(headings)
-    levels = [level for level, width in grid.levels for _ in range(width)]
-    spans = [row for row in (title, levels) if any(row)]
-    header = pd.MultiIndex.from_arrays([*spans, headings]) if spans else pd.Index(headings)
-    cells = pd.DataFrame(
-        [[latex_cell(*cell) for cell in row] for row in grid.rows], columns=header, dtype=object
-    )
+    title = [(latex_text(grid.title), len(headings))] if grid.title else []
+    spans = [[_spanning(*span) for span in row] for row in (title, grid.levels) if row]
+    cells = [[latex_cell(*cell) for cell in row] for row in grid.rows]
     layout = "".join(_column_format(grid, column) for column in range(len(grid.header)))
-    return cells.style.hide().to_latex(column_format=layout, hrules=True, multicol_align="c")
+    lines = [
+        rf"\begin{{tabular}}{{{layout}}}",
+        r"\toprule",
+        *_latex_rows([*spans, headings]),
+        r"\midrule",
+        *_latex_rows(cells),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def _csv_cell(cell: object) -> object:

@@ -73,7 +73,7 @@ def _matches(row: Sequence[Any], columns: Collection[str]) -> int:
 
 
 def _is_blank(cells: Iterable[Any]) -> bool:
-    return all(cell is None or not str(cell).strip() for cell in cells)
+    return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells)
 
 
 def _repeats(row: Sequence[Any], header: list[str]) -> bool:
