@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from polyroute.routing.classifiers.dense import Linear
+from polyroute.training import fitting
 from polyroute.training.experiment import run_experiment
 from polyroute.training.splits import Holdout, KFold
 from tests import toy
@@ -65,3 +66,10 @@ def test_the_saved_rule_is_fitted_to_scores_that_were_held_out(data):
     experiment = run_experiment(toy.recipe("verify"), FIVE_FOLDS, data)
     for (fit, test), (_, is_tested) in zip(experiment.tested, FIVE_FOLDS.parts(data, 0), strict=True):
         np.testing.assert_allclose(experiment.final.held_out_logits[is_tested], fit.logits(test.batch))
+
+
+def test_a_large_test_set_is_scored_in_blocks_with_the_same_result(data, monkeypatch):
+    fit = toy.recipe("verify").fit(data)
+    at_once = fit.logits(data.batch)
+    monkeypatch.setattr(fitting, "_SCORED_AT_ONCE", 50)
+    np.testing.assert_allclose(fit.logits(data.batch), at_once)

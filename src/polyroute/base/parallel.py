@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from polyroute.base.collector import rare_collections
+from polyroute.base.containers import drained
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -44,19 +45,20 @@ def _run_after(setups: Sequence[_Setup], work: Callable[..., Result], *arguments
     return work(*arguments)
 
 
-def run_all(
-    work: Callable[..., Result], arguments: Sequence[tuple[Any, ...]], jobs: int, title: str
-) -> list[Result]:
-    """The results of `work`, in the order of `arguments`, with a progress bar. One job needs no process."""
+def run_all(work: Callable[..., Result], arguments: list[Any], jobs: int, title: str) -> list[Result]:
+    """The results of `work` for each tuple of `arguments`, with a progress bar. One job needs no process.
+
+    The list is emptied as the work goes on, so that the memory of finished work can be freed.
+    """
     from joblib import Parallel, delayed
     from tqdm import tqdm
 
     # This is how loky reports that it has replaced a large worker. No work is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-    pool = Parallel(max(1, min(jobs, len(arguments))), backend="loky", return_as="generator", batch_size=1)
-    setups = _shared_setups()
-    results = pool(delayed(_run_after)(setups, work, *each) for each in arguments)
-    return list(tqdm(results, title, len(arguments), delay=2, mininterval=1, leave=False, disable=None))
+    count, setups = len(arguments), _shared_setups()
+    pool = Parallel(max(1, min(jobs, count)), backend="loky", return_as="generator", batch_size=1)
+    results = pool(delayed(_run_after)(setups, work, *each) for each in drained(arguments))
+    return list(tqdm(results, title, count, delay=2, mininterval=1, leave=False, disable=None))
 
 
 def end_workers() -> None:

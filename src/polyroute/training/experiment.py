@@ -237,6 +237,7 @@ def run_experiment(
                 "languages if you set train_languages."
             )
         recipe.check(pool.everything.take(rows))
+    jobs = 1 if recipe.is_quick(pool.everything) else jobs
     if not pooled and can_share(recipe, training):
         fits = shared_fits(recipe, data, training, jobs)
     else:

@@ -24,6 +24,7 @@ from polyroute.training.tuning import Trial, Tuning
 
 # A classifier's inputs take several times the memory of the questions' features.
 _SCORED_AT_ONCE = 4000
+_QUICK_RESPONSES = 4000
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,11 @@ class Recipe:
     def check(self, data: LabelledBatch) -> None:
         self.policy.check_labels(data)
         self.policy.check_data(data)
+
+    def is_quick(self, data: LabelledBatch) -> bool:
+        """Whether all the fits of a split take less time than starting workers for them would save."""
+        is_small = data.correct.size <= _QUICK_RESPONSES and data.course is None
+        return is_small and self.classifier.is_quick and not self.tuning.trials
 
     def fit(self, data: LabelledBatch) -> Fit:
         # One thread, so that a result does not depend on the machine's cores.

@@ -12,10 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from polyroute.base.components import digest
-from polyroute.base.containers import drained
 from polyroute.base.errors import UserError, suggest
 from polyroute.base.parallel import end_workers, run_all
 from polyroute.chat.calls import REFUSED
@@ -321,10 +319,14 @@ class Loader:
         jobs = self.jobs if worth_workers(shards) or self.features.is_heavy else 1
         # A student needs labels in every language, and a table of labels is never cached.
         further = None if ready else self._set_aside(read)
-        if jobs > 1 and len(languages) > 1 and further is None:
-            read.clear()  # A worker reads a table in less time than it takes to send it one.
         missing = [code for code in languages if code not in ready]
-        work = [(dataset, columns, code, limit, read.pop(code, None), places[code]) for code in missing]
+        if jobs > 1 and len(missing) > 1 and further is None:
+            read.clear()  # A worker reads a table in less time than it takes to send it one.
+        # The workers take a language each, or else the parts of the only one.
+        own_jobs = jobs if len(missing) == 1 else 1
+        work = [
+            (dataset, columns, code, limit, read.pop(code, None), places[code], own_jobs) for code in missing
+        ]
         ready |= zip(missing, run_all(self._load_language, work, jobs, f"{dataset} features"), strict=True)
         loaded = [ready.pop(code) for code in languages]
         if missing and jobs > 1 and sum(len(batch) for batch, _ in loaded if batch) > _MANY_QUESTIONS:
@@ -393,6 +395,7 @@ class Loader:
         limit: int | None,
         read: Usable | None,
         place: CachedTable,
+        jobs: int,
     ) -> _Loaded:
         """Return a language's batch, and keep it in the cache. This may run in a worker."""
         table, left_out, _ = read or self._read(columns, language, limit)
@@ -401,10 +404,9 @@ class Loader:
             return _Loaded(None, notes)
         reference, has_damage = self._reference_position, table.has_damage
         lessons = [lesson_of(row, reference) for row in table.rows] if has_only_labels(table) else None
-        parts = table.in_parts()
-        del table  # Each part's texts are then freed once it is done.
-        progress = tqdm(drained(parts), language, len(parts), delay=10, leave=False, disable=None)
-        data = LabelledBatch.join([self._batch_of(dataset, part) for part in progress])
+        work = [(dataset, part) for part in table.in_parts()]
+        del table, read  # Each part's texts are then freed once it is done.
+        data = LabelledBatch.join(run_all(self._batch_of, work, jobs, language))
         if reference is not None:
             logged = len(data) + left_out.unsampled + max(left_out.unanswered_by_route.values(), default=0)
             data = replace(data, sampled_share=np.full(len(data), len(data) / logged))

@@ -123,6 +123,8 @@ class Classifier(Component):
     search: dict[str, Range | list[Any] | None] = Field(default={}, exclude=True)
     # Whether `fit` takes scores between 0 and 1 as labels. Otherwise they are rounded.
     takes_fractions: ClassVar[bool] = False
+    # Whether it fits a few thousand rows in less time than it takes to start a process.
+    is_quick: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:

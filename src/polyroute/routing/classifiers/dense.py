@@ -54,6 +54,7 @@ class DenseModel(Model):
 
 class _Dense(Classifier):
     takes_fractions = True
+    is_quick = True
 
     @abstractmethod
     def layers(self, matrix: Floats, labels: Flags, ids: Names, seed: int) -> Layers: ...

@@ -87,6 +87,7 @@ class Xgb(Classifier):
     max_bin: int = Field(default=256, ge=2)
     nthread: PositiveInt = 1
     takes_fractions = True
+    is_quick = True
 
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> TreeModel:
         xgboost = _xgboost()
@@ -130,6 +131,7 @@ class Blend(Classifier):
     linear: Linear = Linear()
     trees: Xgb = Xgb(colsample_bytree=0.4, reg_lambda=5, max_bin=32)
     takes_fractions = True
+    is_quick = True
 
     def fit(self, inputs: Inputs, labels: Flags, ids: Names, seed: int) -> Model:
         return BlendModel(
