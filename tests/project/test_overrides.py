@@ -11,6 +11,7 @@ from polyroute import UserError
 from polyroute.datasets.examples import read_rows
 from polyroute.datasets.local import FileDataset, read_translations
 from polyroute.project.config import CONFIG_FOLDER
+from polyroute.project.invocation import Presets
 from polyroute.rows.layout import FIELDS, SHARED_FIELDS, Layout
 from tests import toy
 from tests.conftest import REPOSITORY, write_rows
@@ -101,3 +102,11 @@ def test_the_message_about_a_file_of_translations(tmp_path, row):
     with pytest.raises(UserError, match="no column") as raised:
         read_translations(write_rows(tmp_path / "rows.jsonl", [row]), "nllb", None)
     assert not list(unknown_overrides(str(raised.value)))
+
+
+def test_an_edited_preset_is_read_anew_also_through_those_that_build_on_it(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "own.yaml").write_text("defaults: [shared, _self_]\nname: own\n")
+    for temperature in (0, 1):
+        (tmp_path / "model" / "shared.yaml").write_text(f"name: shared\ntemperature: {temperature}\n")
+        assert Presets((tmp_path,)).read("model", "own") == {"name": "own", "temperature": temperature}

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from polyroute.exchange.exporter import response_rows
 from polyroute.exchange.importer import import_responses
-from polyroute.features import Cache
+from polyroute.features import Cache, responses
 from polyroute.features.responses import class_version
 from polyroute.generation.agreement import agreement_key, agreements_path
 from polyroute.money import Price, Prices
@@ -16,6 +17,7 @@ from polyroute.routing.policies.economy import check_prices
 from polyroute.rows.layout import Layout
 from polyroute.store import Shard
 from polyroute.store.grades import grade_key, grades_path, save_grades
+from polyroute.store.selection import Selection
 from polyroute.table import Gold, cached
 from tests import toy
 from tests.conftest import write_rows
@@ -149,3 +151,11 @@ def test_each_run_names_a_damaged_line_of_the_store(loader, caplog):
 def test_a_class_that_is_typed_again_in_a_notebook_counts_as_changed():
     first, second = (type("Mine", (), {"__module__": "notebook"}) for _ in range(2))
     assert class_version(first) == class_version(first) != class_version(second)
+
+
+def test_export_reads_no_answer_again_that_has_been_read(loader, monkeypatch):
+    selection = Selection(routes=loader.routes)
+    expected = list(response_rows(loader.store, selection))
+    scored(loader)
+    monkeypatch.setattr(responses, "read_answer", None)
+    assert list(response_rows(loader.store, selection, cache=loader.cache)) == expected

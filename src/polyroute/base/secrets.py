@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 
 _SECRET_NAME = r"(?:api[_-]?key|[_.-]token|secret|password|authorization)"
 _SECRET_OVERRIDE = re.compile(
@@ -10,13 +11,14 @@ _SECRET_OVERRIDE = re.compile(
 )
 
 
+@cache
+def _is_named_like_a_key(variable: str) -> bool:
+    return bool(re.search(f"(?i)(?:{_SECRET_NAME}|_key)$", variable))
+
+
 def secrets() -> list[str]:
     """The values of environment variables that are named like keys."""
-    named = (
-        value.strip()
-        for name, value in os.environ.items()
-        if re.search(f"(?i)(?:{_SECRET_NAME}|_key)$", name)
-    )
+    named = (os.environ[name].strip() for name in os.environ if _is_named_like_a_key(name))
     return [value for value in named if len(value) >= 12]
 
 

@@ -9,13 +9,14 @@ from tqdm import tqdm
 
 from polyroute.base.errors import UserError
 from polyroute.exchange.entries import OWN_SCORING, Entry, entry_cells
+from polyroute.features import Cache
 from polyroute.records import Example, Question, Reference
 from polyroute.routes import Route, split_sample
 from polyroute.store.catalog import Store
 from polyroute.store.lines import FailureLine, read_lines
 from polyroute.store.selection import Selection
 from polyroute.store.shard import Shard
-from polyroute.table.cells import Cell
+from polyroute.table.cells import Cell, Row
 from polyroute.table.columns import Column
 from polyroute.table.grid import Table
 from polyroute.table.labels import Gold
@@ -61,13 +62,13 @@ def _failures(store: Store, shard: Shard, ids: set[str]) -> Iterator[Entry]:
         yield Entry(header, example.with_score(None), None, errors[key] or "failed")
 
 
-def _scored_cells(store: Store, shard: Shard, labels: Gold) -> Iterator[dict[str, Any]]:
+def _scored_cells(store: Store, shard: Shard, labels: Gold, cache: Cache) -> Iterator[dict[str, Any]]:
     """Those of a shard's responses, in the order in which they were stored, and then of its failures."""
     header, (rows, failed, _) = shard.header, shard.read()
-    column = Column(
-        Route(header.strategy, header.model, *split_sample(header.strategy)), {header.language: shard}
-    )
-    table = Table([column], header.language, list(rows), [[Cell(*row)] for row in rows.values()], [failed])
+    language = header.language
+    column = Column(Route(header.strategy, header.model, *split_sample(header.strategy)), {language: shard})
+    stored: list[Row] = [[Cell(*row)] for row in rows.values()]
+    table = Table([column], language, list(rows), stored, [failed], cache=cache.within(language))
     for (_, _, cell), [answer], [score] in zip(
         table.cells(), table.answers, labels.scores(table).tolist(), strict=True
     ):
@@ -79,7 +80,7 @@ def _scored_cells(store: Store, shard: Shard, labels: Gold) -> Iterator[dict[str
 
 
 def response_rows(
-    store: Store, selection: Selection, span_metric: SpanMetric = "contains"
+    store: Store, selection: Selection, span_metric: SpanMetric = "contains", cache: Cache | None = None
 ) -> Iterator[dict[str, Any]]:
     """A row of `COLUMNS` for each response and each failed request, in every setup of a route.
 
@@ -91,7 +92,7 @@ def response_rows(
     return (
         {name: cells.get(name) for name in COLUMNS} | {"version": version}
         for shard, version in tqdm(shards, desc="Reading answers", unit=" files", disable=None, delay=2)
-        for cells in _scored_cells(store, shard, Gold(span_metric))
+        for cells in _scored_cells(store, shard, Gold(span_metric), cache or Cache())
     )
 
 

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from polyroute.base.errors import UserError
 from polyroute.base.folders import OutputFolder, run_folder
 from polyroute.base.secrets import holds_secret
-from polyroute.project.config import CONFIG_FOLDER, groups_of, plain
+from polyroute.project.config import CONFIG_FOLDER, groups_of
 from polyroute.project.invocation import ASKING_COMMANDS, Presets, override_key, override_value
 from polyroute.serving.state import set_password_aside
 
@@ -95,7 +95,7 @@ def _admit_stored_name(group: str, name: str, presets: Presets, command: str) ->
         node: dict[str, Any] = {"defaults": [f"/{group}/recorded@_here_", "_self_"], "name": name}
         if group == "model" and command in ASKING_COMMANDS:
             # Hydra lets a command override only the keys that exist, so every kind of model's are here.
-            kinds = [plain(presets.read("model", kind)) for kind in ("endpoint", "local")]
+            kinds = [presets.read("model", kind) for kind in ("endpoint", "local")]
             node = {key: None for kind in kinds for key in kind if key != "_target_"} | node
         configs.store(f"{last}.yaml", node, "/".join([group, *folders]), package=group)
 

@@ -159,7 +159,7 @@ def _parse_listed(name: str, given: dict[str, Any], models: Models) -> ModelOver
     return ModelOverrides(
         preset,
         settings | ({"name": name} if preset else {}),
-        provider and plain(presets.read("provider", provider)),
+        provider and presets.read("provider", provider),
         {key: value for key, value in given.items() if key not in settings},
     )
 

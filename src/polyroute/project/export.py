@@ -9,6 +9,7 @@ from polyroute.base.errors import UserError
 from polyroute.base.files import is_replaceable, note_written
 from polyroute.exchange.export_files import write_rows
 from polyroute.exchange.exporter import response_rows, rows_frame
+from polyroute.features import Cache
 from polyroute.logs.uses import check_uses
 from polyroute.project.invocation import Invocation, Result, Text
 from polyroute.project.settings import Names, settings_of
@@ -29,9 +30,9 @@ class ExportSettings:
     uses: Names
 
 
-def _rows(invocation: Invocation, settings: ExportSettings) -> Iterator[dict[str, Any]]:
+def _rows(invocation: Invocation, settings: ExportSettings, cache: Cache) -> Iterator[dict[str, Any]]:
     store, selection = Store(invocation.paths.store), configured_selection(invocation.cfg)
-    rows = response_rows(store, selection, settings.span_metric)
+    rows = response_rows(store, selection, settings.span_metric, cache)
     if not settings.uses:
         return rows
     every = list(rows)
@@ -40,7 +41,8 @@ def _rows(invocation: Invocation, settings: ExportSettings) -> Iterator[dict[str
 
 
 def frame_of(invocation: Invocation) -> "pd.DataFrame":
-    return rows_frame(_rows(invocation, settings_of(invocation.cfg, ExportSettings)))
+    """The rows as a frame. It writes nothing, not even to the cache, so the project may be read-only."""
+    return rows_frame(_rows(invocation, settings_of(invocation.cfg, ExportSettings), Cache()))
 
 
 def run(invocation: Invocation) -> Result:
@@ -51,6 +53,6 @@ def run(invocation: Invocation) -> Result:
             f"{path} was edited, or is no earlier export of this project. Delete it, or choose "
             "another path=FILE."
         )
-    count = write_rows(path, _rows(invocation, settings))
+    count = write_rows(path, _rows(invocation, settings, Cache(invocation.paths.cache)))
     note_written(path, invocation.paths.cache)
     return Text([f"Wrote {count:,} rows to {path}"])

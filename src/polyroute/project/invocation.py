@@ -5,15 +5,17 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from omegaconf import DictConfig, OmegaConf
 
 from polyroute.base.folders import Paths
 from polyroute.base.terminal import printable
-from polyroute.project.config import CONFIG_FOLDER, build, groups_of, setting
+from polyroute.project.config import CONFIG_FOLDER, build, groups_of, plain, setting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +81,17 @@ class Text(Result):
         return self.text
 
 
+class _File(NamedTuple):
+    path: Path
+    content: bytes
+
+
+@lru_cache(maxsize=256)
+def _merged(files: tuple[_File, ...]) -> dict[str, Any]:
+    """The files' settings, each over those before it. OmegaConf is slow, and they are asked for often."""
+    return plain(DictConfig(OmegaConf.merge({}, *(OmegaConf.load(file.path) for file in files))))
+
+
 @dataclass(frozen=True)
 class Presets:
     """The config groups' files, read by name outside a command's own defaults.
@@ -94,20 +107,24 @@ class Presets:
     def names(self, group: str) -> set[str]:
         return {path.stem for path in self._files(group)}
 
-    def read(self, group: str, name: str) -> DictConfig | None:
-        """The group's file of that name, over the files that its `defaults` list."""
+    def _layers(self, group: str, name: str) -> tuple[_File, ...]:
+        """The files that a preset's `defaults` list, and then its own."""
         if (path := next((path for path in self._files(group) if path.stem == name), None)) is None:
-            return None
-        own = DictConfig(OmegaConf.load(path))
-        parents: list[Any] = [
-            self.read(group, parent) or {} for parent in own.pop("defaults", []) if parent != "_self_"
-        ]
-        return DictConfig(OmegaConf.merge({}, *parents, own))
+            return ()
+        own = _File(path, path.read_bytes())
+        parents = (parent for parent in _merged((own,)).get("defaults", []) if parent != "_self_")
+        return *(layer for parent in parents for layer in self._layers(group, parent)), own
+
+    def read(self, group: str, name: str) -> dict[str, Any]:
+        """The settings of the group's preset of that name, or none. Interpolations stay as written."""
+        settings = deepcopy(_merged(self._layers(group, name)))
+        settings.pop("defaults", None)
+        return settings
 
     def strategy(self, name: str) -> "Strategy | None":
         """The strategy of a route whose responses were imported, and so came without their prompts."""
         settings = self.read("strategy", name)
-        return None if settings is None else build(DictConfig({"strategy": settings}), "strategy")
+        return build(DictConfig({"strategy": settings}), "strategy") if settings else None
 
 
 @dataclass(frozen=True)

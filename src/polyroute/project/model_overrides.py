@@ -54,7 +54,7 @@ def model_overrides(invocation: Invocation) -> ModelOverrides:
         elif choice is None:  # A run's saved config is all preset.
             preset = composed
         else:
-            preset = plain(presets.read(group, choice))
+            preset = presets.read(group, choice)
         changes[group] = _changes(composed, preset, typed, group)
     is_model_chosen = "model" in typed or invocation.choice("model") != DEFAULT_MODEL
     is_provider_chosen = "provider" in typed or invocation.choice("provider") != DEFAULT_PROVIDER

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
@@ -57,13 +57,8 @@ def _merged(*parts: dict[str, Any]) -> dict[str, Any]:
     return plain(DictConfig(OmegaConf.merge(*parts)))
 
 
-@cache
-def _provider_file(name: str) -> DictConfig | None:
-    return _SHIPPED.read("provider", name) or _SHIPPED.read("provider", "base")
-
-
 def _shipped_provider(name: Any) -> dict[str, Any]:
-    return plain(_provider_file(str(name)))
+    return _SHIPPED.read("provider", str(name)) or _SHIPPED.read("provider", "base")
 
 
 def price_in(settings: dict[str, Any], key: str = "model") -> Price:
@@ -104,7 +99,7 @@ class Model:
         if "provider" not in entry:
             return cls(settings)
         provider = _shipped_provider(entry["provider"].get("name")) | entry["provider"]
-        defaults = plain(_SHIPPED.read("model", settings.pop("preset", "custom")))
+        defaults = _SHIPPED.read("model", settings.pop("preset", "custom"))
         return cls(defaults | settings | {"provider": "${provider}"}, provider)
 
     def entry(self) -> Entry:
@@ -221,8 +216,8 @@ class Models:
             return remembered
         if is_own_preset or name in _SHIPPED.names("model") - {"custom", "endpoint", "recorded"}:
             # A file of the user's says what its model is, also after an edit. The project adds the provider.
-            return Model(plain(presets.read("model", name)), remembered.provider if remembered else None)
-        return Model(plain(_SHIPPED.read("model", "custom")) | {"name": name})
+            return Model(presets.read("model", name), remembered.provider if remembered else None)
+        return Model(_SHIPPED.read("model", "custom") | {"name": name})
 
     def described(self, name: str, overrides: ModelOverrides) -> Model:
         """The model that the overrides describe. `name` is its name, unless they rename it."""
@@ -249,10 +244,7 @@ class Models:
         preset, model_id = overrides.preset, overrides.settings.get("id")
         if preset not in _BLANK_PRESETS:
             return self.named(preset or name)
-        blank, remembered = (
-            Model(plain(self.invocation.presets.read("model", preset))),
-            self.remembered.get(name),
-        )
+        blank, remembered = (Model(self.invocation.presets.read("model", preset)), self.remembered.get(name))
         if remembered is None or remembered.is_local != blank.is_local:
             return blank
         if model_id is None:

@@ -97,5 +97,7 @@ def _equation(left: Side, right: Side) -> Equation | None:
 
 def find_equations(text: str, numbers: list[Number]) -> list[Equation]:
     """A text's equations: `12 apples × $2 = $24` is one, and `(3 + 4) × 2 = 7 × 2 = 14` two."""
+    if "=" not in text and "≈" not in text:
+        return []
     pairs = (pair for sides in _calculations(text, numbers) for pair in pairwise(sides))
     return [equation for left, right in pairs if (equation := _equation(left, right))]

@@ -49,8 +49,8 @@ def _words(written: list[str], language: str) -> list[str]:
 
 def span_tokens(text: str, language: str) -> list[str]:
     """A span without case, optional marks, punctuation, digit grouping or the language's articles."""
-    words = _words(_TOKEN.findall(normal_form(text, language)), language)
-    return [word for word in words if word not in _articles(language)[0]] or words
+    words, articles = _words(_TOKEN.findall(normal_form(text, language)), language), _articles(language)[0]
+    return [word for word in words if word not in articles] or words
 
 
 @lru_cache(maxsize=256)

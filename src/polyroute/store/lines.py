@@ -155,7 +155,10 @@ def _record_fields(data: dict[str, Any], part: str, known: Set[str], required: S
     values = _object_at(data, part)
     if not required <= values.keys() <= known:
         raise DamagedLine(f"'{part}' lacks a field, or has an unknown one")
-    return {name: tuple(value) if type(value) is list else value for name, value in values.items()}
+    for name, value in values.items():
+        if type(value) is list:
+            values[name] = tuple(value)
+    return values
 
 
 def _response_fields(data: dict[str, Any], part: str) -> dict[str, Any]:
