@@ -1,25 +1,24 @@
-"""The proxy's CPU time for a routed, a local and a passed request, against a scripted model on loopback.
+"""The proxy's part of `speed`: routed, local and passed requests, against a scripted model on loopback.
 
-The label routers learn from the demo's tickets, and are asked tickets that they have not seen. With
-`--recordings`, the default router for MGSM is measured too, which reads long replies.
+The label routers learn from the demo's tickets, and are asked tickets that they have not seen. The default
+router for recorded word problems is measured too, which reads long replies.
 """
 
 import asyncio
 import random
+import time
 from collections import Counter
-from pathlib import Path
-from statistics import median
 
 import aiohttp
 import orjson
 import psutil
 
-from benchmarks.common import POLYROUTE, imported, parser, print_table, timed
-from benchmarks.importing import tickets
+from benchmarks.common import POLYROUTE, imported, timed
+from benchmarks.inputs import tickets
 from benchmarks.servers import LITELLM_KEY, litellm_proxy, only_model, polyroute_proxy, upstream
 from polyroute.store import Store
 
-CLIENTS, REQUESTS, ROUNDS = 20, 300, 2
+CLIENTS, REQUESTS, ROUNDS = 50, 300, 4
 LATENCY = 0.02
 TICKETS = random.Random(0).sample(tickets(), k=len(tickets()))
 TRAINED, UNSEEN = TICKETS[:-REQUESTS], TICKETS[-REQUESTS:]
@@ -86,18 +85,16 @@ def cpu_seconds(process):
 
 
 def measured(name, case, proxy, bodies):
-    """A row with the CPU time of the proxy and its workers. One round warms them up."""
+    """A row with the request rate, and the CPU time of the proxy and its workers. One round warms them up."""
     url, process = proxy
-    routes, milliseconds = asyncio.run(send(url, bodies)), []
-    for _ in range(ROUNDS):
-        before = cpu_seconds(process)
-        asyncio.run(send(url, bodies))
-        milliseconds.append(1000 * (cpu_seconds(process) - before) / len(bodies))
+    routes, count = asyncio.run(send(url, bodies)), ROUNDS * len(bodies)
+    started, cpu_before = time.perf_counter(), cpu_seconds(process)
+    asyncio.run(send(url, ROUNDS * bodies))
     return {
         "": name,
         "request": case,
-        "CPU per request": f"{median(milliseconds):.2f} ms",
-        "range": f"{min(milliseconds):.2f} to {max(milliseconds):.2f}",
+        "per second": f"{count / (time.perf_counter() - started):.0f}",
+        "CPU per request": f"{1000 * (cpu_seconds(process) - cpu_before) / count:.1f} ms",
         "answered by": ", ".join(f"{route} {count}" for route, count in Counter(routes).most_common()),
     }
 
@@ -148,26 +145,13 @@ def reasoning_rows(programs, root, recordings):
                 yield measured(name, "routed reasoning", proxy, bodies)
 
 
-def main():
-    arguments = parser(__doc__, recordings=False)
-    arguments.add_argument("--root", type=Path, default=Path("outputs/benchmarks/serving"))
-    arguments.add_argument("--recordings", type=Path, help="one model's responses to one dataset")
-    arguments.add_argument("--baseline", metavar="PROGRAM", help="another version's polyroute")
-    arguments.add_argument("--litellm", metavar="PROGRAM", help="LiteLLM's proxy")
-    options = arguments.parse_args()
-    programs = {"polyroute": POLYROUTE} | ({"baseline": options.baseline} if options.baseline else {})
-    root, rows = options.root.resolve(), []
-    root.mkdir(parents=True, exist_ok=True)
+def proxy_rows(programs, root, recordings, litellm=None):
+    """A row for each program and kind of request. `recordings` are one model's responses to one dataset."""
+    root.mkdir(parents=True)
     with upstream(LATENCY, label) as url:
         for name, program in programs.items():
-            rows += label_rows(name, program, root, url)
-        if options.litellm:
-            with litellm_proxy(options.litellm, url, root) as proxy:
-                rows.append(measured("LiteLLM", "passed", proxy, passed_requests("model")))
-    if options.recordings:
-        rows += reasoning_rows(programs, root, options.recordings)
-    print_table(f"{ROUNDS} rounds of {REQUESTS} requests from {CLIENTS} clients", rows)
-
-
-if __name__ == "__main__":
-    main()
+            yield from label_rows(name, program, root, url)
+        if litellm:
+            with litellm_proxy(litellm, url, root) as proxy:
+                yield measured("LiteLLM", "passed", proxy, passed_requests("model"))
+    yield from reasoning_rows(programs, root, recordings)
