@@ -20,7 +20,7 @@ DIRECT = ("direct", "direct_reversed", "direct_translate")
 
 @dataclass(frozen=True)
 class Setup:
-    """`prices` are per call. `policies` share one classifier, which is fitted once for them."""
+    """`prices` are per call."""
 
     model: str
     dataset: str
@@ -71,14 +71,9 @@ def fit_folds(setup, data, options, split=FIVE_FOLDS, overrides=()):
     """By policy, a pair of a fit and its test rows for every fold of every seed."""
     tested = defaultdict(list)
     for seed in range(options.seeds):
-        recipes = {
-            name: recipe(f"policy={name}", *overrides, *options.overrides, seed=seed)
-            for name in setup.policies
-        }
-        for train, test in split.parts(data, seed):
-            learned = recipes[setup.policies[0]].learn(data.take(train))
-            for name, each in recipes.items():
-                tested[name].append((each.settle(data.take(train), *learned), data.take(test)))
+        for name in setup.policies:
+            own = recipe(f"policy={name}", *overrides, *options.overrides, seed=seed)
+            tested[name] += run_experiment(own, split, data, jobs=options.jobs).tested
     return tested
 
 
@@ -92,8 +87,8 @@ def best_accuracy(result):
 
 
 def gain_cell(result):
-    gain = "{:+.2f} ({:+.1f}, {:+.1f})".format(*(100 * value for value in result["gain"].values()))
-    return f"{gain} at {result['calls_per_question']:.2f}"
+    mean, low, high = (100 * result["gain"][key] for key in ("mean", "low", "high"))
+    return f"{mean:+.2f} ({low:+.1f}, {high:+.1f}) at {result['calls_per_question']:.2f}"
 
 
 def baseline_cells(result):
