@@ -1,6 +1,9 @@
 """The tables of stored responses as one frame, with a row per request."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,6 +125,35 @@ class _Scored(NamedTuple):
         return pd.DataFrame({**self.plain, "question": questions, "cell": cells})[[*_COLUMNS, "failed"]]
 
 
+@dataclass(frozen=True)
+class _Scoring:
+    """The work of `score_table`, of which only `computed` takes long enough for a worker."""
+
+    columns: Sequence[Column]
+    dataset: str
+    language: str
+    cache: Cache
+    gold: Gold
+    limit: int | None
+    browsable: int
+
+    @cached_property
+    def _place(self) -> CachedTable:
+        settings = ["scores", self.dataset, self.gold, self.limit, self.browsable]
+        return CachedTable(self.cache, self.columns, self.language, settings)
+
+    def cached(self) -> _Scored | None:
+        return self._place.read(_Scored)
+
+    def computed(self) -> _Scored:
+        place = self._place  # It is named before the shards are read, so that it notices any change to them.
+        table = Table.read(self.columns, self.language, self.cache, self.limit)
+        scored = _Scored.of(_scored_rows(table, self.dataset, self.gold, self.browsable))
+        if not table.has_damage:
+            place.write(scored)
+        return scored
+
+
 def score_table(
     columns: Sequence[Column],
     dataset: str,
@@ -136,13 +168,8 @@ def score_table(
     Where it `failed`, every measure is NaN. Where it has neither gold nor score, `correct` is NaN, and
     `question` is kept so that answers can still be compared. `browsable` questions keep their `cell`.
     """
-    place = CachedTable(cache, columns, language, ["scores", dataset, gold, limit, browsable])
-    if (scored := place.read(_Scored)) is None:
-        table = Table.read(columns, language, cache, limit)
-        scored = _Scored.of(_scored_rows(table, dataset, gold, browsable))
-        if not table.has_damage:
-            place.write(scored)
-    return scored.frame()
+    scoring = _Scoring(columns, dataset, language, cache, gold, limit, browsable)
+    return (scoring.cached() or scoring.computed()).frame()
 
 
 def _scored_rows(table: Table, dataset: str, gold: Gold, browsable: int) -> pd.DataFrame:
@@ -159,17 +186,18 @@ def _scored_rows(table: Table, dataset: str, gold: Gold, browsable: int) -> pd.D
     ]
     fingerprints = [example and identities(example) for example in table.examples]
     skipped = _lapses(table)
-    for question, route, cell in table.cells():
-        key, answer, score = table.ids[question], table.answers[question, route], scores[question, route]
+    measured = (values[table.exists].tolist() for values in (table.answers, scores, table.cost))
+    for (question, route, cell), answer, score, cost in zip(table.cells(), *measured, strict=True):
+        key = table.ids[question]
         records.append(
             {
                 **places[route],
                 **_described(cell, places[route]["strategy"]),
                 **{"id": key, "answer": answer, "unparsed": answer is None, "correct": score},
                 **skipped.get((question, route), {}),
-                "cost": table.cost[question, route],
+                "cost": cost,
                 "identities": fingerprints[question],
-                "question": cell.example.question if pd.isna(score) else None,
+                "question": cell.example.question if math.isnan(score) else None,
                 "cell": cell if key in browsed else None,
             }
         )
@@ -194,9 +222,13 @@ def score_columns(
         ]
         joined = list((own | {place: columns[place] for place in needed if place in columns}).values())
         for language in stored_languages(list(own.values())):
-            work.append((joined, dataset, language, cache, Gold(span_metric), limit, browsable))
+            work.append(_Scoring(joined, dataset, language, cache, Gold(span_metric), limit, browsable))
             owners.append(model)
-    shards = [shard for column in columns.values() for shard in column.shards.values()]
-    frames = run_all(score_table, work, jobs if worth_workers(shards) else 1, "scoring")
+    cached = [each.cached() for each in work]
+    missing = [each for each, found in zip(work, cached, strict=True) if found is None]
+    shards = [c.shards[each.language] for each in missing for c in each.columns if each.language in c.shards]
+    jobs = jobs if worth_workers(shards) else 1
+    computed = iter(run_all(_Scoring.computed, [(each,) for each in missing], jobs, "scoring"))
+    frames = [(found or next(computed)).frame() for found in cached]
     own_rows = [frame[frame["model"] == model] for frame, model in zip(frames, owners, strict=True)]
     return pd.concat(own_rows, ignore_index=True) if own_rows else as_frame([])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from string import ascii_lowercase
 from typing import Any, ClassVar, Literal, Self
@@ -105,14 +106,21 @@ class Columns:
             keys["options"] = _option_columns(present) or keys["options"]
         return cls(layout, keys)
 
+    @cached_property
+    def _plain_keys(self) -> dict[str, str]:
+        """The column of each field that is one whole column."""
+        return {field: keys[0] for field, keys in self.keys.items() if len(keys) == 1 and "." not in keys[0]}
+
+    @cached_property
+    def _other_keys(self) -> dict[str, list[str]]:
+        return {field: keys for field, keys in self.keys.items() if keys and field not in self._plain_keys}
+
     def fields_of(self, line: Line) -> dict[str, Any]:
         """The cell of each field that a line has. A field with several columns gets the list of them."""
-        cells, fields = line.cells, {}
-        for field, keys in self.keys.items():
-            if len(keys) == 1 and "." not in keys[0]:
-                if keys[0] in cells:
-                    fields[field] = cells[keys[0]]
-            elif any(map(line.has, keys)):
+        cells = line.cells
+        fields = {field: cells[key] for field, key in self._plain_keys.items() if key in cells}
+        for field, keys in self._other_keys.items():
+            if any(map(line.has, keys)):
                 fields[field] = list(map(line.get, keys)) if len(keys) > 1 else line.get(keys[0])
         return fields | self.layout.values
 

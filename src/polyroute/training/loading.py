@@ -260,7 +260,8 @@ class Loader:
 
         Features can take long, so all the datasets are checked before those of any are computed.
         """
-        checked = [self._check(dataset, languages, limit, check_prices) for dataset in datasets]
+        is_early = len(datasets) > 1 or self.features.is_heavy
+        checked = [self._check(dataset, languages, limit, check_prices, is_early) for dataset in datasets]
         self.features.check_models([code for each in checked for code in each.places], self.cache, self.jobs)
         return [self._load(each, limit) for each in checked]
 
@@ -277,16 +278,18 @@ class Loader:
         selectors: Sequence[str] | None,
         limit: int | None,
         check_prices: PriceCheck | None,
+        is_early: bool,
     ) -> _Checked:
         """Raise if responses, labels or prices are missing. Returns what it read, so that none is read twice.
 
-        One language with usable questions settles it, unless every response must have a price.
+        A student or a check of prices needs every language. Otherwise one with usable questions settles it,
+        and only if `is_early`: where no other long work comes first, `_load` finds out just as soon.
         """
         columns = self.columns(dataset)
         languages, settings = self._languages(dataset, columns, selectors), self._settings(dataset, limit)
         places = {code: CachedTable(self.cache, columns, code, settings) for code in languages}
         cached = {code: found for code, place in places.items() if (found := place.read(_Loaded))}
-        read, is_usable = {}, bool(cached)
+        read, is_usable = {}, bool(cached) or not (is_early or check_prices or self.student)
         for language in languages:
             if is_usable and check_prices is None and self.student is None:
                 break
@@ -333,8 +336,10 @@ class Loader:
             end_workers()
         notes = [own for _, own in loaded]
 
-        _warn_of_serving(dataset, self.parsed_routes, notes)
         left_out = {language: own.left_out for language, own in zip(languages, notes, strict=True)}
+        if all(batch is None for batch, _ in loaded):
+            raise nothing_usable(dataset, self.parsed_routes, self.labels, left_out)
+        _warn_of_serving(dataset, self.parsed_routes, notes)
         for reason in unusable_reasons(dataset, self.labels, left_out):
             log.warning("%s They are left out.", reason)
 
