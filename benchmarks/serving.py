@@ -26,9 +26,9 @@ QUEUES = {row["ticket"]: row["queue"] for row in TICKETS}
 PROMPT = f"Name the queue of the customer's ticket: {', '.join(sorted(set(QUEUES.values())))}."
 COSTS = {"big": 1e-3, "small": 1e-4}
 SMALL_MODELS_ERRORS = 0.12
-# Without limits by language, so that every version trains a router of the same kind.
 ECONOMY = ["dataset=tickets", "routes=all", "reference=big/as_is", "policy=economy"]
-ECONOMY += ["policy.language_tolerance=100"]
+# A baseline has no limits by language unless they are given, and no student.
+NO_LANGUAGE_LIMITS, NO_STUDENT = "policy.language_tolerance=100", "student=null"
 
 
 def request(message, prompt=PROMPT, model="big"):
@@ -111,13 +111,16 @@ def label_rows(name, program, root, url):
         settings = {"provider": "vllm", "base_url": url, "id": model}
         served += [f"+models.{model}.{setting}={value}" for setting, value in settings.items()]
     folder = root / name / "labels"
-    router = trained(program, folder, source, *ECONOMY, *(["student=null"] if has_student else []))
+    router = trained(
+        program, folder, source, *ECONOMY, *([NO_LANGUAGE_LIMITS, NO_STUDENT] if has_student else [])
+    )
     with polyroute_proxy(program, folder, router, *served) as proxy:
         yield measured(name, "routed label", proxy, bodies)
         yield measured(name, "passed", proxy, passed_requests("big"))
     if has_student:
         folder = root / name / "student"
-        with polyroute_proxy(program, folder, trained(program, folder, source, *ECONOMY), *served) as proxy:
+        router = trained(program, folder, source, *ECONOMY, NO_LANGUAGE_LIMITS)
+        with polyroute_proxy(program, folder, router, *served) as proxy:
             routes = asyncio.run(send(proxy[0], bodies))
             local = [body for body, route in zip(bodies, routes, strict=True) if route == "student"]
             yield measured(name, "label, with a student", proxy, bodies)

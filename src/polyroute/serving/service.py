@@ -1,6 +1,5 @@
 """The proxy on a port: until the process is stopped, or in a thread of a program of your own."""
 
-import gc
 import ipaddress
 import signal
 import socket
@@ -12,6 +11,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from polyroute.base.errors import UserError
+from polyroute.serving.workers import dedicate_process
 
 # Longer than clients keep an idle connection, so that none is closed just as a request sets out on it.
 _KEEP_ALIVE_SECONDS = 75
@@ -70,7 +70,7 @@ class Service:
 
         # Once it has shut down, uvicorn raises the signal again, for the handler that it found.
         handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-        gc.freeze()  # The router and the libraries stay for good, so no collection need walk through them.
+        dedicate_process()
         try:
             self._server.run([self._listener])
         finally:

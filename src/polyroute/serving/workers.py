@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager, closing
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from polyroute.base.containers import grouped
 from polyroute.base.parallel import Pool
 from polyroute.records import Question
@@ -29,11 +31,17 @@ _SHORT_CHARS = 2000
 _saved: RouterFile
 
 
+def dedicate_process() -> None:
+    """Set up a process that has loaded its router, and is to do nothing but serve."""
+    gc.freeze()  # The router and the word lists stay for good, so no collection needs to walk through them.
+    threadpool_limits(1, "blas")  # Further threads gain nothing on a few rows, and spin while they wait.
+
+
 def _load(saved: RouterFile) -> None:
     global _saved
     _saved = saved
     Router(saved).warm_up()
-    gc.freeze()  # The word lists stay for good, so no collection needs to walk through them.
+    dedicate_process()
 
 
 def _with_router(function: Callable[..., _Result], question: Question, *arguments: Any) -> _Result:
