@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from polyroute.base.errors import UserError
-from polyroute.base.parallel import Pool, WorkerDied, run_all
+from polyroute.base.parallel import Pool, WorkerDied, end_workers, run_all
 from tests.conftest import REPOSITORY
 
 pytestmark = pytest.mark.slow
@@ -86,3 +86,10 @@ print(*run_all(names, [(), ()], 2, ""), Pool(1, bool, 1).submit(names).result())
 """
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=REPOSITORY, text=True)
     assert printed.count("('parity', 'own')") == 3
+
+
+def test_work_goes_on_after_the_workers_were_ended():
+    workers = set(run_all(os.getpid, [(), ()], 2, ""))
+    end_workers()
+    assert not any(map(psutil.pid_exists, workers))
+    assert run_all(abs, [(-1,), (-2,)], 2, "") == [1, 2]

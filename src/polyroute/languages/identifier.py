@@ -1,4 +1,4 @@
-"""py3langid's model, evaluated with NumPy. The library reads a text byte by byte, in five times as long.
+"""py3langid's model, evaluated with NumPy. The library reads a text byte by byte, which takes far longer.
 
 The model is naive Bayes over a text's byte n-grams, which an Aho-Corasick automaton finds. A test holds the
 probabilities equal to the library's own.
