@@ -73,7 +73,7 @@ def _pick(probabilities: "np.ndarray", hint: str | None) -> Detected:
 
 
 def detect_all(texts: Iterable[Hinted]) -> list[Detected]:
-    """`detect` for each text and hint, which is faster than one by one. It then answers for those from memory."""
+    """`detect` for many texts and hints at once, which is faster. It then answers for those from memory."""
     texts = list(texts)
     found = {each: _remembered.get(each) for each in texts}
     new = [each for each, known in found.items() if not known]
