@@ -321,6 +321,7 @@ def test_a_trace_gives_only_its_generations_with_their_true_usage(tmp_path):
         (observation(type="TOOL"), r"no call of a model.*\(tool 1\)"),
         (chat("Hallo (litellm_truncated skipped 9 chars)"), "MAX_STRING_LENGTH_PROMPT_IN_DB"),
         (chat("[REDACTED]"), "placeholder"),
+        (observation(input={"__REDACTED__": True}), "placeholder"),
         ({"span_id": "s", "attributes": {"gen_ai.request.model": "m"}}, "record their content"),
         ({"custom_id": "1", "body": REQUEST}, "join its input file"),
     ],

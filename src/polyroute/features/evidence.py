@@ -153,4 +153,4 @@ class Evidence(FeatureGroup):
         signals = _signals(source)
         signals.update(get_task(source.question.task).evidence(source))
         signals.update(probability_signals(source))
-        return list(map(signals.get, self._columns, repeat(MISSING)))
+        return list(map(signals.get, self.columns, repeat(MISSING)))

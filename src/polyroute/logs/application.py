@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from polyroute.base.json_values import amount, mapping, number, texts_in
+from polyroute.base.json_values import amount, mapping, number
 from polyroute.chat.messages import NotReplayable, UnreadableChat, message_text
 from polyroute.chat.translation import KNOWN_SHAPES
 from polyroute.chat.usage import billed_cost
@@ -106,7 +106,7 @@ def _refuse_unknown_request(cells: Cells, fields: Cells) -> None:
 
 def _check_not_hidden(logged: Any, texts: Iterable[Any] = ()) -> None:
     """Raise if a logger's placeholder is anywhere in what was logged, or is the whole of one of the texts."""
-    written = "\n".join(texts_in(logged))
+    written = str(logged)
     for placeholder, reason in _PLACEHOLDERS.items():
         if placeholder in written:
             raise NotReplayable(reason)

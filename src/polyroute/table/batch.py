@@ -56,7 +56,14 @@ class Rows:
         if isinstance(rows, slice):
             return _combine_arrays([self], lambda arrays: arrays[0][rows])
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return _combine_arrays([self], lambda arrays: arrays[0].take(positions, axis=0))
+
+        def taken(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+            [array] = arrays
+            if rows.dtype == bool and rows.shape != array.shape[:1]:
+                raise IndexError(f"A mask of shape {rows.shape} cannot select among {len(array)} rows.")
+            return array.take(positions, axis=0)
+
+        return _combine_arrays([self], taken)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
