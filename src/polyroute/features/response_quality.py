@@ -14,6 +14,7 @@ from polyroute.languages.words import words
 from polyroute.reading.measures import MISSING, share
 
 COMMON_WORDS = 10_000
+# The class is written twice because that is faster to search for than `{2,}`.
 _MARK_RUN = re.compile(r"[.,;:!?。，；：！？।][.,;:!?。，；：！？।]+")
 _SOUND_RUNS = {"...", ".,", ".:", ".;"}  # An ellipsis, or an abbreviation before a mark.
 _FINAL_MARKS = tuple(".!?…。！？।॥෴؟۔")

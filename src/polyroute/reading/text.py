@@ -16,7 +16,7 @@ _CIRCLED = re.compile("[①-⑳]")
 _VULGAR = re.compile("[¼½¾⅐-⅞]")
 _LOCAL_DIGIT = re.compile(r"[^\D0-9]")
 _INVISIBLE = re.compile("[\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
-# One search for all of these spares most texts four.
+# Most texts have none of the symbols above, and one search shows that sooner than four do.
 _ANY_SYMBOL = re.compile(f"[⁻⁺²³¹⁰⁴-⁹①-⑳¼½¾⅐-⅞{_INVISIBLE.pattern[1:-1]}]")
 _PUNCTUATION = {"−": "-", "‐": "-", "‒": "-", "⁄": "/", "’": "'", "٫": ".", "٬": ","}
 _LATEX = {"\\,": " ", "\\;": " ", "\\:": " ", "\\!": "", "\\ ": " ", "\\$": "$", "\\%": "%", "\\times": "×",

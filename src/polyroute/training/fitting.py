@@ -24,6 +24,7 @@ from polyroute.training.tuning import Trial, Tuning
 
 # A classifier's inputs take several times the memory of the questions' features.
 _SCORED_AT_ONCE = 4000
+# Up to this many responses, fitting in this process is faster than starting workers.
 _QUICK_RESPONSES = 4000
 
 
@@ -93,7 +94,7 @@ class Recipe:
         self.policy.check_data(data)
 
     def is_quick(self, data: LabelledBatch) -> bool:
-        """Whether all the fits of a split take less time than starting workers for them would save."""
+        """Whether the fits of a split are too short to be worth starting workers for."""
         is_small = data.correct.size <= _QUICK_RESPONSES and data.course is None
         return is_small and self.classifier.is_quick and not self.tuning.trials
 
